@@ -1,0 +1,120 @@
+"""What long calls share: seeds, counts, progress bars and executors."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from verosim import _core
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Seed: TypeAlias = "int | np.random.Generator | None"
+Progress: TypeAlias = bool | Callable[[int, int], object] | None
+Options: TypeAlias = "tuple[int | None, Executor | None, Progress]"
+
+QUIET_SECONDS = 2.0
+MAX_TASKS = 256
+
+
+def resolve_seed(seed: Seed) -> int:
+    """The integer that `seed` stands for; a fresh one for None."""
+    if seed is None:
+        return int.from_bytes(os.urandom(8)) >> 1
+    if isinstance(seed, int | np.integer):
+        if 0 <= seed < 2**64:
+            return int(seed)
+    elif isinstance(seed, np.random.Generator):
+        return int(seed.integers(2**63))
+    raise ValueError(f"seed is {seed!r}; it must be a whole number from 0 to 2**64 - 1, a Generator or None")
+
+
+def whole(name: str, value: Any, low: int, high: float) -> int:
+    """`value` as an int. Floats such as 1e7 count, since people write sizes so."""
+    is_number = type(value) is int or (isinstance(value, numbers.Real) and not isinstance(value, bool))
+    if is_number and low <= value <= high and value == int(value):
+        return int(value)
+    raise ValueError(f"{name} is {value!r}; it must be a whole number from {low} to {int(high):,}")
+
+
+def choice(name: str, value: Any, allowed: tuple[str, ...]) -> str:
+    if isinstance(value, str) and value in allowed:
+        return value
+    raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(map(repr, allowed))}")
+
+
+def check_executor(executor: object) -> None:
+    if not hasattr(executor, "submit"):
+        raise TypeError(
+            f"executor is {executor!r}; it must be a concurrent.futures.Executor or a Dask Client"
+        )
+
+
+def _run_task(job: bytes, start: int, stop: int, threads: int | None) -> bytes:
+    # The executor decides how many tasks share a machine, so a task takes one thread unless told.
+    return _core.run_units(job, start, stop, (threads or 1, None, False))
+
+
+class Monitor:
+    """The Python side of a call that has lasted. The core makes one and reports to it."""
+
+    def __init__(self, progress: Progress) -> None:
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self._callback = progress if callable(progress) else None
+        self._wanted = watched if progress is None else bool(progress) and not callable(progress)
+        self._show_at = time.monotonic() + (QUIET_SECONDS if progress is None else 0.0)
+        self._bar: Any = None
+        self._total = 0
+
+    def update(self, done: int, total: int) -> None:
+        if total == 0:
+            return
+        self._total = total
+        if self._callback is not None:
+            self._callback(done, total)
+        if self._wanted and time.monotonic() >= self._show_at:
+            if self._bar is None:
+                from tqdm.auto import tqdm
+
+                layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+                self._bar = tqdm(total=total, initial=done, leave=False, bar_format=layout)
+            if total != self._bar.total or done < self._bar.n:
+                self._bar.reset(total)
+            self._bar.update(done - self._bar.n)
+
+    def close(self, finished: bool) -> None:
+        if finished:
+            self.update(self._total, self._total)
+        if self._bar is not None:
+            self._bar.close()
+
+    def scatter(self, executor: Any, job: bytes, units: int, threads: int | None) -> list[bytes]:
+        """Runs ranges of a job's units as tasks, and returns their results in order."""
+        from concurrent.futures import wait
+
+        if hasattr(executor, "get_executor"):
+            executor = executor.get_executor()
+        # Every task carries the job, so a large one (it may hold data) goes in fewer tasks.
+        tasks = min(units, MAX_TASKS, max(4, 2**28 // len(job)))
+        ends = [units * i // max(tasks, 1) for i in range(tasks + 1)]
+        futures = []
+        try:
+            for i in range(tasks):
+                futures.append(executor.submit(_run_task, job, ends[i], ends[i + 1], threads))
+            for i, future in enumerate(futures):
+                while not wait([future], timeout=0.1).done:
+                    self.update(i, tasks)
+                future.result()
+                self.update(i + 1, tasks)
+            return [future.result() for future in futures]
+        finally:
+            for future in futures:
+                if not future.done():
+                    future.cancel()

@@ -1,0 +1,10 @@
+//! The core of verosim. Imports run one way: `math` knows nothing of models, and only `bindings`
+//! knows Python.
+
+#[cfg(feature = "python")]
+mod bindings;
+pub mod error;
+pub mod math;
+pub mod parallel;
+pub mod random;
+pub mod regression;

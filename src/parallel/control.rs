@@ -1,0 +1,196 @@
+//! One call's threads, and its link to whoever may stop it.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use super::pool;
+use crate::error::{Error, Result};
+
+const POLL_EVERY: Duration = Duration::from_millis(50);
+
+/// The caller's side of a long call. Only the calling thread uses it.
+pub trait Host {
+    /// Hears the progress, as units done and in all, and may stop the call with an error.
+    fn poll(&self, done: usize, total: usize) -> Result<()>;
+
+    /// Whether jobs go to [`Host::run_remotely`].
+    fn is_remote(&self) -> bool;
+
+    /// Runs an encoded job elsewhere, and returns the encoded results of consecutive ranges of units.
+    fn run_remotely(&self, job: &[u8], units: usize) -> Result<Vec<Vec<u8>>>;
+}
+
+/// What the threads of one [`Control::map`] share.
+#[derive(Default)]
+struct Team {
+    next: AtomicUsize,
+    done: AtomicUsize,
+    total: usize,
+    stop: AtomicBool,
+}
+
+/// Passed down through every long computation.
+#[derive(Default)]
+pub struct Control<'a> {
+    /// `None` stands for the cores that the process may use.
+    threads: Option<usize>,
+    pub(super) host: Option<&'a dyn Host>,
+    team: Option<&'a Team>,
+    /// The control of the enclosing `map`, on the thread that called it.
+    outer: Option<&'a Control<'a>>,
+    polled: Cell<Option<Instant>>,
+}
+
+impl<'a> Control<'a> {
+    pub fn new(threads: Option<usize>, host: Option<&'a dyn Host>) -> Self {
+        Self { threads, host, ..Self::default() }
+    }
+
+    /// One thread, and nobody to stop it.
+    pub fn serial() -> Self {
+        Self::new(Some(1), None)
+    }
+
+    /// Fails once the call has been stopped. It costs a clock reading; call it every few
+    /// milliseconds of work or more often.
+    pub fn check(&self) -> Result<()> {
+        self.report(0, 0)
+    }
+
+    fn report(&self, mut done: usize, mut total: usize) -> Result<()> {
+        if let Some(team) = self.team {
+            if team.stop.load(Ordering::Relaxed) {
+                return Err(Error::Stopped);
+            }
+            (done, total) = (team.done.load(Ordering::Relaxed), team.total);
+        }
+        if let Some(outer) = self.outer {
+            return outer.report(done, total);
+        }
+        let Some(host) = self.host else { return Ok(()) };
+        let now = Instant::now();
+        match self.polled.get() {
+            Some(last) if now - last < POLL_EVERY => Ok(()),
+            last => {
+                self.polled.set(Some(now));
+                last.map_or(Ok(()), |_| host.poll(done, total))
+            }
+        }
+    }
+
+    /// The threads worth using for work that would take one thread about `nanos` nanoseconds.
+    fn threads_for(&self, units: usize, nanos: f64) -> usize {
+        // Waking a thread takes tens of microseconds.
+        let worthwhile = units.min((nanos / 40_000.0) as usize);
+        if worthwhile < 2 { 1 } else { self.threads.unwrap_or_else(pool::cores).min(worthwhile) }
+    }
+
+    /// Runs `work` on units `0..units` and returns the results in order, or the first unit's error.
+    ///
+    /// `nanos` is a rough time for the whole on one thread. Each thread makes its own state with `init`.
+    /// The control that `work` gets is single-threaded.
+    pub fn map<W, T: Send>(
+        &self,
+        units: usize,
+        nanos: f64,
+        init: impl Fn() -> W + Sync,
+        work: impl Fn(&mut W, usize, &Control) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let team = Team { total: units, ..Team::default() };
+        let results = Mutex::new(Vec::with_capacity(units));
+        self.spread(&team, self.threads_for(units, nanos), &|outer| {
+            let control = Control { threads: Some(1), team: Some(&team), outer, ..Control::default() };
+            let (mut state, mut mine) = (None, Vec::new());
+            let mut unchecked = 0.0;
+            loop {
+                let unit = team.next.fetch_add(1, Ordering::Relaxed);
+                if unit >= units {
+                    break;
+                }
+                let mut result = work(state.get_or_insert_with(&init), unit, &control);
+                unchecked += nanos / units as f64;
+                if unchecked > 20_000.0 {
+                    unchecked = 0.0;
+                    team.done.fetch_max(unit, Ordering::Relaxed);
+                    result = result.and_then(|value| control.check().map(|()| value));
+                }
+                if let Err(error) = &result {
+                    // Earlier units run on after a refusal, so the one reported is always the first.
+                    team.next.store(units, Ordering::Relaxed);
+                    team.stop.fetch_or(*error == Error::Stopped, Ordering::Relaxed);
+                }
+                mine.push((unit, result));
+            }
+            results.lock().expect("no holder panics").append(&mut mine);
+        });
+        if team.stop.into_inner() {
+            return Err(Error::Stopped);
+        }
+        let mut results = results.into_inner().expect("no holder panics");
+        results.sort_by_key(|(unit, _)| *unit);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// Like [`Control::map`], with each unit owning one of `parts`, such as a slice of the output.
+    pub fn map_parts<P: Send, W, T: Send>(
+        &self,
+        parts: impl Iterator<Item = P>,
+        nanos: f64,
+        init: impl Fn() -> W + Sync,
+        work: impl Fn(&mut W, usize, P, &Control) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let parts: Vec<_> = parts.map(|part| Mutex::new(Some(part))).collect();
+        self.map(parts.len(), nanos, init, |state, unit, control| {
+            let part = parts[unit].lock().expect("no holder panics").take();
+            work(state, unit, part.expect("each unit runs once"), control)
+        })
+    }
+
+    /// Runs `body` on this thread and `threads - 1` others.
+    fn spread(&self, team: &Team, threads: usize, body: &(dyn Fn(Option<&Control>) + Sync)) {
+        let Some(pool) = (threads > 1).then(|| pool::with_workers(threads - 1)).flatten() else {
+            return body(Some(self));
+        };
+        // A worker holds a sender while it lives, so the channel closes even if one panics.
+        let (alive, ended) = std::sync::mpsc::channel::<()>();
+        pool.in_place_scope(|scope| {
+            for alive in std::iter::repeat_n(alive, threads - 1) {
+                scope.spawn(move |_| {
+                    body(None);
+                    drop(alive);
+                });
+            }
+            body(Some(self));
+            // Spin first: falling asleep and waking would cost more than a short job's last unit.
+            let began = Instant::now();
+            while ended.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
+                if began.elapsed() < Duration::from_micros(300) {
+                    std::hint::spin_loop();
+                } else if ended.recv_timeout(POLL_EVERY).is_err() && !team.stop.load(Ordering::Relaxed) {
+                    let heard = self.report(team.done.load(Ordering::Relaxed), team.total);
+                    team.stop.fetch_or(heard.is_err(), Ordering::Relaxed);
+                }
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn results_keep_their_order() {
+        let squares = Control::new(Some(3), None).map(1000, 1e9, || (), |(), i, _| Ok(i * i));
+        assert_eq!(squares.unwrap(), (0..1000).map(|i| i * i).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn the_first_refusal_is_reported() {
+        let fail =
+            |_: &mut (), i, _: &Control| if i < 500 { Ok(()) } else { Err(Error::Data(format!("{i}"))) };
+        assert_eq!(Control::new(Some(4), None).map(1000, 1e9, || (), fail), Err(Error::Data("500".into())));
+    }
+}

@@ -1,0 +1,72 @@
+//! Work that can be sent to another process.
+
+use std::ops::Range;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Control;
+use crate::error::{Error, Result};
+
+/// A computation in numbered units, described by data that can travel.
+pub trait Job: Serialize + DeserializeOwned + Sync {
+    /// Tells a remote worker which type to decode.
+    const NAME: &'static str;
+    /// What one unit gives.
+    type Output: Serialize + DeserializeOwned + Send;
+    /// What a thread keeps between units.
+    type Workspace;
+
+    fn units(&self) -> usize;
+    /// A rough time for one unit.
+    fn unit_nanos(&self) -> f64;
+    fn workspace(&self) -> Self::Workspace;
+    fn run(&self, workspace: &mut Self::Workspace, unit: usize, control: &Control) -> Result<Self::Output>;
+}
+
+fn garbled(error: postcard::Error) -> Error {
+    Error::Argument(format!("a task for the executor could not be read: {error}"))
+}
+
+impl Control<'_> {
+    /// Runs all of a job's units, here or on the host's executor, and returns their results in order.
+    pub fn run<J: Job>(&self, job: &J) -> Result<Vec<J::Output>> {
+        let Some(host) = self.host.filter(|host| host.is_remote()) else {
+            return self.run_range(job, 0..job.units());
+        };
+        let encoded = postcard::to_stdvec(&(env!("CARGO_PKG_VERSION"), J::NAME, job)).map_err(garbled)?;
+        let mut results = Vec::with_capacity(job.units());
+        for part in host.run_remotely(&encoded, job.units())? {
+            results.extend(postcard::from_bytes::<Vec<J::Output>>(&part).map_err(garbled)?);
+        }
+        Ok(results)
+    }
+
+    fn run_range<J: Job>(&self, job: &J, units: Range<usize>) -> Result<Vec<J::Output>> {
+        let nanos = job.unit_nanos() * units.len() as f64;
+        self.map(
+            units.len(),
+            nanos,
+            || job.workspace(),
+            |state, i, control| job.run(state, units.start + i, control),
+        )
+    }
+}
+
+/// A worker's side of [`Control::run`]. Gives `None` if the job is not a `J`.
+pub fn run_encoded<J: Job>(
+    encoded: &[u8],
+    units: Range<usize>,
+    control: &Control,
+) -> Result<Option<Vec<u8>>> {
+    let ((version, name), job) = postcard::take_from_bytes::<(&str, &str)>(encoded).map_err(garbled)?;
+    if version != env!("CARGO_PKG_VERSION") {
+        let ours = env!("CARGO_PKG_VERSION");
+        crate::refuse!(Argument, "the caller has verosim {version} and a worker has {ours}; they must match");
+    }
+    if name != J::NAME {
+        return Ok(None);
+    }
+    let results = control.run_range(&postcard::from_bytes::<J>(job).map_err(garbled)?, units)?;
+    postcard::to_stdvec(&results).map(Some).map_err(garbled)
+}

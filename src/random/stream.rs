@@ -1,0 +1,164 @@
+//! Streams keyed by a seed and a block number, so that any worker can draw any block.
+//!
+//! A stream is eight xoshiro256++ generators (Blackman and Vigna 2021), one a lane.
+
+use std::f64::consts::FRAC_PI_2;
+
+use serde::{Deserialize, Serialize};
+
+use crate::math::elementary::{log_of_normal, sin_cos_octant};
+use crate::math::simd::*;
+use crate::vectorized;
+
+const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// The output function of SplitMix64: a bijection in which every bit affects every other.
+#[inline(always)]
+fn mix(mut z: u64) -> u64 {
+    z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    z ^ (z >> 31)
+}
+
+/// Names a family of streams.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seed(pub u64);
+
+impl Seed {
+    /// An unrelated seed for one purpose, so that two uses of a user's seed share no draws.
+    pub fn child(self, purpose: &str) -> Self {
+        Self(purpose.bytes().fold(mix(self.0 ^ GOLDEN), |key, byte| mix(key ^ u64::from(byte))))
+    }
+
+    /// An unrelated seed for the `index`th of several like uses.
+    pub fn nth(self, index: u64) -> Self {
+        Self(mix(mix(self.0.wrapping_add(GOLDEN)) ^ index))
+    }
+
+    pub fn stream(self, block: u64) -> Stream {
+        let (first, second) = (mix(self.0), mix(block.wrapping_add(GOLDEN)));
+        let mut state = [[0; LANES]; 4];
+        vectorized!(_ => {
+            for (i, word) in state.as_flattened_mut().iter_mut().enumerate() {
+                *word = mix(mix(first.wrapping_add(GOLDEN.wrapping_mul(i as u64 + 1))) ^ second);
+            }
+        });
+        Stream(state)
+    }
+}
+
+/// A stream at rest.
+#[derive(Clone, Debug)]
+pub struct Stream([[u64; LANES]; 4]);
+
+impl Stream {
+    /// Takes the state into registers; [`Generator::close`] puts it back.
+    #[inline(always)]
+    pub fn open<S: Simd>(&self, simd: S) -> Generator<S> {
+        let [a, b, c, d] = self.0;
+        Generator([a.simd_into(simd), b.simd_into(simd), c.simd_into(simd), d.simd_into(simd)])
+    }
+
+    /// Fills `out` with uniform numbers in (0, 1).
+    pub fn uniforms(&mut self, out: &mut [f64]) {
+        vectorized!(simd => {
+            let mut generator = self.open(simd);
+            let (whole, rest) = out.as_chunks_mut();
+            for lanes in whole {
+                generator.uniform().store_array(lanes);
+            }
+            if !rest.is_empty() {
+                rest.copy_from_slice(&generator.uniform().as_slice()[..rest.len()]);
+            }
+            generator.close(self);
+        })
+    }
+
+    /// Fills `out` with standard normal numbers.
+    pub fn normals(&mut self, out: &mut [f64]) {
+        vectorized!(simd => {
+            let mut generator = self.open(simd);
+            let (whole, rest) = out.as_chunks_mut::<{ 2 * LANES }>();
+            for pair in whole {
+                let (x, y) = generator.normal_pair();
+                x.store_slice(&mut pair[..LANES]);
+                y.store_slice(&mut pair[LANES..]);
+            }
+            if !rest.is_empty() {
+                let (x, y) = generator.normal_pair();
+                rest.copy_from_slice(&[x.to_array(), y.to_array()].as_flattened()[..rest.len()]);
+            }
+            generator.close(self);
+        })
+    }
+}
+
+/// A stream at work.
+pub struct Generator<S: Simd>([Bits<S>; 4]);
+
+#[inline(always)]
+fn rotate<S: Simd>(x: Bits<S>, by: u32) -> Bits<S> {
+    (x << by) | (x >> (64 - by))
+}
+
+/// The top 52 bits as a number in [1, 2).
+#[inline(always)]
+fn one_to_two<S: Simd>(bits: Bits<S>) -> V<S> {
+    V::from_bits((bits >> 12) | 1f64.to_bits())
+}
+
+impl<S: Simd> Generator<S> {
+    #[inline(always)]
+    pub fn close(self, stream: &mut Stream) {
+        let [a, b, c, d] = self.0;
+        stream.0 = [a.to_array(), b.to_array(), c.to_array(), d.to_array()];
+    }
+
+    #[inline(always)]
+    pub fn bits(&mut self) -> Bits<S> {
+        let [a, b, c, d] = self.0;
+        let (c, e) = (c ^ a, d ^ b);
+        self.0 = [a ^ e, b ^ c, c ^ (b << 17), rotate(e, 45)];
+        rotate(a + d, 23) + a
+    }
+
+    /// Uniform on the midpoints of 2^52 equal cells of (0, 1), so `u` and `1 - u` are both exact.
+    #[inline(always)]
+    pub fn uniform(&mut self) -> V<S> {
+        one_to_two(self.bits()) - (1.0 - f64::EPSILON / 2.0)
+    }
+
+    /// Two independent standard normals (Box and Muller 1958), reaching 8.5 sigma.
+    #[inline(always)]
+    pub fn normal_pair(&mut self) -> (V<S>, V<S>) {
+        let radius = (log_of_normal(self.uniform()) * -2.0).sqrt();
+        let bits = self.bits();
+        // Twice an angle within ±π/4 covers half of the circle, and a spare bit picks the half.
+        let (sin, cos) = sin_cos_octant((one_to_two(bits) - (1.5 - f64::EPSILON / 2.0)) * FRAC_PI_2);
+        let radius = V::from_bits(radius.to_bits() | (bits << 63));
+        let chord = (radius + radius) * sin;
+        ((-chord).mul_add(sin, radius), chord * cos)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn each_lane_is_the_published_generator() {
+        let stream = Seed(7).stream(3);
+        let ours: Vec<[u64; LANES]> = vectorized!(simd => {
+            let mut generator = stream.open(simd);
+            (0..100).map(|_| generator.bits().to_array()).collect()
+        });
+        for lane in 0..LANES {
+            let seed = stream.0.map(|word| word[lane].to_le_bytes());
+            let mut theirs =
+                rand_xoshiro::Xoshiro256PlusPlus::from_seed(seed.as_flattened().try_into().unwrap());
+            assert!(ours.iter().all(|words| words[lane] == theirs.next_u64()));
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Linear, generalised linear and multilevel regression.
