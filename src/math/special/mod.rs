@@ -1,1 +1,18 @@
-//! Special functions.
+//! Special functions, on eight lanes that may each have their own parameters.
+
+mod incomplete;
+mod inverse;
+mod jet;
+mod laws;
+mod logs;
+mod normal;
+mod saddle;
+mod trigonometry;
+
+pub use incomplete::{Point, Shapes, Tails};
+pub use jet::{Jet, Real};
+pub use laws::*;
+pub use logs::{log1mexp, log1pmx, shortfall, softplus};
+pub use normal::{log_ndtr, ndtr, ndtri, normal_hazard};
+pub use saddle::{HALF_LOG_TAU, binomial_log_mass, deviance, poisson_log_mass, stirling_error};
+pub use trigonometry::{atan, cot_pi};

@@ -1,0 +1,236 @@
+//! The incomplete beta function `I_x(a, b)`, and the incomplete gamma function as its limit.
+//!
+//! Everything is written in `r = 1 / b` and `u = b x / (1 - x)`. At `r = 0` the law of `u` is gamma,
+//! and nothing is singular there: so Student's t passes smoothly into the normal law, and the negative
+//! binomial into Poisson's. Run on a [`Jet`](super::Jet), the same code differentiates in the shapes.
+
+use super::saddle::log_rising;
+use super::{HALF_LOG_TAU, Real, log1mexp, shortfall, stirling_error};
+use crate::math::elementary::{exp, expm1};
+use crate::math::simd::*;
+
+/// No series or fraction here needs more than about 100 terms; this bounds the time on bad input.
+const MAX_TERMS: u16 = 400;
+
+/// A beta law, with the terms that depend on its shapes alone.
+#[derive(Clone, Copy)]
+pub struct Shapes<R> {
+    pub a: R,
+    /// `1 / b`.
+    pub r: R,
+    /// The log of the largest density of `log u`.
+    pub log_peak: R,
+}
+
+/// A point of a beta law, in forms that cannot be had from each other without losing digits.
+#[derive(Clone, Copy)]
+pub struct Point<R> {
+    pub x: R,
+    /// `1 - x`.
+    pub y: R,
+    /// `b x`.
+    pub bx: R,
+    /// `b x - a y`, which is 0 at the mean.
+    pub excess: R,
+}
+
+impl<R: Real> Point<R> {
+    /// The point `u`, where `r` is `1 / b`.
+    #[inline(always)]
+    pub fn of_odds(u: R, a: R, r: R) -> Self {
+        let y = (r * u + 1.0).inverse();
+        // An infinite `u` gives NaN above.
+        let y = R::pick(u.value().simd_eq(f64::INFINITY), u.like(0.0), y);
+        Self { x: r * u * y, y, bx: u * y, excess: (u - a) * y }
+    }
+
+    /// The point `x`.
+    #[inline(always)]
+    pub fn of_share(x: R, a: R, b: R) -> Self {
+        let (share, first, second) = (x.value(), a.value(), b.value());
+        let sum = first + second;
+        let lost = first.min(second) - (sum - first.max(second));
+        let excess = sum.mul_add_precise(share, -first) + lost * share;
+        Self { x, y: -x + 1.0, bx: b * x, excess: ((a + b) * x - a).with_value(excess) }
+    }
+}
+
+/// The two tails at a point, through the one that can be computed directly.
+#[derive(Clone, Copy)]
+pub struct Tails<R: Real> {
+    upper: Mask<R::S>,
+    log: R,
+    /// The log of the density of `log u` over that tail.
+    log_hazard: R,
+}
+
+impl<R: Real> Tails<R> {
+    #[inline(always)]
+    pub fn probability(&self, upper: Mask<R::S>) -> V<R::S> {
+        (self.upper ^ upper).select(-expm1(self.log.value()), exp(self.log.value()))
+    }
+
+    /// The log of a tail, and the size of that log's derivative in `log u`.
+    #[inline(always)]
+    pub fn log_and_hazard(&self, upper: Mask<R::S>) -> (R, R) {
+        let other = self.upper ^ upper;
+        let log = if other.any_true() { R::pick(other, log1mexp(self.log), self.log) } else { self.log };
+        (log, R::pick(other, self.log_hazard + self.log - log, self.log_hazard).exponential())
+    }
+}
+
+/// One tail, seen as the lower tail of a beta law with shapes `p` and `q`.
+struct Side<R> {
+    /// `1 / p`.
+    s: R,
+    x: R,
+    y: R,
+    qx: R,
+    /// `p y - q x`.
+    gap: R,
+}
+
+impl<R: Real> Side<R> {
+    /// The hazard, as the continued fraction of DiDonato and Morris (1992), summed by Steed's method.
+    /// At `s = 0` it is Legendre's fraction for the incomplete gamma function.
+    #[inline(always)]
+    fn fraction(&self, mut active: Mask<R::S>) -> R {
+        let &Self { s, x, y, qx, gap } = self;
+        let zero = s.like(0.0);
+        // At term n these are 1 / (1 + (2n - 1) s), 1 + (n - 1) s, (p + q + n - 1) s x, (q - n) x
+        // and gap + 1 + n (1 + y).
+        let (mut inverse, mut own, mut both) = ((s + 1.0).inverse(), s.like(1.0), s.fma(qx, x));
+        let (mut other, mut linear) = (qx, gap + 1.0);
+        let mut sum = linear * inverse;
+        let (mut ratio, mut term) = (zero, zero);
+        for n in 1..MAX_TERMS {
+            let count = s.like(f64::from(n));
+            (other, linear) = (other - x, linear + (y + 1.0));
+            let shared = other * inverse * f64::from(n);
+            let numerator = own * inverse * both * shared;
+            (inverse, own, both) = ((s * f64::from(2 * n + 1) + 1.0).inverse(), own + s, s.fma(x, both));
+            let denominator = (own * inverse).fma(linear, shared.fma(s, count));
+            let carried = if n == 1 { numerator } else { -(numerator * ratio) * term };
+            ratio = numerator.fma(ratio, denominator).inverse();
+            term = carried * ratio;
+            sum = R::pick(active, sum + term, sum);
+            active &= term.matters_to(sum);
+            if !active.any_true() {
+                break;
+            }
+        }
+        sum
+    }
+
+    /// The log of the tail for a small `p`, from its power series (DLMF 8.17.7). It keeps its relative
+    /// accuracy near 0, and so gives the other tail too.
+    #[inline(always)]
+    fn log_by_series(&self, inverse_q: R, mut active: Mask<R::S>) -> R {
+        let p = self.s.inverse();
+        let (mut power, mut sum) = (p.like(1.0), p.like(0.0));
+        for n in (1..MAX_TERMS).map(f64::from) {
+            power = power * (self.x - self.qx * (1.0 / n));
+            let term = power / (p + n);
+            sum = R::pick(active, sum + term, sum);
+            active &= term.matters_to(sum);
+            if !active.any_true() {
+                break;
+            }
+        }
+        p * self.qx.ln() + log_rising(p, inverse_q) - log_rising(p, p.like(1.0)) + (p * sum).ln_1p()
+    }
+}
+
+impl<R: Real> Shapes<R> {
+    #[inline(always)]
+    pub fn new(a: R, r: R) -> Self {
+        let spread = a * r + 1.0;
+        let errors = stirling_error(r / spread) - stirling_error(r) - stirling_error(a.inverse());
+        Self { a, r, log_peak: (a / spread).ln() * 0.5 - HALF_LOG_TAU + errors }
+    }
+
+    /// How far the log-density of `log u` is below its peak: the sum of two deviances.
+    #[inline(always)]
+    pub fn drop_at(&self, point: &Point<R>) -> R {
+        let (excess, inverse, spread) = (point.excess, self.a.inverse(), self.a * self.r + 1.0);
+        let first = shortfall(excess * inverse, [point.bx, spread * inverse]);
+        excess * (first - shortfall(-excess * self.r, [point.y, spread]))
+    }
+
+    /// The tail beyond `excess` over the peak density, by a 24-point Gauss-Legendre rule out to ten
+    /// standard deviations. `variance` is that of the excess, and must be large.
+    #[inline(always)]
+    fn quadrature(&self, excess: R, variance: R, upper: Mask<R::S>) -> R {
+        const RULE: [(f64, f64); 12] = [
+            (0.06405689286260563, 0.12793819534675216),
+            (0.1911188674736163, 0.1258374563468283),
+            (0.3150426796961634, 0.12167047292780339),
+            (0.4337935076260451, 0.1155056680537256),
+            (0.5454214713888396, 0.10744427011596563),
+            (0.6480936519369755, 0.09761865210411388),
+            (0.7401241915785544, 0.08619016153195327),
+            (0.820001985973903, 0.0733464814110803),
+            (0.8864155270044011, 0.05929858491543678),
+            (0.9382745520027328, 0.04427743881741981),
+            (0.9747285559713095, 0.028531388628933663),
+            (0.9951872199970213, 0.0123412297999872),
+        ];
+        let reach = variance.value().sqrt() * 10.0;
+        let half = (R::constant(upper.select(reach, -reach)) - excess) * 0.5;
+        let (inverse, one) = (self.a.inverse(), excess.like(1.0));
+        let mut sum = excess.like(0.0);
+        for i in 0..2 * RULE.len() {
+            let (node, weight) = RULE[i / 2];
+            let at = half * if i % 2 == 0 { 1.0 + node } else { 1.0 - node } + excess;
+            let (s, t) = (at * inverse, -at * self.r);
+            let rise = at * (shortfall(t, [t + 1.0, one]) - shortfall(s, [s + 1.0, one]));
+            sum = sum + rise.exponential() * weight / ((s + 1.0) * (t + 1.0));
+        }
+        sum * R::pick(upper, half, -half) / variance
+    }
+
+    /// Not inlined, because it is large and has many callers.
+    #[inline(never)]
+    pub fn tails(&self, point: &Point<R>) -> Tails<R> {
+        self.a.value().simd.vectorize(
+            #[inline(always)]
+            || self.choose_method(point),
+        )
+    }
+
+    #[inline(always)]
+    fn choose_method(&self, point: &Point<R>) -> Tails<R> {
+        let (&Self { a, r, log_peak }, &Point { x, y, bx, excess }) = (self, point);
+        let (bottom, top) = (bx.value().simd_le(0.0), y.value().simd_le(0.0));
+        let inside = !(bottom | top);
+        // The fraction is slow just past the mean on the long side of a skewed law. The other tail
+        // serves there, as long as its complement keeps 13 digits.
+        let upper = top | (!bottom & excess.value().simd_gt((y.value() - x.value()) * 3.0));
+        let inverse = a.inverse();
+        let side = Side {
+            s: R::pick(upper, r, inverse),
+            x: R::pick(upper, y, x),
+            y: R::pick(upper, x, y),
+            qx: R::pick(upper, a * y, bx),
+            gap: R::pick(upper, excess, -excess),
+        };
+        let drop = self.drop_at(point);
+        let variance = a / (a * r + 1.0);
+        // Near the mean the fraction needs a number of terms that grows with the shapes.
+        let central = inside & variance.value().simd_gt(1000.0) & drop.value().simd_lt(4.0);
+        let small = inside & side.s.value().simd_gt(4.0);
+
+        let log_density = log_peak - drop;
+        let mut log_hazard = side.fraction(inside & !central & !small).ln();
+        if central.any_true() {
+            log_hazard = R::pick(central, -drop - self.quadrature(excess, variance, upper).ln(), log_hazard);
+        }
+        let mut log = log_density - log_hazard;
+        if small.any_true() {
+            log = R::pick(small, side.log_by_series(R::pick(upper, inverse, r), small), log);
+            log_hazard = R::pick(small, log_density - log, log_hazard);
+        }
+        let nothing = a.like(f64::NEG_INFINITY);
+        Tails { upper, log: R::pick(inside, log, nothing), log_hazard: R::pick(inside, log_hazard, nothing) }
+    }
+}

@@ -1,0 +1,101 @@
+//! Quantiles of the beta and gamma laws.
+
+use super::{Point, Real, Shapes, ndtri};
+use crate::math::elementary::{exp, log, log1p};
+use crate::math::simd::*;
+
+/// The search keeps `u` between this and its inverse. Beyond them the tails are exact powers of `u`.
+const SMALLEST: f64 = 1e-280;
+
+/// The quantile `u exp(stretch)`, which may be beyond the range of floats while its root is not.
+pub struct Quantile<S: Simd> {
+    u: V<S>,
+    stretch: V<S>,
+}
+
+impl<S: Simd> Quantile<S> {
+    #[inline(always)]
+    pub fn odds(&self) -> V<S> {
+        self.u * exp(self.stretch)
+    }
+
+    #[inline(always)]
+    pub fn root_of_odds(&self) -> V<S> {
+        self.u.sqrt() * exp(self.stretch * 0.5)
+    }
+
+    /// As a point `x` of the beta law with `1 / b = r`.
+    #[inline(always)]
+    pub fn share(&self, r: V<S>) -> V<S> {
+        let odds = self.odds() * r;
+        odds.simd_gt(1e20).select(r.like(1.0), odds / (odds + 1.0))
+    }
+}
+
+impl<S: Simd> Shapes<V<S>> {
+    /// Paulson's (1942) cube-root approximation, or else one of the two power laws that bound the tails.
+    #[inline(always)]
+    fn first_guess(&self, p: V<S>, log_p: V<S>, upper: Mask<S>) -> V<S> {
+        let &Self { a, r, log_peak } = self;
+        let (log_rest, ar) = (log1p(-p), a * r);
+        let spread = ar + 1.0;
+        let growth = ar.simd_gt(0.0).select(log1p(ar) / ar, a.like(1.0));
+        let least = a / spread * exp((upper.select(log_rest, log_p) + log(a) - log_peak) / a - growth);
+        let power = log_peak + a * log1p(ar.inverse()) + log(r) - upper.select(log_p, log_rest);
+        let most = r.simd_gt(0.0).select(spread / r * exp(r * power), a.like(f64::INFINITY));
+
+        let z = ndtri(p);
+        let z = upper.select(-z, z);
+        let (var_a, var_b) = ((a * 9.0).inverse(), r * (1.0 / 9.0));
+        let (mean_a, mean_b) = (-var_a + 1.0, -var_b + 1.0);
+        let lead = mean_b * mean_b - var_b * z * z;
+        let root = (mean_a * mean_b + z * (var_a * lead + var_b * mean_a * mean_a).sqrt()) / lead;
+        let guess = (lead.simd_gt(0.0) & root.simd_gt(0.0)).select(a * root * root * root, a + 1.0);
+
+        let low = guess.simd_lt(least) | (least * spread).simd_lt((a + 1.0) * 0.1);
+        let high = guess.simd_gt(most) | spread.simd_lt(most * r * (r + 1.0) * 0.1) & r.simd_gt(0.0);
+        low.select(least, high.select(most, guess))
+    }
+
+    /// The point with probability `p` below it, or above it where `upper`.
+    #[inline(never)]
+    pub fn quantile(&self, p: V<S>, upper: Mask<S>) -> Quantile<S> {
+        p.simd.vectorize(
+            #[inline(always)]
+            || self.search(p, upper),
+        )
+    }
+
+    /// The log of a tail is concave in `log u`. Each step solves the exponential curve that matches its
+    /// first two derivatives, which converges cubically and suits both power and exponential tails.
+    #[inline(always)]
+    fn search(&self, p: V<S>, upper: Mask<S>) -> Quantile<S> {
+        let (upper, p) = (upper ^ p.simd_gt(0.5), p.simd_gt(0.5).select(-p + 1.0, p));
+        let (target, sign) = (log(p), upper.select(p.like(-1.0), p.like(1.0)));
+        let mut active = p.simd_gt(0.0);
+        let mut u = self.first_guess(p, target, upper).max_precise(SMALLEST).min(1.0 / SMALLEST);
+        let mut stretch = target * sign;
+        let (mut below, mut above) = (p.like(0.0), p.like(f64::INFINITY));
+        for _ in 0..100 {
+            let point = Point::of_odds(u, self.a, self.r);
+            let (log_tail, hazard) = self.tails(&point).log_and_hazard(upper);
+            let miss = (target - log_tail) * sign;
+            let newton = miss / hazard;
+            let bend = (-(point.excess + hazard * sign) * newton).max_precise(-0.99).min(1e300);
+            let step = newton * bend.abs().simd_gt(1e-20).select(log1p(bend) / bend, p.like(1.0));
+            let rise = miss.simd_gt(0.0);
+            let beyond = rise.select(u, u.inverse()).simd_ge(0.99 / SMALLEST);
+            let close = (bend.abs() + miss.abs()).simd_lt(1e-5) & step.abs().simd_lt(1e-4);
+            stretch = active.select(step, stretch);
+            active &= !(close | beyond | step.abs().simd_lt(2.0 * f64::EPSILON) | miss.is_nan());
+            if !active.any_true() {
+                break;
+            }
+            (below, above) = (rise.select(u, below), rise.select(above, u));
+            let next = (u * exp(step)).max_precise(SMALLEST).min(1.0 / SMALLEST);
+            let middle = below.max(SMALLEST).sqrt() * above.min(1.0 / SMALLEST).sqrt();
+            u = active.select((next.simd_gt(below) & next.simd_lt(above)).select(next, middle), u);
+        }
+        Quantile { u, stretch }
+    }
+}

@@ -1,0 +1,53 @@
+//! Combinations of `log` and `exp` whose plain formulas cancel or overflow.
+
+use std::f64::consts::LN_2;
+
+use super::Real;
+use crate::math::elementary::{exp, expm1, log, log1p};
+use crate::math::simd::*;
+
+/// `log(p q)`, even where the product leaves the range of floats.
+#[inline(always)]
+fn log_product<R: Real>(p: R, q: R) -> R {
+    let product = p * q;
+    let (ordinary, value) = (product.value().is_normal(), product.ln());
+    if ordinary.all_true() { value } else { R::pick(ordinary, value, p.ln() + q.ln()) }
+}
+
+/// `1 - log(1 + t) / t`, which is smooth through 0. `1 + t` is also given as a product, since `t`
+/// has lost its digits near -1.
+#[inline(always)]
+pub fn shortfall<R: Real>(t: R, [p, q]: [R; 2]) -> R {
+    // (2 atanh(s) / s - 2) / s², in s².
+    const TAIL: [f64; 10] =
+        [2. / 3., 2. / 5., 2. / 7., 2. / 9., 2. / 11., 2. / 13., 2. / 15., 2. / 17., 2. / 19., 2. / 21.];
+    let near = t.value().simd_gt(-0.3) & t.value().simd_lt(0.42);
+    let inverse = R::pick(near, t + 2.0, t).inverse();
+    let s = t * inverse;
+    let square = s * s;
+    let value = (-square * inverse).fma(square.series(&TAIL), s);
+    if near.all_true() { value } else { R::pick(near, value, -log_product(p, q) * inverse + 1.0) }
+}
+
+/// `log(1 + t) - t`.
+#[inline(always)]
+pub fn log1pmx<R: Real>(t: R) -> R {
+    -t * shortfall(t, [t + 1.0, t.like(1.0)])
+}
+
+/// `log(1 - exp(x))` for `x <= 0` (Mächler 2012).
+#[inline(always)]
+pub fn log1mexp<R: Real>(x: R) -> R {
+    let (share, rest) = (exp(x.value()), -expm1(x.value()));
+    let slope = -share / rest;
+    x.chain([x.value().simd_gt(-LN_2).select(log(rest), log1p(-share)), slope, slope / rest])
+}
+
+/// `log(1 + exp(x))`.
+#[inline(always)]
+pub fn softplus<R: Real>(x: R) -> R {
+    let (positive, small) = (x.value().simd_gt(0.0), exp(-x.value().abs()));
+    let large = (small + 1.0).inverse();
+    let value = log1p(small) + positive.select(x.value(), small.like(0.0));
+    x.chain([value, positive.select(large, small * large), small * large * large])
+}

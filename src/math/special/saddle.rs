@@ -1,0 +1,88 @@
+//! The saddle-point terms of Loader (2000), which give densities at huge parameters without
+//! subtracting one log-factorial from another.
+
+use super::{Real, shortfall};
+use crate::math::elementary::log1p;
+use crate::math::simd::*;
+
+/// `log(2π) / 2`.
+pub const HALF_LOG_TAU: f64 = 0.918_938_533_204_672_8;
+
+/// Stirling's series, in 1/x². It has every digit from `x = SHIFT` on.
+const STIRLING: [f64; 9] = [
+    1.0 / 12.0,
+    -1.0 / 360.0,
+    1.0 / 1260.0,
+    -1.0 / 1680.0,
+    1.0 / 1188.0,
+    -691.0 / 360360.0,
+    1.0 / 156.0,
+    -3617.0 / 122400.0,
+    43867.0 / 244188.0,
+];
+const SHIFT: f64 = 8.0;
+
+/// `log x! - (x + ½) log x + x - log(2π) / 2` as a function of `r = 1 / x`, smooth through `r = 0`.
+#[inline(always)]
+pub fn stirling_error<R: Real>(r: R) -> R {
+    let small = r.value().simd_gt(1.0 / SHIFT);
+    if !small.any_true() {
+        return r * (r * r).series(&STIRLING);
+    }
+    let x = r.inverse();
+    let step = (x + SHIFT).inverse();
+    let shifted = R::pick(small, step, r);
+    // (x + 1) ... (x + 7) / (x + 8)^7, with its factors in pairs.
+    let (pair, square) = (x * (x + SHIFT), step * step);
+    let rising = (pair + 7.0) * (pair + 12.0) * (pair + 15.0) * (x + 4.0) * (square * square * square * step);
+    let climb = (x + 0.5) * (r * SHIFT + 1.0).ln() - SHIFT - rising.ln();
+    shifted * (shifted * shifted).series(&STIRLING) + R::pick(small, climb, r.like(0.0))
+}
+
+/// `log(Γ(q + p) / (Γ(q) q^p))` for `q = 1 / r`, with relative accuracy however small `p` is.
+#[inline(always)]
+pub fn log_rising<R: Real>(p: R, r: R) -> R {
+    let mut excess = p.like(0.0);
+    for k in 0..SHIFT as u8 {
+        excess = (excess + 1.0).fma(p * r / (r * f64::from(k) + 1.0), excess);
+    }
+    let from = r / (r * SHIFT + 1.0);
+    let t = p * from;
+    let to = from / (t + 1.0);
+    // Stirling's series at `from`, and its divided difference up to `to`.
+    let (mut series, mut difference) = (p.like(0.0), p.like(0.0));
+    for c in STIRLING.into_iter().rev() {
+        (series, difference) = (series * (from * from) + c, difference.fma(to * to, series));
+    }
+    let errors = -t * to * (to * (to + from)).fma(difference, series);
+    let short = shortfall(t, [t + 1.0, t.like(1.0)]);
+    p * ((r * SHIFT).ln_1p() - short) + (p - 0.5) * (t - t * short) + errors - excess.ln_1p()
+}
+
+/// `k log(k / mean) + mean - k`, given `excess = mean - k` to full precision.
+#[inline(always)]
+pub fn deviance<R: Real>(k: R, mean: R, excess: R) -> R {
+    let inverse = k.inverse();
+    R::pick(k.value().simd_eq(0.0), mean, excess * shortfall(excess * inverse, [mean, inverse]))
+}
+
+/// The log of the Poisson probability of a whole `k >= 0`.
+#[inline(always)]
+pub fn poisson_log_mass<S: Simd>(k: V<S>, rate: V<S>) -> V<S> {
+    let at_mean = stirling_error(k.inverse()) + k.ln().mul_add(0.5, HALF_LOG_TAU);
+    -deviance(k, rate, rate - k) - k.simd_eq(0.0).select(k, at_mean)
+}
+
+/// The log of the binomial probability of a whole `k` from 0 to `n`.
+#[inline(always)]
+pub fn binomial_log_mass<S: Simd>(k: V<S>, n: V<S>, p: V<S>) -> V<S> {
+    let (rest, excess) = (n - k, n.mul_add_precise(p, -k));
+    let errors = stirling_error(n.inverse()) - stirling_error(k.inverse()) - stirling_error(rest.inverse());
+    let at_mean = errors - (k * (rest / n)).ln().mul_add(0.5, HALF_LOG_TAU);
+    let value = at_mean - deviance(k, n * p, excess) - deviance(rest, n * (-p + 1.0), -excess);
+    let (none, all) = (k.simd_eq(0.0), rest.simd_eq(0.0));
+    if !(none | all).any_true() {
+        return value;
+    }
+    none.select(all.select(k, n * log1p(-p)), all.select(n * p.ln(), value))
+}
