@@ -4,6 +4,8 @@
 #[cfg(feature = "python")]
 mod bindings;
 pub mod error;
+pub mod expr;
+pub mod family;
 pub mod math;
 pub mod parallel;
 pub mod random;

@@ -2,7 +2,7 @@
 //!
 //! The polynomials are Chebyshev fits made with `mpmath.chebyfit` at 50 digits.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
 
 use super::simd::*;
 
@@ -159,6 +159,26 @@ pub fn sin_cos_octant<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
     (polynomial(square, &SIN).mul_add(square * x, x), polynomial(square, &COS).mul_add(square, 1.0))
 }
 
+/// The sine and cosine of any angle.
+#[inline(always)]
+pub fn sin_cos<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
+    // What π/2 exceeds its nearest float by, and the same again.
+    const LOWER: [f64; 2] = [6.123233995736766e-17, -1.4973849048591698e-33];
+    let shifted = x.mul_add(FRAC_2_PI, ROUND);
+    let k = shifted - ROUND;
+    let (s, c) = sin_cos_octant(k.mul_add(-LOWER[1], k.mul_add(-LOWER[0], k.mul_add_precise(-FRAC_PI_2, x))));
+    let quarter = shifted.to_bits();
+    let even = (quarter & 1).simd_eq(0);
+    let sin = V::from_bits(even.select(s, c).to_bits() ^ ((quarter & 2) << 62));
+    let cos = V::from_bits(even.select(c, s).to_bits() ^ (((quarter + 1) & 2) << 62));
+    let huge = x.abs().simd_gt(1e9);
+    if huge.any_true() {
+        let exact = (each([x], |[x]| pxfm::f_sin(x)), each([x], |[x]| pxfm::f_cos(x)));
+        return (huge.select(exact.0, sin), huge.select(exact.1, cos));
+    }
+    (sin, cos)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -194,6 +214,18 @@ mod tests {
         };
     }
 
+    #[inline(always)]
+    fn sin<S: Simd>(x: V<S>) -> V<S> {
+        sin_cos(x).0
+    }
+
+    #[inline(always)]
+    fn cos<S: Simd>(x: V<S>) -> V<S> {
+        sin_cos(x).1
+    }
+
+    within_two_ulps!(sin_is_accurate, sin, pxfm::f_sin);
+    within_two_ulps!(cos_is_accurate, cos, pxfm::f_cos);
     within_two_ulps!(exp_is_accurate, exp, pxfm::f_exp);
     within_two_ulps!(expm1_is_accurate, expm1, pxfm::f_expm1);
     within_two_ulps!(log_is_accurate, log, pxfm::f_log);

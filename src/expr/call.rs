@@ -1,0 +1,197 @@
+//! One instruction's view of a block. All reads and writes of a machine's memory go through it.
+
+use std::any::Any;
+
+use super::tape::{Instruction, Place};
+use crate::math::simd::*;
+use crate::random::{Generator, Stream};
+
+/// What a call keeps from block to block.
+pub(super) type State = Option<Box<dyn Any + Send>>;
+
+/// The `HOISTED` mask that leaves every operand to be read in the loop.
+pub(super) const ANY: u32 = u32::MAX;
+
+pub struct Call<'a> {
+    addresses: &'a [*mut Lanes],
+    results: &'a [Place],
+    operands: &'a [Place],
+    uniform: u32,
+    uniforms: Place,
+    len: usize,
+    extras: Option<(&'a mut Stream, &'a mut State)>,
+}
+
+impl<'a> Call<'a> {
+    /// # Safety
+    ///
+    /// `instruction` must come from the tape that `places` and `uniforms` do, and `addresses` must
+    /// hold each of that tape's places: one vector for a uniform place and `len` for any other, valid
+    /// for reading and, for the results, for writing. Nothing else may use them while the call lives.
+    #[inline(always)]
+    pub(super) unsafe fn new(
+        instruction: &Instruction,
+        (places, uniforms): (&'a [Place], Place),
+        addresses: &'a [*mut Lanes],
+        len: usize,
+    ) -> Self {
+        let (first, results) = (instruction.first as usize, usize::from(instruction.results));
+        // SAFETY: the scheduler put the instruction's places at these positions.
+        let (results, operands) = unsafe {
+            let operands = first + results..first + results + usize::from(instruction.operands);
+            (places.get_unchecked(first..first + results), places.get_unchecked(operands))
+        };
+        Self { addresses, results, operands, uniform: instruction.uniform, uniforms, len, extras: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn with(self, stream: &'a mut Stream, state: &'a mut State) -> Self {
+        Self { extras: Some((stream, state)), ..self }
+    }
+
+    /// The vectors in the block.
+    #[inline(always)]
+    pub fn vectors(&self) -> usize {
+        self.len
+    }
+
+    pub fn arity(&self) -> usize {
+        self.operands.len()
+    }
+
+    /// Whether operand `k` is the same in every vector of the block. Its lanes may still differ.
+    #[inline(always)]
+    pub fn is_uniform(&self, k: usize) -> bool {
+        self.operands[k] < self.uniforms
+    }
+
+    #[inline(always)]
+    fn address(&self, place: Place) -> *mut Lanes {
+        // SAFETY: `new` was promised an address for each place.
+        unsafe { *self.addresses.get_unchecked(place as usize) }
+    }
+
+    /// Operand `k`: one vector if it is uniform, else the block's.
+    #[inline(always)]
+    pub fn operand(&self, k: usize) -> &[Lanes] {
+        let len = if self.is_uniform(k) { 1 } else { self.len };
+        // SAFETY: `new` was promised these lengths, and writing needs `&mut self`.
+        unsafe { std::slice::from_raw_parts(self.address(self.operands[k]), len) }
+    }
+
+    /// Vector `i` of operand `k`.
+    #[inline(always)]
+    pub fn read(&self, k: usize, i: usize) -> Lanes {
+        self.operand(k)[if self.is_uniform(k) { 0 } else { i }]
+    }
+
+    /// Result `k`.
+    #[inline(always)]
+    pub fn result(&mut self, k: usize) -> &mut [Lanes] {
+        let len = if self.results[k] < self.uniforms { 1 } else { self.len };
+        // SAFETY: `new` was promised these lengths, and `&mut self` rules out any other view.
+        unsafe { std::slice::from_raw_parts_mut(self.address(self.results[k]), len) }
+    }
+
+    fn extras(&mut self) -> (&mut Stream, &mut State) {
+        let (stream, state) = self.extras.as_mut().expect("primitives get a stream and a state");
+        (stream, state)
+    }
+
+    /// The first result as plain numbers, and the stream to fill it from.
+    pub fn output_and_stream(&mut self) -> (&mut [f64], &mut Stream) {
+        let out: *mut [f64] = self.result(0).as_flattened_mut();
+        // SAFETY: the stream is no part of the machine's vectors, and both borrow from `self`.
+        (unsafe { &mut *out }, self.extras().0)
+    }
+
+    /// Runs `body` with a value that this instruction keeps from block to block, such as a table.
+    /// Results must not depend on what the value held before.
+    pub fn with_state<T: Any + Send, R>(
+        &mut self,
+        init: impl FnOnce() -> T,
+        body: impl FnOnce(&mut Self, &mut T) -> R,
+    ) -> R {
+        let kept = self.extras().1.take().and_then(|state| state.downcast().ok());
+        let mut state: Box<T> = kept.unwrap_or_else(|| Box::new(init()));
+        let result = body(self, &mut state);
+        *self.extras().1 = Some(state);
+        result
+    }
+
+    /// Sets the `M` results to `f` of the `N` operands. Those in `HOISTED` are read only once.
+    #[inline(always)]
+    pub(super) fn apply<S: Simd, const N: usize, const M: usize, const HOISTED: u32>(
+        &mut self,
+        simd: S,
+        mut f: impl FnMut([V<S>; N]) -> [V<S>; M],
+    ) {
+        assert!(self.operands.len() == N && self.results.len() == M && self.len > 0);
+        assert!(HOISTED == ANY || HOISTED == self.uniform || self.len == 1);
+        let (mut from, mut to) = ([std::ptr::null_mut(); N], [std::ptr::null_mut(); M]);
+        let (mut steps, mut values) = ([0; N], [splat(simd, 0.0); N]);
+        for k in 0..N {
+            from[k] = self.address(self.operands[k]);
+            steps[k] = (!(if HOISTED == ANY { self.uniform } else { HOISTED }) >> k & 1) as usize;
+            // SAFETY: every place holds at least one vector.
+            values[k] = load(simd, unsafe { &*from[k] });
+        }
+        for (k, to) in to.iter_mut().enumerate() {
+            *to = self.address(self.results[k]);
+        }
+        for i in 0..self.len {
+            for k in 0..N {
+                if HOISTED == ANY || HOISTED >> k & 1 == 0 {
+                    // SAFETY: `i < len`, and the step of a uniform operand is 0.
+                    values[k] = load(simd, unsafe { &*from[k].add(i * steps[k]) });
+                }
+            }
+            let results = f(values);
+            for k in 0..M {
+                // SAFETY: `i < len`, and a result is uniform only where `len` is 1.
+                unsafe { to[k].add(i).write(results[k].to_array()) };
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn uniform_mask(&self) -> u32 {
+        self.uniform
+    }
+
+    /// Sets the result to `f` of the operands, a vector at a time. Mark `f` `#[inline(always)]`.
+    #[inline(always)]
+    pub fn map<S: Simd, const N: usize>(&mut self, simd: S, mut f: impl FnMut([V<S>; N]) -> V<S>) {
+        self.map_many(
+            simd,
+            #[inline(always)]
+            |args| [f(args)],
+        );
+    }
+
+    /// [`Call::map`] for several results.
+    #[inline(always)]
+    pub fn map_many<S: Simd, const N: usize, const M: usize>(
+        &mut self,
+        simd: S,
+        f: impl FnMut([V<S>; N]) -> [V<S>; M],
+    ) {
+        self.apply::<S, N, M, ANY>(simd, f);
+    }
+
+    /// [`Call::map`] with random numbers.
+    #[inline(always)]
+    pub fn draw<S: Simd, const N: usize>(
+        &mut self,
+        simd: S,
+        mut f: impl FnMut(&mut Generator<S>, [V<S>; N]) -> V<S>,
+    ) {
+        let mut generator = self.extras().0.open(simd);
+        self.map(
+            simd,
+            #[inline(always)]
+            |args| f(&mut generator, args),
+        );
+        generator.close(self.extras().0);
+    }
+}

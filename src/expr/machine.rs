@@ -1,0 +1,307 @@
+//! Runs a tape over cache-sized blocks of rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::call::{Call, State};
+use super::graph::Tier;
+use super::kernels::{self, Valid};
+use super::rows::{BLOCK, Rows};
+use super::tape::{Code, Instruction, Pass, Phase, Place, Tape};
+use crate::error::Result;
+use crate::math::simd::*;
+use crate::parallel::Control;
+use crate::random::{Seed, Stream};
+use crate::vectorized;
+
+/// Values whose sums are taken together. Chunks are joined in order, whoever computed them.
+const CHUNK: usize = 64 * BLOCK;
+/// Vectors from one register to the next. The extra one keeps their addresses from aliasing.
+const STRIDE: usize = BLOCK / LANES + 1;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Aligned(Lanes);
+
+/// A tape with the memory to run it. It allocates nothing while it runs on one thread.
+pub struct Machine {
+    tape: Arc<Tape>,
+    memory: Memory,
+}
+
+struct Memory {
+    /// Uniform values, then room for the padded last block of each column, then registers.
+    vectors: Vec<Aligned>,
+    /// Where each place is now. Those of columns move with the block.
+    addresses: Vec<*mut Lanes>,
+    states: Vec<State>,
+    stream: Stream,
+    /// The values in the last block.
+    filled: usize,
+}
+
+// SAFETY: the addresses lead into `vectors`, or into a table that is borrowed while they are in use.
+unsafe impl Send for Memory {}
+
+impl Memory {
+    fn new(tape: &Tape, uniforms: &[Aligned]) -> Self {
+        let blocks = tape.columns + tape.registers;
+        let mut vectors = Vec::with_capacity(tape.uniforms + blocks * STRIDE);
+        vectors.extend_from_slice(uniforms);
+        vectors.resize(tape.uniforms + blocks * STRIDE, Aligned([0.0; LANES]));
+        let states = tape.calls.iter().map(|_| None).collect();
+        let mut memory =
+            Self { vectors, addresses: Vec::new(), states, stream: Seed(0).stream(0), filled: 0 };
+        memory.addresses =
+            (0..tape.uniforms + blocks).map(|place| memory.home(tape, place as Place)).collect();
+        memory
+    }
+
+    /// A place's own room in `vectors`.
+    #[inline(always)]
+    fn home(&mut self, tape: &Tape, place: Place) -> *mut Lanes {
+        let beyond = (place as usize).saturating_sub(tape.uniforms);
+        self.vectors.as_mut_ptr().wrapping_add(place as usize + beyond * (STRIDE - 1)).cast()
+    }
+
+    /// The first vector at a place that is not a column's.
+    #[inline(always)]
+    fn at(&mut self, place: Place) -> &mut Lanes {
+        // SAFETY: such an address leads into `vectors`, which `&mut self` holds.
+        unsafe { &mut *self.addresses[place as usize] }
+    }
+
+    #[inline(always)]
+    fn execute<S: Simd, const SINGLE: bool>(
+        &mut self,
+        tape: &Tape,
+        code: &[Instruction],
+        len: usize,
+        valid: Valid<S>,
+    ) {
+        for instruction in code {
+            // SAFETY: the addresses were laid out for this tape, and `sweep` has pointed those of the
+            // columns at `len` vectors. Only registers and uniform values are results.
+            let mut call = unsafe {
+                Call::new(instruction, (&tape.places, tape.uniforms as Place), &self.addresses, len)
+            };
+            match instruction.code {
+                Code::Call => {
+                    let index = instruction.call as usize;
+                    tape.calls[index].run(&mut call.with(&mut self.stream, &mut self.states[index]));
+                }
+                Code::Reduce(kind) if !SINGLE => kernels::reduce(kind, &mut call, valid),
+                code => kernels::arithmetic::<S, SINGLE>(valid.depths.simd, code, &mut call),
+            }
+        }
+    }
+
+    fn uniform(&mut self, tape: &Tape, code: &[Instruction]) {
+        vectorized!(simd => self.execute::<_, true>(tape, code, 1, Valid { whole: 1, depths: splat(simd, 1.0) }));
+    }
+
+    /// Runs a pass over a range of a table's values, leaving each lane's share of the sums.
+    fn sweep(&mut self, tape: &Tape, pass: &Pass, rows: &Rows, range: Range<usize>) {
+        vectorized!(simd => {
+            for &(kind, place) in &pass.sums {
+                splat(simd, kind.identity()).store_array(self.at(place));
+            }
+            let depths = load(simd, &rows.depths());
+            let shallowest = if rows.lanes.is_some() { depths.reduce_min() as usize } else { rows.len / LANES };
+            for start in range.clone().step_by(BLOCK) {
+                self.filled = BLOCK.min(range.end - start);
+                let len = self.filled.div_ceil(LANES);
+                for &(index, place) in &pass.columns {
+                    let values = &rows.columns[index][start..start + self.filled];
+                    self.addresses[place as usize] = if values.len().is_multiple_of(LANES) {
+                        values.as_ptr().cast_mut().cast()
+                    } else {
+                        let home = self.home(tape, place);
+                        // SAFETY: a column's own room holds a block, and nothing else refers to it.
+                        let room = unsafe { std::slice::from_raw_parts_mut(home, len) };
+                        room[len - 1] = [values[values.len() - 1]; LANES];
+                        room.as_flattened_mut()[..values.len()].copy_from_slice(values);
+                        home
+                    };
+                }
+                let before = start / LANES;
+                let valid = Valid { whole: shallowest.saturating_sub(before).min(len), depths: depths - before as f64 };
+                self.execute::<_, false>(tape, &pass.code, len, valid);
+            }
+        });
+    }
+
+    fn reduce(&mut self, tape: &Tape, pass: &Pass, rows: &Rows, control: &Control) -> Result<()> {
+        let nanos = pass.nanos * rows.len as f64;
+        // Slow rows make short chunks, so that threads still share them and Ctrl-C is still heard.
+        let chunk = if pass.nanos > 20.0 { 4 * BLOCK } else { CHUNK };
+        let mut chunks = Vec::new();
+        if rows.len <= chunk {
+            self.sweep(tape, pass, rows, 0..rows.len);
+        } else {
+            let uniforms = &self.vectors[..tape.uniforms];
+            chunks = control.map(
+                rows.len.div_ceil(chunk),
+                nanos,
+                || Self::new(tape, uniforms),
+                |memory, i, _| {
+                    memory.sweep(tape, pass, rows, i * chunk..rows.len.min((i + 1) * chunk));
+                    Ok(pass
+                        .sums
+                        .iter()
+                        .map(|&(_, place)| *memory.at(place))
+                        .collect::<smallvec::SmallVec<[Lanes; 2]>>())
+                },
+            )?;
+        }
+        vectorized!(simd => {
+            for (k, &(kind, place)) in pass.sums.iter().enumerate() {
+                let mut total = load(simd, chunks.first().map_or(self.at(place), |first| &first[k]));
+                for chunk in chunks.iter().skip(1) {
+                    total = kind.join(total, load(simd, &chunk[k]));
+                }
+                if rows.lanes.is_none() {
+                    total = splat(simd, kind.across(total));
+                }
+                total.store_array(self.at(place));
+            }
+        });
+        Ok(())
+    }
+}
+
+impl Machine {
+    /// A machine with its constant tier computed from `constants`, that tier's inputs.
+    pub fn new(tape: &Arc<Tape>, constants: &[f64]) -> Self {
+        let mut machine = Self { tape: tape.clone(), memory: Memory::new(tape, &[]) };
+        for &(place, number) in &tape.numbers {
+            *machine.memory.at(place) = [number; LANES];
+        }
+        machine.bind(constants);
+        machine
+    }
+
+    /// Computes the constant tier afresh.
+    pub fn bind(&mut self, constants: &[f64]) {
+        self.set(Tier::Constant, 0, constants);
+        for phase in &self.tape.tiers[Tier::Constant as usize] {
+            if let Phase::Uniform(code) = phase {
+                self.memory.uniform(&self.tape, code);
+            }
+        }
+    }
+
+    /// Lets several threads each make a copy of the machine, as it is now.
+    pub fn copier(&self) -> impl Fn() -> Self + Sync + use<'_> {
+        let (tape, uniforms) = (&self.tape, &self.memory.vectors[..self.tape.uniforms]);
+        move || Self { tape: tape.clone(), memory: Memory::new(tape, uniforms) }
+    }
+
+    pub fn tape(&self) -> &Tape {
+        &self.tape
+    }
+
+    /// Sets a tier's inputs from `first` on, in every lane.
+    pub fn set(&mut self, tier: Tier, first: usize, values: &[f64]) {
+        for (k, &value) in values.iter().enumerate() {
+            *self.input(tier, first + k) = [value; LANES];
+        }
+    }
+
+    #[inline]
+    pub fn input(&mut self, tier: Tier, index: usize) -> &mut Lanes {
+        let place = self.tape.inputs[tier as usize] + index as Place;
+        assert!(place < self.tape.inputs[tier as usize + 1]);
+        self.memory.at(place)
+    }
+
+    /// Computes the data tier or the step tier. The tiers before it must be up to date.
+    pub fn run(&mut self, tier: Tier, tables: &[Rows], control: &Control) -> Result<()> {
+        if tier == Tier::Data {
+            for &(place, table) in &self.tape.counts {
+                *self.memory.at(place) = tables[table].lanes.unwrap_or([tables[table].len as f64; LANES]);
+            }
+        }
+        for phase in &self.tape.tiers[tier as usize] {
+            match phase {
+                Phase::Uniform(code) => self.memory.uniform(&self.tape, code),
+                Phase::Rows(pass) => self.memory.reduce(&self.tape, pass, &tables[pass.table], control)?,
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn output(&self, index: usize) -> &Lanes {
+        &self.memory.vectors[self.tape.outputs[index] as usize].0
+    }
+
+    /// The first lane of each output.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = f64> {
+        (0..self.tape.outputs.len()).map(|index| self.output(index)[0])
+    }
+
+    pub fn seed(&mut self, stream: Stream) {
+        self.memory.stream = stream;
+    }
+
+    /// Computes the row outputs for the block that begins at value `start`.
+    pub fn block<'a>(&'a mut self, rows: &'a Rows, start: usize) -> Block<'a> {
+        assert!(start < rows.len);
+        self.memory.sweep(&self.tape, &self.tape.emit, rows, start..rows.len.min(start + BLOCK));
+        Block(self)
+    }
+
+    /// Writes the row outputs for all of `rows` to `outputs`. Chunk `i` draws from stream `i` of `seed`.
+    pub fn fill(
+        &mut self,
+        rows: &Rows,
+        seed: Seed,
+        outputs: &mut [&mut [f64]],
+        control: &Control,
+    ) -> Result<()> {
+        let size = if self.tape.emit.nanos > 20.0 { 4 * BLOCK } else { CHUNK / 2 };
+        let chunk = |machine: &mut Self, i: usize, outputs: &mut [&mut [f64]]| {
+            machine.seed(seed.stream(i as u64));
+            for at in (0..outputs[0].len()).step_by(BLOCK) {
+                let block = machine.block(rows, i * size + at);
+                for (k, output) in outputs.iter_mut().enumerate() {
+                    let values = block.values(k);
+                    output[at..at + values.len()].copy_from_slice(values);
+                }
+            }
+        };
+        if rows.len <= size {
+            chunk(self, 0, outputs);
+            return Ok(());
+        }
+        let nanos = (self.tape.emit.nanos + 0.3) * rows.len as f64;
+        let mut cutters: Vec<_> = outputs.iter_mut().map(|output| output.chunks_mut(size)).collect();
+        let parts = std::iter::from_fn(|| cutters.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>());
+        control.map_parts(parts, nanos, self.copier(), |machine, i, mut part, _| {
+            chunk(machine, i, &mut part);
+            Ok(())
+        })?;
+        Ok(())
+    }
+}
+
+/// The row outputs of one block. It borrows the table too, since an output may be a column of it.
+pub struct Block<'a>(&'a Machine);
+
+impl<'a> Block<'a> {
+    /// Row output `index`, padded to whole vectors.
+    #[inline]
+    pub fn vectors(&self, index: usize) -> &'a [Lanes] {
+        let Machine { tape, memory } = self.0;
+        let address = memory.addresses[tape.row_outputs[index] as usize];
+        // SAFETY: the sweep that made this block left so many vectors there, and nothing can write
+        // while the machine is borrowed.
+        unsafe { std::slice::from_raw_parts(address, memory.filled.div_ceil(LANES)) }
+    }
+
+    #[inline]
+    pub fn values(&self, index: usize) -> &'a [f64] {
+        &self.vectors(index).as_flattened()[..self.0.memory.filled]
+    }
+}

@@ -1,0 +1,139 @@
+//! A graph compiled to instructions, sorted by how often they must run.
+
+use std::collections::BTreeMap;
+
+use super::graph::{Expr, Graph, Id, Op, Reduction, Tier};
+use super::primitive::Callee;
+use super::schedule::Scheduler;
+
+/// Where a machine keeps a value: uniform values come first, then columns, then registers.
+pub(super) type Place = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Code {
+    Copy,
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Square,
+    Select,
+    /// `a b + c`
+    MulAdd,
+    /// `a b - c`
+    MulSub,
+    /// `c - a b`
+    NegMulAdd,
+    /// `(a - b) c`
+    Standardize,
+    /// `((a - b) c)²`
+    StandardSquare,
+    /// `((a - b) c)² d + e`
+    StandardSquareAdd,
+    Call,
+    Reduce(Reduction),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Instruction {
+    pub code: Code,
+    /// Bit `k` is set if operand `k` is uniform; only the first 32 operands have one.
+    pub uniform: u32,
+    /// Where its places begin in [`Tape::places`]: the results, then the operands.
+    pub first: u32,
+    pub results: u16,
+    pub operands: u16,
+    /// For a call, its index in [`Tape::calls`].
+    pub call: u32,
+}
+
+/// One sweep over a table.
+#[derive(Default)]
+pub(super) struct Pass {
+    pub table: usize,
+    pub code: Vec<Instruction>,
+    /// The columns it reads, and their places.
+    pub columns: Vec<(usize, Place)>,
+    pub sums: Vec<(Reduction, Place)>,
+    /// A rough time for one row.
+    pub nanos: f64,
+}
+
+pub(super) enum Phase {
+    Uniform(Vec<Instruction>),
+    Rows(Pass),
+}
+
+#[derive(Default)]
+pub struct Tape {
+    pub(super) tiers: [Vec<Phase>; 3],
+    /// Computes the row outputs of a block of table 0.
+    pub(super) emit: Pass,
+    pub(super) places: Vec<Place>,
+    pub(super) calls: Vec<Callee>,
+    /// Where each tier's inputs begin and end.
+    pub(super) inputs: [Place; 4],
+    pub(super) numbers: Vec<(Place, f64)>,
+    pub(super) counts: Vec<(Place, usize)>,
+    pub(super) outputs: Vec<Place>,
+    pub(super) row_outputs: Vec<Place>,
+    pub(super) uniforms: usize,
+    pub(super) columns: usize,
+    pub(super) registers: usize,
+}
+
+impl Tape {
+    /// Compiles uniform `outputs`, and `row_outputs` for the rows of table 0.
+    pub fn new(graph: &Graph, outputs: &[Expr], row_outputs: &[Expr]) -> Self {
+        let nodes = graph.nodes.borrow();
+        let mut needed = vec![false; nodes.len()];
+        for root in outputs.iter().chain(row_outputs) {
+            needed[root.id as usize] = true;
+        }
+        for id in (0..nodes.len()).rev() {
+            if needed[id] {
+                nodes[id].args.iter().for_each(|&arg| needed[arg as usize] = true);
+            }
+        }
+        let mut scheduler =
+            Scheduler::new(graph, &nodes, &needed, outputs.iter().chain(row_outputs).map(|e| e.id));
+        // Within a level, the passes come before the uniform values that use their sums.
+        let mut phases = BTreeMap::<(Tier, u32, Result<u32, ()>), Vec<Id>>::new();
+        for (id, node) in nodes.iter().enumerate().filter(|(id, node)| needed[*id] && node.table.is_none()) {
+            let table = node.args.iter().find_map(|&arg| nodes[arg as usize].table);
+            if !node.args.is_empty() && !matches!(node.op, Op::Frozen | Op::Output(_)) {
+                phases.entry((node.tier, node.level, table.ok_or(()))).or_default().push(id as Id);
+            }
+        }
+        for ((tier, _, table), ids) in phases {
+            let phase = match table {
+                Ok(table) => Phase::Rows(scheduler.pass(table as usize, &ids, &[])),
+                Err(()) => Phase::Uniform(scheduler.uniform(&ids)),
+            };
+            scheduler.tape.tiers[tier as usize].push(phase);
+        }
+        let row_outputs: Vec<Id> = row_outputs.iter().map(|e| e.id).collect();
+        scheduler.tape.emit = scheduler.pass(0, &[], &row_outputs);
+        scheduler.tape.outputs = outputs.iter().map(|e| scheduler.place(e.id)).collect();
+        scheduler.tape
+    }
+
+    /// A rough time for one row of the row outputs.
+    pub fn row_nanos(&self) -> f64 {
+        self.emit.nanos
+    }
+
+    /// A rough time for a tier on tables of `rows` rows.
+    pub fn nanos(&self, tier: Tier, rows: usize) -> f64 {
+        let of = |phase: &Phase| match phase {
+            Phase::Uniform(code) => 2.0 * code.len() as f64,
+            Phase::Rows(pass) => pass.nanos * rows as f64,
+        };
+        self.tiers[tier as usize].iter().map(of).sum()
+    }
+
+    /// Whether a tier reads the rows at all.
+    pub fn reads_rows(&self, tier: Tier) -> bool {
+        self.tiers[tier as usize].iter().any(|phase| matches!(phase, Phase::Rows(_)))
+    }
+}

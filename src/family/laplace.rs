@@ -1,0 +1,70 @@
+//! The Laplace law: density `exp(-|z|) / (2 scale)`, with `z = (x - loc) / scale`.
+
+use std::f64::consts::LN_2;
+
+use super::{Argument, Domain, Family, Irregular, Rounding, Sample, Side};
+use crate::expr::Expr;
+use crate::function;
+use crate::math::simd::*;
+
+function!(
+    /// `√(z² + width²)`, whose curvature counts only where `curved` is true.
+    ROUNDED,
+    0.3,
+    |z, width, _curved| z.mul_add(z, width * width).sqrt(),
+    |y| [z / y],
+    [(width / y).square() / y * _curved]
+);
+
+fn log_normaliser(scale: Expr) -> Expr {
+    -scale.ln() - LN_2
+}
+
+pub struct Laplace;
+
+impl Family for Laplace {
+    fn name(&self) -> &'static str {
+        "Laplace"
+    }
+
+    fn arguments(&self) -> &'static [Argument] {
+        const { &[Argument::new("loc", Domain::Real), Argument::new("scale", Domain::Positive)] }
+    }
+
+    fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
+        ((x - args[0]).abs() * -args[1].recip()).plus(log_normaliser(args[1]))
+    }
+
+    fn log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {
+        let z = side.mirror(x.standardize(args[0], args[1]));
+        z.lt(0.0).select(z - LN_2, ((-z.max(0.0)).exp() * -0.5).ln_1p())
+    }
+
+    fn tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {
+        let z = side.mirror(x.standardize(args[0], args[1]));
+        let outer = (-z.abs()).exp() * 0.5;
+        z.lt(0.0).select(outer, 1.0 - outer)
+    }
+
+    fn quantile<'g>(&self, p: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {
+        (p.min(1.0 - p) * 2.0).ln() * (0.5 - p).sign() * side.mirror(args[1]) + args[0]
+    }
+
+    fn start<'g>(&self, sample: &Sample<'g>, given: &[Option<Expr<'g>>]) -> Vec<Expr<'g>> {
+        let loc = given[0].unwrap_or_else(|| sample.quartiles()[1]);
+        vec![loc, sample.mean((sample.x - loc).abs())]
+    }
+
+    fn irregularity(&self) -> Option<Irregular> {
+        Some(Irregular::Corner)
+    }
+
+    fn rounded_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], rounding: Rounding<'g>) -> Expr<'g> {
+        let (loc, scale) = (args[0], args[1]);
+        let distance =
+            x.graph.call(&ROUNDED, &[x.standardize(loc, scale), rounding.width, rounding.expected.negated()]);
+        // Zero in value and slope, with the corner's mean curvature in the location, 1 / scale².
+        let expected = loc.standardize(loc.frozen(), scale.frozen()).square() * (rounding.expected * -0.5);
+        x.graph.terms([-distance, expected, log_normaliser(scale)])
+    }
+}

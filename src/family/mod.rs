@@ -1,0 +1,116 @@
+//! Probability families. Each is one file that states its formulas as expressions; the engine
+//! derives, compiles and vectorises them.
+
+mod all;
+mod domain;
+mod laplace;
+mod normal;
+mod sample;
+mod uniform;
+
+pub use all::find;
+pub use domain::{Argument, Domain};
+pub use normal::{Normal, normal_cdf, normal_quantile};
+pub use sample::Sample;
+
+use crate::expr::Expr;
+
+/// `Lower` stands for P(X <= x) and `Upper` for P(X > x).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    Lower,
+    Upper,
+}
+
+impl Side {
+    /// `x` for the lower side and `-x` for the upper: what a symmetric law needs.
+    pub fn mirror(self, x: Expr) -> Expr {
+        if self == Self::Lower { x } else { -x }
+    }
+}
+
+/// A way in which a likelihood is not smooth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Irregular {
+    /// The two arguments are the ends of the support.
+    Edges,
+    /// The density has a corner at the first argument.
+    Corner,
+}
+
+/// How a fit rounds a corner off while it searches.
+#[derive(Clone, Copy)]
+pub struct Rounding<'g> {
+    /// In units of the scale.
+    pub width: Expr<'g>,
+    /// True when the curvature wanted is the expected one, from which the errors come.
+    pub expected: Expr<'g>,
+}
+
+/// A family's formulas.
+///
+/// Any argument may be uniform or vary by row. Results count only for valid arguments and for a
+/// finite `x` in the support, whole if the family is discrete; for any other, kernels need only end.
+pub trait Family: Sync {
+    /// Its name in the registry and in saved files.
+    fn name(&self) -> &'static str;
+
+    fn arguments(&self) -> &'static [Argument];
+
+    fn is_discrete(&self) -> bool {
+        false
+    }
+
+    /// The ends of the support, both included.
+    fn support<'g>(&self, args: &[Expr<'g>]) -> [Expr<'g>; 2] {
+        [f64::NEG_INFINITY, f64::INFINITY].map(|end| args[0].number(end))
+    }
+
+    /// The log-density: right everywhere, the ends of the support too, and twice differentiable in
+    /// the arguments. Join its terms with [`Expr::plus`], so that uniform ones leave a sum's loop.
+    fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g>;
+
+    /// A faster form of `logpdf`, for sums. Where it is not finite, `logpdf` is used instead.
+    fn quick_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
+        self.logpdf(x, args)
+    }
+
+    /// The log-likelihood of a sample under uniform arguments, for fits. Written in centred sufficient
+    /// statistics, it makes a fit's steps independent of the rows. It too may fail by not being finite.
+    fn loglik<'g>(&self, sample: &Sample<'g>, args: &[Expr<'g>]) -> Expr<'g> {
+        sample.sum(self.quick_logpdf(sample.x, args))
+    }
+
+    /// The log of a tail, twice differentiable in the arguments. `x` is below the upper end of the
+    /// support and, unless the family is discrete, above the lower end.
+    fn log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g>;
+
+    /// A tail. It needs no derivatives.
+    fn tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {
+        self.log_tail(x, args, side).exp()
+    }
+
+    /// The least `x` whose lower tail reaches `p`, or whose upper tail is down to `p`, for `p` strictly
+    /// between 0 and 1. It needs no derivatives.
+    fn quantile<'g>(&self, p: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g>;
+
+    /// A random value for each row.
+    fn draw<'g>(&self, args: &[Expr<'g>]) -> Expr<'g> {
+        self.quantile(args[0].graph.uniform(), args, Side::Upper)
+    }
+
+    /// Start values of all the arguments, uniform and as near the maximum as is cheap. `given` holds
+    /// the arguments already known, which may vary by row; what is returned for those is not used.
+    ///
+    /// A start at a limit of its domain (a scale of 0, a rate of 0) says that the maximum lies there.
+    fn start<'g>(&self, sample: &Sample<'g>, given: &[Option<Expr<'g>>]) -> Vec<Expr<'g>>;
+
+    fn irregularity(&self) -> Option<Irregular> {
+        None
+    }
+
+    /// `logpdf` with its corner, if it has one, rounded off.
+    fn rounded_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], _: Rounding<'g>) -> Expr<'g> {
+        self.logpdf(x, args)
+    }
+}

@@ -1,0 +1,52 @@
+//! A column of data, as a family's formulas see it.
+
+use std::cell::OnceCell;
+
+use crate::expr::{Expr, Tier};
+
+pub struct Sample<'g> {
+    pub x: Expr<'g>,
+    table: usize,
+    weights: Option<Expr<'g>>,
+    quartiles: OnceCell<[Expr<'g>; 3]>,
+}
+
+impl<'g> Sample<'g> {
+    pub fn new(x: Expr<'g>, table: usize, weights: Option<Expr<'g>>) -> Self {
+        Self { x, table, weights, quartiles: OnceCell::new() }
+    }
+
+    /// The weighted sum over the rows. A sum of what depends on the data alone is taken once a fit,
+    /// and may be used in further sums.
+    pub fn sum(&self, of: Expr<'g>) -> Expr<'g> {
+        of.sum(self.table, self.weights)
+    }
+
+    /// The total weight.
+    pub fn size(&self) -> Expr<'g> {
+        self.sum(self.x.number(1.0))
+    }
+
+    pub fn mean(&self, of: Expr<'g>) -> Expr<'g> {
+        if of.varies() { self.sum(of) / self.size() } else { of }
+    }
+
+    /// The mean square of `of` about its mean.
+    pub fn variance(&self, of: Expr<'g>) -> Expr<'g> {
+        self.mean((of - self.mean(of)).square())
+    }
+
+    /// The three quartiles of `x`, for start values only. They come from a subsample, so they are
+    /// rough, and ties may make them equal.
+    pub fn quartiles(&self) -> [Expr<'g>; 3] {
+        *self.quartiles.get_or_init(|| {
+            let inputs = self.x.graph.inputs(Tier::Data, 3);
+            [inputs[0], inputs[1], inputs[2]]
+        })
+    }
+
+    /// Whether [`Sample::quartiles`] has added its three inputs to the graph.
+    pub fn needs_quartiles(&self) -> bool {
+        self.quartiles.get().is_some()
+    }
+}

@@ -1,0 +1,61 @@
+//! The uniform law: density `1 / (high - low)` between the two.
+
+use super::{Argument, Domain, Family, Irregular, Rounding, Sample, Side};
+use crate::expr::Expr;
+
+pub struct Uniform;
+
+impl Family for Uniform {
+    fn name(&self) -> &'static str {
+        "Uniform"
+    }
+
+    fn arguments(&self) -> &'static [Argument] {
+        const { &[Argument::new("low", Domain::Real), Argument::new("high", Domain::Real)] }
+    }
+
+    fn support<'g>(&self, args: &[Expr<'g>]) -> [Expr<'g>; 2] {
+        [args[0], args[1]]
+    }
+
+    fn logpdf<'g>(&self, _: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
+        -(args[1] - args[0]).ln()
+    }
+
+    fn log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {
+        let (below, above) = (x - args[0], args[1] - x);
+        -(if side == Side::Lower { above / below } else { below / above }).ln_1p()
+    }
+
+    fn tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {
+        (if side == Side::Lower { x - args[0] } else { args[1] - x }) / (args[1] - args[0])
+    }
+
+    fn quantile<'g>(&self, p: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {
+        // From the nearer end, which keeps the digits there and the result inside.
+        let [near, far] = if side == Side::Lower { [args[0], args[1]] } else { [args[1], args[0]] };
+        p.le(0.5).select(p * (far - near) + near, (1.0 - p) * (near - far) + far)
+    }
+
+    fn draw<'g>(&self, args: &[Expr<'g>]) -> Expr<'g> {
+        args[0].graph.uniform() * (args[1] - args[0]) + args[0]
+    }
+
+    fn start<'g>(&self, sample: &Sample<'g>, _: &[Option<Expr<'g>>]) -> Vec<Expr<'g>> {
+        let (least, greatest) = (sample.x.least(), sample.x.greatest());
+        let margin = (greatest - least) * 0.1;
+        vec![least - margin, greatest + margin]
+    }
+
+    fn irregularity(&self) -> Option<Irregular> {
+        Some(Irregular::Edges)
+    }
+
+    /// Adds a barrier that keeps both ends off the data.
+    fn rounded_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], rounding: Rounding<'g>) -> Expr<'g> {
+        let sides = [(Side::Lower, args[0]), (Side::Upper, args[1])];
+        let moving = sides.into_iter().filter(|(_, end)| end.tier() == crate::expr::Tier::Step);
+        let barriers = moving.map(|(side, _)| self.tail(x, args, side).ln() * rounding.width);
+        self.logpdf(x, args).plus(x.graph.terms(barriers))
+    }
+}
