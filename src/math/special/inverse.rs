@@ -35,13 +35,13 @@ impl<S: Simd> Quantile<S> {
 impl<S: Simd> Shapes<V<S>> {
     /// Paulson's (1942) cube-root approximation, or else one of the two power laws that bound the tails.
     #[inline(always)]
-    fn first_guess(&self, p: V<S>, log_p: V<S>, upper: Mask<S>) -> V<S> {
+    fn first_guess(&self, p: V<S>, upper: Mask<S>, [log_below, log_above]: [V<S>; 2]) -> V<S> {
         let &Self { a, r, log_peak } = self;
-        let (log_rest, ar) = (log1p(-p), a * r);
+        let ar = a * r;
         let spread = ar + 1.0;
         let growth = ar.simd_gt(0.0).select(log1p(ar) / ar, a.like(1.0));
-        let least = a / spread * exp((upper.select(log_rest, log_p) + log(a) - log_peak) / a - growth);
-        let power = log_peak + a * log1p(ar.inverse()) + log(r) - upper.select(log_p, log_rest);
+        let least = a / spread * exp((log_below + log(a) - log_peak) / a - growth);
+        let power = log_peak + a * log1p(ar.inverse()) + log(r) - log_above;
         let most = r.simd_gt(0.0).select(spread / r * exp(r * power), a.like(f64::INFINITY));
 
         let z = ndtri(p);
@@ -71,12 +71,17 @@ impl<S: Simd> Shapes<V<S>> {
     #[inline(always)]
     fn search(&self, p: V<S>, upper: Mask<S>) -> Quantile<S> {
         let (upper, p) = (upper ^ p.simd_gt(0.5), p.simd_gt(0.5).select(-p + 1.0, p));
-        let (target, sign) = (log(p), upper.select(p.like(-1.0), p.like(1.0)));
+        let (log_p, log_rest) = (log(p), log1p(-p));
+        let targets = [upper.select(log_rest, log_p), upper.select(log_p, log_rest)];
         let mut active = p.simd_gt(0.0);
-        let mut u = self.first_guess(p, target, upper).max_precise(SMALLEST).min(1.0 / SMALLEST);
-        let mut stretch = target * sign;
+        let mut u = self.first_guess(p, upper, targets).max_precise(SMALLEST).min(1.0 / SMALLEST);
+        let mut stretch = upper.select(-log_p, log_p);
         let (mut below, mut above) = (p.like(0.0), p.like(f64::INFINITY));
         for _ in 0..100 {
+            // At either limit, one step along that side's power law is exact.
+            let upper = u.simd_ge(1.0 / SMALLEST) | upper & u.simd_gt(SMALLEST);
+            let (target, sign) =
+                (upper.select(targets[1], targets[0]), upper.select(p.like(-1.0), p.like(1.0)));
             let point = Point::of_odds(u, self.a, self.r);
             let (log_tail, hazard) = self.tails(&point).log_and_hazard(upper);
             let miss = (target - log_tail) * sign;
@@ -84,7 +89,7 @@ impl<S: Simd> Shapes<V<S>> {
             let bend = (-(point.excess + hazard * sign) * newton).max_precise(-0.99).min(1e300);
             let step = newton * bend.abs().simd_gt(1e-20).select(log1p(bend) / bend, p.like(1.0));
             let rise = miss.simd_gt(0.0);
-            let beyond = rise.select(u, u.inverse()).simd_ge(0.99 / SMALLEST);
+            let beyond = rise & u.simd_ge(1.0 / SMALLEST) | !rise & u.simd_le(SMALLEST);
             let close = (bend.abs() + miss.abs()).simd_lt(1e-5) & step.abs().simd_lt(1e-4);
             stretch = active.select(step, stretch);
             active &= !(close | beyond | step.abs().simd_lt(2.0 * f64::EPSILON) | miss.is_nan());
