@@ -1,8 +1,29 @@
 //! The registry of families.
 
+use super::exponential::Pace;
 use super::*;
 
-static ALL: &[&dyn Family] = &[&laplace::Laplace, &normal::Normal, &uniform::Uniform];
+static ALL: &[&dyn Family] = &[
+    &bernoulli::Bernoulli,
+    &beta::Beta,
+    &binomial::Binomial,
+    &cauchy::Cauchy,
+    &chi_squared::ChiSquared,
+    &exponential::Exponential(Pace::Rate),
+    &exponential::Exponential(Pace::Scale),
+    &gamma::Gamma(Pace::Rate),
+    &gamma::Gamma(Pace::Scale),
+    &gumbel::Gumbel,
+    &laplace::Laplace,
+    &log_normal::LogNormal,
+    &logistic::Logistic,
+    &negative_binomial::NegativeBinomial,
+    &normal::Normal,
+    &poisson::Poisson,
+    &student_t::StudentT,
+    &uniform::Uniform,
+    &weibull::Weibull,
+];
 
 pub fn find(name: &str) -> Option<&'static dyn Family> {
     ALL.iter().copied().find(|family| family.name() == name)

@@ -2,7 +2,8 @@
 
 use std::f64::consts::LN_2;
 
-use super::{Argument, Domain, Family, Irregular, Rounding, Sample, Side};
+use super::shared::LOCATION_SCALE;
+use super::{Argument, Family, Irregular, Rounding, Sample, Side};
 use crate::expr::Expr;
 use crate::function;
 use crate::math::simd::*;
@@ -28,7 +29,7 @@ impl Family for Laplace {
     }
 
     fn arguments(&self) -> &'static [Argument] {
-        const { &[Argument::new("loc", Domain::Real), Argument::new("scale", Domain::Positive)] }
+        LOCATION_SCALE
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

@@ -2,11 +2,26 @@
 //! derives, compiles and vectorises them.
 
 mod all;
+mod bernoulli;
+mod beta;
+mod binomial;
+mod cauchy;
+mod chi_squared;
 mod domain;
+mod exponential;
+mod gamma;
+mod gumbel;
 mod laplace;
+mod log_normal;
+mod logistic;
+mod negative_binomial;
 mod normal;
+mod poisson;
 mod sample;
+mod shared;
+mod student_t;
 mod uniform;
+mod weibull;
 
 pub use all::find;
 pub use domain::{Argument, Domain};
@@ -23,6 +38,10 @@ pub enum Side {
 }
 
 impl Side {
+    pub fn opposite(self) -> Self {
+        if self == Self::Lower { Self::Upper } else { Self::Lower }
+    }
+
     /// `x` for the lower side and `-x` for the upper: what a symmetric law needs.
     pub fn mirror(self, x: Expr) -> Expr {
         if self == Self::Lower { x } else { -x }

@@ -16,6 +16,11 @@ impl<'g> Sample<'g> {
         Self { x, table, weights, quartiles: OnceCell::new() }
     }
 
+    /// The same rows with other values. It has no quartiles.
+    pub fn of(&self, x: Expr<'g>) -> Self {
+        Self::new(x, self.table, self.weights)
+    }
+
     /// The weighted sum over the rows. A sum of what depends on the data alone is taken once a fit,
     /// and may be used in further sums.
     pub fn sum(&self, of: Expr<'g>) -> Expr<'g> {

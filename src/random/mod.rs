@@ -2,10 +2,12 @@
 
 mod counts;
 mod gamma;
+mod rejection;
 mod stream;
 
-pub use counts::{binomial, poisson};
-pub use gamma::{gamma, gamma_in_parts};
+pub use counts::{Binomial, Poisson, binomial, poisson};
+pub use gamma::{GammaCore, gamma, gamma_boost};
+pub use rejection::Rejection;
 pub use stream::{Generator, Seed, Stream};
 
 #[cfg(test)]

@@ -44,6 +44,12 @@ impl<R: Real> Point<R> {
         Self { x: r * u * y, y, bx: u * y, excess: (u - a) * y }
     }
 
+    /// The same point, given `u - a` to full precision.
+    #[inline(always)]
+    pub fn with_offset(self, offset: V<R::S>) -> Self {
+        Self { excess: self.excess.with_value(offset * self.y.value()), ..self }
+    }
+
     /// The point `x`.
     #[inline(always)]
     pub fn of_share(x: R, a: R, b: R) -> Self {
@@ -65,6 +71,12 @@ pub struct Tails<R: Real> {
 }
 
 impl<R: Real> Tails<R> {
+    /// Where the upper tail is a power law: the tails further out, after it has fallen by `exp(-by)`.
+    #[inline(always)]
+    pub fn lowered(self, by: R) -> Self {
+        Self { log: self.log - by, ..self }
+    }
+
     #[inline(always)]
     pub fn probability(&self, upper: Mask<R::S>) -> V<R::S> {
         (self.upper ^ upper).select(-expm1(self.log.value()), exp(self.log.value()))

@@ -145,6 +145,16 @@ impl<S: Simd, const N: usize> Jet<S, N> {
         jet
     }
 
+    /// All `N` variables.
+    #[inline(always)]
+    pub fn variables(values: [V<S>; N]) -> [Self; N] {
+        let mut jets = [Self::constant(values[0]); N];
+        for i in 0..N {
+            jets[i] = Self::variable(values[i], i);
+        }
+        jets
+    }
+
     /// The terms of a product's second derivative that hold two first derivatives.
     #[inline(always)]
     fn cross(&self, other: &Self, i: usize, j: usize) -> V<S> {

@@ -8,7 +8,7 @@ use crate::math::simd::*;
 
 /// `log(p q)`, even where the product leaves the range of floats.
 #[inline(always)]
-fn log_product<R: Real>(p: R, q: R) -> R {
+pub fn log_product<R: Real>(p: R, q: R) -> R {
     let product = p * q;
     let (ordinary, value) = (product.value().is_normal(), product.ln());
     if ordinary.all_true() { value } else { R::pick(ordinary, value, p.ln() + q.ln()) }
@@ -29,10 +29,25 @@ pub fn shortfall<R: Real>(t: R, [p, q]: [R; 2]) -> R {
     if near.all_true() { value } else { R::pick(near, value, -log_product(p, q) * inverse + 1.0) }
 }
 
-/// `log(1 + t) - t`.
+/// `log(1 + r x) / r`, which is smooth through `r = 0`. `x` is given as a product, which may overflow.
 #[inline(always)]
-pub fn log1pmx<R: Real>(t: R) -> R {
-    -t * shortfall(t, [t + 1.0, t.like(1.0)])
+pub fn log1p_over<R: Real>([p, q]: [R; 2], r: R) -> R {
+    let t = r * p * q;
+    let near = t.value().simd_lt(0.4);
+    let small = R::pick(near, t, t.like(0.0));
+    let huge = t.value().simd_eq(f64::INFINITY);
+    let mut log = (t + 1.0).ln();
+    if huge.any_true() {
+        log = R::pick(huge, log_product(r * p, q), log);
+    }
+    R::pick(near, (-shortfall(small, [t.like(1.0); 2]) + 1.0) * p * q, log / r)
+}
+
+/// `factor * log`, taking 0 times an infinite logarithm as 0.
+#[inline(always)]
+pub fn times_log<R: Real>(factor: R, log: R) -> R {
+    let product = factor * log;
+    product.with_value(factor.value().simd_eq(0.0).select(factor.value(), product.value()))
 }
 
 /// `log(1 - exp(x))` for `x <= 0` (Mächler 2012).

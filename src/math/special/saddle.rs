@@ -2,7 +2,6 @@
 //! subtracting one log-factorial from another.
 
 use super::{Real, shortfall};
-use crate::math::elementary::log1p;
 use crate::math::simd::*;
 
 /// `log(2π) / 2`.
@@ -40,6 +39,7 @@ pub fn stirling_error<R: Real>(r: R) -> R {
 }
 
 /// `log(Γ(q + p) / (Γ(q) q^p))` for `q = 1 / r`, with relative accuracy however small `p` is.
+/// `p r` must be below 1e30, or `p` small.
 #[inline(always)]
 pub fn log_rising<R: Real>(p: R, r: R) -> R {
     let mut excess = p.like(0.0);
@@ -56,33 +56,44 @@ pub fn log_rising<R: Real>(p: R, r: R) -> R {
     }
     let errors = -t * to * (to * (to + from)).fma(difference, series);
     let short = shortfall(t, [t + 1.0, t.like(1.0)]);
-    p * ((r * SHIFT).ln_1p() - short) + (p - 0.5) * (t - t * short) + errors - excess.ln_1p()
+    let log = p * ((r * SHIFT).ln_1p() - short) + (p - 0.5) * (t - t * short) + errors - excess.ln_1p();
+    log.with_value(p.value().simd_eq(1.0).select(p.like(0.0).value(), log.value()))
 }
 
 /// `k log(k / mean) + mean - k`, given `excess = mean - k` to full precision.
 #[inline(always)]
 pub fn deviance<R: Real>(k: R, mean: R, excess: R) -> R {
-    let inverse = k.inverse();
-    R::pick(k.value().simd_eq(0.0), mean, excess * shortfall(excess * inverse, [mean, inverse]))
+    let none = k.value().simd_eq(0.0);
+    let inverse = R::pick(none, k.like(1.0), k).inverse();
+    R::pick(none, mean, excess * shortfall(excess * inverse, [mean, inverse]))
+}
+
+/// The log of the Poisson probability of `k` at the rate `k`.
+#[inline(always)]
+pub fn poisson_log_peak<S: Simd>(k: V<S>) -> V<S> {
+    let some = k.max(1.0);
+    k.simd_eq(0.0).select(k, some.ln().mul_add(-0.5, -HALF_LOG_TAU) - stirling_error(some.inverse()))
+}
+
+/// The log of the binomial probability of `k` in `n` at `p = k / n`.
+#[inline(always)]
+pub fn binomial_log_peak<S: Simd>(k: V<S>, n: V<S>) -> V<S> {
+    let (some, rest) = (k.max(1.0), (n - k).max(1.0));
+    let inverse = n.inverse();
+    let errors = stirling_error(inverse) - stirling_error(some.inverse()) - stirling_error(rest.inverse());
+    let value = errors - (some * (rest * inverse)).ln().mul_add(0.5, HALF_LOG_TAU);
+    (k.simd_eq(0.0) | k.simd_eq(n)).select(k.like(0.0), value)
 }
 
 /// The log of the Poisson probability of a whole `k >= 0`.
 #[inline(always)]
 pub fn poisson_log_mass<S: Simd>(k: V<S>, rate: V<S>) -> V<S> {
-    let at_mean = stirling_error(k.inverse()) + k.ln().mul_add(0.5, HALF_LOG_TAU);
-    -deviance(k, rate, rate - k) - k.simd_eq(0.0).select(k, at_mean)
+    poisson_log_peak(k) - deviance(k, rate, rate - k)
 }
 
 /// The log of the binomial probability of a whole `k` from 0 to `n`.
 #[inline(always)]
 pub fn binomial_log_mass<S: Simd>(k: V<S>, n: V<S>, p: V<S>) -> V<S> {
-    let (rest, excess) = (n - k, n.mul_add_precise(p, -k));
-    let errors = stirling_error(n.inverse()) - stirling_error(k.inverse()) - stirling_error(rest.inverse());
-    let at_mean = errors - (k * (rest / n)).ln().mul_add(0.5, HALF_LOG_TAU);
-    let value = at_mean - deviance(k, n * p, excess) - deviance(rest, n * (-p + 1.0), -excess);
-    let (none, all) = (k.simd_eq(0.0), rest.simd_eq(0.0));
-    if !(none | all).any_true() {
-        return value;
-    }
-    none.select(all.select(k, n * log1p(-p)), all.select(n * p.ln(), value))
+    let excess = n.mul_add_precise(p, -k);
+    binomial_log_peak(k, n) - deviance(k, n * p, excess) - deviance(n - k, n * (-p + 1.0), -excess)
 }
