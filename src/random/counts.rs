@@ -131,7 +131,10 @@ impl<S: Simd> Rejection<S, 2> for Binomial<S> {
             let (k, height) = hat.propose(generator, 0.5);
             let possible = k.simd_ge(0.0) & k.simd_le(n);
             let accepted = possible & height.simd_le(binomial_log_mass(possible.select(k, hat.mean), n, p));
-            (value, again) = (hat.lanes.select(k, value), again | hat.lanes & !accepted);
+            // Beyond this the whole law lies within a few floats of its mean, and the test never passes.
+            let spread = hat.mean.simd_lt(1e30);
+            value = hat.lanes.select(spread.select(k, hat.mean), value);
+            again |= hat.lanes & spread & !accepted;
         }
         (flipped.select(n - value, value), again | value.simd_gt(n))
     }
