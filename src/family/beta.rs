@@ -26,7 +26,7 @@ fn log_normaliser<R: Real>(a: R, b: R) -> R {
 
 #[inline(always)]
 fn log_kernel<R: Real>(a: R, b: R, x: R) -> R {
-    let (log_x, log_y) = (R::constant(x.value().ln()), R::constant((-x.value()).ln_1p()));
+    let (log_x, log_y) = (x.ln(), (-x).ln_1p());
     let plain = times_log(a - 1.0, log_x) + times_log(b - 1.0, log_y);
     let large = are_large(a, b) & (log_x + log_y).value().is_finite();
     if !large.any_true() {
@@ -37,7 +37,7 @@ fn log_kernel<R: Real>(a: R, b: R, x: R) -> R {
 }
 
 smooth!(LOG_NORMALISER, 12.0, |a, b;| log_normaliser(a, b));
-smooth!(LOG_KERNEL, 1.5, |a, b; x| log_kernel(a, b, x));
+smooth!(LOG_KERNEL, 1.5, |a, b, x;| log_kernel(a, b, x));
 function!(EXCESS, 0.1, |x, a, b| Point::of_share(x, a, b).excess);
 
 /// The mean of `x`, and the logs of the ratios to it of the geometric means of `x` and of `1 - x`.

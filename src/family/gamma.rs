@@ -32,7 +32,7 @@ fn log_kernel<R: Real>(a: R, rate: R, x: R, offset: R) -> R {
 }
 
 smooth!(LOG_NORMALISER, 8.0, |a, rate;| log_normaliser(a, rate));
-smooth!(LOG_KERNEL, 1.0, |a, rate; x, offset| log_kernel(a, rate, x, offset));
+smooth!(LOG_KERNEL, 1.0, |a, rate, x; offset| log_kernel(a, rate, x, offset));
 
 /// The mean of `x`, and the log of its ratio to the geometric mean.
 fn statistics<'g>(sample: &Sample<'g>) -> [Expr<'g>; 2] {
