@@ -63,3 +63,14 @@ pub fn check_level(level: f64) -> Result<()> {
     }
     Ok(())
 }
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Data(text) | Self::Model(text) | Self::Argument(text) | Self::Fit(_, text) => {
+                f.write_str(text)
+            }
+            Self::Stopped => f.write_str("the call was stopped"),
+        }
+    }
+}

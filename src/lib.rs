@@ -7,6 +7,8 @@ pub mod error;
 pub mod expr;
 pub mod family;
 pub mod math;
+pub mod model;
 pub mod parallel;
 pub mod random;
+pub mod real;
 pub mod regression;

@@ -1,8 +1,12 @@
 //! All of PyO3. Functions here convert and delegate.
 
+mod arrays;
+mod definition;
 mod errors;
+mod law;
 mod regression;
 mod run;
+mod storage;
 
 use pyo3::prelude::*;
 
@@ -23,5 +27,9 @@ fn add_submodule(
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run::run_units, module)?)?;
+    module.add_function(wrap_pyfunction!(arrays::check_column, module)?)?;
+    module.add_class::<definition::PyFormula>()?;
+    module.add_class::<definition::PyDefinition>()?;
+    module.add_class::<law::PyLaw>()?;
     add_submodule(module, "regression", regression::register)
 }

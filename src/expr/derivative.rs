@@ -11,6 +11,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::graph::{Expr, Graph, Id, Op, Reduction};
 use super::primitive::Derivatives;
+use crate::math::linalg::packed;
 
 /// A uniform factor times, perhaps, a varying one.
 #[derive(Clone, Copy)]
@@ -103,7 +104,7 @@ impl<'g> Differentiator<'g> {
                     let left = self.multiply(weight, left);
                     for &(j, right) in right.iter().filter(|(j, _)| a != b || *j <= i) {
                         let entry = self.multiply(left, right).total(table);
-                        let at = i.max(j) * (i.max(j) + 1) / 2 + i.min(j);
+                        let at = packed(i, j);
                         hessian[at] = hessian[at] + if a != b && i == j { entry * 2.0 } else { entry };
                     }
                 }

@@ -252,38 +252,50 @@ impl Machine {
         Block(self)
     }
 
-    /// Writes the row outputs for all of `rows` to `outputs`. Chunk `i` draws from stream `i` of `seed`.
+    /// Writes the row outputs for all of `rows` to `outputs`, and tells whether any is NaN. Chunk `i`
+    /// draws from stream `i` of `seed`.
     pub fn fill(
         &mut self,
         rows: &Rows,
         seed: Seed,
         outputs: &mut [&mut [f64]],
         control: &Control,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let size = if self.tape.emit.nanos > 20.0 { 4 * BLOCK } else { CHUNK / 2 };
         let chunk = |machine: &mut Self, i: usize, outputs: &mut [&mut [f64]]| {
             machine.seed(seed.stream(i as u64));
+            let mut has_nan = false;
             for at in (0..outputs[0].len()).step_by(BLOCK) {
                 let block = machine.block(rows, i * size + at);
                 for (k, output) in outputs.iter_mut().enumerate() {
-                    let values = block.values(k);
-                    output[at..at + values.len()].copy_from_slice(values);
+                    has_nan |= copy_finding_nan(block.values(k), &mut output[at..]);
                 }
             }
+            has_nan
         };
         if rows.len <= size {
-            chunk(self, 0, outputs);
-            return Ok(());
+            return Ok(chunk(self, 0, outputs));
         }
         let nanos = (self.tape.emit.nanos + 0.3) * rows.len as f64;
         let mut cutters: Vec<_> = outputs.iter_mut().map(|output| output.chunks_mut(size)).collect();
         let parts = std::iter::from_fn(|| cutters.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>());
-        control.map_parts(parts, nanos, self.copier(), |machine, i, mut part, _| {
-            chunk(machine, i, &mut part);
-            Ok(())
+        let found = control.map_parts(parts, nanos, self.copier(), |machine, i, mut part, _| {
+            Ok(chunk(machine, i, &mut part))
         })?;
-        Ok(())
+        Ok(found.contains(&true))
     }
+}
+
+fn copy_finding_nan(from: &[f64], to: &mut [f64]) -> bool {
+    vectorized!(simd => {
+        let ((whole, rest), mut found) = (from.as_chunks(), Mask::splat(simd, false));
+        for (from, to) in whole.iter().zip(to.as_chunks_mut().0) {
+            found |= load(simd, from).is_nan();
+            load(simd, from).store_array(to);
+        }
+        to[from.len() - rest.len()..from.len()].copy_from_slice(rest);
+        found.any_true() || rest.iter().any(|x| x.is_nan())
+    })
 }
 
 /// The row outputs of one block. It borrows the table too, since an output may be a column of it.

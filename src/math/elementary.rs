@@ -36,7 +36,7 @@ fn reduce<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
 /// `2^k` from `k + ROUND`, for a normal result.
 #[inline(always)]
 fn power_of_two<S: Simd>(shifted: V<S>) -> V<S> {
-    V::from_bits((shifted.to_bits() << 52) + 1f64.to_bits())
+    from_bits((bits_of(shifted) << 52) + 1f64.to_bits())
 }
 
 #[inline(always)]
@@ -54,6 +54,15 @@ pub fn exp<S: Simd>(x: V<S>) -> V<S> {
     x.simd_gt(709.8).select(splat(x.simd, f64::INFINITY), vanishes.select(splat(x.simd, 0.0), value))
 }
 
+/// Replaces each `x` by `exp(x - shift)`. The length must be a multiple of eight.
+pub fn exp_shifted(values: &mut [f64], shift: f64) {
+    crate::vectorized!(simd => {
+        for lanes in values.as_chunks_mut().0 {
+            exp(load(simd, lanes) - shift).store_array(lanes);
+        }
+    });
+}
+
 #[inline(always)]
 pub fn expm1<S: Simd>(x: V<S>) -> V<S> {
     let (shifted, tail) = reduce(x.simd_lt(-40.0).select(splat(x.simd, -40.0), x));
@@ -67,9 +76,9 @@ pub fn expm1<S: Simd>(x: V<S>) -> V<S> {
 #[inline(always)]
 fn split<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
     const TWO_52: f64 = 4503599627370496.0;
-    let moved = x.to_bits() + (1f64.to_bits() - FRAC_1_SQRT_2.to_bits());
-    let k = V::from_bits((moved >> 52) | TWO_52.to_bits()) - (TWO_52 + 1023.0);
-    (k, V::from_bits((moved & ((1 << 52) - 1)) + FRAC_1_SQRT_2.to_bits()) - 1.0)
+    let moved = bits_of(x) + (1f64.to_bits() - FRAC_1_SQRT_2.to_bits());
+    let k = from_bits((moved >> 52) | TWO_52.to_bits()) - (TWO_52 + 1023.0);
+    (k, from_bits((moved & ((1 << 52) - 1)) + FRAC_1_SQRT_2.to_bits()) - 1.0)
 }
 
 /// Returns `s = f / (2 + f)` and `t` such that `log(1 + f) = f - s t`, for `1 + f` between √½ and √2.
@@ -105,7 +114,7 @@ pub fn log_of_normal<S: Simd>(x: V<S>) -> V<S> {
 
 #[inline(always)]
 fn is_positive_normal<S: Simd>(x: V<S>) -> Mask<S> {
-    (x.to_bits() - f64::MIN_POSITIVE.to_bits()).simd_lt(f64::INFINITY.to_bits() - f64::MIN_POSITIVE.to_bits())
+    (bits_of(x) - f64::MIN_POSITIVE.to_bits()).simd_lt(f64::INFINITY.to_bits() - f64::MIN_POSITIVE.to_bits())
 }
 
 /// `value` where `x` is positive and finite, and else the limit of `log x`, or NaN.
@@ -167,10 +176,10 @@ pub fn sin_cos<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
     let shifted = x.mul_add(FRAC_2_PI, ROUND);
     let k = shifted - ROUND;
     let (s, c) = sin_cos_octant(k.mul_add(-LOWER[1], k.mul_add(-LOWER[0], k.mul_add_precise(-FRAC_PI_2, x))));
-    let quarter = shifted.to_bits();
+    let quarter = bits_of(shifted);
     let even = (quarter & 1).simd_eq(0);
-    let sin = V::from_bits(even.select(s, c).to_bits() ^ ((quarter & 2) << 62));
-    let cos = V::from_bits(even.select(c, s).to_bits() ^ (((quarter + 1) & 2) << 62));
+    let sin = from_bits(bits_of(even.select(s, c)) ^ ((quarter & 2) << 62));
+    let cos = from_bits(bits_of(even.select(c, s)) ^ (((quarter + 1) & 2) << 62));
     let huge = x.abs().simd_gt(1e9);
     if huge.any_true() {
         let exact = (each([x], |[x]| pxfm::f_sin(x)), each([x], |[x]| pxfm::f_cos(x)));

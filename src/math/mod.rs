@@ -1,5 +1,6 @@
 //! Numerics that know nothing of models.
 
 pub mod elementary;
+pub mod linalg;
 pub mod simd;
 pub mod special;

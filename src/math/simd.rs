@@ -53,6 +53,17 @@ pub fn load<S: Simd>(simd: S, lanes: &Lanes) -> V<S> {
     V::load_array_ref(simd, lanes)
 }
 
+/// The library's `to_bits` and `from_bits` are not marked for inlining, and a call spills every register.
+#[inline(always)]
+pub fn bits_of<S: Simd>(x: V<S>) -> Bits<S> {
+    x.bitcast()
+}
+
+#[inline(always)]
+pub fn from_bits<S: Simd>(bits: Bits<S>) -> V<S> {
+    bits.bitcast()
+}
+
 /// `c[0] + c[1] x + ...`, as two interleaved Horner chains to halve the latency.
 #[inline(always)]
 pub fn polynomial<S: Simd, const N: usize>(x: V<S>, c: &[f64; N]) -> V<S> {

@@ -104,7 +104,7 @@ fn rotate<S: Simd>(x: Bits<S>, by: u32) -> Bits<S> {
 /// The top 52 bits as a number in [1, 2).
 #[inline(always)]
 fn one_to_two<S: Simd>(bits: Bits<S>) -> V<S> {
-    V::from_bits((bits >> 12) | 1f64.to_bits())
+    from_bits((bits >> 12) | 1f64.to_bits())
 }
 
 impl<S: Simd> Generator<S> {
@@ -135,7 +135,7 @@ impl<S: Simd> Generator<S> {
         let bits = self.bits();
         // Twice an angle within ±π/4 covers half of the circle, and a spare bit picks the half.
         let (sin, cos) = sin_cos_octant((one_to_two(bits) - (1.5 - f64::EPSILON / 2.0)) * FRAC_PI_2);
-        let radius = V::from_bits(radius.to_bits() | (bits << 63));
+        let radius = from_bits(bits_of(radius) | (bits << 63));
         let chord = (radius + radius) * sin;
         ((-chord).mul_add(sin, radius), chord * cos)
     }

@@ -1,0 +1,164 @@
+//! Expressions and the definitions of models.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use super::law::PyLaw;
+use super::storage::{from_json, to_json};
+use crate::error::Result;
+use crate::model::{Component, Definition, Formula, Law, Model, Param};
+use crate::real::Real;
+
+#[pyclass(name = "Formula", module = "verosim._core", frozen)]
+pub struct PyFormula(pub Formula);
+
+/// A number or a `Formula`.
+pub struct Given(pub Formula);
+
+impl FromPyObject<'_, '_> for Given {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        Ok(Self(match object.cast::<PyFormula>() {
+            Ok(formula) => formula.get().0.clone(),
+            Err(_) => Formula::number(object.extract()?),
+        }))
+    }
+}
+
+fn slots(given: Vec<Option<Given>>) -> Vec<Option<Formula>> {
+    given.into_iter().map(|slot| slot.map(|given| given.0)).collect()
+}
+
+#[pymethods]
+impl PyFormula {
+    #[new]
+    fn new(json: &str) -> PyResult<Self> {
+        let formula: Formula = from_json(json)?;
+        formula.check()?;
+        Ok(Self(formula))
+    }
+
+    #[staticmethod]
+    fn param(name: String, start: Option<f64>, lower: Option<f64>, upper: Option<f64>) -> Result<Self> {
+        Formula::param(Param { name, start: start.map(Real), lower: lower.map(Real), upper: upper.map(Real) })
+            .map(Self)
+    }
+
+    #[staticmethod]
+    fn column(name: String) -> Self {
+        Self(Formula::column(name))
+    }
+
+    #[staticmethod]
+    fn x() -> Self {
+        Self(Formula::x())
+    }
+
+    #[staticmethod]
+    fn apply(function: &str, operands: Vec<Given>) -> Result<Self> {
+        Formula::apply(function, operands.into_iter().map(|given| given.0)).map(Self)
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyType>, (String,))> {
+        Ok((this.get_type(), (to_json(&this.get().0)?,)))
+    }
+}
+
+/// What a `Law` is made from.
+#[pyclass(name = "Definition", module = "verosim._core", frozen)]
+pub struct PyDefinition(pub Defined);
+
+#[derive(Clone)]
+pub enum Defined {
+    Resolved(Arc<Model>),
+    /// A multivariate normal that has yet to learn its columns.
+    Unsized(Law),
+}
+
+impl Defined {
+    pub fn law(&self) -> &Law {
+        match self {
+            Self::Resolved(model) => &model.definition.law,
+            Self::Unsized(law) => law,
+        }
+    }
+
+    pub fn model(&self) -> Result<Arc<Model>> {
+        match self {
+            Self::Resolved(model) => Ok(model.clone()),
+            Self::Unsized(law) => Model::new(law.clone()).map(Arc::new),
+        }
+    }
+
+    pub fn to_json(&self) -> PyResult<String> {
+        match self {
+            Self::Resolved(model) => to_json(model),
+            Self::Unsized(law) => to_json(&Definition::of(law.clone())),
+        }
+    }
+}
+
+impl PyDefinition {
+    pub fn of(model: Model) -> Self {
+        Self(Defined::Resolved(Arc::new(model)))
+    }
+
+    pub fn define(definition: Definition) -> Result<Self> {
+        definition.law.check_depth(0)?;
+        match definition.law.width() {
+            Some(_) => Model::define(definition).map(Self::of),
+            None => Ok(Self(Defined::Unsized(definition.law))),
+        }
+    }
+
+    pub fn from_law(law: Law) -> Result<Self> {
+        Self::define(Definition::of(law))
+    }
+}
+
+#[pymethods]
+impl PyDefinition {
+    #[new]
+    fn new(json: &str) -> PyResult<Self> {
+        Ok(Self::define(from_json(json)?)?)
+    }
+
+    #[staticmethod]
+    fn family(name: String, args: Vec<Option<Given>>) -> Result<Self> {
+        Self::from_law(Law::Family { name, args: slots(args) })
+    }
+
+    #[staticmethod]
+    fn density(logpdf: Given, low: f64, high: f64) -> Result<Self> {
+        Self::from_law(Law::Density { logpdf: logpdf.0, support: [Real(low), Real(high)] })
+    }
+
+    #[staticmethod]
+    fn mixture(components: Vec<(String, PyRef<PyLaw>, Option<Given>)>, extended: bool) -> Result<Self> {
+        let component = |(name, law, weight): (_, PyRef<PyLaw>, Option<Given>)| Component {
+            name,
+            law: law.defined.law().clone(),
+            weight: weight.map(|given| given.0),
+        };
+        Self::from_law(Law::Mixture { components: components.into_iter().map(component).collect(), extended })
+    }
+
+    #[staticmethod]
+    fn joint(parts: Vec<(Vec<String>, PyRef<PyLaw>)>) -> Result<Self> {
+        Self::from_law(Law::Joint(
+            parts.into_iter().map(|(names, law)| (names, law.defined.law().clone())).collect(),
+        ))
+    }
+
+    #[staticmethod]
+    fn multivariate_normal(mean: Vec<Option<Given>>, cov: Option<Vec<Vec<f64>>>) -> Result<Self> {
+        Self::from_law(Law::multivariate_normal(slots(mean), cov.as_deref())?)
+    }
+}

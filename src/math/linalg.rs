@@ -1,0 +1,214 @@
+//! Small dense matrices, in plain loops: they allocate little, and give the same bits on any CPU.
+
+use std::ops::{Index, IndexMut};
+
+use serde::{Deserialize, Serialize};
+
+/// A square matrix, by rows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Matrix {
+    size: usize,
+    #[serde(with = "crate::real::many")]
+    values: Vec<f64>,
+}
+
+/// Where entry `(i, j)` of a symmetric matrix lies in its lower triangle, taken by rows.
+#[inline]
+pub fn packed(i: usize, j: usize) -> usize {
+    i.max(j) * (i.max(j) + 1) / 2 + i.min(j)
+}
+
+#[inline]
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
+}
+
+/// Overwrites the lower triangle of `a` with its Cholesky factor, the diagonal inverted. Gives the
+/// least pivot, or `None` if `a` is not positive definite.
+#[inline(always)]
+pub fn factor(a: &mut [f64], n: usize) -> Option<f64> {
+    let mut least = f64::INFINITY;
+    for i in 0..n {
+        for j in 0..=i {
+            let rest = a[i * n + j] - dot(&a[i * n..i * n + j], &a[j * n..j * n + j]);
+            if i == j && !(rest > 0.0 && rest < f64::INFINITY) {
+                return None;
+            }
+            a[i * n + j] = if i == j { 1.0 / rest.sqrt() } else { rest * a[j * n + j] };
+            least = if i == j { least.min(rest) } else { least };
+        }
+    }
+    Some(least)
+}
+
+/// Solves `L y = x` in place, for a factor from [`factor`].
+#[inline(always)]
+pub fn forward(l: &[f64], n: usize, x: &mut [f64]) {
+    for i in 0..n {
+        x[i] = (x[i] - dot(&l[i * n..i * n + i], &x[..i])) * l[i * n + i];
+    }
+}
+
+/// Solves `L' y = x` in place.
+#[inline(always)]
+pub fn backward(l: &[f64], n: usize, x: &mut [f64]) {
+    for i in (0..n).rev() {
+        x[i] = (i + 1..n).fold(x[i], |rest, k| rest - l[k * n + i] * x[k]) * l[i * n + i];
+    }
+}
+
+impl Matrix {
+    pub fn from_fn(size: usize, mut entry: impl FnMut(usize, usize) -> f64) -> Self {
+        let mut values = Vec::with_capacity(size * size);
+        (0..size).for_each(|i| values.extend((0..size).map(|j| entry(i, j))));
+        Self { size, values }
+    }
+
+    pub fn from_packed(size: usize, lower: &[f64]) -> Self {
+        Self::from_fn(size, |i, j| lower[packed(i, j)])
+    }
+
+    pub fn identity(size: usize) -> Self {
+        Self::from_fn(size, |i, j| f64::from(i == j))
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn values(&self) -> &[f64] {
+        &self.values
+    }
+
+    /// Whether it has this size, as one read from a file may not.
+    pub fn has_size(&self, size: usize) -> bool {
+        self.size == size && self.values.len() == size * size
+    }
+
+    pub fn row(&self, i: usize) -> &[f64] {
+        &self.values[i * self.size..(i + 1) * self.size]
+    }
+
+    pub fn set_both(&mut self, i: usize, j: usize, value: f64) {
+        (self[(i, j)], self[(j, i)]) = (value, value);
+    }
+
+    pub fn transposed(&self) -> Self {
+        Self::from_fn(self.size, |i, j| self[(j, i)])
+    }
+
+    pub fn times(&self, other: &Self) -> Self {
+        let columns = other.transposed();
+        Self::from_fn(self.size, |i, j| dot(self.row(i), columns.row(j)))
+    }
+
+    pub fn apply(&self, x: &[f64]) -> Vec<f64> {
+        (0..self.size).map(|i| dot(self.row(i), x)).collect()
+    }
+
+    /// `self middle self'`, for a symmetric `middle`.
+    pub fn around(&self, middle: &Self) -> Self {
+        let left = Self::from_fn(self.size, |i, j| dot(self.row(i), middle.row(j)));
+        Self::from_fn(self.size, |i, j| dot(left.row(i.max(j)), self.row(i.min(j))))
+    }
+
+    /// The rows and columns in `kept`.
+    pub fn restricted(&self, kept: &[usize]) -> Self {
+        Self::from_fn(kept.len(), |i, j| self[(kept[i], kept[j])])
+    }
+
+    /// The lower triangular factor, if the matrix is positive definite.
+    pub fn cholesky(&self) -> Option<Self> {
+        let mut l = self.clone();
+        factor(&mut l.values, self.size)?;
+        Some(Self::from_fn(self.size, |i, j| {
+            if i == j {
+                1.0 / l[(i, i)]
+            } else if j < i {
+                l[(i, j)]
+            } else {
+                0.0
+            }
+        }))
+    }
+
+    /// The inverse of a symmetric matrix, if it is positive definite.
+    pub fn inverse(&self) -> Option<Self> {
+        let (n, mut l, mut inverse) = (self.size, self.values.clone(), Self::identity(self.size));
+        factor(&mut l, n)?;
+        for row in inverse.values.chunks_mut(n.max(1)) {
+            forward(&l, n, row);
+            backward(&l, n, row);
+        }
+        Some(Self::from_fn(n, |i, j| inverse[(i.max(j), i.min(j))]))
+    }
+
+    /// The eigenvalues of a symmetric matrix, and its eigenvectors as columns, by Jacobi's rotations.
+    pub fn eigen(&self) -> (Vec<f64>, Self) {
+        let (n, mut a, mut vectors) = (self.size, self.clone(), Self::identity(self.size));
+        for _ in 0..50 {
+            let mut rotated = false;
+            for (p, q) in (0..n).flat_map(|p| (p + 1..n).map(move |q| (p, q))) {
+                if !(a[(p, q)].abs() > 1e-17 * (a[(p, p)].abs() + a[(q, q)].abs())) {
+                    continue;
+                }
+                rotated = true;
+                let theta = (a[(q, q)] - a[(p, p)]) / (2.0 * a[(p, q)]);
+                let t = theta.signum() / (theta.abs() + (theta * theta + 1.0).sqrt());
+                let c = 1.0 / (t * t + 1.0).sqrt();
+                let turn = |x: f64, y: f64| (c * (x - t * y), c * (t * x + y));
+                for k in 0..n {
+                    (a[(k, p)], a[(k, q)]) = turn(a[(k, p)], a[(k, q)]);
+                    (vectors[(k, p)], vectors[(k, q)]) = turn(vectors[(k, p)], vectors[(k, q)]);
+                }
+                for k in 0..n {
+                    (a[(p, k)], a[(q, k)]) = turn(a[(p, k)], a[(q, k)]);
+                }
+                a.set_both(p, q, 0.0);
+            }
+            if !rotated {
+                break;
+            }
+        }
+        ((0..n).map(|i| a[(i, i)]).collect(), vectors)
+    }
+}
+
+impl Index<(usize, usize)> for Matrix {
+    type Output = f64;
+
+    #[inline]
+    fn index(&self, (i, j): (usize, usize)) -> &f64 {
+        &self.values[i * self.size + j]
+    }
+}
+
+impl IndexMut<(usize, usize)> for Matrix {
+    #[inline]
+    fn index_mut(&mut self, (i, j): (usize, usize)) -> &mut f64 {
+        &mut self.values[i * self.size + j]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_close(a: &Matrix, b: &Matrix) {
+        assert!(a.values.iter().zip(&b.values).all(|(a, b)| (a - b).abs() < 1e-9), "{a:?} is not {b:?}");
+    }
+
+    #[test]
+    fn factorisations_reproduce_the_matrix() {
+        let hilbert = Matrix::from_fn(5, |i, j| 1.0 / (i + j + 1) as f64);
+        let l = hilbert.cholesky().unwrap();
+        assert_close(&l.times(&l.transposed()), &hilbert);
+        assert_close(&hilbert.times(&hilbert.inverse().unwrap()), &Matrix::identity(5));
+        let (values, vectors) = hilbert.eigen();
+        assert_close(
+            &vectors.around(&Matrix::from_fn(5, |i, j| if i == j { values[i] } else { 0.0 })),
+            &hilbert,
+        );
+        assert!(Matrix::from_fn(2, |i, j| if i == j { 1.0 } else { 2.0 }).inverse().is_none());
+    }
+}

@@ -1,0 +1,449 @@
+//! A user's columns, sorted into tables whose rows are all observed in the same way.
+
+use std::borrow::Cow;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{Formula, Model, Part, Scope};
+use crate::error::{Result, show};
+use crate::expr::{Expr, Rows};
+use crate::refuse;
+
+/// The most ways of censoring that the rows of one table may show between them.
+const MAX_GROUPS: usize = 256;
+
+/// A column as the user gave it.
+#[derive(Clone, Copy)]
+pub enum Column<'a> {
+    Values(&'a [f64]),
+    /// Each value lies in `(low, high]`, or is exact where the two are equal.
+    Censored {
+        low: &'a [f64],
+        high: &'a [f64],
+    },
+    Histogram {
+        counts: &'a [f64],
+        edges: &'a [f64],
+    },
+}
+
+/// One column for each of the model's, and what goes with the rows.
+#[derive(Clone, Default)]
+pub struct Observations<'a> {
+    pub columns: SmallVec<[Column<'a>; 2]>,
+    pub counts: Option<&'a [f64]>,
+    pub weights: Option<&'a [f64]>,
+    pub drop_missing: bool,
+}
+
+/// What is known of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Exact,
+    Above,
+    Below,
+    Between,
+    Absent,
+}
+
+pub type Kinds = SmallVec<[Kind; 8]>;
+
+/// The structure of a data set. A table holds the model's columns, their upper limits, the rows'
+/// weights and an extra column: the weights' variances or, in a match, the values to reach.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub groups: SmallVec<[Kinds; 1]>,
+    pub width: usize,
+    pub weighted: bool,
+}
+
+#[derive(Clone)]
+pub struct Group<'a> {
+    pub columns: SmallVec<[Cow<'a, [f64]>; 4]>,
+    pub len: usize,
+    /// The user's number for each row; empty if they are the same.
+    origin: Vec<u32>,
+}
+
+#[derive(Clone)]
+pub struct Dataset<'a> {
+    pub layout: Layout,
+    pub groups: SmallVec<[Group<'a>; 1]>,
+    /// The observations that it stands for: rows, or their counts.
+    pub size: f64,
+}
+
+impl Kind {
+    fn of(low: f64, high: f64) -> Self {
+        match (low == f64::NEG_INFINITY, high == f64::INFINITY) {
+            _ if low == high => Self::Exact,
+            (false, false) => Self::Between,
+            (false, true) => Self::Above,
+            (true, false) => Self::Below,
+            (true, true) => Self::Absent,
+        }
+    }
+}
+
+impl Layout {
+    pub fn upper(width: usize, column: usize) -> usize {
+        width + column
+    }
+
+    pub fn weight_column(&self) -> usize {
+        2 * self.width
+    }
+
+    pub fn extra_column(&self) -> usize {
+        2 * self.width + 1
+    }
+
+    pub fn weights<'g>(&self, scope: &Scope<'g>, table: usize) -> Option<Expr<'g>> {
+        self.weighted.then(|| scope.graph.column(table, self.weight_column()))
+    }
+
+    /// Whether every row gives the exact value of a column.
+    pub fn is_exact(&self, column: usize) -> bool {
+        self.groups.iter().all(|kinds| kinds[column] == Kind::Exact)
+    }
+}
+
+impl<'a> Group<'a> {
+    fn empty(width: usize) -> Self {
+        Self { columns: smallvec![Cow::Borrowed(&[][..]); 2 * width + 2], len: 0, origin: Vec::new() }
+    }
+
+    pub fn rows(&self) -> Rows<'_> {
+        Rows::new(self.columns.iter().map(|column| &**column), self.len)
+    }
+
+    pub fn row_number(&self, row: usize) -> usize {
+        self.origin.get(row).map_or(row, |&number| number as usize)
+    }
+
+    /// Every `step`th row.
+    pub fn thinned(&self, step: usize) -> Group<'static> {
+        let thin = |column: &Cow<[f64]>| Cow::Owned(column.iter().step_by(step).copied().collect());
+        Group {
+            columns: self.columns.iter().map(thin).collect(),
+            len: self.len.div_ceil(step),
+            origin: Vec::new(),
+        }
+    }
+}
+
+impl<'a> Column<'a> {
+    /// The lower and upper limits of its rows; `None` for a histogram.
+    pub fn limits(self) -> Option<[&'a [f64]; 2]> {
+        match self {
+            Self::Values(values) => Some([values, values]),
+            Self::Censored { low, high } => Some([low, high]),
+            Self::Histogram { .. } => None,
+        }
+    }
+
+    /// Refuses limits or bins that make no sense. Missing values are left for the data set to judge.
+    pub fn check(self) -> Result<()> {
+        match self {
+            Self::Values(_) => {}
+            Self::Censored { low, high } => {
+                let is_bad = |(&low, &high): (&f64, &f64)| {
+                    low > high || low == f64::INFINITY || high == f64::NEG_INFINITY
+                };
+                if let Some(row) = low.iter().zip(high).position(is_bad) {
+                    let (low, high) = (show(low[row]), show(high[row]));
+                    refuse!(
+                        Data,
+                        "Censored has low = {low} and high = {high} at row {row}; they must enclose a finite value"
+                    );
+                }
+            }
+            Self::Histogram { counts, edges } => {
+                if counts.is_empty() || edges.len() != counts.len() + 1 {
+                    refuse!(
+                        Data,
+                        "Histogram has {} counts and {} edges; it needs bins, and one more edge than counts",
+                        counts.len(),
+                        edges.len()
+                    );
+                }
+                if let Some(at) = edges.windows(2).position(|pair| !(pair[0] < pair[1])) {
+                    refuse!(
+                        Data,
+                        "Histogram's edge {} is {} and the next is {}; edges must increase",
+                        at,
+                        show(edges[at]),
+                        show(edges[at + 1])
+                    );
+                }
+                check_counts("Histogram's counts", counts, false)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_counts(what: &str, counts: &[f64], may_miss: bool) -> Result<()> {
+    match counts
+        .iter()
+        .position(|&n| !(n >= 0.0 && n.floor() == n && n.is_finite() || may_miss && n.is_nan()))
+    {
+        Some(row) => refuse!(
+            Data,
+            "{what} has {} at row {row}; counts must be whole numbers, not negative",
+            show(counts[row])
+        ),
+        None => Ok(()),
+    }
+}
+
+impl<'a> Observations<'a> {
+    pub fn plain(columns: impl IntoIterator<Item = &'a [f64]>) -> Self {
+        Self { columns: columns.into_iter().map(Column::Values).collect(), ..Self::default() }
+    }
+
+    /// The rows, not counting the bins of histograms.
+    pub fn len(&self) -> usize {
+        self.columns.iter().find_map(|column| column.limits()).map_or(0, |[low, _]| low.len())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn check(&self, model: &Model) -> Result<()> {
+        if self.columns.len() != model.columns.len() {
+            refuse!(
+                Model,
+                "the distribution uses col('{}'); put it in a Model and give it a table",
+                model.columns[model.columns.len() - 1]
+            );
+        }
+        let beside = [("counts", self.counts), ("weights", self.weights)];
+        for (what, values) in beside.into_iter().filter_map(|(what, values)| Some((what, values?))) {
+            if self.columns.iter().any(|column| column.limits().is_none()) {
+                refuse!(Data, "{what}= cannot go with a Histogram, which has counts of its own");
+            }
+            if values.len() != self.len() {
+                refuse!(
+                    Data,
+                    "{what} has {} rows and the data has {}; they must be of equal length",
+                    values.len(),
+                    self.len()
+                );
+            }
+        }
+        if let Some(counts) = self.counts {
+            check_counts("counts", counts, self.drop_missing)?;
+        }
+        let is_bad = |w: &f64| w.is_infinite() || w.is_nan() && !self.drop_missing;
+        if let Some((row, weight)) = self.weights.unwrap_or(&[]).iter().enumerate().find(|(_, w)| is_bad(w)) {
+            refuse!(Data, "weights has {} at row {row}; weights must be finite", show(*weight));
+        }
+        for (c, column) in self.columns.iter().enumerate() {
+            if column.limits().is_some_and(|limits| limits.iter().any(|limit| limit.len() != self.len())) {
+                refuse!(
+                    Data,
+                    "{} has {} rows and another has {}; they must be of equal length",
+                    model.label(c),
+                    column.limits().map_or(0, |l| l[0].len()),
+                    self.len()
+                );
+            }
+            if !matches!(column, Column::Values(_)) {
+                check_incomplete(model, c, column.limits().is_none())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The model whose likelihood these data give, where it is not `model` itself: the yields of an
+    /// extended mixture count the events between a histogram's outer edges.
+    pub fn model_for(&self, model: &Model) -> Result<Option<Model>> {
+        let Some(column) = model.extended().map(|mixture| mixture.parts[0].columns()[0]) else {
+            return Ok(None);
+        };
+        let Some(Column::Histogram { edges, .. }) = self.columns.get(column) else { return Ok(None) };
+        let [low, high] = [edges[0], edges[edges.len() - 1]].map(|edge| Some(Formula::number(edge)));
+        model.truncated(column, low, high).map(Some)
+    }
+}
+
+/// Refuses a censored or binned column where the model needs its exact values.
+fn check_incomplete(model: &Model, column: usize, is_binned: bool) -> Result<()> {
+    let (label, how) = (model.label(column), if is_binned { "a Histogram" } else { "Censored" });
+    if column >= model.modelled
+        || model.root.args().iter().any(|arg| arg.columns().any(|used| used == column))
+    {
+        refuse!(Model, "{label} is {how}, but the model uses its values through col(); they must be exact");
+    }
+    let mut is_gaussian = false;
+    model
+        .root
+        .walk(&mut |part| is_gaussian |= matches!(part, Part::Gaussian(g) if g.columns.contains(&column)));
+    if is_gaussian {
+        refuse!(Model, "{label} is {how}, but a MultivariateNormal needs exact values");
+    }
+    let is_tied =
+        |part: &Part| part.columns().len() > 1 || part.args().iter().any(|arg| arg.columns().count() > 0);
+    if is_binned && model.root.factors().iter().any(|part| part.columns().contains(&column) && is_tied(part))
+    {
+        refuse!(
+            Model,
+            "{label} is a Histogram, which has no rows, so its distribution cannot involve other columns"
+        );
+    }
+    Ok(())
+}
+
+impl<'a> Dataset<'a> {
+    /// Borrows plain columns as they are, without reading them.
+    pub fn new(model: &Model, data: &Observations<'a>) -> Result<Self> {
+        data.check(model)?;
+        let (width, len) = (model.columns.len(), data.len());
+        let is_binned = data.columns.iter().any(|column| column.limits().is_none());
+        let weighted = is_binned || data.counts.is_some() || data.weights.is_some();
+        let mut this =
+            Self { layout: Layout { groups: smallvec![], width, weighted }, groups: smallvec![], size: 0.0 };
+        let is_plain = |column: &Column| matches!(column, Column::Values(x) if !(data.drop_missing && x.iter().any(|x| x.is_nan())));
+        if weighted || !data.columns.iter().all(is_plain) {
+            this.sort_rows(model, data)?;
+        } else if len > 0 {
+            let mut group = Group { len, ..Group::empty(width) };
+            for (to, from) in
+                group.columns.iter_mut().zip(data.columns.iter().filter_map(|column| column.limits()))
+            {
+                *to = Cow::Borrowed(from[0]);
+            }
+            this.layout.groups.push(smallvec![Kind::Exact; model.modelled]);
+            this.groups.push(group);
+            this.size = len as f64;
+        }
+        for (c, column) in data.columns.iter().enumerate() {
+            if let Column::Histogram { counts, edges } = column {
+                this.add_histogram(model, c, counts, edges);
+            }
+        }
+        Ok(this)
+    }
+
+    /// The table for rows of these kinds, kept in a fixed order so that like data sets share a tape.
+    fn table(&mut self, kinds: &Kinds) -> usize {
+        self.layout.groups.binary_search(kinds).unwrap_or_else(|at| {
+            self.layout.groups.insert(at, kinds.clone());
+            self.groups.insert(at, Group::empty(self.layout.width));
+            at
+        })
+    }
+
+    fn sort_rows(&mut self, model: &Model, data: &Observations) -> Result<()> {
+        let len = data.len();
+        if u32::try_from(len).is_err() {
+            refuse!(
+                Data,
+                "the data has {len} rows; with censoring, counts or weights the limit is {}",
+                u32::MAX
+            );
+        }
+        let limits: SmallVec<[_; 4]> = data.columns.iter().map(|column| column.limits()).collect();
+        let factors =
+            |row: usize| [data.counts, data.weights].map(|values| values.map_or(1.0, |values| values[row]));
+        let (mut kinds, mut last): (Kinds, _) = (smallvec![Kind::Absent; model.modelled], None);
+        'rows: for row in 0..len {
+            let mut changed = false;
+            for (c, &[low, high]) in
+                limits.iter().enumerate().filter_map(|(c, limits)| Some((c, limits.as_ref()?)))
+            {
+                if low[row].is_nan() || high[row].is_nan() {
+                    if data.drop_missing {
+                        last = None;
+                        continue 'rows;
+                    }
+                    return Err(model.missing(c, row));
+                }
+                if let Some(kind) = kinds.get_mut(c) {
+                    changed |= std::mem::replace(kind, Kind::of(low[row], high[row])) != *kind;
+                }
+            }
+            let [count, weight] = factors(row);
+            if !((count * weight).abs() > 0.0) {
+                last = None;
+                continue;
+            }
+            let table = last.filter(|_| !changed).unwrap_or_else(|| self.table(&kinds));
+            if self.groups.len() > MAX_GROUPS {
+                refuse!(
+                    Data,
+                    "the rows are censored in too many different ways; the limit is {MAX_GROUPS} patterns"
+                );
+            }
+            self.groups[table].origin.push(row as u32);
+            self.size += count;
+            last = Some(table);
+        }
+        for (group, kinds) in self.groups.iter_mut().zip(&self.layout.groups) {
+            let Group { columns, len, origin } = group;
+            let gather =
+                |values: &[f64]| Cow::Owned(origin.iter().map(|&row| values[row as usize]).collect());
+            for (c, limits) in limits.iter().enumerate() {
+                match (limits, kinds.get(c)) {
+                    (None, _) | (_, Some(Kind::Absent)) => {}
+                    (Some([_, high]), Some(Kind::Below)) => columns[c] = gather(high),
+                    (Some([low, _]), _) => columns[c] = gather(low),
+                }
+                if let (Some([_, high]), Some(Kind::Between)) = (limits, kinds.get(c)) {
+                    columns[Layout::upper(self.layout.width, c)] = gather(high);
+                }
+            }
+            if self.layout.weighted {
+                let each = || origin.iter().map(|&row| factors(row as usize));
+                columns[self.layout.weight_column()] = each().map(|[count, weight]| count * weight).collect();
+                columns[self.layout.extra_column()] =
+                    each().map(|[count, weight]| count * weight * weight).collect();
+            }
+            *len = origin.len();
+        }
+        Ok(())
+    }
+
+    fn add_histogram(&mut self, model: &Model, column: usize, counts: &[f64], edges: &[f64]) {
+        let (bins, total, is_discrete) =
+            (counts.len(), counts.iter().sum::<f64>(), model.is_discrete(column));
+        // As in NumPy, a bin holds its left edge, and the last its right edge too.
+        let edge = |i: usize| if is_discrete && i < bins { edges[i].ceil() - 1.0 } else { edges[i] };
+        let mut rows: Vec<_> = (0..bins).map(|i| (i, edge(i), edge(i + 1), counts[i])).collect();
+        // A row of negative weight conditions the rest on the outer edges.
+        if model.extended().is_none_or(|mixture| mixture.parts[0].columns() != [column]) {
+            rows.push((bins, edge(0), edge(bins), -total));
+        }
+        for (bin, low, high, count) in rows.into_iter().filter(|row| row.3 != 0.0) {
+            let mut kinds: Kinds = smallvec![Kind::Absent; model.modelled];
+            kinds[column] = Kind::of(low, high).max(if low == high { Kind::Between } else { Kind::Exact });
+            let (table, layout) = (self.table(&kinds), &self.layout);
+            let group = &mut self.groups[table];
+            let first = if kinds[column] == Kind::Below { high } else { low };
+            let cells = [
+                (column, first),
+                (Layout::upper(layout.width, column), high),
+                (layout.weight_column(), count),
+                (layout.extra_column(), count),
+            ];
+            cells.into_iter().for_each(|(at, value)| group.columns[at].to_mut().push(value));
+            group.origin.push(bin as u32);
+            group.len += 1;
+        }
+        self.size = self.size.max(total);
+    }
+
+    pub fn tables(&self) -> SmallVec<[Rows<'_>; 1]> {
+        self.groups.iter().map(Group::rows).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.groups.iter().map(|group| group.len).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+}

@@ -1,0 +1,301 @@
+//! Densities, tails, quantiles, log-likelihoods and samples of a model with known parameters.
+
+use std::sync::Arc;
+
+use super::dataset::Kinds;
+use super::{Dataset, Kind, Layout, Model, Observations, Purpose, Scope, Source, compiled};
+use crate::error::{Result, show};
+use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
+use crate::family::Side;
+use crate::parallel::Control;
+use crate::random::Seed;
+use crate::refuse;
+
+/// A function of each value or row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Query {
+    Logpdf,
+    Pdf,
+    Tail(Side),
+    LogTail(Side),
+    Quantile(Side),
+}
+
+/// Machines for a model with nothing free, kept so that a small call costs no set-up.
+#[derive(Default)]
+pub struct Pointwise {
+    queries: Vec<(Query, Machine)>,
+    loglik: Option<(Layout, Machine)>,
+    sampler: Option<Machine>,
+}
+
+impl<'g> Scope<'g> {
+    /// True where the row's values are finite and the model's arguments are valid.
+    pub fn is_sound(&self, model: &Model) -> Expr<'g> {
+        let present =
+            self.columns.iter().enumerate().filter(|(c, _)| self.kinds.get(*c) != Some(&Kind::Absent));
+        present.fold(self.valid(&model.root), |all, (_, x)| all.and(x.within(f64::MIN, f64::MAX)))
+    }
+
+    /// A query's value, or NaN where it has none.
+    fn answer(&self, model: &Model, query: Query) -> Expr<'g> {
+        let (root, x) = (&model.root, self.columns[0]);
+        let in_full = |log: Expr<'g>| if query == Query::Pdf { log.gathered().exp() } else { log.gathered() };
+        if model.is_table() {
+            return self.is_sound(model).select(in_full(self.log_probability(root)), f64::NAN);
+        }
+        // Beyond the values that formulas accept, the answer is a limit, or NaN for a NaN.
+        let limits = |side: Side, [none, all]: [f64; 2]| {
+            let [first, last] = if side == Side::Lower { [none, all] } else { [all, none] };
+            x.lt(0.0).select(first, x.max(last).min(last))
+        };
+        let is_finite = x.within(f64::MIN, f64::MAX);
+        let value = match query {
+            Query::Logpdf | Query::Pdf => {
+                in_full(is_finite.select(self.log_probability(root).gathered(), x.min(f64::NEG_INFINITY)))
+            }
+            Query::Tail(side) => is_finite.select(self.tail(root, x, side, false), limits(side, [0.0, 1.0])),
+            Query::LogTail(side) => {
+                is_finite.select(self.tail(root, x, side, true), limits(side, [f64::NEG_INFINITY, 0.0]))
+            }
+            Query::Quantile(side) => {
+                let ([low, high], is_inner) = (self.ends(root), x.within(5e-324, 1.0 - f64::EPSILON / 2.0));
+                let [first, last] = if side == Side::Lower { [low, high] } else { [high, low] };
+                let end = x.equals(0.0).select(first, x.equals(1.0).select(last, f64::NAN));
+                is_inner.select(self.quantile(root, is_inner.select(x, 0.5), side), end)
+            }
+        };
+        self.valid(root).select(value, f64::NAN)
+    }
+}
+
+impl Model {
+    fn query_machine(&self, values: &[f64], query: Query, kinds: &Kinds) -> Machine {
+        let tape = compiled(&[self], ("query", query, kinds, self.is_table()), || {
+            let graph = Graph::default();
+            Tape::new(&graph, &[], &[Scope::new(&graph, self).on(0, kinds).answer(self, query)])
+        });
+        Machine::new(&tape, &self.inputs(values))
+    }
+
+    /// The log-probability of each row of one of a data set's tables; NaN where it has none.
+    pub fn log_probabilities(
+        &self,
+        values: &[f64],
+        data: &Dataset,
+        table: usize,
+        control: &Control,
+    ) -> Result<Vec<f64>> {
+        let mut logs = vec![0.0; data.groups[table].len];
+        let mut machine = self.query_machine(values, Query::Logpdf, &data.layout.groups[table]);
+        machine.fill(&data.groups[table].rows(), Seed(0), &mut [&mut logs], control)?;
+        Ok(logs)
+    }
+
+    /// Computes the log-likelihood in its data tier.
+    pub fn loglik_tape(&self, layout: &Layout, purpose: Purpose) -> Arc<Tape> {
+        compiled(&[self], ("loglik", layout, purpose), || {
+            let graph = Graph::default();
+            let scope = Scope::new(&graph, self);
+            Tape::new(&graph, &[scope.loglik(self, layout, purpose) + scope.constraints(self)], &[])
+        })
+    }
+
+    /// The log-likelihood at `values`. `quick` is a machine for [`Purpose::Once`] that is bound to them.
+    pub fn loglik(
+        &self,
+        quick: &mut Machine,
+        values: &[f64],
+        data: &Dataset,
+        control: &Control,
+    ) -> Result<f64> {
+        let tables = data.tables();
+        quick.run(Tier::Data, &tables, control)?;
+        if quick.output(0)[0].is_finite() {
+            return Ok(quick.output(0)[0]);
+        }
+        self.check_finite(data)?;
+        let mut careful =
+            Machine::new(&self.loglik_tape(&data.layout, Purpose::Careful), &self.inputs(values));
+        careful.run(Tier::Data, &tables, control)?;
+        if !careful.output(0)[0].is_nan() {
+            return Ok(careful.output(0)[0]);
+        }
+        // Rows of zero density beside rows of infinite density, or under negative weights.
+        data.groups.iter().try_for_each(|group| self.check_arguments(values, group))?;
+        self.check_possible(values, data)?;
+        Err(self.explain_nan(values, data))
+    }
+
+    /// Draws the modelled columns, given the covariates as the model's columns of table 0.
+    pub fn sampler(&self, values: &[f64]) -> Machine {
+        let tape = compiled(&[self], "sample", || {
+            let graph = Graph::default();
+            let mut scope = Scope::new(&graph, self);
+            scope.draw(&self.root, &mut Source::Random);
+            let covariates = scope.columns[self.modelled..].iter();
+            let valid =
+                covariates.fold(scope.valid(&self.root), |all, x| all.and(x.within(f64::MIN, f64::MAX)));
+            let columns: Vec<_> =
+                scope.columns[..self.modelled].iter().map(|&x| valid.select(x, f64::NAN)).collect();
+            Tape::new(&graph, &[], &columns)
+        });
+        Machine::new(&tape, &self.inputs(values))
+    }
+
+    /// Fills `out`, a slice for each modelled column, with random rows.
+    pub fn sample(
+        &self,
+        sampler: &mut Machine,
+        values: &[f64],
+        given: &[&[f64]],
+        seed: Seed,
+        out: &mut [&mut [f64]],
+        control: &Control,
+    ) -> Result<()> {
+        let len = out[0].len();
+        if given.len() != self.columns.len() - self.modelled {
+            refuse!(
+                Model,
+                "the model depends on {}, which it does not model; pass its values as given=",
+                self.label(self.modelled)
+            );
+        }
+        if let Some(c) = given.iter().position(|column| column.len() != len) {
+            refuse!(
+                Data,
+                "given {} has {} rows, and {len} are to be drawn",
+                self.label(self.modelled + c),
+                given[c].len()
+            );
+        }
+        let rows = Rows::new(std::iter::repeat_n(&[][..], self.modelled).chain(given.iter().copied()), len);
+        if !sampler.fill(&rows, seed, out, control)? {
+            return Ok(());
+        }
+        // A column's NaN hides the earlier columns' values, so draw those again without the checks.
+        let graph = Graph::default();
+        let mut scope = Scope::new(&graph, self);
+        scope.draw(&self.root, &mut Source::Random);
+        let tape = Arc::new(Tape::new(&graph, &[], &scope.columns[..self.modelled]));
+        Machine::new(&tape, &self.inputs(values)).fill(&rows, seed, out, control)?;
+        let data = Dataset::new(
+            self,
+            &Observations::plain(out.iter().map(|column| &**column).chain(given.iter().copied())),
+        )?;
+        let blank = vec![0.0; len];
+        let covariates =
+            Observations::plain(std::iter::repeat_n(&blank[..], self.modelled).chain(given.iter().copied()));
+        self.check_finite(&Dataset::new(self, &covariates)?)?;
+        self.check_arguments(values, &data.groups[0])?;
+        refuse!(Model, "{} cannot be sampled: its arithmetic overflows or gives NaN", self.definition.law)
+    }
+}
+
+impl Pointwise {
+    /// Answers a query for each row. Only the densities accept tables or censored data.
+    pub fn query(
+        &mut self,
+        model: &Model,
+        query: Query,
+        data: &Observations,
+        out: &mut [f64],
+        control: &Control,
+    ) -> Result<()> {
+        model.require_fixed()?;
+        if model.is_table() && !matches!(query, Query::Logpdf | Query::Pdf) {
+            refuse!(
+                Model,
+                "tails and quantiles belong to a distribution of one column, not to a model of a table"
+            );
+        }
+        if data.columns.iter().any(|column| column.limits().is_none()) {
+            refuse!(Data, "a Histogram has no rows to give a density for; use loglik");
+        }
+        let data = Dataset::new(model, data)?;
+        let has_nan = match &data.layout.groups[..] {
+            [kinds] if kinds.iter().all(|&kind| kind == Kind::Exact) => {
+                let at = self.queries.iter().position(|(known, _)| *known == query).unwrap_or_else(|| {
+                    self.queries.push((query, model.query_machine(&[], query, kinds)));
+                    self.queries.len() - 1
+                });
+                self.queries[at].1.fill(&data.groups[0].rows(), Seed(0), &mut [out], control)?
+            }
+            [_, ..] if !matches!(query, Query::Logpdf | Query::Pdf) => {
+                refuse!(Data, "tails and quantiles take plain numbers, not Censored ones")
+            }
+            all => {
+                for (group, kinds) in data.groups.iter().zip(all) {
+                    let mut values = vec![0.0; group.len];
+                    model.query_machine(&[], query, kinds).fill(
+                        &group.rows(),
+                        Seed(0),
+                        &mut [&mut values],
+                        control,
+                    )?;
+                    values
+                        .into_iter()
+                        .enumerate()
+                        .for_each(|(row, value)| out[group.row_number(row)] = value);
+                }
+                out.iter().any(|x| x.is_nan())
+            }
+        };
+        if !has_nan {
+            return Ok(());
+        }
+        if !model.is_table() && data.layout.is_exact(0) {
+            let x = &data.groups[0].columns[0];
+            let is_level = matches!(query, Query::Quantile(_));
+            match x.iter().position(|x| x.is_nan() || is_level && !(0.0..=1.0).contains(x)) {
+                Some(row) if x[row].is_nan() => refuse!(Data, "the data has a missing value at row {row}"),
+                Some(row) => refuse!(
+                    Data,
+                    "a probability is {} at row {row}; it must lie between 0 and 1",
+                    show(x[row])
+                ),
+                None => model.check_arguments(&[], &data.groups[0])?,
+            }
+        }
+        Err(model.explain_nan(&[], &data))
+    }
+
+    pub fn loglik(&mut self, model: &Model, data: &Observations, control: &Control) -> Result<f64> {
+        model.require_fixed()?;
+        match data.model_for(model)? {
+            Some(other) => Self::default().loglik_of(&other, data, control),
+            None => self.loglik_of(model, data, control),
+        }
+    }
+
+    fn loglik_of(&mut self, model: &Model, data: &Observations, control: &Control) -> Result<f64> {
+        let data = Dataset::new(model, data)?;
+        self.loglik.take_if(|(layout, _)| *layout != data.layout);
+        let (_, machine) = self.loglik.get_or_insert_with(|| {
+            (
+                data.layout.clone(),
+                Machine::new(&model.loglik_tape(&data.layout, Purpose::Once), &model.constants),
+            )
+        });
+        model.loglik(machine, &[], &data, control)
+    }
+
+    pub fn sample(
+        &mut self,
+        model: &Model,
+        given: &[&[f64]],
+        seed: Seed,
+        out: &mut [&mut [f64]],
+        control: &Control,
+    ) -> Result<()> {
+        model.require_fixed()?;
+        model.sample(
+            self.sampler.get_or_insert_with(|| model.sampler(&[])),
+            &[],
+            given,
+            seed.child("sample"),
+            out,
+            control,
+        )
+    }
+}

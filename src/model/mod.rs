@@ -1,0 +1,31 @@
+//! Models: what the user wrote (`Law`), the same with names resolved (`Model`), and its formulas as
+//! expressions (`Scope`).
+
+mod cache;
+mod dataset;
+mod density;
+mod diagnose;
+mod display;
+mod evaluate;
+mod fix;
+mod formula;
+mod gaussian;
+mod invert;
+mod law;
+mod probability;
+mod quadrature;
+mod resolve;
+mod sampling;
+mod scope;
+mod structure;
+mod ufunc;
+
+pub use cache::compiled;
+pub use dataset::{Column, Dataset, Group, Kind, Layout, Observations};
+pub use evaluate::{Pointwise, Query};
+pub use formula::{Formula, Param};
+pub use law::{Component, Law};
+pub use probability::Purpose;
+pub use sampling::Source;
+pub use scope::Scope;
+pub use structure::{Arg, Chart, Definition, Gaussian, Leaf, Mixture, Model, Parameter, Part, Weight};

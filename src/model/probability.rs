@@ -1,0 +1,289 @@
+//! The probability of a row under a model, as an expression.
+
+use super::ufunc::log_gamma;
+use super::{Kind, Layout, Leaf, Mixture, Model, Part, Scope};
+use crate::expr::{Expr, Tier};
+use crate::family::{Sample, Side};
+use crate::function;
+use crate::math::special::log1mexp;
+
+function!(LOG_COMPLEMENT, 0.9, |x| log1mexp(x), |_| [-odds(x)], [-odds(x) * (odds(x) + 1.0)]);
+
+/// `p / (1 - p)` from `log p`.
+fn odds(log_p: Expr) -> Expr {
+    (-log_p).exp_m1().recip()
+}
+
+/// `log(1 - p)` from `log p`.
+pub(super) fn log_complement(log_p: Expr) -> Expr {
+    log_p.graph.call(&LOG_COMPLEMENT, &[log_p])
+}
+
+/// An interval `(low, high]`; `None` leaves a side open.
+type Interval<'g> = [Option<Expr<'g>>; 2];
+
+/// How a log-likelihood's sum is written.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    /// For one evaluation: a single pass. It may fail by not being finite.
+    Once,
+    /// For many evaluations: sufficient statistics where there are some. It may fail likewise.
+    Repeated,
+    /// Right everywhere.
+    Careful,
+}
+
+impl<'g> Scope<'g> {
+    /// True where `x`, which is finite, lies in the support of the leaf's family.
+    fn in_family(&self, leaf: &Leaf, args: &[Expr<'g>], x: Expr<'g>) -> Expr<'g> {
+        let [low, high] = leaf.family.support(args);
+        if low.as_number() == Some(f64::NEG_INFINITY) && high.as_number() == Some(f64::INFINITY) {
+            return self.number(1.0);
+        }
+        if leaf.family.is_discrete() {
+            x.within(low, high).and(x.floor().equals(x))
+        } else {
+            x.within(low, high)
+        }
+    }
+
+    /// True where the leaf's column lies in its support and its window.
+    pub fn in_support(&self, leaf: &Leaf) -> Expr<'g> {
+        let x = self.columns[leaf.column];
+        let inside = self.in_family(leaf, &self.args(&leaf.args), x);
+        let limit =
+            |k: usize, open: f64| leaf.window[k].as_ref().map_or(self.number(open), |arg| self.eval(arg));
+        if leaf.window == [None, None] {
+            inside
+        } else {
+            inside.and(x.within(limit(0, f64::MIN), limit(1, f64::MAX)))
+        }
+    }
+
+    /// `x` where `inside` holds, and elsewhere a point at which the family's derivatives are finite.
+    fn harmless(&self, leaf: &Leaf, args: &[Expr<'g>], inside: Expr<'g>, x: Expr<'g>) -> Expr<'g> {
+        if !self.differentiable {
+            return x;
+        }
+        let [low, high] = leaf.family.support(args);
+        let is_open = |end: Expr| end.as_number().is_some_and(f64::is_infinite);
+        let point = match (is_open(low), is_open(high)) {
+            _ if leaf.family.is_discrete() => low,
+            (false, false) => low * 0.5 + high * 0.5,
+            (false, true) => low + low.abs().max(1e-60) * 1e-3,
+            (true, false) => high - high.abs().max(1e-60) * 1e-3,
+            (true, true) => return x,
+        };
+        inside.select(x, point.frozen())
+    }
+
+    /// A tail of the leaf's family, or its log, at any finite `x`.
+    pub(super) fn family_tail(&self, leaf: &Leaf, x: Expr<'g>, side: Side, log: bool) -> Expr<'g> {
+        let (family, args) = (&leaf.family, self.args(&leaf.args));
+        let x = if family.is_discrete() { x.floor() } else { x };
+        let [low, high] = family.support(&args);
+        let test = |end: Expr<'g>, test: Expr<'g>| {
+            if end.as_number().is_some_and(f64::is_infinite) { self.number(0.0) } else { test }
+        };
+        let (below, above) =
+            (test(low, if family.is_discrete() { x.lt(low) } else { x.le(low) }), test(high, high.le(x)));
+        let x = self.harmless(leaf, &args, below.or(above).negated(), x);
+        let (value, [none, all]) = match log {
+            true => (family.log_tail(x, &args, side), [f64::NEG_INFINITY, 0.0]),
+            false => (family.tail(x, &args, side), [0.0, 1.0]),
+        };
+        let [first, last] = if side == Side::Lower { [none, all] } else { [all, none] };
+        below.select(first, above.select(last, value))
+    }
+
+    /// The log of the probability that the leaf's family gives to an interval.
+    fn log_between(&self, leaf: &Leaf, interval: Interval<'g>) -> Expr<'g> {
+        let tail = |x, side| self.family_tail(leaf, x, side, true);
+        match interval {
+            [None, None] => self.number(0.0),
+            [Some(low), None] => tail(low, Side::Upper),
+            [None, Some(high)] => tail(high, Side::Lower),
+            [Some(low), Some(high)] => {
+                // Subtract in whichever tail the interval lies, where the digits are.
+                let early = tail(low, Side::Lower).lt(-std::f64::consts::LN_2);
+                let outer = early.select(tail(high, Side::Lower), tail(low, Side::Upper));
+                let inner = early.select(tail(low, Side::Lower), tail(high, Side::Upper));
+                let empty = outer.le(inner);
+                empty.select(f64::NEG_INFINITY, outer + log_complement(empty.select(-1.0, inner - outer)))
+            }
+        }
+    }
+
+    /// The leaf's window, whose ends are included, as an interval.
+    pub(super) fn window(&self, leaf: &Leaf) -> Interval<'g> {
+        let [low, high] = leaf.window.each_ref().map(|limit| limit.as_ref().map(|arg| self.eval(arg)));
+        [low.map(|low| if leaf.family.is_discrete() { -(-low).floor() - 1.0 } else { low }), high]
+    }
+
+    pub(super) fn log_window(&self, leaf: &Leaf) -> Expr<'g> {
+        self.log_between(leaf, self.window(leaf))
+    }
+
+    fn leaf_log_probability(&self, leaf: &Leaf) -> Expr<'g> {
+        let x = self.columns[leaf.column];
+        let [low, high] = match self.kinds[leaf.column] {
+            Kind::Absent => return self.number(0.0),
+            Kind::Exact => {
+                let (args, inside) = (self.args(&leaf.args), self.in_support(leaf));
+                let x = self.harmless(leaf, &args, self.in_family(leaf, &args, x), x);
+                let logpdf = match self.rounding {
+                    Some(rounding) => leaf.family.rounded_logpdf(x, &args, rounding),
+                    None => leaf.family.logpdf(x, &args),
+                };
+                let logpdf = logpdf.plus(-self.log_window(leaf));
+                return if inside.varies() {
+                    inside.select(logpdf.gathered(), f64::NEG_INFINITY)
+                } else {
+                    inside.select(logpdf, f64::NEG_INFINITY)
+                };
+            }
+            Kind::Above => [Some(x), None],
+            Kind::Below => [None, Some(x)],
+            Kind::Between => [Some(x), Some(self.uppers[leaf.column])],
+        };
+        let [first, last] = self.window(leaf);
+        let meet = |a: Option<Expr<'g>>, b: Option<Expr<'g>>, tighter: fn(Expr<'g>, Expr<'g>) -> Expr<'g>| {
+            a.zip(b).map(|(a, b)| tighter(a, b)).or(a).or(b)
+        };
+        self.log_between(leaf, [meet(low, first, Expr::max), meet(high, last, Expr::min)])
+            .plus(-self.log_window(leaf))
+    }
+
+    /// `log Σ amount × probability` over a mixture's components.
+    fn log_blend(&self, mixture: &Mixture, amounts: &[Expr<'g>]) -> Expr<'g> {
+        let logs = mixture.parts.iter().map(|part| self.log_probability(part));
+        // A fit must be able to reach a weight of 0, so there the weights stay outside the exponentials.
+        let (logs, factors): (Vec<Expr>, Vec<Expr>) = logs
+            .zip(amounts)
+            .map(|(log, &amount)| {
+                let size = if self.differentiable { amount.max(1e-100).frozen() } else { amount };
+                (
+                    log.plus(size.ln()).gathered(),
+                    if self.differentiable { amount / size } else { self.number(1.0) },
+                )
+            })
+            .unzip();
+        let top = logs.iter().fold(self.number(f64::MIN), |top, &log| top.max(log)).frozen();
+        let sum = logs
+            .iter()
+            .zip(factors)
+            .fold(self.number(0.0), |sum, (&log, factor)| sum + (log - top).exp() * factor);
+        sum.ln().plus(top)
+    }
+
+    /// The log of the density of the row, or of its probability where it is censored.
+    pub fn log_probability(&self, part: &Part) -> Expr<'g> {
+        match part {
+            _ if part.columns().iter().all(|&column| self.kinds[column] == Kind::Absent) => self.number(0.0),
+            Part::Leaf(leaf) => self.leaf_log_probability(leaf),
+            Part::Gaussian(gaussian) => self.gaussian_logpdf(gaussian),
+            Part::Mixture(mixture) => self.log_blend(mixture, &self.shares(mixture)),
+            Part::Joint(parts) => self.graph.terms(parts.iter().map(|part| self.log_probability(part))),
+        }
+    }
+
+    /// A row's term of the log-likelihood. For an extended mixture it is the log of a rate of rows.
+    pub fn row_term(&self, part: &Part) -> Expr<'g> {
+        match part {
+            Part::Mixture(mixture) if mixture.extended && self.kinds[part.columns()[0]] != Kind::Absent => {
+                self.log_blend(mixture, &self.amounts(mixture))
+            }
+            Part::Joint(parts) => self.graph.terms(parts.iter().map(|part| self.row_term(part))),
+            _ => self.log_probability(part),
+        }
+    }
+
+    /// 0 if `holds` is true in every row of the table, and else `otherwise`.
+    fn unless_all(&self, holds: Expr<'g>, otherwise: f64) -> Expr<'g> {
+        holds.frozen().least().equals(0.0).select(otherwise, 0.0)
+    }
+
+    fn factor_loglik(
+        &self,
+        part: &Part,
+        table: usize,
+        weights: Option<Expr<'g>>,
+        purpose: Purpose,
+    ) -> Expr<'g> {
+        let Part::Leaf(leaf) = part else { return self.row_term(part).sum(table, weights) };
+        let is_rounded = self.rounding.is_some() && leaf.family.irregularity().is_some();
+        if purpose == Purpose::Careful || is_rounded || self.kinds[leaf.column] != Kind::Exact {
+            return self.row_term(part).sum(table, weights);
+        }
+        let (sample, args) = (Sample::new(self.columns[leaf.column], table, weights), self.args(&leaf.args));
+        let sum = match purpose {
+            Purpose::Repeated if !args.iter().any(|arg| arg.varies()) => leaf.family.loglik(&sample, &args),
+            _ => sample.sum(leaf.family.quick_logpdf(sample.x, &args)),
+        };
+        sum - sample.sum(self.log_window(leaf)) + self.unless_all(self.in_support(leaf), f64::NEG_INFINITY)
+    }
+
+    /// The log-likelihood of a data set. It is NaN where an argument is not valid.
+    pub fn loglik(&self, model: &Model, layout: &Layout, purpose: Purpose) -> Expr<'g> {
+        let (mut total, mut events) = (self.number(0.0), self.number(0.0));
+        for (table, kinds) in layout.groups.iter().enumerate() {
+            let (scope, weights) = (self.on(table, kinds), layout.weights(self, table));
+            for part in model.root.factors() {
+                let sum = scope.factor_loglik(part, table, weights, purpose);
+                // A lane with no rows in this table must not take NaN from its statistics.
+                total = total
+                    + if layout.groups.len() > 1 { self.graph.count(table).select(sum, 0.0) } else { sum };
+                if matches!(part, Part::Mixture(m) if m.extended) && kinds[part.columns()[0]] != Kind::Absent
+                {
+                    events = events + self.number(1.0).sum(table, weights);
+                }
+            }
+            total = total + self.unless_all(scope.valid(&model.root), f64::NAN);
+            // A function of a covariate might hide that it is not finite.
+            for &covariate in &scope.columns[model.modelled..] {
+                total = total + self.unless_all(covariate.within(f64::MIN, f64::MAX), f64::NAN);
+            }
+        }
+        model.extended().map_or(total, |mixture| total - self.total(mixture) - log_gamma(events + 1.0))
+    }
+
+    /// The log-density of the outside measurements. Each adds an input to the data tier, by which a
+    /// simulation moves it: a shift, or for a law of positive values the log of a factor.
+    pub fn constraints(&self, model: &Model) -> Expr<'g> {
+        let moves = self.graph.inputs(Tier::Data, model.constraints.len());
+        let terms = model.constraints.iter().zip(moves).map(|((measured, law), by)| {
+            let (value, mut scope) = (self.eval(measured), self.on(0, &[Kind::Exact]));
+            scope.columns[0] = if self.is_positive(law) { value * by.exp() } else { value + by };
+            scope.rounding = None;
+            scope.log_probability(law)
+        });
+        self.graph.terms(terms)
+    }
+
+    /// Whether a law's support is the positive half-line.
+    pub fn is_positive(&self, law: &Part) -> bool {
+        let ends = |leaf: &Leaf| leaf.family.support(&self.args(&leaf.args)).map(Expr::as_number);
+        law.leaves().into_iter().all(|leaf| ends(leaf) == [Some(0.0), Some(f64::INFINITY)])
+    }
+
+    /// True where the row lies beyond the `tail` quantiles of one of the part's columns.
+    pub fn beyond(&self, part: &Part, tail: Expr<'g>) -> Expr<'g> {
+        match part {
+            Part::Leaf(leaf) => {
+                let [low, high] =
+                    [Side::Lower, Side::Upper].map(|side| self.leaf_quantile(leaf, tail, side, false));
+                self.columns[leaf.column].within(low, high).negated()
+            }
+            Part::Gaussian(gaussian) => self.gaussian_beyond(gaussian, tail),
+            Part::Mixture(mixture) => {
+                let each = mixture.parts.iter().zip(self.amounts(mixture));
+                each.fold(self.number(1.0), |all, (part, amount)| {
+                    all.and(amount.select(self.beyond(part, tail), 1.0))
+                })
+            }
+            Part::Joint(parts) => {
+                parts.iter().fold(self.number(0.0), |any, part| any.or(self.beyond(part, tail)))
+            }
+        }
+    }
+}

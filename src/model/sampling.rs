@@ -1,0 +1,141 @@
+//! Quantiles and random rows, as expressions.
+
+use super::invert::invert;
+use super::probability::log_complement;
+use super::{Kind, Leaf, Part, Scope};
+use crate::expr::{Expr, Graph};
+use crate::family::{Family, Normal, Side, normal_cdf};
+
+/// Where a sampler's randomness comes from.
+pub enum Source {
+    /// The machine's stream.
+    Random,
+    /// Standard normals in the columns of table 0, of which this many are used so far. A sampler is
+    /// then a fixed map of them, and an importance sampler may choose where they fall.
+    Normals(usize),
+}
+
+impl Source {
+    pub(super) fn normal<'g>(&mut self, graph: &'g Graph) -> Expr<'g> {
+        match self {
+            Self::Random => graph.normal(),
+            Self::Normals(used) => graph.column(0, std::mem::replace(used, *used + 1)),
+        }
+    }
+
+    fn uniform<'g>(&mut self, graph: &'g Graph) -> Expr<'g> {
+        if let Self::Random = self { graph.uniform() } else { normal_cdf(self.normal(graph)) }
+    }
+}
+
+impl<'g> Scope<'g> {
+    /// A tail of a law of one column at a finite `x`, or its log.
+    pub fn tail(&self, part: &Part, x: Expr<'g>, side: Side, log: bool) -> Expr<'g> {
+        if let Part::Leaf(leaf @ Leaf { window: [None, None], .. }) = part {
+            return self.family_tail(leaf, x, side, log);
+        }
+        let (mut scope, column) = (self.clone(), part.columns()[0]);
+        scope.columns[column] = x;
+        let [lower, upper] = [Kind::Below, Kind::Above].map(|kind| {
+            scope.kinds[column] = kind;
+            scope.log_probability(part)
+        });
+        let (own, other) = if side == Side::Lower { (lower, upper) } else { (upper, lower) };
+        // The smaller tail holds the digits of both.
+        let value = own.le(other).select(own, log_complement(other));
+        if log { value } else { value.exp() }
+    }
+
+    /// The ends of the support of a law of one column.
+    pub fn ends(&self, part: &Part) -> [Expr<'g>; 2] {
+        let each = part.leaves().into_iter().map(|leaf| self.leaf_ends(leaf));
+        each.reduce(|[a, b], [c, d]| [a.min(c), b.max(d)])
+            .unwrap_or([f64::NEG_INFINITY, f64::INFINITY].map(|x| self.number(x)))
+    }
+
+    fn leaf_ends(&self, leaf: &Leaf) -> [Expr<'g>; 2] {
+        let ([low, high], [first, last]) = (leaf.family.support(&self.args(&leaf.args)), self.window(leaf));
+        match leaf.family.is_discrete() {
+            true => [first.map_or(low, |x| low.max(x + 1.0)), last.map_or(high, |x| high.min(x.floor()))],
+            false => [first.map_or(low, |x| low.max(x)), last.map_or(high, |x| high.min(x))],
+        }
+    }
+
+    /// `exact` asks that a discrete quantile agree with the tails even where they equal `p`.
+    pub(super) fn leaf_quantile(&self, leaf: &Leaf, p: Expr<'g>, side: Side, exact: bool) -> Expr<'g> {
+        let args = self.args(&leaf.args);
+        if leaf.window == [None, None] {
+            return leaf.family.quantile(p, &args, side);
+        }
+        let ([first, last], [low, high], mass) =
+            (self.window(leaf), self.leaf_ends(leaf), self.log_window(leaf).exp());
+        let outside = |end: Option<Expr<'g>>, side| {
+            end.map_or(self.number(0.0), |x| self.family_tail(leaf, x, side, false))
+        };
+        let (below, above) = (outside(first, Side::Lower), outside(last, Side::Upper));
+        let (to, from) = if side == Side::Lower { (p, 1.0 - p) } else { (1.0 - p, p) };
+        let (lower, upper) = (to * mass + below, from * mass + above);
+        let by =
+            |tail: Expr<'g>, side| leaf.family.quantile(tail.min(0.5).max(f64::MIN_POSITIVE), &args, side);
+        let direct =
+            lower.le(upper).select(by(lower, Side::Lower), by(upper, Side::Upper)).max(low).min(high);
+        // That loses its digits in a window that is narrow, or too far out for its mass to be a float.
+        let usable = (below.min(above) * 1e-5 + 1e-280)
+            .lt(mass)
+            .and(self.number(f64::from(!(exact && leaf.family.is_discrete()))));
+        invert(self, &Part::Leaf(leaf.clone()), side, [p, usable.select(direct, f64::NAN), low, high])
+    }
+
+    /// The quantile of a law of one column, for `p` strictly between 0 and 1.
+    pub fn quantile(&self, part: &Part, p: Expr<'g>, side: Side) -> Expr<'g> {
+        let quantiles = part.leaves().into_iter().map(|leaf| self.leaf_quantile(leaf, p, side, true));
+        match (part, quantiles.map(|q| [q, q]).reduce(|[a, b], [c, d]| [a.min(c), b.max(d)])) {
+            (Part::Leaf(_), Some([only, _])) => only,
+            // A mixture's quantile lies among those of its components.
+            (_, bracket) => {
+                let [low, high] = bracket.unwrap_or(self.ends(part));
+                invert(self, part, side, [p, self.number(f64::NAN), low, high])
+            }
+        }
+    }
+
+    /// Binds the part's columns to random values.
+    pub fn draw(&mut self, part: &Part, source: &mut Source) {
+        match part {
+            Part::Leaf(leaf) => self.columns[leaf.column] = self.draw_leaf(leaf, source),
+            Part::Gaussian(gaussian) => self.draw_gaussian(gaussian, source),
+            Part::Joint(parts) => parts.iter().for_each(|part| self.draw(part, source)),
+            Part::Mixture(mixture) => {
+                let (pick, columns) = (source.uniform(self.graph), part.columns());
+                let mut before = self.number(0.0);
+                for (k, (part, share)) in mixture.parts.iter().zip(self.shares(mixture)).enumerate() {
+                    let earlier = self.columns.clone();
+                    self.draw(part, source);
+                    for &column in columns.iter().filter(|_| k > 0) {
+                        self.columns[column] =
+                            share.select(before, 2.0).lt(pick).select(self.columns[column], earlier[column]);
+                    }
+                    before = before + share;
+                }
+            }
+        }
+    }
+
+    fn draw_leaf(&self, leaf: &Leaf, source: &mut Source) -> Expr<'g> {
+        let (args, is_whole) = (self.args(&leaf.args), leaf.window == [None, None]);
+        match source {
+            Source::Random if is_whole => leaf.family.draw(&args),
+            Source::Random => self.leaf_quantile(leaf, self.graph.uniform(), Side::Lower, false),
+            _ if is_whole && leaf.family.name() == Normal.name() => {
+                source.normal(self.graph) * args[1] + args[0]
+            }
+            _ => {
+                let z = source.normal(self.graph);
+                let tail = normal_cdf(-z.abs()).max(1e-300);
+                let [low, high] =
+                    [Side::Lower, Side::Upper].map(|side| self.leaf_quantile(leaf, tail, side, false));
+                z.lt(0.0).select(low, high)
+            }
+        }
+    }
+}

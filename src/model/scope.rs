@@ -1,0 +1,278 @@
+//! Binds a model's names to expressions.
+
+use super::structure::Step;
+use super::ufunc::UFUNCS;
+use super::{Arg, Kind, Layout, Leaf, Mixture, Model, Part, Weight};
+use crate::expr::{Expr, Graph, Tier};
+use crate::family::{Domain, Irregular, Rounding};
+
+/// What a model's constants, parameters and columns stand for.
+#[derive(Clone)]
+pub struct Scope<'g> {
+    pub graph: &'g Graph,
+    pub constants: Vec<Expr<'g>>,
+    pub params: Vec<Expr<'g>>,
+    /// Each column's value; for a censored one, its only or its lower limit.
+    pub columns: Vec<Expr<'g>>,
+    /// The upper limits of columns that are known to an interval.
+    pub uppers: Vec<Expr<'g>>,
+    /// How each modelled column is observed.
+    pub kinds: Vec<Kind>,
+    /// Set where derivatives will be taken, so that formulas keep them finite.
+    pub differentiable: bool,
+    pub rounding: Option<Rounding<'g>>,
+}
+
+impl<'g> Scope<'g> {
+    /// Takes the constants and then the parameters as the next inputs of the constant tier, and the
+    /// columns from table 0.
+    pub fn new(graph: &'g Graph, model: &Model) -> Self {
+        let constants = graph.inputs(Tier::Constant, model.constants.len());
+        Self::with(graph, model, constants, graph.inputs(Tier::Constant, model.parameters.len()))
+    }
+
+    pub fn with(graph: &'g Graph, model: &Model, constants: Vec<Expr<'g>>, params: Vec<Expr<'g>>) -> Self {
+        let columns = vec![graph.number(0.0); model.columns.len()];
+        Self { columns, ..Self::bare(graph, constants, params) }.on(0, &vec![Kind::Exact; model.modelled])
+    }
+
+    /// A scope with no columns.
+    pub fn bare(graph: &'g Graph, constants: Vec<Expr<'g>>, params: Vec<Expr<'g>>) -> Self {
+        Self {
+            graph,
+            constants,
+            params,
+            columns: vec![],
+            uppers: vec![],
+            kinds: vec![],
+            differentiable: false,
+            rounding: None,
+        }
+    }
+
+    /// The same, with the columns of another table.
+    pub fn on(&self, table: usize, kinds: &[Kind]) -> Self {
+        let width = self.columns.len();
+        Self {
+            columns: (0..width).map(|c| self.graph.column(table, c)).collect(),
+            uppers: (0..kinds.len()).map(|c| self.graph.column(table, Layout::upper(width, c))).collect(),
+            kinds: kinds.to_vec(),
+            ..self.clone()
+        }
+    }
+
+    pub fn number(&self, value: f64) -> Expr<'g> {
+        self.graph.number(value)
+    }
+
+    pub fn eval(&self, arg: &Arg) -> Expr<'g> {
+        evaluate(&arg.0, |step| match step {
+            Step::Constant(i) => self.constants[i as usize],
+            Step::Param(i) => self.params[i as usize],
+            Step::Column(i) => self.columns[i as usize],
+            _ => unreachable!("only a density has an x"),
+        })
+    }
+
+    pub fn args(&self, args: &[Arg]) -> Vec<Expr<'g>> {
+        args.iter().map(|arg| self.eval(arg)).collect()
+    }
+
+    /// What a mixture's given weights leave for the others.
+    pub fn remainder(&self, mixture: &Mixture) -> Expr<'g> {
+        let given = mixture
+            .weights
+            .iter()
+            .filter_map(|w| if let Weight::Given(arg) = w { Some(self.eval(arg)) } else { None });
+        given.fold(self.number(1.0), |rest, weight| rest - weight)
+    }
+
+    /// A mixture's weights, or its yields.
+    pub fn amounts(&self, mixture: &Mixture) -> Vec<Expr<'g>> {
+        let amount = |weight: &Weight| match weight {
+            Weight::Given(arg) => self.eval(arg),
+            Weight::Share(index) => self.params[*index],
+            Weight::Rest => self.remainder(mixture).max(0.0),
+        };
+        mixture.weights.iter().map(amount).collect()
+    }
+
+    pub fn total(&self, mixture: &Mixture) -> Expr<'g> {
+        self.amounts(mixture).into_iter().fold(self.number(0.0), |total, amount| total + amount)
+    }
+
+    /// Each component's share of the rows.
+    pub fn shares(&self, mixture: &Mixture) -> Vec<Expr<'g>> {
+        let scale = if mixture.extended { self.total(mixture) } else { self.number(1.0) };
+        self.amounts(mixture).into_iter().map(|amount| amount / scale).collect()
+    }
+
+    /// The conditions on a part's arguments that could not be checked when the model was made.
+    pub fn conditions(&self, root: &Part) -> Vec<Condition<'g>> {
+        let mut all = Vec::new();
+        root.walk(&mut |part| {
+            let column = part.columns()[0];
+            let mut require = |what: String, value: Expr<'g>, holds: Expr<'g>, rule: &'static str| {
+                all.push(Condition { column, what, value, holds, rule });
+            };
+            let mut in_domain = |what: String, arg: &Arg, domain: Domain| {
+                if !arg.is_constant() {
+                    require(what, self.eval(arg), domain.holds(self.eval(arg)), domain.rule());
+                }
+            };
+            match part {
+                Part::Leaf(leaf) => {
+                    let title = super::display::title(leaf.family.name());
+                    for (argument, arg) in leaf.family.arguments().iter().zip(&leaf.args) {
+                        in_domain(format!("{title}'s {}", argument.name), arg, argument.domain);
+                    }
+                    for limit in leaf.window.iter().flatten() {
+                        in_domain("a limit of truncate".into(), limit, Domain::Real);
+                    }
+                    self.leaf_conditions(leaf, title, &mut require);
+                }
+                Part::Gaussian(gaussian) => {
+                    gaussian
+                        .mu
+                        .iter()
+                        .for_each(|arg| in_domain("MultivariateNormal's mean".into(), arg, Domain::Real));
+                    gaussian.sigma.iter().for_each(|arg| {
+                        in_domain("MultivariateNormal's sigma".into(), arg, Domain::Positive)
+                    });
+                    let least = self
+                        .cholesky(gaussian)
+                        .iter()
+                        .map(|row| row[row.len() - 1])
+                        .fold(self.number(1.0), Expr::min);
+                    require(
+                        "the least pivot of MultivariateNormal's correlations".into(),
+                        least,
+                        Domain::Positive.holds(least),
+                        "positive",
+                    );
+                }
+                Part::Mixture(mixture) => {
+                    for amount in self.amounts(mixture) {
+                        require(
+                            "a Mixture's weight or yield".into(),
+                            amount,
+                            Domain::NonNegative.holds(amount),
+                            Domain::NonNegative.rule(),
+                        );
+                    }
+                    let total = self.total(mixture);
+                    let (holds, rule) = match mixture.extended {
+                        true => (Domain::Positive.holds(total), "positive"),
+                        false => (total.within(1.0 - 1e-9, 1.0 + 1e-9), "1"),
+                    };
+                    require("the sum of a Mixture's weights or yields".into(), total, holds, rule);
+                }
+                Part::Joint(_) => {}
+            }
+        });
+        all
+    }
+
+    fn leaf_conditions(
+        &self,
+        leaf: &Leaf,
+        title: &str,
+        require: &mut impl FnMut(String, Expr<'g>, Expr<'g>, &'static str),
+    ) {
+        if leaf.family.irregularity() == Some(Irregular::Edges) && !leaf.args.iter().all(Arg::is_constant) {
+            let width = self.eval(&leaf.args[1]) - self.eval(&leaf.args[0]);
+            require(
+                format!("{title}'s high less its low"),
+                width,
+                Domain::Positive.holds(width),
+                Domain::Positive.rule(),
+            );
+        }
+        if let super::structure::Shape::Density(density) = &leaf.family {
+            let log = density.log_normaliser(&self.args(&leaf.args));
+            let rule = "finite: the shape must be integrable, and not NaN, on its support";
+            require("the log of a Density's integral".into(), log, Domain::Real.holds(log), rule);
+        }
+        if leaf.window != [None, None] {
+            let log = self.log_window(leaf);
+            require(
+                format!("the probability of {title}'s window"),
+                log.exp(),
+                Domain::Real.holds(log),
+                "positive",
+            );
+        }
+    }
+
+    /// True where all the conditions hold.
+    pub fn valid(&self, root: &Part) -> Expr<'g> {
+        let mut conditions = self.conditions(root);
+        conditions.sort_by_key(|condition| (condition.holds.varies(), condition.holds.tier()));
+        conditions.into_iter().fold(self.number(1.0), |all, condition| all.and(condition.holds)).frozen()
+    }
+}
+
+/// A rule for a value in a model, in the words of the message that reports its breach.
+pub struct Condition<'g> {
+    pub column: usize,
+    pub what: String,
+    pub value: Expr<'g>,
+    pub holds: Expr<'g>,
+    pub rule: &'static str,
+}
+
+/// An expression's value, given those of its constants, parameters, columns and `x`.
+pub(super) fn evaluate<'g>(steps: &[Step], input: impl Fn(Step) -> Expr<'g>) -> Expr<'g> {
+    let operands = |step: Step| match step {
+        Step::Power(base, _) => vec![base as usize],
+        Step::Apply(ufunc, args) => {
+            args[..UFUNCS[ufunc as usize].arity].iter().map(|&at| at as usize).collect()
+        }
+        _ => vec![],
+    };
+    let named = |step: Step, names: &[&str]| matches!(step, Step::Apply(i, _) if names.contains(&UFUNCS[i as usize].name));
+    let forward = |needed: &[Option<Expr<'g>>]| {
+        let mut values: Vec<Expr<'g>> = Vec::with_capacity(steps.len());
+        for (at, &step) in steps.iter().enumerate() {
+            // A branch of `where` that is not taken may overflow or be NaN, and its derivative would
+            // spoil the whole. So on such rows its functions get an operand that all of them accept.
+            let rows = needed
+                .get(at)
+                .copied()
+                .flatten()
+                .filter(|_| !named(step, &["add", "subtract", "negative", "where"]));
+            let harmless = if named(step, &["arccosh"]) { 2.0 } else { 0.5 };
+            let guard = |x: Expr<'g>| {
+                rows.filter(|rows| x.varies() || !rows.varies()).map_or(x, |rows| rows.select(x, harmless))
+            };
+            let args: Vec<Expr> = operands(step).into_iter().map(|at| guard(values[at])).collect();
+            values.push(match step {
+                Step::Power(_, n) => args[0].powi(n),
+                Step::Apply(ufunc, _) => (UFUNCS[ufunc as usize].apply)(&args),
+                _ => input(step),
+            });
+        }
+        values
+    };
+    let (plain, last) = (forward(&[]), steps.len() - 1);
+    if !steps.iter().any(|&step| named(step, &["where"])) {
+        return plain[last];
+    }
+    let mut needed = vec![None; steps.len()];
+    needed[last] = Some(plain[last].number(1.0));
+    for (at, &step) in steps.iter().enumerate().rev() {
+        let Some(rows) = needed[at] else { continue };
+        let operands = operands(step);
+        for (k, &operand) in operands.iter().enumerate() {
+            let test = plain[operands[0]].frozen();
+            let rows = match k {
+                1 if named(step, &["where"]) => test.select(rows, 0.0),
+                2 => test.select(0.0, rows),
+                _ => rows,
+            };
+            needed[operand] =
+                Some(needed[operand].filter(|&known| known != rows).map_or(rows, |known| known.or(rows)));
+        }
+    }
+    forward(&needed)[last]
+}
