@@ -13,8 +13,7 @@ use crate::math::simd::*;
 const LN_2_LOW: f64 = 2.3190468138462996e-17;
 
 // Adding 2^52 leaves a whole number in the low bits.
-function!(POWER_OF_TWO, 0.05, |j| ((j + (4503599627370496.0 + 1023.0)).bitcast::<Bits<_>>() << 52u32)
-    .bitcast());
+function!(POWER_OF_TWO, 0.05, |j| from_bits(bits_of(j + (4503599627370496.0 + 1023.0)) << 52u32));
 
 /// `log x` and the normal law's arguments, measured from the power of two nearest the median: a small
 /// `sigma` would magnify the rounding of a large logarithm.

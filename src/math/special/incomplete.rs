@@ -4,6 +4,8 @@
 //! and nothing is singular there: so Student's t passes smoothly into the normal law, and the negative
 //! binomial into Poisson's. Run on a [`Jet`](super::Jet), the same code differentiates in the shapes.
 
+use super::logs::log_curvature;
+use super::normal::mills_ratio;
 use super::saddle::log_rising;
 use super::{HALF_LOG_TAU, Real, log1mexp, shortfall, stirling_error};
 use crate::math::elementary::{exp, expm1};
@@ -116,6 +118,9 @@ impl<R: Real> Side<R> {
         let mut sum = linear * inverse;
         let (mut ratio, mut term) = (zero, zero);
         for n in 1..MAX_TERMS {
+            if !active.any_true() {
+                break;
+            }
             let count = s.like(f64::from(n));
             (other, linear) = (other - x, linear + (y + 1.0));
             let shared = other * inverse * f64::from(n);
@@ -127,9 +132,6 @@ impl<R: Real> Side<R> {
             term = carried * ratio;
             sum = R::pick(active, sum + term, sum);
             active &= term.matters_to(sum);
-            if !active.any_true() {
-                break;
-            }
         }
         sum
     }
@@ -169,36 +171,39 @@ impl<R: Real> Shapes<R> {
         excess * (first - shortfall(-excess * self.r, [point.y, spread]))
     }
 
-    /// The tail beyond `excess` over the peak density, by a 24-point Gauss-Legendre rule out to ten
-    /// standard deviations. `variance` is that of the excess, and must be large.
+    /// The smaller tail over the density of `log u`, by Temme's (1992) uniform expansion. `variance` is
+    /// that of the excess and must pass 100, and the point must be within three deviations.
+    ///
+    /// Let `η² / 2` be the drop and `v` the excess in deviations. The tail is the integral of
+    /// `exp(-η² / 2) η / v`, and `v v' = η (1 + skew v - flat v²)` gives the series of `v` in `η`.
     #[inline(always)]
-    fn quadrature(&self, excess: R, variance: R, upper: Mask<R::S>) -> R {
-        const RULE: [(f64, f64); 12] = [
-            (0.06405689286260563, 0.12793819534675216),
-            (0.1911188674736163, 0.1258374563468283),
-            (0.3150426796961634, 0.12167047292780339),
-            (0.4337935076260451, 0.1155056680537256),
-            (0.5454214713888396, 0.10744427011596563),
-            (0.6480936519369755, 0.09761865210411388),
-            (0.7401241915785544, 0.08619016153195327),
-            (0.820001985973903, 0.0733464814110803),
-            (0.8864155270044011, 0.05929858491543678),
-            (0.9382745520027328, 0.04427743881741981),
-            (0.9747285559713095, 0.028531388628933663),
-            (0.9951872199970213, 0.0123412297999872),
-        ];
-        let reach = variance.value().sqrt() * 10.0;
-        let half = (R::constant(upper.select(reach, -reach)) - excess) * 0.5;
-        let (inverse, one) = (self.a.inverse(), excess.like(1.0));
-        let mut sum = excess.like(0.0);
-        for i in 0..2 * RULE.len() {
-            let (node, weight) = RULE[i / 2];
-            let at = half * if i % 2 == 0 { 1.0 + node } else { 1.0 - node } + excess;
-            let (s, t) = (at * inverse, -at * self.r);
-            let rise = at * (shortfall(t, [t + 1.0, one]) - shortfall(s, [s + 1.0, one]));
-            sum = sum + rise.exponential() * weight / ((s + 1.0) * (t + 1.0));
+    fn expansion(&self, excess: R, variance: R, upper: Mask<R::S>) -> R {
+        const TERMS: usize = 12;
+        let (inverse, r, deviation) = (self.a.inverse(), self.r, variance.root());
+        let (s, t) = (excess * inverse, -excess * r);
+        let curvature =
+            log_curvature(s, (s + 2.0).inverse()) * inverse + log_curvature(t, (t + 2.0).inverse()) * r;
+        let eta = R::pick(upper, excess, -excess) * (curvature * 2.0).root();
+        let (skew, flat) = (R::pick(upper, inverse - r, r - inverse) * deviation, variance * inverse * r);
+        // The series of v / η, of its square and of its inverse.
+        let [mut v, mut square, mut weight] = [[r.like(1.0); TERMS]; 3];
+        // The integrals of η^k exp(-η² / 2), over that exponential at the point.
+        let (mut earlier, mut moment, mut power) = (mills_ratio(eta), r.like(1.0), r.like(1.0));
+        let mut sum = earlier;
+        for k in 1..TERMS {
+            let growth = if k == 1 { skew } else { skew * v[k - 1] - flat * square[k - 2] };
+            square[k] = growth * (2.0 / (k + 2) as f64);
+            let (mut inner, mut mixed) = (r.like(0.0), r.like(0.0));
+            for j in 1..k {
+                (inner, mixed) = (v[j].fma(v[k - j], inner), v[k - j].fma(weight[j], mixed));
+            }
+            v[k] = (square[k] - inner) * 0.5;
+            weight[k] = -(v[k] + mixed);
+            sum = weight[k].fma(moment, sum);
+            power = power * eta;
+            (earlier, moment) = (moment, earlier * k as f64 + power);
         }
-        sum * R::pick(upper, half, -half) / variance
+        sum / deviation
     }
 
     /// Not inlined, because it is large and has many callers.
@@ -215,9 +220,13 @@ impl<R: Real> Shapes<R> {
         let (&Self { a, r, log_peak }, &Point { x, y, bx, excess }) = (self, point);
         let (bottom, top) = (bx.value().simd_le(0.0), y.value().simd_le(0.0));
         let inside = !(bottom | top);
-        // The fraction is slow just past the mean on the long side of a skewed law. The other tail
-        // serves there, as long as its complement keeps 13 digits.
-        let upper = top | (!bottom & excess.value().simd_gt((y.value() - x.value()) * 3.0));
+        let (drop, variance) = (self.drop_at(point), a / (a * r + 1.0));
+        // Near the mean the fraction needs a number of terms that grows with the shapes.
+        let central = inside & variance.value().simd_gt(100.0) & drop.value().simd_lt(4.5);
+        // It is also slow just past the mean on the long side of a skewed law. The other tail serves
+        // there, as long as its complement keeps 12 digits.
+        let turn = central.select(a.value().like(0.0), (y.value() - x.value()) * 3.0);
+        let upper = top | (!bottom & excess.value().simd_gt(turn));
         let inverse = a.inverse();
         let side = Side {
             s: R::pick(upper, r, inverse),
@@ -226,18 +235,15 @@ impl<R: Real> Shapes<R> {
             qx: R::pick(upper, a * y, bx),
             gap: R::pick(upper, excess, -excess),
         };
-        let drop = self.drop_at(point);
-        let variance = a / (a * r + 1.0);
-        // Near the mean the fraction needs a number of terms that grows with the shapes.
-        let central = inside & variance.value().simd_gt(1000.0) & drop.value().simd_lt(4.0);
-        let small = inside & side.s.value().simd_gt(4.0);
-
-        let log_density = log_peak - drop;
-        let mut log_hazard = side.fraction(inside & !central & !small).ln();
+        let mut hazard = side.fraction(inside & !central);
         if central.any_true() {
-            log_hazard = R::pick(central, -drop - self.quadrature(excess, variance, upper).ln(), log_hazard);
+            hazard = R::pick(central, self.expansion(excess, variance, upper).inverse(), hazard);
         }
+        let (log_density, mut log_hazard) = (log_peak - drop, hazard.ln());
         let mut log = log_density - log_hazard;
+        // At a small shape this log may be so near 0 that the other tail needs its relative accuracy.
+        let s = side.s.value();
+        let small = inside & (s.simd_gt(300.0) | s.simd_gt(4.0) & !log.value().simd_lt(-0.005));
         if small.any_true() {
             log = R::pick(small, side.log_by_series(R::pick(upper, inverse, r), small), log);
             log_hazard = R::pick(small, log_density - log, log_hazard);

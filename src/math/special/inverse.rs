@@ -67,7 +67,7 @@ impl<S: Simd> Shapes<V<S>> {
     }
 
     /// The log of a tail is concave in `log u`. Each step solves the exponential curve that matches its
-    /// first two derivatives, which converges cubically and suits both power and exponential tails.
+    /// first two derivatives, which suits both power and exponential tails, and corrects for the third.
     #[inline(always)]
     fn search(&self, p: V<S>, upper: Mask<S>) -> Quantile<S> {
         let (upper, p) = (upper ^ p.simd_gt(0.5), p.simd_gt(0.5).select(-p + 1.0, p));
@@ -86,11 +86,15 @@ impl<S: Simd> Shapes<V<S>> {
             let (log_tail, hazard) = self.tails(&point).log_and_hazard(upper);
             let miss = (target - log_tail) * sign;
             let newton = miss / hazard;
-            let bend = (-(point.excess + hazard * sign) * newton).max_precise(-0.99).min(1e300);
+            let curving = -(point.excess + hazard * sign);
+            let bend = (curving * newton).max_precise(-0.99).min(1e300);
             let step = newton * bend.abs().simd_gt(1e-20).select(log1p(bend) / bend, p.like(1.0));
+            let third =
+                (point.bx * point.y * self.a.mul_add(self.r, 1.0) + hazard * sign * curving) * step * step;
+            let step = third.abs().simd_lt(1.0).select((third * (1.0 / 6.0)).mul_add(step, step), step);
             let rise = miss.simd_gt(0.0);
             let beyond = rise & u.simd_ge(1.0 / SMALLEST) | !rise & u.simd_le(SMALLEST);
-            let close = (bend.abs() + miss.abs()).simd_lt(1e-5) & step.abs().simd_lt(1e-4);
+            let close = (bend.abs() + miss.abs() + step.abs()).simd_lt(2e-3);
             stretch = active.select(step, stretch);
             active &= !(close | beyond | step.abs().simd_lt(2.0 * f64::EPSILON) | miss.is_nan());
             if !active.any_true() {

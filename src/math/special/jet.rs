@@ -53,6 +53,13 @@ pub trait Real:
     }
 
     #[inline(always)]
+    fn root(self) -> Self {
+        let root = self.value().sqrt();
+        let slope = root.like(0.5) / root;
+        self.chain([root, slope, slope * -0.5 / self.value()])
+    }
+
+    #[inline(always)]
     fn ln_1p(self) -> Self {
         let slope = (self.value() + 1.0).inverse();
         self.chain([log1p(self.value()), slope, -slope * slope])

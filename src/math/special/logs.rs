@@ -14,18 +14,23 @@ pub fn log_product<R: Real>(p: R, q: R) -> R {
     if ordinary.all_true() { value } else { R::pick(ordinary, value, p.ln() + q.ln()) }
 }
 
+/// `(t - log(1 + t)) / t²` for `t` from -0.3 to 0.42, given `1 / (2 + t)`.
+#[inline(always)]
+pub fn log_curvature<R: Real>(t: R, inverse: R) -> R {
+    // (2 atanh(s) / s - 2) / s², in s².
+    const TAIL: [f64; 10] =
+        [2. / 3., 2. / 5., 2. / 7., 2. / 9., 2. / 11., 2. / 13., 2. / 15., 2. / 17., 2. / 19., 2. / 21.];
+    let s = t * inverse;
+    (-s * inverse * inverse).fma((s * s).series(&TAIL), inverse)
+}
+
 /// `1 - log(1 + t) / t`, which is smooth through 0. `1 + t` is also given as a product, since `t`
 /// has lost its digits near -1.
 #[inline(always)]
 pub fn shortfall<R: Real>(t: R, [p, q]: [R; 2]) -> R {
-    // (2 atanh(s) / s - 2) / s², in s².
-    const TAIL: [f64; 10] =
-        [2. / 3., 2. / 5., 2. / 7., 2. / 9., 2. / 11., 2. / 13., 2. / 15., 2. / 17., 2. / 19., 2. / 21.];
     let near = t.value().simd_gt(-0.3) & t.value().simd_lt(0.42);
     let inverse = R::pick(near, t + 2.0, t).inverse();
-    let s = t * inverse;
-    let square = s * s;
-    let value = (-square * inverse).fma(square.series(&TAIL), s);
+    let value = t * log_curvature(t, inverse);
     if near.all_true() { value } else { R::pick(near, value, -log_product(p, q) * inverse + 1.0) }
 }
 

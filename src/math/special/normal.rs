@@ -39,6 +39,14 @@ fn scaled_tail<S: Simd>(z: V<S>) -> V<S> {
     polynomial(t.mul_add(2.0, -1.0), &SCALED) * t
 }
 
+/// Mills' ratio, `P(Z > z)` over the density, for `z >= 0`.
+#[inline(always)]
+pub fn mills_ratio<R: Real>(z: R) -> R {
+    let ratio = scaled_tail(z.value()) * TAU.sqrt();
+    let slope = z.value().mul_add(ratio, -1.0);
+    z.chain([ratio, slope, z.value().mul_add(slope, ratio)])
+}
+
 /// `P(Z <= z)`.
 #[inline(always)]
 pub fn ndtr<S: Simd>(z: V<S>) -> V<S> {
