@@ -21,11 +21,13 @@ trait Counts<S: Simd> {
     /// Gallops from the Cornish-Fisher approximation, and then bisects.
     #[inline(always)]
     fn quantile(&self, p: V<S>, upper: Mask<S>) -> V<S> {
-        // The smaller tail is compared. A level near 1 is known only to half a unit in its last place.
+        // The smaller tail is compared.
         let flipped = p.simd_gt(0.5);
         let (upper, level) = (upper ^ flipped, flipped.select(-p + 1.0, p));
-        let slack = level * TIE + flipped.select(p.like(f64::EPSILON / 4.0), p.like(0.0));
         let ([mean, sd, skew], z) = (self.moments(), ndtri(level));
+        // A level near 1 may be a rounded cdf. That is allowed for where the masses dwarf the rounding.
+        let rounded = flipped & level.simd_gt((sd + skew.abs() + 1.0) * 1e-14);
+        let slack = level * TIE + rounded.select(p.like(f64::EPSILON / 4.0), p.like(0.0));
         let guess = mean + sd * upper.select(-z, z) + skew * z.mul_add(z, -1.0) * (1.0 / 6.0);
         let (mut short, mut enough) = (p.like(-1.0), self.top());
         let mut k = (guess + 0.5).floor().min_precise((enough - 1.0).min(f64::MAX)).max(0.0);

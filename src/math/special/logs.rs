@@ -8,7 +8,7 @@ use crate::math::simd::*;
 
 /// `log(p q)`, even where the product leaves the range of floats.
 #[inline(always)]
-pub fn log_product<R: Real>(p: R, q: R) -> R {
+fn log_product<R: Real>(p: R, q: R) -> R {
     let product = p * q;
     let (ordinary, value) = (product.value().is_normal(), product.ln());
     if ordinary.all_true() { value } else { R::pick(ordinary, value, p.ln() + q.ln()) }
@@ -38,12 +38,14 @@ pub fn shortfall<R: Real>(t: R, [p, q]: [R; 2]) -> R {
 #[inline(always)]
 pub fn log1p_over<R: Real>([p, q]: [R; 2], r: R) -> R {
     let t = r * p * q;
-    let near = t.value().simd_lt(0.4);
-    let small = R::pick(near, t, t.like(0.0));
+    // NaN here is 0 times infinity.
+    let near = !t.value().simd_ge(0.4);
+    let small = R::pick(t.value().simd_lt(0.4), t, t.like(0.0));
     let huge = t.value().simd_eq(f64::INFINITY);
     let mut log = (t + 1.0).ln();
     if huge.any_true() {
-        log = R::pick(huge, log_product(r * p, q), log);
+        let negative = p.value().simd_lt(0.0);
+        log = R::pick(huge, r.ln() + R::pick(negative, -p, p).ln() + R::pick(negative, -q, q).ln(), log);
     }
     R::pick(near, (-shortfall(small, [t.like(1.0); 2]) + 1.0) * p * q, log / r)
 }

@@ -12,7 +12,7 @@ mod trigonometry;
 pub use incomplete::{Point, Shapes, Tails};
 pub use jet::{Jet, Real};
 pub use laws::*;
-pub use logs::{log_product, log1mexp, log1p_over, shortfall, softplus, times_log};
+pub use logs::{log1mexp, log1p_over, shortfall, softplus, times_log};
 pub use normal::{log_ndtr, ndtr, ndtri, normal_hazard};
 pub use saddle::{
     HALF_LOG_TAU, binomial_log_mass, binomial_log_peak, deviance, log_rising, poisson_log_mass,
