@@ -1,1 +1,23 @@
 //! Linear, generalised linear and multilevel regression.
+
+mod basis;
+mod dense;
+mod design;
+mod family;
+mod generalised;
+mod inference;
+mod linear;
+mod mixed;
+mod panel;
+mod predict;
+mod problem;
+mod toys;
+
+pub use dense::Square;
+pub use design::{Block, Design, check_finite};
+pub use family::Family;
+pub use inference::{Profiler, Summary, is_nested};
+pub use mixed::{Grouping, Variation};
+pub use predict::{Band, predict, reach};
+pub use problem::{Problem, Solution, Target};
+pub use toys::{Refits, Toys};

@@ -1,0 +1,203 @@
+//! Square matrices of up to thousands of rows, summed in an order that no CPU changes.
+
+use std::ops::{Index, IndexMut};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::math::simd::*;
+use crate::parallel::Control;
+use crate::vectorized;
+
+/// Row by row: `square[i][j]`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Square {
+    pub size: usize,
+    pub entries: Vec<f64>,
+}
+
+impl Index<usize> for Square {
+    type Output = [f64];
+
+    #[inline(always)]
+    fn index(&self, row: usize) -> &[f64] {
+        &self.entries[row * self.size..][..self.size]
+    }
+}
+
+impl IndexMut<usize> for Square {
+    #[inline(always)]
+    fn index_mut(&mut self, row: usize) -> &mut [f64] {
+        &mut self.entries[row * self.size..][..self.size]
+    }
+}
+
+/// The product of `a` and as much of `b`.
+#[inline(always)]
+fn dot_with<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks(), b[..a.len()].as_chunks());
+    let mut sum = 0.0;
+    if !a.is_empty() {
+        let (mut even, mut odd) = (splat(simd, 0.0), splat(simd, 0.0));
+        for (a, b) in a.iter().zip(b) {
+            (even, odd) = (odd, load(simd, a).mul_add(load(simd, b), even));
+        }
+        sum = (even + odd).reduce_sum();
+    }
+    for (a, b) in a_rest.iter().zip(b_rest) {
+        sum += a * b;
+    }
+    sum
+}
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    vectorized!(simd => dot_with(simd, a, b))
+}
+
+#[inline(always)]
+pub fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
+    if factor != 0.0 {
+        to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from);
+    }
+}
+
+impl Square {
+    pub fn zeros(size: usize) -> Self {
+        Self { size, entries: vec![0.0; size * size] }
+    }
+
+    pub fn from_fn(size: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
+        Self { size, entries: (0..size * size).map(|k| entry(k / size, k % size)).collect() }
+    }
+
+    pub fn identity(size: usize) -> Self {
+        let mut identity = Self::zeros(size);
+        identity.entries.iter_mut().step_by(size + 1).for_each(|one| *one = 1.0);
+        identity
+    }
+
+    pub fn transposed(&self) -> Self {
+        Self::from_fn(self.size, |i, j| self[j][i])
+    }
+
+    /// Adds a symmetric matrix of which `halves` holds each entry in either of its two places.
+    pub fn add_folded(&mut self, halves: &Self) {
+        for i in 0..self.size {
+            for j in 0..i {
+                self[i][j] += halves[i][j] + halves[j][i];
+                self[j][i] = self[i][j];
+            }
+            self[i][i] += halves[i][i];
+        }
+    }
+
+    /// `self x`, where `x` may stop short of the last columns.
+    pub fn times(&self, x: &[f64]) -> Vec<f64> {
+        (0..x.len()).map(|i| dot(x, &self[i])).collect()
+    }
+
+    /// `self' x`: the sum of the rows, weighted by `x`.
+    pub fn combine_rows(&self, x: &[f64]) -> Vec<f64> {
+        let mut sum = vec![0.0; self.size];
+        vectorized!(_ => for (k, &weight) in x.iter().enumerate() {
+            add_scaled(&mut sum, weight, &self[k]);
+        });
+        sum
+    }
+
+    pub fn product(&self, right: &Self) -> Self {
+        Self { size: self.size, entries: (0..self.size).flat_map(|i| right.combine_rows(&self[i])).collect() }
+    }
+
+    pub fn column_lengths(&self) -> Vec<f64> {
+        let length = |j: usize| {
+            let column = || self.entries[j..].iter().step_by(self.size);
+            // The square of a length may lie beyond the range of floats.
+            let unit = column().fold(1e-300, |largest, x| x.abs().max(largest));
+            let scale = 1.0 / unit;
+            unit * column().map(|x| (x * scale) * (x * scale)).sum::<f64>().sqrt()
+        };
+        (0..self.size).map(length).collect()
+    }
+
+    /// `self' self`, and that scaled to a unit diagonal, with NaN beside a zero column.
+    pub fn covariance_and_correlation(&self) -> [Self; 2] {
+        let lengths = self.column_lengths();
+        let units = Self::from_fn(self.size, |j, i| self[i][j] / lengths[j]);
+        let cosine = |i: usize, j: usize| if i == j { 1.0 } else { dot(&units[i], &units[j]).clamp(-1.0, 1.0) };
+        let correlation = Self::from_fn(self.size, cosine);
+        let scaled = |i: usize, j: usize| match lengths[i] * lengths[j] {
+            0.0 => 0.0,
+            both => both * correlation[i][j],
+        };
+        [Self::from_fn(self.size, scaled), correlation]
+    }
+}
+
+/// The Cholesky factor `L` of the cross-products of some columns, and its inverse.
+pub struct Factor {
+    /// A column that was left out has a zero diagonal entry.
+    pub lower: Square,
+    /// Row `j` combines columns `0..=j` into a unit vector at right angles to the earlier ones. For a
+    /// column that was left out it gives that vector without scaling it.
+    pub inverse: Square,
+    /// By how much the squares of the terms of each such combination exceed the square of their sum.
+    /// It magnifies rounding errors, and is infinite for a column that was left out.
+    pub growth: Vec<f64>,
+}
+
+impl Factor {
+    /// Factors the first `size` rows of `gram`, and leaves out each column that rounding would swamp.
+    pub fn new(gram: &Square, size: usize, control: &Control) -> Result<Self> {
+        const MAX_GROWTH: f64 = 1e13;
+        let (mut lower, mut inverse) = (Square::zeros(size), Square::zeros(size));
+        let mut growth = vec![f64::INFINITY; size];
+        for j in 0..size {
+            let (earlier, row) = lower.entries[..(j + 1) * size].split_at_mut(j * size);
+            let (units, unit) = inverse.entries[..(j + 1) * size].split_at_mut(j * size);
+            unit[j] = 1.0;
+            let pivot = vectorized!(simd => {
+                for k in 0..j {
+                    let earlier = &earlier[k * size..][..=k];
+                    if earlier[k] > 0.0 {
+                        row[k] = (gram[j][k] - dot_with(simd, &row[..k], earlier)) / earlier[k];
+                        add_scaled(unit, -row[k], &units[k * size..][..=k]);
+                    }
+                }
+                gram[j][j] - dot_with(simd, &row[..j], row)
+            });
+            let terms: f64 = (0..=j).map(|k| unit[k] * unit[k] * gram[k][k]).sum();
+            if pivot * MAX_GROWTH > terms {
+                (row[j], growth[j]) = (pivot.sqrt(), terms / pivot);
+                unit[..=j].iter_mut().for_each(|entry| *entry /= row[j]);
+            }
+            if j >= 128 {
+                control.check()?;
+            }
+        }
+        Ok(Self { lower, inverse, growth })
+    }
+
+    /// The factor of a matrix too small to be worth interrupting.
+    pub fn of(gram: &Square) -> Self {
+        Self::new(gram, gram.size, &Control::serial()).expect("nobody can stop it")
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.growth.iter().all(|growth| growth.is_finite())
+    }
+
+    /// `L⁻¹ x`, for the first entries of `x`.
+    pub fn whiten(&self, x: &[f64]) -> Vec<f64> {
+        self.inverse.times(&x[..self.lower.size])
+    }
+
+    /// `(L L')⁻¹ x`.
+    pub fn solve(&self, x: &[f64]) -> Vec<f64> {
+        self.inverse.combine_rows(&self.whiten(x))
+    }
+
+    pub fn log_determinant(&self) -> f64 {
+        (0..self.lower.size).map(|j| 2.0 * pxfm::f_log(self.lower[j][j])).sum()
+    }
+}

@@ -1,0 +1,229 @@
+//! One grouping: `V` is block diagonal, so eight groups at a time are reduced on their own.
+//!
+//! With `Z = Q R` and `C = Q' [X y]` in each group, and `W` the cross-products of what `Z` leaves of
+//! `[X y]`, `[X y]' V⁻¹ [X y] = W + Σ C' (I + R Λ Λ' R')⁻¹ C`. Nothing is subtracted while searching,
+//! so the criterion stays smooth however small the residual noise is.
+
+use std::borrow::Cow;
+
+use super::layout::Groups;
+use crate::error::Result;
+use crate::math::elementary::log;
+use crate::math::simd::*;
+use crate::parallel::Control;
+use crate::regression::dense::{Square, add_scaled};
+use crate::regression::design::{Block, Design};
+use crate::regression::panel::{ROWS, Strip, add_cross_products};
+use crate::vectorized;
+
+/// The most effects a group that the kernel is compiled for.
+pub const MAX_WIDTH: usize = 4;
+
+type Small<S, const Q: usize> = [[V<S>; Q]; Q];
+
+/// Calls a method whose second generic argument is the number of effects a group.
+macro_rules! with_width {
+    ($this:ident.$method:ident($($argument:expr),*)) => {
+        vectorized!(simd => match $this.q {
+            1 => $this.$method::<_, 1>(simd, $($argument),*),
+            2 => $this.$method::<_, 2>(simd, $($argument),*),
+            3 => $this.$method::<_, 3>(simd, $($argument),*),
+            _ => $this.$method::<_, MAX_WIDTH>(simd, $($argument),*),
+        })
+    };
+}
+
+pub struct Grouped {
+    q: usize,
+    /// For each eight groups: `R` row by row, then `C` column by column.
+    packed: Vec<Lanes>,
+    within: Square,
+}
+
+/// Turns one group's `Z' Z` into `R` and its `Z' [X y]` into `C`. A direction in which the group has
+/// no data gets rows of zeros.
+fn triangulate(squares: &[f64], r: &mut [[f64; MAX_WIDTH]], c: &mut [f64]) {
+    let (q, m) = (r.len(), c.len() / r.len());
+    for i in 0..q {
+        let left = |r: &[[f64; MAX_WIDTH]], j: usize| squares[i * q + j] - (0..i).map(|k| r[k][i] * r[k][j]).sum::<f64>();
+        let pivot = left(r, i);
+        let scale = if pivot > 1e-12 * squares[i * q + i] { 1.0 / pivot.sqrt() } else { 0.0 };
+        (i..q).for_each(|j| r[i][j] = left(r, j) * scale);
+        let (earlier, row) = c[..(i + 1) * m].split_at_mut(i * m);
+        (0..i).for_each(|k| add_scaled(row, -r[k][i], &earlier[k * m..]));
+        row.iter_mut().for_each(|entry| *entry *= scale);
+    }
+}
+
+/// `R Λ`, and the Cholesky factor of `I + R Λ Λ' R'` with its diagonal inverted, and its determinant.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn factor<S: Simd, const Q: usize>(r: &[Lanes], block: &Small<S, Q>) -> (Small<S, Q>, Small<S, Q>, V<S>) {
+    let simd = block[0][0].simd;
+    let (mut b, mut l) = ([[splat(simd, 0.0); Q]; Q], [[splat(simd, 0.0); Q]; Q]);
+    let mut determinant = splat(simd, 1.0);
+    for i in 0..Q {
+        for k in i..Q {
+            for j in 0..Q {
+                b[i][j] = load(simd, &r[i * Q + k]).mul_add(block[k][j], b[i][j]);
+            }
+        }
+        for j in 0..=i {
+            let mut entry = splat(simd, f64::from(i == j));
+            for k in 0..Q {
+                entry = b[i][k].mul_add(b[j][k], entry);
+            }
+            for k in 0..j {
+                entry = (-l[i][k]).mul_add(l[j][k], entry);
+            }
+            if i == j {
+                determinant *= entry;
+                l[i][i] = splat(simd, 1.0) / entry.sqrt();
+            } else {
+                l[i][j] = entry * l[j][j];
+            }
+        }
+    }
+    (b, l, determinant)
+}
+
+#[inline(always)]
+fn forward<S: Simd, const Q: usize>(l: &Small<S, Q>, mut x: [V<S>; Q]) -> [V<S>; Q] {
+    for i in 0..Q {
+        for k in 0..i {
+            x[i] = (-l[i][k]).mul_add(x[k], x[i]);
+        }
+        x[i] *= l[i][i];
+    }
+    x
+}
+
+#[inline(always)]
+fn broadcast<S: Simd, const Q: usize>(simd: S, block: &Square) -> Small<S, Q> {
+    let mut small = [[splat(simd, 0.0); Q]; Q];
+    for (to, &from) in small.as_flattened_mut().iter_mut().zip(&block.entries) {
+        *to = splat(simd, from);
+    }
+    small
+}
+
+#[inline(always)]
+fn load_column<S: Simd, const Q: usize>(simd: S, lanes: &[Lanes; Q]) -> [V<S>; Q] {
+    let mut column = [splat(simd, 0.0); Q];
+    for (to, from) in column.iter_mut().zip(lanes) {
+        *to = load(simd, from);
+    }
+    column
+}
+
+impl Grouped {
+    /// `gram` holds the cross-products of `[X y]`.
+    pub fn new(groups: &Groups, design: &Design, y: &[f64], gram: Square, control: &Control) -> Result<Self> {
+        let (q, m) = (groups.width(), gram.size);
+        let mut products = groups.products(design, y, control)?;
+        let mut packed = vec![[0.0; LANES]; groups.levels.div_ceil(LANES) * q * (q + m)];
+        for (level, (squares, c)) in groups.squares.chunks(q * q).zip(products.chunks_mut(q * m)).enumerate() {
+            let r = &mut [[0.0; MAX_WIDTH]; MAX_WIDTH][..q];
+            triangulate(squares, r, c);
+            let (to_r, to_c) = packed[level / LANES * q * (q + m)..].split_at_mut(q * q);
+            for i in 0..q {
+                (0..q).for_each(|j| to_r[i * q + j][level % LANES] = r[i][j]);
+                (0..m).for_each(|j| to_c[j * q + i][level % LANES] = c[i * m + j]);
+            }
+        }
+        let mut grouped = Self { q, packed, within: Square::zeros(m) };
+        let (_, between) = grouped.reduce(&Square::zeros(q));
+        grouped.within = Square::from_fn(m, |i, j| gram[i][j] - between[i][j]);
+        if grouped.within[m - 1][m - 1] < 1e-5 * gram[m - 1][m - 1] {
+            grouped.within = grouped.within_from_rows(groups, design, y, control)?;
+        }
+        Ok(grouped)
+    }
+
+    /// `W` from the residuals themselves, for when it is too small to be found as a difference.
+    fn within_from_rows(&self, groups: &Groups, design: &Design, y: &[f64], control: &Control) -> Result<Square> {
+        let (q, m) = (self.q, self.within.size);
+        let left_of = |j: usize, mut column: Vec<f64>| {
+            let mut slopes = vec![0.0; groups.levels * q];
+            for (level, slopes) in slopes.chunks_mut(q).enumerate() {
+                let at = |k: usize| self.packed[level / LANES * q * (q + m) + k][level % LANES];
+                for i in (0..q).rev().filter(|i| at(i * q + i) > 0.0) {
+                    let known: f64 = (i + 1..q).map(|k| at(i * q + k) * slopes[k]).sum();
+                    slopes[i] = (at((q + j) * q + i) - known) / at(i * q + i);
+                }
+            }
+            groups.add_effects(-1.0, &slopes, &mut column);
+            column
+        };
+        let (units, mut blocks) = (Square::identity(m - 1), Vec::new());
+        for j in 0..m - 1 {
+            let values = Some(Cow::Owned(left_of(j, design.times(&units[j], None, control)?)));
+            blocks.push(Block { values, shift: 0.0, codes: None, columns: vec![j as u32] });
+        }
+        Design { blocks, ..design.view() }.plain_gram(Some(&left_of(m - 1, y.to_vec())), 0.0, control)
+    }
+
+    /// `log |V|` and `[X y]' V⁻¹ [X y]`.
+    pub fn reduce(&self, block: &Square) -> (f64, Square) {
+        let mut halves = Square::zeros(self.within.size);
+        let log_determinant = with_width!(self.add_between(block, &mut halves));
+        let mut reduced = self.within.clone();
+        reduced.add_folded(&halves);
+        (log_determinant, reduced)
+    }
+
+    #[inline(always)]
+    fn add_between<S: Simd, const Q: usize>(&self, simd: S, block: &Square, out: &mut Square) -> f64 {
+        let (m, block) = (out.size, broadcast::<S, Q>(simd, block));
+        let (mut strips, columns, stride) = (Strip::padded(m), (0..m).collect::<Vec<_>>(), Q * (Q + m));
+        let mut log_determinant = splat(simd, 0.0);
+        for batch in self.packed.chunks(ROWS / LANES / Q * stride) {
+            let mut logs = splat(simd, 0.0);
+            for (v, eight) in batch.chunks_exact(stride).enumerate() {
+                let (r, c) = eight.split_at(Q * Q);
+                let (_, l, determinant) = factor(r, &block);
+                logs += log(determinant);
+                for (strip, column) in strips.iter_mut().zip(c.as_chunks().0) {
+                    for (k, value) in forward(&l, load_column(simd, column)).into_iter().enumerate() {
+                        strip.set(v * Q + k, value);
+                    }
+                }
+            }
+            log_determinant += logs;
+            add_cross_products(&strips, &columns, batch.len() / stride * Q, out);
+        }
+        log_determinant.reduce_sum()
+    }
+
+    /// `Λ⁻¹ b` at the effects' conditional mean, level by level, given the residual `[X y] weights`.
+    pub fn standard_effects(&self, block: &Square, weights: &[f64]) -> Vec<f64> {
+        with_width!(self.solve(block, weights))
+    }
+
+    #[inline(always)]
+    fn solve<S: Simd, const Q: usize>(&self, simd: S, block: &Square, weights: &[f64]) -> Vec<f64> {
+        let (block, mut effects) = (broadcast::<S, Q>(simd, block), Vec::new());
+        for eight in self.packed.chunks_exact(Q * (Q + weights.len())) {
+            let (r, c) = eight.split_at(Q * Q);
+            let ((b, l, _), mut residual) = (factor(r, &block), [splat(simd, 0.0); Q]);
+            for (column, &weight) in c.as_chunks::<Q>().0.iter().zip(weights) {
+                for (sum, entry) in residual.iter_mut().zip(column) {
+                    *sum = load(simd, entry).mul_add(weight, *sum);
+                }
+            }
+            let (residual, mut found) = (forward(&l, residual), [[0.0; LANES]; Q]);
+            for (j, found) in found.iter_mut().enumerate() {
+                let (mut column, mut sum) = (residual, splat(simd, 0.0));
+                for (entry, row) in column.iter_mut().zip(&b) {
+                    *entry = row[j];
+                }
+                for (a, b) in forward(&l, column).into_iter().zip(residual) {
+                    sum = a.mul_add(b, sum);
+                }
+                *found = sum.to_array();
+            }
+            effects.extend((0..LANES * Q).map(|k| found[k % Q][k / Q]));
+        }
+        effects
+    }
+}

@@ -1,0 +1,224 @@
+//! The likelihood of one response, with the coefficients and the noise at their best for each `Λ`.
+
+use std::f64::consts::TAU;
+
+use serde::{Deserialize, Serialize};
+
+use super::grouped::Grouped;
+use super::layout::{Groups, Layout};
+use super::newton::Reading;
+use super::sparse::Sparse;
+use crate::error::Result;
+use crate::parallel::Control;
+use crate::refuse;
+use crate::regression::basis::Basis;
+use crate::regression::dense::{Factor, Square, add_scaled, dot};
+use crate::regression::problem::{Prepared, Solution};
+
+/// How one grouping's effects vary.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Variation {
+    /// Each effect's standard deviation.
+    pub spreads: Vec<f64>,
+    /// `F`, where `F' F` is the effects' covariance.
+    pub root: Square,
+    /// For each term, whether its covariance is singular.
+    pub singular: Vec<bool>,
+    /// Level by level, the effects' means given the data. Only a full fit has them.
+    pub effects: Vec<f64>,
+    /// The grouping's block of `Λ`.
+    pub(super) block: Square,
+}
+
+enum Engine<'a> {
+    Grouped(Grouped),
+    Sparse(Sparse<'a>),
+}
+
+pub struct Likelihood<'a> {
+    pub(super) layout: &'a Layout<'a>,
+    basis: &'a Basis<'a>,
+    reml: bool,
+    /// Coefficients of the original columns, whose part has been taken off `y`.
+    pub near: Vec<f64>,
+    pub(super) y: Vec<f64>,
+    engine: Engine<'a>,
+    pub(super) first_blocks: Vec<Square>,
+}
+
+/// Generalised least squares at one `Λ`.
+pub struct Reduced {
+    /// `log |V|`.
+    pub log_determinant: f64,
+    /// Of `X' V⁻¹ X`.
+    pub factor: Factor,
+    /// `X' V⁻¹ y`, whitened by `factor`.
+    whitened: Vec<f64>,
+    /// `r' V⁻¹ r` for the residuals `r`.
+    squares: f64,
+    /// The sum of squares of which `squares` is what was left.
+    before: f64,
+}
+
+impl Reduced {
+    /// Holds the coefficients' sum under `weights` at `value`.
+    pub fn hold(&mut self, weights: &[f64], value: f64) {
+        let weights = self.factor.whiten(weights);
+        let gap = dot(&weights, &self.whitened) - value;
+        self.squares += gap * gap / dot(&weights, &weights);
+    }
+
+    fn coefficients(&self) -> Vec<f64> {
+        self.factor.inverse.combine_rows(&self.whitened)
+    }
+}
+
+impl Layout<'_> {
+    /// `near` are coefficients of the original columns that take most of its size off `y`.
+    pub fn likelihood<'a>(
+        &'a self,
+        prepared: &'a Prepared,
+        y: &[f64],
+        near: &[f64],
+        reml: bool,
+        control: &Control,
+    ) -> Result<Likelihood<'a>> {
+        let basis = &prepared.basis;
+        let centred_on = |near: Vec<f64>| -> Result<Likelihood> {
+            let y = prepared.problem.design.residuals(y, &near, control)?;
+            let gram = basis.design.plain_gram(Some(&y), 0.0, control)?;
+            let engine = match &self.pattern {
+                None => Engine::Grouped(Grouped::new(&self.groups[0], &basis.design, &y, gram, control)?),
+                Some(pattern) => Engine::Sparse(Sparse::new(pattern, &self.groups, &basis.design, &y, gram, control)?),
+            };
+            let mut likelihood = Likelihood { layout: self, basis, reml, near, y, engine, first_blocks: Vec::new() };
+            likelihood.first_blocks = likelihood.start(control)?;
+            Ok(likelihood)
+        };
+        let mut likelihood = centred_on(near.to_vec())?;
+        if matches!(likelihood.engine, Engine::Grouped(_)) {
+            // Where the groups dwarf the noise, least squares misses the slopes by many times the noise.
+            let reduced = likelihood.reduce(&likelihood.first_blocks, control)?;
+            if reduced.before > 100.0 * reduced.squares && reduced.squares > 0.0 {
+                likelihood = centred_on(likelihood.coefficients(&reduced))?;
+            }
+        }
+        Ok(likelihood)
+    }
+}
+
+impl Likelihood<'_> {
+    pub(super) fn nanos(&self) -> f64 {
+        let m = self.near.len() as f64 + 1.0;
+        let groups = &self.layout.groups[0];
+        let own = match &self.engine {
+            Engine::Grouped(_) => (groups.levels * groups.width()) as f64 * (1.0 + m * m / 50.0),
+            Engine::Sparse(sparse) => sparse.nanos(),
+        };
+        500.0 + own + m * m * m / 8.0
+    }
+
+    pub(super) fn reduce(&self, blocks: &[Square], control: &Control) -> Result<Reduced> {
+        let p = self.near.len();
+        let ((log_determinant, reduced), before) = match &self.engine {
+            Engine::Grouped(grouped) => (grouped.reduce(&blocks[0]), None),
+            Engine::Sparse(sparse) => (sparse.reduce(blocks, control)?, Some(sparse.gram[p][p])),
+        };
+        let factor = Factor::new(&reduced, p, control)?;
+        let whitened = factor.whiten(&reduced[p]);
+        let squares = if factor.is_complete() { reduced[p][p] - dot(&whitened, &whitened) } else { f64::NAN };
+        Ok(Reduced { log_determinant, factor, whitened, squares, before: before.unwrap_or(reduced[p][p]) })
+    }
+
+    fn degrees_of_freedom(&self) -> f64 {
+        (self.y.len() - if self.reml { self.near.len() } else { 0 }) as f64
+    }
+
+    pub(super) fn best_sigma(&self, reduced: &Reduced) -> f64 {
+        (reduced.squares / self.degrees_of_freedom()).sqrt()
+    }
+
+    /// -2 log L, restricted or not, at `sigma` or else at the best one.
+    pub(super) fn criterion(&self, reduced: &Reduced, sigma: Option<f64>) -> Reading {
+        let (free, sigma) = (self.degrees_of_freedom(), sigma.unwrap_or_else(|| self.best_sigma(reduced)));
+        let restriction = if self.reml { reduced.factor.log_determinant() } else { 0.0 };
+        let spread = free * pxfm::f_log(TAU * sigma * sigma);
+        let value = reduced.log_determinant + restriction + spread + reduced.squares / (sigma * sigma);
+        let terms = reduced.log_determinant + spread.abs() + reduced.before.max(reduced.squares) / (sigma * sigma);
+        Reading { value, noise: 4.0 * f64::EPSILON * terms }
+    }
+
+    fn coefficients(&self, reduced: &Reduced) -> Vec<f64> {
+        let mut coefficients = self.basis.original(&reduced.coefficients());
+        add_scaled(&mut coefficients, 1.0, &self.near);
+        coefficients
+    }
+
+    /// Each grouping's effects given the data, on its own columns.
+    fn effects(&self, blocks: &[Square], reduced: &Reduced, control: &Control) -> Result<Vec<Vec<f64>>> {
+        let weights: Vec<_> = reduced.coefficients().into_iter().map(|c| -c).chain([1.0]).collect();
+        let mut effects = match &self.engine {
+            Engine::Grouped(grouped) => vec![grouped.standard_effects(&blocks[0], &weights)],
+            Engine::Sparse(sparse) => sparse.standard_effects(blocks, &weights, control)?,
+        };
+        for ((effects, block), groups) in effects.iter_mut().zip(blocks).zip(&self.layout.groups) {
+            effects.truncate(groups.levels * block.size);
+            for level in effects.chunks_mut(block.size) {
+                (0..block.size).rev().for_each(|i| level[i] = (0..=i).map(|j| block[i][j] * level[j]).sum());
+            }
+        }
+        Ok(effects)
+    }
+
+    /// Refuses a fit whose noise is too small beside the group effects to be measured.
+    pub(super) fn check_noise(&self, reduced: &Reduced) -> Result<()> {
+        let reading = self.criterion(reduced, None);
+        if !(reading.value.is_finite() && reading.noise < 1e-3 && reduced.squares > 1e-26 * dot(&self.y, &self.y)) {
+            refuse!(
+                Fit(Unbounded),
+                "the group effects leave no residual noise that float64 can measure, so the likelihood has no \
+                 maximum; if the response never varies within a group, fit one row a group"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn fit(&self, full: bool, control: &Control) -> Result<Solution> {
+        if full {
+            self.check_identified(control)?;
+        }
+        let (blocks, reduced) = self.best_blocks(control)?;
+        let (deviance, sigma) = (self.criterion(&reduced, None).value, self.best_sigma(&reduced));
+        let groups = &self.layout.groups;
+        let mut variations: Vec<_> = groups.iter().zip(&blocks).map(|(g, block)| variation(g, block, sigma)).collect();
+        let mut residuals = Vec::new();
+        if full {
+            residuals = self.basis.design.residuals(&self.y, &reduced.coefficients(), control)?;
+            for ((groups, effects), variation) in groups.iter().zip(self.effects(&blocks, &reduced, control)?).zip(&mut variations) {
+                groups.add_effects(-1.0, &effects, &mut residuals);
+                variation.effects = groups.original_effects(&effects);
+            }
+        }
+        Ok(Solution {
+            coefficients: self.coefficients(&reduced),
+            root: self.basis.covariance_root(&reduced.factor, sigma),
+            loglik: -0.5 * deviance,
+            deviance,
+            sigma,
+            residuals,
+            variations,
+        })
+    }
+}
+
+fn variation(groups: &Groups, block: &Square, sigma: f64) -> Variation {
+    let mut root = block.transposed().product(&groups.transform);
+    root.entries.iter_mut().for_each(|entry| *entry *= sigma);
+    Variation {
+        spreads: root.column_lengths(),
+        root,
+        singular: groups.terms.iter().map(|term| term.clone().any(|k| block[k][k] == 0.0)).collect(),
+        effects: Vec::new(),
+        block: block.clone(),
+    }
+}

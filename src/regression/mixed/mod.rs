@@ -1,0 +1,16 @@
+//! Linear multilevel models: `y = X β + Z b + e`, with `e ~ N(0, σ² I)` and `b ~ N(0, σ² Λ Λ')`.
+//!
+//! For a given `Λ`, both `β` and `σ` have closed forms (Bates and others 2015), so only the few
+//! entries of `Λ` are searched. With `V = I + Z Λ Λ' Z'`, each step needs `log |V|` and
+//! `[X y]' V⁻¹ [X y]`, which come from cross-products that are formed once.
+
+mod grouped;
+mod layout;
+mod likelihood;
+mod newton;
+mod search;
+mod sparse;
+
+pub use layout::{Grouping, Layout};
+pub use likelihood::{Likelihood, Variation};
+pub use search::{Held, Optimum};

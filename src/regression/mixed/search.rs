@@ -1,0 +1,219 @@
+//! The search over `Λ`, freely or with one parameter held.
+
+use super::likelihood::{Likelihood, Reduced};
+use super::newton::{Reading, Surface, differences, minimize};
+use crate::error::Result;
+use crate::parallel::Control;
+use crate::refuse;
+use crate::regression::basis::listed;
+use crate::regression::dense::{Factor, Square, add_scaled, dot};
+
+/// In a grouping's units. A smaller standard deviation is zero: it adds 1e-8 to a variance of one.
+const NEGLIGIBLE: f64 = 1e-4;
+
+/// A parameter that a profile holds at a value.
+pub enum Held {
+    Nothing,
+    /// The sum of the basis's coefficients under these weights.
+    Coefficient(Vec<f64>, f64),
+    Spread { grouping: usize, effect: usize, value: f64 },
+    Sigma(f64),
+}
+
+pub struct Optimum {
+    /// Each grouping's block of `Λ`.
+    pub blocks: Vec<Square>,
+    pub deviance: f64,
+    pub sigma: f64,
+}
+
+/// A held standard deviation. Its term's effects are turned so that it is `σ` times one diagonal entry
+/// of `Λ`, whose slot then holds `log σ`.
+struct Turned {
+    slot: usize,
+    turn: Square,
+    value: f64,
+}
+
+struct Search<'a> {
+    likelihood: &'a Likelihood<'a>,
+    held: &'a Held,
+    turned: Option<Turned>,
+}
+
+impl Search<'_> {
+    /// The blocks as the point holds them, and `σ` unless it is free to take its best value.
+    fn unpack(&self, point: &[f64]) -> (Vec<Square>, Option<f64>) {
+        let layout = self.likelihood.layout;
+        let mut blocks = layout.blocks(point);
+        let Some(Turned { slot, value, .. }) = self.turned else {
+            return (blocks, if let Held::Sigma(sigma) = *self.held { Some(sigma) } else { None });
+        };
+        let ([g, i, _], sigma) = (layout.slots[slot], pxfm::f_exp(point[slot]));
+        blocks[g][i][i] = value / sigma;
+        (blocks, Some(sigma))
+    }
+}
+
+impl Surface for Search<'_> {
+    fn read(&self, point: &[f64], control: &Control) -> Result<Reading> {
+        let (mut blocks, sigma) = self.unpack(point);
+        if let Some(Turned { slot, turn, .. }) = &self.turned {
+            let g = self.likelihood.layout.slots[*slot][0];
+            blocks[g] = lower_root(&turn.product(&blocks[g]), 0.0);
+        }
+        let mut reduced = self.likelihood.reduce(&blocks, control)?;
+        if let Held::Coefficient(weights, value) = self.held {
+            reduced.hold(weights, *value);
+        }
+        Ok(self.likelihood.criterion(&reduced, sigma))
+    }
+
+    fn frame(&self, point: &[f64]) -> Square {
+        let layout = self.likelihood.layout;
+        let blocks = self.unpack(point).0;
+        let roots: Vec<_> = blocks.iter().zip(&layout.groups).map(|(b, groups)| lower_root(b, groups.unit())).collect();
+        Square::from_fn(point.len(), |direction, entry| {
+            let ([g, i, j], [group, row, column]) = (layout.slots[direction], layout.slots[entry]);
+            match &self.turned {
+                Some(turned) if turned.slot == direction => f64::from(entry == direction),
+                _ if (g, j) == (group, column) => roots[g][row][i],
+                _ => 0.0,
+            }
+        })
+    }
+
+    fn nanos(&self) -> f64 {
+        self.likelihood.nanos()
+    }
+}
+
+/// The lower-triangular `L` with `L L' = B B' + floor² I`, by rotations, which square nothing.
+fn lower_root(b: &Square, floor: f64) -> Square {
+    let q = b.size;
+    let mut root = Square::from_fn(q, |i, j| if i == j { floor } else { 0.0 });
+    for column in 0..q {
+        let mut rest: Vec<_> = (0..q).map(|i| b[i][column]).collect();
+        for j in 0..q {
+            let length = (root[j][j] * root[j][j] + rest[j] * rest[j]).sqrt();
+            if length > 0.0 {
+                let (cos, sin) = (root[j][j] / length, rest[j] / length);
+                for i in j..q {
+                    (root[i][j], rest[i]) = (cos * root[i][j] + sin * rest[i], cos * rest[i] - sin * root[i][j]);
+                }
+            }
+        }
+    }
+    root
+}
+
+/// The reflection that swaps `direction`, up to its sign, with axis `axis`.
+fn reflection(direction: &[f64], axis: usize) -> Square {
+    let mut normal = direction.to_vec();
+    normal[axis] += dot(direction, direction).sqrt().copysign(direction[axis]);
+    let mut reflection = Square::identity(direction.len());
+    (0..normal.len()).for_each(|i| add_scaled(&mut reflection[i], -2.0 * normal[i] / dot(&normal, &normal), &normal));
+    reflection
+}
+
+impl Likelihood<'_> {
+    fn entries(&self, blocks: &[Square]) -> Vec<f64> {
+        self.layout.slots.iter().map(|&[g, i, j]| blocks[g][i][j]).collect()
+    }
+
+    /// Uncorrelated effects, each of `size` of its grouping's units.
+    fn round_blocks(&self, size: f64) -> Vec<Square> {
+        self.layout.groups.iter().map(|groups| lower_root(&Square::zeros(groups.width()), size * groups.unit())).collect()
+    }
+
+    /// The best of a ladder of round blocks.
+    pub(super) fn start(&self, control: &Control) -> Result<Vec<Square>> {
+        let (mut best, mut best_size, mut size) = (f64::INFINITY, 1.0, 1.0);
+        while size < 4.0 * best_size && size < 1e17 {
+            let value = self.criterion(&self.reduce(&self.round_blocks(size), control)?, None).value;
+            if value < best {
+                (best, best_size) = (value, size);
+            }
+            size *= 3.0;
+        }
+        Ok(self.round_blocks(best_size))
+    }
+
+    /// The blocks at the maximum, with what is negligible set to zero.
+    pub(super) fn best_blocks(&self, control: &Control) -> Result<(Vec<Square>, Reduced)> {
+        let search = Search { likelihood: self, held: &Held::Nothing, turned: None };
+        let mut point = self.entries(&self.first_blocks);
+        let converged = minimize(&search, &mut point, control);
+        let mut blocks = self.layout.blocks(&point);
+        for (block, groups) in blocks.iter_mut().zip(&self.layout.groups) {
+            let negligible = NEGLIGIBLE * groups.unit();
+            for j in 0..block.size {
+                if block[j][j].abs() < negligible {
+                    (j..block.size).for_each(|i| block[i][j] *= f64::from(block[i][j].abs() >= negligible));
+                }
+            }
+        }
+        let reduced = self.reduce(&blocks, control)?;
+        self.check_noise(&reduced)?;
+        converged.map(|_| (blocks, reduced))
+    }
+
+    pub fn optimum(&self, control: &Control) -> Result<Optimum> {
+        let (blocks, reduced) = self.best_blocks(control)?;
+        Ok(Optimum { blocks, deviance: self.criterion(&reduced, None).value, sigma: self.best_sigma(&reduced) })
+    }
+
+    /// The least criterion with one parameter held.
+    pub fn deviance_at(&self, optimum: &Optimum, held: &Held, control: &Control) -> Result<f64> {
+        let (mut blocks, mut turned) = (optimum.blocks.clone(), None);
+        if let Held::Spread { grouping, effect, value } = *held {
+            let groups = &self.layout.groups[grouping];
+            let axis = groups.terms.iter().find(|term| term.contains(&effect)).map_or(0, |term| term.start);
+            let weights = &groups.transform.transposed()[effect];
+            let slot = self.layout.slots.iter().position(|&slot| slot == [grouping, axis, axis]).unwrap_or(0);
+            let turn = reflection(weights, axis);
+            blocks[grouping] = lower_root(&turn.product(&blocks[grouping]), 0.0);
+            blocks[grouping][axis][axis] = pxfm::f_log(optimum.sigma);
+            turned = Some(Turned { slot, turn, value: value / dot(weights, weights).sqrt() });
+        }
+        let search = Search { likelihood: self, held, turned };
+        minimize(&search, &mut self.entries(&blocks), control)
+    }
+
+    /// Refuses variances that trade off against each other, the noise or the fixed effects.
+    ///
+    /// Their expected information is minus the Hessian of the restricted criterion's log-determinants,
+    /// in parameters that `V` is linear in (Harville 1977).
+    pub(super) fn check_identified(&self, control: &Control) -> Result<()> {
+        let (slots, groups) = (&self.layout.slots, &self.layout.groups);
+        let determinants = |step: &[f64], control: &Control| {
+            let mut blocks = self.layout.blocks(step);
+            for (block, groups) in blocks.iter_mut().zip(groups) {
+                let variance = |i: usize, j: usize| block[i.max(j)][i.min(j)] + f64::from(i == j);
+                *block = Factor::of(&Square::from_fn(block.size, variance)).lower;
+                block.entries.iter_mut().for_each(|entry| *entry *= groups.unit());
+            }
+            let reduced = self.reduce(&blocks, control)?;
+            Ok(reduced.log_determinant + reduced.factor.log_determinant())
+        };
+        let centre = determinants(&[], control)?;
+        let (slope, bend) = differences(slots.len(), centre, 1e-3, self.nanos(), determinants, control)?;
+        let free = (self.y.len() - self.near.len()) as f64;
+        let information = Square::from_fn(slots.len(), |i, j| -bend[i][j] - slope[i] * slope[j] / free);
+        let factor = Factor::of(&information);
+        let lost = |j: usize| {
+            let left = factor.lower[j][j] * factor.lower[j][j];
+            !(left > 1e-5 * -bend[j][j] + 1e-8 * (10.0 + centre.abs()) && factor.growth[j] < 1e6)
+        };
+        let Some(j) = (0..slots.len()).find(|&j| lost(j)) else { return Ok(()) };
+        let part = |k: usize| (factor.inverse[j][k] / factor.inverse[j][j]).abs();
+        let mut names: Vec<_> = (0..=j).filter(|&k| part(k) > 0.01).map(|k| groups[slots[k][0]].name.to_owned()).collect();
+        names.dedup();
+        refuse!(
+            Fit(NotIdentified),
+            "the variances of {} cannot be told from each other, the residual noise or the fixed effects; look \
+             for a grouping that is repeated or is also a fixed term, or a slope that never varies within a group",
+            listed(names.iter())
+        )
+    }
+}
