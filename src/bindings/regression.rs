@@ -120,7 +120,8 @@ fn fit<'py>(py: Python<'py>, problem: GivenProblem, options: Options) -> PyResul
 /// The covariance `F' F` of a square root given row by row, and its correlations.
 #[pyfunction]
 fn covariance<'py>(py: Python<'py>, root: Floats) -> PyResult<[Array<'py>; 2]> {
-    let root = Square { size: root.len()?.isqrt(), entries: root.to_vec()? };
+    let entries = root.as_slice()?.to_vec();
+    let root = Square { size: entries.len().isqrt(), entries };
     Ok(py.detach(|| root.covariance_and_correlation()).map(|matrix| matrix.entries.into_pyarray(py)))
 }
 
@@ -155,11 +156,6 @@ fn predict<'py>(
 #[pyfunction]
 fn reach(level: f64, df: f64) -> PyResult<f64> {
     Ok(regression::reach(level, df)?)
-}
-
-#[pyfunction]
-fn check_finite(name: &str, values: Floats) -> PyResult<()> {
-    Ok(regression::check_finite(name, values.as_slice()?)?)
 }
 
 #[pyfunction]
@@ -204,7 +200,6 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(covariance, module)?)?;
     module.add_function(wrap_pyfunction!(predict, module)?)?;
     module.add_function(wrap_pyfunction!(reach, module)?)?;
-    module.add_function(wrap_pyfunction!(check_finite, module)?)?;
     module.add_function(wrap_pyfunction!(intervals, module)?)?;
     module.add_function(wrap_pyfunction!(rises, module)?)?;
     module.add_function(wrap_pyfunction!(is_nested, module)?)?;

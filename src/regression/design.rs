@@ -37,9 +37,6 @@ pub struct Design<'a> {
 /// Refuses the first value that is missing or infinite.
 pub fn check_finite(name: &str, values: &[f64]) -> Result<()> {
     match values.iter().position(|value| !value.is_finite()) {
-        Some(row) if values[row].is_nan() => {
-            refuse!(Data, "column '{name}' has a missing value at row {row}; remove it, or pass missing=\"drop\"")
-        }
         Some(row) => refuse!(Data, "column '{name}' is {} at row {row}; it must be finite", show(values[row])),
         None => Ok(()),
     }

@@ -21,15 +21,15 @@ pub struct Summary {
     pub pvalues: Vec<f64>,
     /// Of a linear model: R², adjusted R², F, its two degrees of freedom and its p-value.
     pub analysis: Option<[f64; 6]>,
-    /// Tells responses apart, whatever the order of their rows.
+    /// Tells responses apart.
     pub fingerprint: u64,
 }
 
 fn fingerprint(values: &[f64]) -> u64 {
     // Adding zero makes -0 into 0.
     let scramble = |bits: u64| (bits ^ (bits >> 31)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let marks = values.iter().map(|value| scramble(scramble((value + 0.0).to_bits())));
-    marks.fold(0, u64::wrapping_add)
+    let marks = values.iter().zip(0..).map(|(value, row)| scramble(scramble((value + 0.0).to_bits()) ^ row));
+    marks.map(scramble).fold(0, u64::wrapping_add)
 }
 
 impl Problem<'_> {

@@ -14,7 +14,7 @@ mod problem;
 mod toys;
 
 pub use dense::Square;
-pub use design::{Block, Design, check_finite};
+pub use design::{Block, Design};
 pub use family::Family;
 pub use inference::{Profiler, Summary, is_nested};
 pub use mixed::{Grouping, Variation};
