@@ -39,7 +39,9 @@ struct GivenProblem<'py> {
     reml: bool,
 }
 
-fn slice<'a, T: numpy::Element + Clone>(array: &'a Option<PyReadonlyArray1<T>>) -> PyResult<Option<Cow<'a, [T]>>> {
+fn slice<'a, T: numpy::Element + Clone>(
+    array: &'a Option<PyReadonlyArray1<T>>,
+) -> PyResult<Option<Cow<'a, [T]>>> {
     array.as_ref().map(|array| Ok(Cow::Borrowed(array.as_slice()?))).transpose()
 }
 
@@ -55,7 +57,12 @@ impl GivenDesign<'_> {
     fn read(&self) -> PyResult<Design<'_>> {
         let mut blocks = Vec::with_capacity(self.2.len());
         for GivenBlock(values, codes, columns) in &self.2 {
-            blocks.push(Block { values: slice(values)?, shift: 0.0, codes: slice(codes)?, columns: columns.clone() });
+            blocks.push(Block {
+                values: slice(values)?,
+                shift: 0.0,
+                codes: slice(codes)?,
+                columns: columns.clone(),
+            });
         }
         Ok(Design { rows: self.0, names: Cow::Borrowed(&self.1), blocks })
     }
@@ -75,7 +82,12 @@ impl GivenProblem<'_> {
         let mut groupings = Vec::new();
         for GivenGrouping(name, codes, levels, terms) in &self.groupings {
             let terms = terms.iter().map(GivenDesign::read).collect::<PyResult<_>>()?;
-            groupings.push(Grouping { name: name.clone(), codes: codes.as_slice()?.into(), levels: *levels, terms });
+            groupings.push(Grouping {
+                name: name.clone(),
+                codes: codes.as_slice()?.into(),
+                levels: *levels,
+                terms,
+            });
         }
         Ok(Problem {
             family: family(&self.family),
@@ -112,7 +124,8 @@ fn fit<'py>(py: Python<'py>, problem: GivenProblem, options: Options) -> PyResul
     figures.set_item("fingerprint", summary.fingerprint)?;
     figures.set_item("residuals", solution.residuals.into_pyarray(py))?;
     let variations = solution.variations.into_iter();
-    let variations = variations.map(|v| (v.spreads, v.root.entries.into_pyarray(py), v.singular, v.effects.into_pyarray(py)));
+    let variations = variations
+        .map(|v| (v.spreads, v.root.entries.into_pyarray(py), v.singular, v.effects.into_pyarray(py)));
     figures.set_item("variations", variations.collect::<Vec<_>>())?;
     Ok(figures)
 }
@@ -134,7 +147,8 @@ fn predict<'py>(
     band: Option<(f64, f64, f64, Vec<(GivenDesign, Floats)>)>,
     options: Options,
 ) -> PyResult<Vec<Array<'py>>> {
-    let parts = parts.iter().map(|(design, values)| design.read_with(values, 1)).collect::<PyResult<Vec<_>>>()?;
+    let parts =
+        parts.iter().map(|(design, values)| design.read_with(values, 1)).collect::<PyResult<Vec<_>>>()?;
     let mut read_band = None;
     if let Some((level, df, noise, given)) = &band {
         let mut sources = Vec::new();
@@ -159,13 +173,25 @@ fn reach(level: f64, df: f64) -> PyResult<f64> {
 }
 
 #[pyfunction]
-fn intervals(py: Python, problem: GivenProblem, indices: Vec<usize>, level: f64, options: Options) -> PyResult<Vec<[f64; 2]>> {
+fn intervals(
+    py: Python,
+    problem: GivenProblem,
+    indices: Vec<usize>,
+    level: f64,
+    options: Options,
+) -> PyResult<Vec<[f64; 2]>> {
     let problem = problem.read()?;
     run(py, &options, |control| Profiler::with(&problem, control, |p| p.intervals(&indices, level, control)))
 }
 
 #[pyfunction]
-fn rises(py: Python, problem: GivenProblem, index: usize, values: Vec<f64>, options: Options) -> PyResult<Vec<f64>> {
+fn rises(
+    py: Python,
+    problem: GivenProblem,
+    index: usize,
+    values: Vec<f64>,
+    options: Options,
+) -> PyResult<Vec<f64>> {
     let problem = problem.read()?;
     run(py, &options, |control| Profiler::with(&problem, control, |p| p.rises(index, &values, control)))
 }

@@ -43,7 +43,11 @@ fn check_range(name: &str, values: &[f64]) -> Result<()> {
     check_finite(name, values)?;
     let largest = values.iter().fold(0.0, |largest, x| x.abs().max(largest));
     if largest != 0.0 && !(1e-130..1e130).contains(&largest) {
-        refuse!(Data, "column '{name}' reaches {}; rescale it to lie between 1e-130 and 1e130", show(largest));
+        refuse!(
+            Data,
+            "column '{name}' reaches {}; rescale it to lie between 1e-130 and 1e130",
+            show(largest)
+        );
     }
     Ok(())
 }
@@ -62,14 +66,23 @@ pub fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
 }
 
 /// Refuses column `j` if what `combination` leaves of it, of length `left`, is only rounding.
-fn check_independent(names: &[String], j: usize, combination: &[f64], norms: &[f64], left: f64) -> Result<()> {
+fn check_independent(
+    names: &[String],
+    j: usize,
+    combination: &[f64],
+    norms: &[f64],
+    left: f64,
+) -> Result<()> {
     let term = |k: usize| combination[k].abs() * norms[k];
     if left > COLLINEAR * (0..=j).map(term).sum::<f64>() {
         return Ok(());
     }
     let name = &names[j];
     if norms[j] == 0.0 {
-        refuse!(Fit(NotIdentified), "'{name}' is zero in every row, so the data say nothing of its coefficient");
+        refuse!(
+            Fit(NotIdentified),
+            "'{name}' is zero in every row, so the data say nothing of its coefficient"
+        );
     }
     let others = listed((0..j).filter(|&k| term(k) > 1e-11 * term(j)).map(|k| &names[k]));
     refuse!(
@@ -98,7 +111,10 @@ impl<'a> Basis<'a> {
             if round == 0 {
                 // A bad value shows in its column's sum of squares, so sound data is read only once.
                 if (0..p + usize::from(y.is_some())).any(|j| !(1e-260..1e260).contains(&gram[j][j])) {
-                    response.into_iter().chain(original.named_values()).try_for_each(|(n, x)| check_range(n, x))?;
+                    response
+                        .into_iter()
+                        .chain(original.named_values())
+                        .try_for_each(|(n, x)| check_range(n, x))?;
                 }
                 let shift = |j: usize| if j > 0 { transform[j][0].abs() * gram[0][0].sqrt() } else { 0.0 };
                 norms = (0..p).map(|j| gram[j][j].sqrt() + shift(j)).collect();
@@ -168,5 +184,10 @@ fn replace_column(design: &mut Design, column: u32, values: Vec<f64>) {
         block.columns.iter_mut().filter(|c| **c == column).for_each(|c| *c = NO_COLUMN);
     }
     design.blocks.retain(|block| block.columns.iter().any(|&c| c != NO_COLUMN));
-    design.blocks.push(Block { values: Some(Cow::Owned(values)), shift: 0.0, codes: None, columns: vec![column] });
+    design.blocks.push(Block {
+        values: Some(Cow::Owned(values)),
+        shift: 0.0,
+        codes: None,
+        columns: vec![column],
+    });
 }

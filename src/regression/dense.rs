@@ -124,7 +124,8 @@ impl Square {
     pub fn covariance_and_correlation(&self) -> [Self; 2] {
         let lengths = self.column_lengths();
         let units = Self::from_fn(self.size, |j, i| self[i][j] / lengths[j]);
-        let cosine = |i: usize, j: usize| if i == j { 1.0 } else { dot(&units[i], &units[j]).clamp(-1.0, 1.0) };
+        let cosine =
+            |i: usize, j: usize| if i == j { 1.0 } else { dot(&units[i], &units[j]).clamp(-1.0, 1.0) };
         let correlation = Self::from_fn(self.size, cosine);
         let scaled = |i: usize, j: usize| match lengths[i] * lengths[j] {
             0.0 => 0.0,

@@ -37,7 +37,9 @@ pub struct Design<'a> {
 /// Refuses the first value that is missing or infinite.
 pub fn check_finite(name: &str, values: &[f64]) -> Result<()> {
     match values.iter().position(|value| !value.is_finite()) {
-        Some(row) => refuse!(Data, "column '{name}' is {} at row {row}; it must be finite", show(values[row])),
+        Some(row) => {
+            refuse!(Data, "column '{name}' is {} at row {row}; it must be finite", show(values[row]))
+        }
         None => Ok(()),
     }
 }

@@ -57,9 +57,10 @@ impl Family {
         let is_count = |k: f64| (0.0..=9e15).contains(&k) & (k as i64 as f64 == k);
         let (row, rule) = match (self, trials) {
             (Self::Gaussian, _) => return Ok(()),
-            (Self::Poisson, _) => {
-                (y.iter().position(|&y| !is_count(y)), "a Poisson response must be a whole number from 0 to 9e15")
-            }
+            (Self::Poisson, _) => (
+                y.iter().position(|&y| !is_count(y)),
+                "a Poisson response must be a whole number from 0 to 9e15",
+            ),
             (Self::Binomial, None) => (
                 y.iter().position(|&y| y * (y - 1.0) != 0.0),
                 "a binomial response must be 0 or 1; write cbind(successes, failures) for counts",

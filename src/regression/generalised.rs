@@ -139,7 +139,8 @@ impl Generalised<'_> {
         let moves = self.basis.design.times(direction, None, control)?;
         let largest = moves.iter().fold(0.0, |largest, d| d.abs().max(largest));
         let is_full = |row: usize| {
-            self.problem.family == Family::Binomial && self.y[row] == self.problem.trials.as_ref().map_or(1.0, |m| m[row])
+            self.problem.family == Family::Binomial
+                && self.y[row] == self.problem.trials.as_ref().map_or(1.0, |m| m[row])
         };
         let gains = |row: usize| if moves[row] < 0.0 { self.y[row] == 0.0 } else { is_full(row) };
         let moved = |by: f64| moves.iter().enumerate().filter(move |(_, d)| d.abs() > by).map(|(row, _)| row);

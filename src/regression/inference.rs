@@ -43,14 +43,23 @@ impl Problem<'_> {
         let left = (self.design.rows - self.design.width()) as f64;
         let df = if self.is_linear() { left } else { f64::INFINITY };
         let errors = solution.errors();
-        let statistics: Vec<_> = solution.coefficients.iter().zip(&errors).map(|(value, error)| value / error).collect();
+        let statistics: Vec<_> =
+            solution.coefficients.iter().zip(&errors).map(|(value, error)| value / error).collect();
         let pvalues = statistics.iter().map(|t| 2.0 * t_sf(t.abs(), df)).collect();
         let analysis = self.is_linear().then(|| {
             let slopes = (self.design.width() - usize::from(self.design.has_intercept())) as f64;
             let explained = linear::explained(&self.design, &prepared.basis);
-            let (total, f) = (explained + solution.deviance, (explained / slopes) / (solution.deviance / left));
+            let (total, f) =
+                (explained + solution.deviance, (explained / slopes) / (solution.deviance / left));
             let adjusted = (explained - solution.deviance * slopes / left) / total;
-            [explained / total, adjusted, f, slopes, left, if slopes > 0.0 { f_sf(f, slopes, left) } else { f64::NAN }]
+            [
+                explained / total,
+                adjusted,
+                f,
+                slopes,
+                left,
+                if slopes > 0.0 { f_sf(f, slopes, left) } else { f64::NAN },
+            ]
         });
         let trials = self.trials.as_deref().filter(|trials| trials.iter().any(|&m| m != 1.0));
         let fingerprint = fingerprint(&self.response) ^ trials.map_or(0, fingerprint).rotate_left(1);
@@ -90,11 +99,16 @@ pub struct Profiler<'a> {
 
 impl Profiler<'_> {
     /// Shows `work` the profiler of `problem`.
-    pub fn with<T>(problem: &Problem, control: &Control, work: impl FnOnce(&Profiler) -> Result<T>) -> Result<T> {
+    pub fn with<T>(
+        problem: &Problem,
+        control: &Control,
+        work: impl FnOnce(&Profiler) -> Result<T>,
+    ) -> Result<T> {
         let (prepared, y) = (&problem.prepare(control)?, problem.observed());
         let (top, solution) = match &prepared.layout {
             Some(layout) => {
-                let likelihood = layout.likelihood(prepared, &y, &linear::first_guess(&prepared.basis), false, control)?;
+                let likelihood =
+                    layout.likelihood(prepared, &y, &linear::first_guess(&prepared.basis), false, control)?;
                 let (optimum, solution) = (likelihood.optimum(control)?, likelihood.fit(false, control)?);
                 (Top::Mixed(likelihood, optimum), solution)
             }
@@ -116,11 +130,17 @@ impl Profiler<'_> {
                 let (t, n) = (shift / self.errors[index], problem.design.rows as f64);
                 n * pxfm::f_log1p(t * t / (n - problem.design.width() as f64))
             }
-            Top::Generalised(model, peak) => model.deviance_at(peak, &basis.weights_of(index), shift, control)? - peak.deviance,
+            Top::Generalised(model, peak) => {
+                model.deviance_at(peak, &basis.weights_of(index), shift, control)? - peak.deviance
+            }
             Top::Mixed(likelihood, optimum) => {
                 let held = match problem.targets()[index] {
-                    Target::Coefficient(j) => Held::Coefficient(basis.weights_of(j), value - likelihood.near[j]),
-                    Target::Spread { grouping, effect } if value >= 0.0 => Held::Spread { grouping, effect, value },
+                    Target::Coefficient(j) => {
+                        Held::Coefficient(basis.weights_of(j), value - likelihood.near[j])
+                    }
+                    Target::Spread { grouping, effect } if value >= 0.0 => {
+                        Held::Spread { grouping, effect, value }
+                    }
                     Target::Sigma if value > 0.0 => Held::Sigma(value),
                     _ => return Ok(f64::INFINITY),
                 };
@@ -157,11 +177,21 @@ impl Profiler<'_> {
             if missed.abs() < 1e-7 || (missed < 0.0 && distance == room) {
                 return Ok(centre + side * distance);
             }
-            if missed < 0.0 { inside = (distance, missed) } else { outside = distance }
+            if missed < 0.0 {
+                inside = (distance, missed)
+            } else {
+                outside = distance
+            }
             let secant = distance - missed * (distance - last.0) / (missed - last.1);
             last = (distance, missed);
             let limit = outside.min(4.0 * distance).min(room);
-            distance = if secant > inside.0 && secant < limit { secant } else if outside > limit { limit } else { 0.5 * (inside.0 + outside) };
+            distance = if secant > inside.0 && secant < limit {
+                secant
+            } else if outside > limit {
+                limit
+            } else {
+                0.5 * (inside.0 + outside)
+            };
         }
         refuse!(Fit(NoConvergence), "the profile could not be followed to the end of the interval")
     }
@@ -171,7 +201,9 @@ impl Profiler<'_> {
         check_level(level)?;
         let (target, units) = (chi2_isf(1.0 - level, 1.0), 2 * indices.len());
         let nanos = self.prepared.problem.nanos() * units as f64;
-        let end = |_: &mut (), unit: usize, control: &Control| self.end(indices[unit / 2], [-1.0, 1.0][unit % 2], target, control);
+        let end = |_: &mut (), unit: usize, control: &Control| {
+            self.end(indices[unit / 2], [-1.0, 1.0][unit % 2], target, control)
+        };
         Ok(control.map(units, nanos, || (), end)?.as_chunks().0.to_vec())
     }
 

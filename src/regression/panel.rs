@@ -145,7 +145,8 @@ pub struct Panel {
 impl Panel {
     pub fn new(design: &Design) -> Self {
         let ordinary = design.blocks.iter().filter(|block| block.codes.is_none());
-        let columns: Vec<_> = ordinary.map(|block| block.columns[0] as usize).chain([design.width()]).collect();
+        let columns: Vec<_> =
+            ordinary.map(|block| block.columns[0] as usize).chain([design.width()]).collect();
         let coded = (columns.len() - 1..design.blocks.len())
             .map(|_| Coded { values: Strip::ZERO, columns: [0; ROWS] })
             .collect();

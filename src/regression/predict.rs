@@ -48,13 +48,18 @@ pub fn predict(
         let mut variances = vec![band.noise * band.noise; columns[0].len()];
         for (design, root) in &band.sources {
             // Squaring `F x` loses half the digits that `x' F' F x` would.
-            design.sweep(control, &mut variances, || (), |(), panel, _, variances| {
-                for k in 0..root.size {
-                    panel.set_response(None, 0.0);
-                    panel.add(&root[k]);
-                    variances.iter_mut().zip(panel.response().iter()).for_each(|(sum, x)| *sum += x * x);
-                }
-            })?;
+            design.sweep(
+                control,
+                &mut variances,
+                || (),
+                |(), panel, _, variances| {
+                    for k in 0..root.size {
+                        panel.set_response(None, 0.0);
+                        panel.add(&root[k]);
+                        variances.iter_mut().zip(panel.response().iter()).for_each(|(sum, x)| *sum += x * x);
+                    }
+                },
+            )?;
         }
         let reach = reach(band.level, band.df)?;
         for side in [-reach, reach] {

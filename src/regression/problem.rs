@@ -60,7 +60,10 @@ impl Solution {
 pub enum Target {
     Coefficient(usize),
     /// The standard deviation of one of a grouping's effects.
-    Spread { grouping: usize, effect: usize },
+    Spread {
+        grouping: usize,
+        effect: usize,
+    },
     Sigma,
 }
 
@@ -84,7 +87,9 @@ impl Problem<'_> {
     /// The response as the fit sees it: a gaussian one has its offset taken off.
     pub(super) fn observed(&self) -> Cow<'_, [f64]> {
         match (&self.offset, self.family) {
-            (Some(offset), Family::Gaussian) => self.response.iter().zip(&**offset).map(|(y, o)| y - o).collect(),
+            (Some(offset), Family::Gaussian) => {
+                self.response.iter().zip(&**offset).map(|(y, o)| y - o).collect()
+            }
             _ => Cow::Borrowed(&self.response),
         }
     }
@@ -101,7 +106,11 @@ impl Problem<'_> {
         let fits_a_constant = self.offset.is_none() && (self.design.has_intercept() || first == 0.0);
         if self.family == Family::Gaussian && fits_a_constant && self.response.iter().all(|&y| y == first) {
             check_finite(name, &self.response)?;
-            refuse!(Fit(Unbounded), "column '{name}' is {} in every row, so there is nothing to explain", show(first));
+            refuse!(
+                Fit(Unbounded),
+                "column '{name}' is {} in every row, so there is nothing to explain",
+                show(first)
+            );
         }
         Ok(())
     }
@@ -110,7 +119,8 @@ impl Problem<'_> {
         self.check()?;
         let observed = self.observed();
         let basis = Basis::new(&self.design, Some((&self.response_name, &observed)), control)?;
-        let layout = (!self.groupings.is_empty()).then(|| Layout::new(&self.groupings, control)).transpose()?;
+        let layout =
+            (!self.groupings.is_empty()).then(|| Layout::new(&self.groupings, control)).transpose()?;
         Ok(Prepared { problem: self, basis, layout })
     }
 

@@ -52,8 +52,14 @@ pub struct Toys<'a> {
 
 impl<'a> Toys<'a> {
     /// Fits each problem to toys drawn from the first one's fit. All have the same rows and family.
-    pub fn study(problems: Vec<Problem<'a>>, repeats: usize, seed: Seed, control: &Control) -> Result<Vec<Refits>> {
-        let truth = Solution { residuals: Vec::new(), ..problems[0].prepare(control)?.fit_observed(control)? };
+    pub fn study(
+        problems: Vec<Problem<'a>>,
+        repeats: usize,
+        seed: Seed,
+        control: &Control,
+    ) -> Result<Vec<Refits>> {
+        let truth =
+            Solution { residuals: Vec::new(), ..problems[0].prepare(control)?.fit_observed(control)? };
         let mut all = vec![Refits::default(); problems.len()];
         for unit in control.run(&Self { problems, truth, repeats, seed: seed.child(Self::NAME) })? {
             for (all, part) in all.iter_mut().zip(unit) {
@@ -99,7 +105,8 @@ impl Job for Toys<'_> {
     fn workspace(&self) {}
 
     fn run(&self, (): &mut (), unit: usize, control: &Control) -> Result<Self::Output> {
-        let models = self.problems.iter().map(|problem| problem.prepare(control)).collect::<Result<Vec<_>>>()?;
+        let models =
+            self.problems.iter().map(|problem| problem.prepare(control)).collect::<Result<Vec<_>>>()?;
         let Problem { family, design, offset, trials, .. } = &self.problems[0];
         let offset = offset.as_deref().filter(|_| *family != Family::Gaussian);
         let mut means = design.times(&self.truth.coefficients, offset, control)?;

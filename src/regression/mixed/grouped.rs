@@ -45,7 +45,9 @@ pub struct Grouped {
 fn triangulate(squares: &[f64], r: &mut [[f64; MAX_WIDTH]], c: &mut [f64]) {
     let (q, m) = (r.len(), c.len() / r.len());
     for i in 0..q {
-        let left = |r: &[[f64; MAX_WIDTH]], j: usize| squares[i * q + j] - (0..i).map(|k| r[k][i] * r[k][j]).sum::<f64>();
+        let left = |r: &[[f64; MAX_WIDTH]], j: usize| {
+            squares[i * q + j] - (0..i).map(|k| r[k][i] * r[k][j]).sum::<f64>()
+        };
         let pivot = left(r, i);
         let scale = if pivot > 1e-12 * squares[i * q + i] { 1.0 / pivot.sqrt() } else { 0.0 };
         (i..q).for_each(|j| r[i][j] = left(r, j) * scale);
@@ -122,7 +124,8 @@ impl Grouped {
         let (q, m) = (groups.width(), gram.size);
         let mut products = groups.products(design, y, control)?;
         let mut packed = vec![[0.0; LANES]; groups.levels.div_ceil(LANES) * q * (q + m)];
-        for (level, (squares, c)) in groups.squares.chunks(q * q).zip(products.chunks_mut(q * m)).enumerate() {
+        for (level, (squares, c)) in groups.squares.chunks(q * q).zip(products.chunks_mut(q * m)).enumerate()
+        {
             let r = &mut [[0.0; MAX_WIDTH]; MAX_WIDTH][..q];
             triangulate(squares, r, c);
             let (to_r, to_c) = packed[level / LANES * q * (q + m)..].split_at_mut(q * q);
@@ -141,7 +144,13 @@ impl Grouped {
     }
 
     /// `W` from the residuals themselves, for when it is too small to be found as a difference.
-    fn within_from_rows(&self, groups: &Groups, design: &Design, y: &[f64], control: &Control) -> Result<Square> {
+    fn within_from_rows(
+        &self,
+        groups: &Groups,
+        design: &Design,
+        y: &[f64],
+        control: &Control,
+    ) -> Result<Square> {
         let (q, m) = (self.q, self.within.size);
         let left_of = |j: usize, mut column: Vec<f64>| {
             let mut slopes = vec![0.0; groups.levels * q];

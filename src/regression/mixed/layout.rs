@@ -55,7 +55,10 @@ impl<'a> Groups<'a> {
         let Grouping { name, codes, levels, .. } = grouping;
         let (n, q) = (codes.len(), grouping.width());
         if *levels < 2 {
-            refuse!(Data, "the grouping '{name}' has one level; a variance between groups needs at least two");
+            refuse!(
+                Data,
+                "the grouping '{name}' has one level; a variance between groups needs at least two"
+            );
         }
         let (mut columns, mut terms, mut transform) = (Vec::new(), Vec::new(), Square::zeros(q));
         for term in &grouping.terms {
@@ -104,7 +107,8 @@ impl<'a> Groups<'a> {
             panel.load(design, rows.clone());
             panel.set_response(Some(&y[rows.clone()]), 0.0);
             for (k, column) in self.columns.iter().enumerate() {
-                for (i, (&code, z)) in self.codes[rows.clone()].iter().zip(&column[rows.clone()]).enumerate() {
+                for (i, (&code, z)) in self.codes[rows.clone()].iter().zip(&column[rows.clone()]).enumerate()
+                {
                     let out = &mut products[(code as usize * q + k) * m..][..m];
                     for (strip, &j) in panel.strips.iter().zip(&panel.columns) {
                         out[j] += z * strip[i];
@@ -161,9 +165,12 @@ impl<'a> Layout<'a> {
                  allowed; for a factor f with many levels write (1 | g) + (1 | g:f) in place of (f | g)"
             );
         }
-        let groups = groupings.iter().map(|grouping| Groups::new(grouping, control)).collect::<Result<Vec<_>>>()?;
+        let groups =
+            groupings.iter().map(|grouping| Groups::new(grouping, control)).collect::<Result<Vec<_>>>()?;
         let mut slots = Vec::new();
-        for (g, term) in groups.iter().enumerate().flat_map(|(g, groups)| groups.terms.iter().map(move |t| (g, t))) {
+        for (g, term) in
+            groups.iter().enumerate().flat_map(|(g, groups)| groups.terms.iter().map(move |t| (g, t)))
+        {
             slots.extend(term.clone().flat_map(|i| (term.start..=i).map(move |j| [g, i, j])));
         }
         let alone = groups.len() == 1 && groups[0].width() <= MAX_WIDTH;

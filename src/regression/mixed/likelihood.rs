@@ -89,9 +89,12 @@ impl Layout<'_> {
             let gram = basis.design.plain_gram(Some(&y), 0.0, control)?;
             let engine = match &self.pattern {
                 None => Engine::Grouped(Grouped::new(&self.groups[0], &basis.design, &y, gram, control)?),
-                Some(pattern) => Engine::Sparse(Sparse::new(pattern, &self.groups, &basis.design, &y, gram, control)?),
+                Some(pattern) => {
+                    Engine::Sparse(Sparse::new(pattern, &self.groups, &basis.design, &y, gram, control)?)
+                }
             };
-            let mut likelihood = Likelihood { layout: self, basis, reml, near, y, engine, first_blocks: Vec::new() };
+            let mut likelihood =
+                Likelihood { layout: self, basis, reml, near, y, engine, first_blocks: Vec::new() };
             likelihood.first_blocks = likelihood.start(control)?;
             Ok(likelihood)
         };
@@ -144,7 +147,8 @@ impl Likelihood<'_> {
         let restriction = if self.reml { reduced.factor.log_determinant() } else { 0.0 };
         let spread = free * pxfm::f_log(TAU * sigma * sigma);
         let value = reduced.log_determinant + restriction + spread + reduced.squares / (sigma * sigma);
-        let terms = reduced.log_determinant + spread.abs() + reduced.before.max(reduced.squares) / (sigma * sigma);
+        let terms =
+            reduced.log_determinant + spread.abs() + reduced.before.max(reduced.squares) / (sigma * sigma);
         Reading { value, noise: 4.0 * f64::EPSILON * terms }
     }
 
@@ -173,7 +177,10 @@ impl Likelihood<'_> {
     /// Refuses a fit whose noise is too small beside the group effects to be measured.
     pub(super) fn check_noise(&self, reduced: &Reduced) -> Result<()> {
         let reading = self.criterion(reduced, None);
-        if !(reading.value.is_finite() && reading.noise < 1e-3 && reduced.squares > 1e-26 * dot(&self.y, &self.y)) {
+        if !(reading.value.is_finite()
+            && reading.noise < 1e-3
+            && reduced.squares > 1e-26 * dot(&self.y, &self.y))
+        {
             refuse!(
                 Fit(Unbounded),
                 "the group effects leave no residual noise that float64 can measure, so the likelihood has no \
@@ -190,11 +197,14 @@ impl Likelihood<'_> {
         let (blocks, reduced) = self.best_blocks(control)?;
         let (deviance, sigma) = (self.criterion(&reduced, None).value, self.best_sigma(&reduced));
         let groups = &self.layout.groups;
-        let mut variations: Vec<_> = groups.iter().zip(&blocks).map(|(g, block)| variation(g, block, sigma)).collect();
+        let mut variations: Vec<_> =
+            groups.iter().zip(&blocks).map(|(g, block)| variation(g, block, sigma)).collect();
         let mut residuals = Vec::new();
         if full {
             residuals = self.basis.design.residuals(&self.y, &reduced.coefficients(), control)?;
-            for ((groups, effects), variation) in groups.iter().zip(self.effects(&blocks, &reduced, control)?).zip(&mut variations) {
+            for ((groups, effects), variation) in
+                groups.iter().zip(self.effects(&blocks, &reduced, control)?).zip(&mut variations)
+            {
                 groups.add_effects(-1.0, &effects, &mut residuals);
                 variation.effects = groups.original_effects(&effects);
             }

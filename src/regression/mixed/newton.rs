@@ -43,12 +43,17 @@ pub fn differences(
 ) -> Result<(Vec<f64>, Square)> {
     let pairs: Vec<_> = (0..size).flat_map(|i| (0..=i).map(move |j| (i, j))).collect();
     let units = 2 * pairs.len();
-    let values = control.map(units, nanos * units as f64, || vec![0.0; size], |step, unit, control| {
-        let ((i, j), h) = (pairs[unit / 2], if unit % 2 == 0 { h } else { -h });
-        step.fill(0.0);
-        (step[i], step[j]) = (h, h);
-        Ok(f(step, control)? - centre)
-    })?;
+    let values = control.map(
+        units,
+        nanos * units as f64,
+        || vec![0.0; size],
+        |step, unit, control| {
+            let ((i, j), h) = (pairs[unit / 2], if unit % 2 == 0 { h } else { -h });
+            step.fill(0.0);
+            (step[i], step[j]) = (h, h);
+            Ok(f(step, control)? - centre)
+        },
+    )?;
     let at = |i: usize, j: usize| &values[i * (i + 1) + 2 * j..][..2];
     let bend = |i: usize, j: usize| (at(i, j)[0] + at(i, j)[1]) / (h * h);
     let hessian = Square::from_fn(size, |i, j| match i == j {
@@ -81,7 +86,9 @@ pub fn minimize(surface: &impl Surface, point: &mut Vec<f64>, control: &Control)
             break;
         }
         let frame = surface.frame(point);
-        let along = |scale: f64, step: &[f64], control: &Control| surface.read(&moved(point, &frame, scale, step), control);
+        let along = |scale: f64, step: &[f64], control: &Control| {
+            surface.read(&moved(point, &frame, scale, step), control)
+        };
         let h = (0.3 * pxfm::f_cbrt(here.noise)).clamp(1e-4, 0.05);
         let value = |step: &[f64], control: &Control| Ok(along(1.0, step, control)?.value);
         let (gradient, hessian) = differences(point.len(), here.value, h, surface.nanos(), value, control)?;
@@ -91,11 +98,14 @@ pub fn minimize(surface: &impl Surface, point: &mut Vec<f64>, control: &Control)
         let factor = Factor::of(&hessian);
         let newton = factor.is_complete().then(|| factor.solve(&gradient));
         let promised = newton.as_ref().map_or(f64::INFINITY, |step| dot(step, &gradient));
-        if let Some(step) = newton.as_ref().filter(|step| promised < 1e-6 + here.noise && longest(step) < 10.0 * h) {
+        if let Some(step) =
+            newton.as_ref().filter(|step| promised < 1e-6 + here.noise && longest(step) < 10.0 * h)
+        {
             *point = moved(point, &frame, -1.0, step);
             return Ok(here.value - 0.5 * promised);
         }
-        let downhill = newton.filter(|step| longest(step) <= 1.0).or_else(|| damped_step(&gradient, &hessian));
+        let downhill =
+            newton.filter(|step| longest(step) <= 1.0).or_else(|| damped_step(&gradient, &hessian));
         // A zero variance is always a stationary point. Where it is a saddle, this is the way out.
         let bent = factor.growth.iter().position(|growth| growth.is_infinite()).map(|j| {
             let scale = 0.5f64.copysign(dot(&factor.inverse[j], &gradient)) / longest(&factor.inverse[j]);
@@ -125,16 +135,21 @@ pub fn minimize(surface: &impl Surface, point: &mut Vec<f64>, control: &Control)
         }
         let stalled = here.value - best.value <= 1e-12 + here.noise;
         if let Some(best_point) = best_point {
-(*point, here) = (best_point, best);
-}
+            (*point, here) = (best_point, best);
+        }
         if stalled {
             // Neither the slope nor the curvature leads lower: a minimum, if the slope is as flat as it seems.
-            let steep = |i: usize| gradient[i] * gradient[i] > (1e-6 + 100.0 * here.noise) * hessian[i][i].abs().max(1.0);
+            let steep = |i: usize| {
+                gradient[i] * gradient[i] > (1e-6 + 100.0 * here.noise) * hessian[i][i].abs().max(1.0)
+            };
             if (0..point.len()).any(steep) {
                 break;
             }
             return Ok(here.value);
         }
     }
-    refuse!(Fit(NoConvergence), "the search for the variances between groups did not converge; try fewer group terms")
+    refuse!(
+        Fit(NoConvergence),
+        "the search for the variances between groups did not converge; try fewer group terms"
+    )
 }

@@ -16,7 +16,11 @@ pub enum Held {
     Nothing,
     /// The sum of the basis's coefficients under these weights.
     Coefficient(Vec<f64>, f64),
-    Spread { grouping: usize, effect: usize, value: f64 },
+    Spread {
+        grouping: usize,
+        effect: usize,
+        value: f64,
+    },
     Sigma(f64),
 }
 
@@ -72,7 +76,8 @@ impl Surface for Search<'_> {
     fn frame(&self, point: &[f64]) -> Square {
         let layout = self.likelihood.layout;
         let blocks = self.unpack(point).0;
-        let roots: Vec<_> = blocks.iter().zip(&layout.groups).map(|(b, groups)| lower_root(b, groups.unit())).collect();
+        let roots: Vec<_> =
+            blocks.iter().zip(&layout.groups).map(|(b, groups)| lower_root(b, groups.unit())).collect();
         Square::from_fn(point.len(), |direction, entry| {
             let ([g, i, j], [group, row, column]) = (layout.slots[direction], layout.slots[entry]);
             match &self.turned {
@@ -99,7 +104,8 @@ fn lower_root(b: &Square, floor: f64) -> Square {
             if length > 0.0 {
                 let (cos, sin) = (root[j][j] / length, rest[j] / length);
                 for i in j..q {
-                    (root[i][j], rest[i]) = (cos * root[i][j] + sin * rest[i], cos * rest[i] - sin * root[i][j]);
+                    (root[i][j], rest[i]) =
+                        (cos * root[i][j] + sin * rest[i], cos * rest[i] - sin * root[i][j]);
                 }
             }
         }
@@ -112,7 +118,8 @@ fn reflection(direction: &[f64], axis: usize) -> Square {
     let mut normal = direction.to_vec();
     normal[axis] += dot(direction, direction).sqrt().copysign(direction[axis]);
     let mut reflection = Square::identity(direction.len());
-    (0..normal.len()).for_each(|i| add_scaled(&mut reflection[i], -2.0 * normal[i] / dot(&normal, &normal), &normal));
+    (0..normal.len())
+        .for_each(|i| add_scaled(&mut reflection[i], -2.0 * normal[i] / dot(&normal, &normal), &normal));
     reflection
 }
 
@@ -123,7 +130,11 @@ impl Likelihood<'_> {
 
     /// Uncorrelated effects, each of `size` of its grouping's units.
     fn round_blocks(&self, size: f64) -> Vec<Square> {
-        self.layout.groups.iter().map(|groups| lower_root(&Square::zeros(groups.width()), size * groups.unit())).collect()
+        self.layout
+            .groups
+            .iter()
+            .map(|groups| lower_root(&Square::zeros(groups.width()), size * groups.unit()))
+            .collect()
     }
 
     /// The best of a ladder of round blocks.
@@ -160,7 +171,11 @@ impl Likelihood<'_> {
 
     pub fn optimum(&self, control: &Control) -> Result<Optimum> {
         let (blocks, reduced) = self.best_blocks(control)?;
-        Ok(Optimum { blocks, deviance: self.criterion(&reduced, None).value, sigma: self.best_sigma(&reduced) })
+        Ok(Optimum {
+            blocks,
+            deviance: self.criterion(&reduced, None).value,
+            sigma: self.best_sigma(&reduced),
+        })
     }
 
     /// The least criterion with one parameter held.
@@ -207,7 +222,8 @@ impl Likelihood<'_> {
         };
         let Some(j) = (0..slots.len()).find(|&j| lost(j)) else { return Ok(()) };
         let part = |k: usize| (factor.inverse[j][k] / factor.inverse[j][j]).abs();
-        let mut names: Vec<_> = (0..=j).filter(|&k| part(k) > 0.01).map(|k| groups[slots[k][0]].name.to_owned()).collect();
+        let mut names: Vec<_> =
+            (0..=j).filter(|&k| part(k) > 0.01).map(|k| groups[slots[k][0]].name.to_owned()).collect();
         names.dedup();
         refuse!(
             Fit(NotIdentified),

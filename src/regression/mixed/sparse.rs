@@ -53,7 +53,8 @@ impl Pattern {
         let (mut ends, mut rows, mut values) = (vec![0], Vec::new(), Vec::new());
         for (g, own) in groups.iter().enumerate() {
             let (q, first) = (own.width(), places.len());
-            let (starts, members) = if g > 0 { rows_by_level(own) } else { (vec![0; own.levels + 1], Vec::new()) };
+            let (starts, members) =
+                if g > 0 { rows_by_level(own) } else { (vec![0; own.levels + 1], Vec::new()) };
             let (mut sums, mut seen, mut met) = (vec![0.0; first * q], vec![false; first], Vec::new());
             for level in 0..own.levels {
                 for (other, &start) in groups.iter().zip(&firsts) {
@@ -70,7 +71,8 @@ impl Pattern {
                 met.sort_unstable();
                 for k in 0..q {
                     rows.extend(met.iter().copied().chain((0..q).map(|i| (first + level * q + i) as u32)));
-                    values.extend(met.iter().map(|&effect| std::mem::take(&mut sums[effect as usize * q + k])));
+                    values
+                        .extend(met.iter().map(|&effect| std::mem::take(&mut sums[effect as usize * q + k])));
                     values.extend(&own.squares[(level * q + k) * q..][..q]);
                     ends.push(rows.len() as u32);
                     places.push([g as u32, k as u32]);
@@ -84,8 +86,10 @@ impl Pattern {
             control.check()?;
         }
         let shape = SymbolicSparseColMat::new_checked(places.len(), places.len(), ends, None, rows);
-        let symbolic = factorize_symbolic_cholesky(shape.as_ref(), Side::Upper, Default::default(), Default::default());
-        let symbolic = symbolic.ok().filter(|plan| plan.len_val() <= MAX_FACTOR_ENTRIES).ok_or_else(too_large)?;
+        let symbolic =
+            factorize_symbolic_cholesky(shape.as_ref(), Side::Upper, Default::default(), Default::default());
+        let symbolic =
+            symbolic.ok().filter(|plan| plan.len_val() <= MAX_FACTOR_ENTRIES).ok_or_else(too_large)?;
         Ok(Self { shape, values, places, symbolic })
     }
 
@@ -118,23 +122,30 @@ impl Pattern {
         let (size, plan) = (self.places.len(), &self.symbolic);
         let right = MatMut::from_column_major_slice_mut(right, size, right.len() / size);
         let scratch = plan.factorize_numeric_llt_scratch::<f64>(Par::Seq, Default::default());
-        let mut memory = MemBuffer::new(scratch.or(plan.solve_in_place_scratch::<f64>(right.ncols(), Par::Seq)));
-        let (stack, values, mut entries) = (MemStack::new(&mut memory), self.matrix(blocks), vec![0.0; plan.len_val()]);
+        let mut memory =
+            MemBuffer::new(scratch.or(plan.solve_in_place_scratch::<f64>(right.ncols(), Par::Seq)));
+        let (stack, values, mut entries) =
+            (MemStack::new(&mut memory), self.matrix(blocks), vec![0.0; plan.len_val()]);
         let matrix = SparseColMatRef::new(self.shape.as_ref(), &values);
         let (exact, defaults) = (Default::default(), Default::default());
-        let Ok(factor) = plan.factorize_numeric_llt(&mut entries, matrix, Side::Upper, exact, Par::Seq, stack, defaults)
+        let Ok(factor) =
+            plan.factorize_numeric_llt(&mut entries, matrix, Side::Upper, exact, Par::Seq, stack, defaults)
         else {
             return f64::NAN;
         };
         factor.solve_in_place_with_conj(Conj::No, right, Par::Seq, stack);
         let diagonal: Vec<f64> = match plan.raw() {
-            SymbolicCholeskyRaw::Simplicial(plan) => plan.col_ptr()[..size].iter().map(|&at| entries[at as usize]).collect(),
+            SymbolicCholeskyRaw::Simplicial(plan) => {
+                plan.col_ptr()[..size].iter().map(|&at| entries[at as usize]).collect()
+            }
             SymbolicCholeskyRaw::Supernodal(plan) => {
-                let nodes = (0..plan.n_supernodes()).map(|s| SupernodalLltRef::new(plan, &entries).supernode(s).val());
+                let nodes = (0..plan.n_supernodes())
+                    .map(|s| SupernodalLltRef::new(plan, &entries).supernode(s).val());
                 nodes.flat_map(|node| (0..node.ncols()).map(move |j| node[(j, j)])).collect()
             }
         };
-        let log_of = |entries: &[f64]| entries.chunks(8).map(|eight| pxfm::f_log(eight.iter().product())).sum::<f64>();
+        let log_of =
+            |entries: &[f64]| entries.chunks(8).map(|eight| pxfm::f_log(eight.iter().product())).sum::<f64>();
         2.0 * diagonal.chunks(512).map(log_of).sum::<f64>()
     }
 }
@@ -156,8 +167,13 @@ impl<'a> Sparse<'a> {
         gram: Square,
         control: &Control,
     ) -> Result<Self> {
-        let by_effect = groups.iter().map(|groups| groups.products(design, y, control)).collect::<Result<Vec<_>>>()?.concat();
-        let products = (0..gram.size).flat_map(|j| by_effect.iter().skip(j).step_by(gram.size)).copied().collect();
+        let by_effect = groups
+            .iter()
+            .map(|groups| groups.products(design, y, control))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
+        let products =
+            (0..gram.size).flat_map(|j| by_effect.iter().skip(j).step_by(gram.size)).copied().collect();
         Ok(Self { pattern, products, gram })
     }
 
@@ -183,10 +199,18 @@ impl<'a> Sparse<'a> {
     }
 
     /// `Λ⁻¹ b` at the effects' conditional mean, for each grouping, given the residual `[X y] weights`.
-    pub fn standard_effects(&self, blocks: &[Square], weights: &[f64], _control: &Control) -> Result<Vec<Vec<f64>>> {
+    pub fn standard_effects(
+        &self,
+        blocks: &[Square],
+        weights: &[f64],
+        _control: &Control,
+    ) -> Result<Vec<Vec<f64>>> {
         let places = &self.pattern.places;
         let mut effects = vec![0.0; places.len()];
-        self.right(blocks).chunks(places.len()).zip(weights).for_each(|(column, &w)| add_scaled(&mut effects, w, column));
+        self.right(blocks)
+            .chunks(places.len())
+            .zip(weights)
+            .for_each(|(column, &w)| add_scaled(&mut effects, w, column));
         if self.pattern.solve(blocks, &mut effects).is_nan() {
             refuse!(Fit(NoConvergence), "the group effects could not be solved for");
         }
