@@ -39,13 +39,13 @@ fn dot_with<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
     let mut sum = 0.0;
     if !a.is_empty() {
         let (mut even, mut odd) = (splat(simd, 0.0), splat(simd, 0.0));
-        for (a, b) in a.iter().zip(b) {
-            (even, odd) = (odd, load(simd, a).mul_add(load(simd, b), even));
+        for i in 0..a.len() {
+            (even, odd) = (odd, load(simd, &a[i]).mul_add(load(simd, &b[i]), even));
         }
         sum = (even + odd).reduce_sum();
     }
-    for (a, b) in a_rest.iter().zip(b_rest) {
-        sum += a * b;
+    for i in 0..a_rest.len() {
+        sum += a_rest[i] * b_rest[i];
     }
     sum
 }
@@ -57,7 +57,9 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 #[inline(always)]
 pub fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
     if factor != 0.0 {
-        to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from);
+        for i in 0..to.len().min(from.len()) {
+            to[i] += factor * from[i];
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{refuse, vectorized};
 const MAX_STEPS: usize = 200;
 const MAX_HALVINGS: usize = 60;
 /// A step's squared length in standard errors. The errors are taken from before the last step.
-const CONVERGED: f64 = 1e-16;
+const CONVERGED: f64 = 1e-14;
 
 pub struct Generalised<'a> {
     pub problem: &'a Problem<'a>,

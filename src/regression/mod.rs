@@ -1,5 +1,8 @@
 //! Linear, generalised linear and multilevel regression.
 
+// `zip` is not always inlined, and a call in a kernel spills every vector register.
+#![allow(clippy::needless_range_loop)]
+
 mod basis;
 mod dense;
 mod design;

@@ -54,7 +54,11 @@ impl Strip {
     #[inline(always)]
     pub fn read(&mut self, values: Option<&[f64]>, shift: f64, constant: f64, len: usize) {
         match values {
-            Some(values) => self.0.iter_mut().zip(values).for_each(|(to, from)| *to = from - shift),
+            Some(values) => {
+                for i in 0..values.len().min(ROWS) {
+                    self.0[i] = values[i] - shift;
+                }
+            }
             None => self.0[..len].fill(constant),
         }
         self.0[len..len.next_multiple_of(LANES)].fill(0.0);
@@ -106,16 +110,22 @@ pub fn add_cross_products(strips: &[Strip], columns: &[usize], vectors: usize, o
             for (tj, right) in tiles[..=ti].iter().enumerate() {
                 let mut sums = [[splat(simd, 0.0); TILE]; TILE];
                 for v in 0..vectors.min(ROWS / LANES) {
-                    for (row, a) in sums.iter_mut().zip(left) {
-                        for (sum, b) in row.iter_mut().zip(right) {
-                            *sum = a.get(simd, v).mul_add(b.get(simd, v), *sum);
+                    for i in 0..TILE {
+                        for j in 0..TILE {
+                            sums[i][j] = left[i].get(simd, v).mul_add(right[j].get(simd, v), sums[i][j]);
                         }
                     }
                 }
-                for (i, row) in (ti * TILE..columns.len()).zip(sums) {
+                let mut totals = [[0.0; TILE]; TILE];
+                for i in 0..TILE {
+                    for j in 0..TILE {
+                        totals[i][j] = sums[i][j].reduce_sum();
+                    }
+                }
+                for i in ti * TILE..columns.len().min((ti + 1) * TILE) {
                     let out = &mut out[columns[i]];
-                    for (j, sum) in (tj * TILE..=i).zip(row) {
-                        out[columns[j]] += sum.reduce_sum();
+                    for j in tj * TILE..(i + 1).min((tj + 1) * TILE) {
+                        out[columns[j]] += totals[i % TILE][j % TILE];
                     }
                 }
             }
@@ -252,8 +262,9 @@ impl Panel {
                     sum.1 = x.mul_add(self.spare.get(simd, v), sum.1);
                 }
                 let mut total = Wide::default();
-                for (high, low) in sum.0.to_array().into_iter().zip(sum.1.to_array()) {
-                    total.add(Wide { high, low });
+                let (high, low) = (sum.0.to_array(), sum.1.to_array());
+                for lane in 0..LANES {
+                    total.add(Wide { high: high[lane], low: low[lane] });
                 }
                 sums[column].add(total);
             }
@@ -284,8 +295,8 @@ impl Panel {
             let entries = coded.columns[..self.len].iter().zip(coded.values.iter()).enumerate();
             for (i, (&column, &value)) in entries {
                 let out = &mut out[column as usize];
-                for (strip, &other) in self.strips.iter().zip(&self.columns) {
-                    out[other] += value * strip[i];
+                for j in 0..self.columns.len() {
+                    out[self.columns[j]] += value * self.strips[j][i];
                 }
                 for other in &self.coded[..=k] {
                     out[other.columns[i] as usize] += value * other.values[i];

@@ -59,7 +59,6 @@ fn triangulate(squares: &[f64], r: &mut [[f64; MAX_WIDTH]], c: &mut [f64]) {
 
 /// `R Λ`, and the Cholesky factor of `I + R Λ Λ' R'` with its diagonal inverted, and its determinant.
 #[inline(always)]
-#[allow(clippy::needless_range_loop)]
 fn factor<S: Simd, const Q: usize>(r: &[Lanes], block: &Small<S, Q>) -> (Small<S, Q>, Small<S, Q>, V<S>) {
     let simd = block[0][0].simd;
     let (mut b, mut l) = ([[splat(simd, 0.0); Q]; Q], [[splat(simd, 0.0); Q]; Q]);
@@ -112,8 +111,8 @@ fn broadcast<S: Simd, const Q: usize>(simd: S, block: &Square) -> Small<S, Q> {
 #[inline(always)]
 fn load_column<S: Simd, const Q: usize>(simd: S, lanes: &[Lanes; Q]) -> [V<S>; Q] {
     let mut column = [splat(simd, 0.0); Q];
-    for (to, from) in column.iter_mut().zip(lanes) {
-        *to = load(simd, from);
+    for k in 0..Q {
+        column[k] = load(simd, &lanes[k]);
     }
     column
 }
@@ -192,9 +191,10 @@ impl Grouped {
                 let (r, c) = eight.split_at(Q * Q);
                 let (_, l, determinant) = factor(r, &block);
                 logs += log(determinant);
-                for (strip, column) in strips.iter_mut().zip(c.as_chunks().0) {
-                    for (k, value) in forward(&l, load_column(simd, column)).into_iter().enumerate() {
-                        strip.set(v * Q + k, value);
+                for j in 0..m {
+                    let column = forward(&l, load_column(simd, &c.as_chunks().0[j]));
+                    for k in 0..Q {
+                        strips[j].set(v * Q + k, column[k]);
                     }
                 }
             }
@@ -215,21 +215,22 @@ impl Grouped {
         for eight in self.packed.chunks_exact(Q * (Q + weights.len())) {
             let (r, c) = eight.split_at(Q * Q);
             let ((b, l, _), mut residual) = (factor(r, &block), [splat(simd, 0.0); Q]);
-            for (column, &weight) in c.as_chunks::<Q>().0.iter().zip(weights) {
-                for (sum, entry) in residual.iter_mut().zip(column) {
-                    *sum = load(simd, entry).mul_add(weight, *sum);
+            for j in 0..weights.len() {
+                for k in 0..Q {
+                    residual[k] = load(simd, &c[j * Q + k]).mul_add(weights[j], residual[k]);
                 }
             }
             let (residual, mut found) = (forward(&l, residual), [[0.0; LANES]; Q]);
-            for (j, found) in found.iter_mut().enumerate() {
+            for j in 0..Q {
                 let (mut column, mut sum) = (residual, splat(simd, 0.0));
-                for (entry, row) in column.iter_mut().zip(&b) {
-                    *entry = row[j];
+                for k in 0..Q {
+                    column[k] = b[k][j];
                 }
-                for (a, b) in forward(&l, column).into_iter().zip(residual) {
-                    sum = a.mul_add(b, sum);
+                column = forward(&l, column);
+                for k in 0..Q {
+                    sum = column[k].mul_add(residual[k], sum);
                 }
-                *found = sum.to_array();
+                found[j] = sum.to_array();
             }
             effects.extend((0..LANES * Q).map(|k| found[k % Q][k / Q]));
         }

@@ -110,8 +110,8 @@ impl<'a> Groups<'a> {
                 for (i, (&code, z)) in self.codes[rows.clone()].iter().zip(&column[rows.clone()]).enumerate()
                 {
                     let out = &mut products[(code as usize * q + k) * m..][..m];
-                    for (strip, &j) in panel.strips.iter().zip(&panel.columns) {
-                        out[j] += z * strip[i];
+                    for j in 0..panel.columns.len() {
+                        out[panel.columns[j]] += z * panel.strips[j][i];
                     }
                     for coded in &panel.coded {
                         if let Some(out) = out.get_mut(coded.columns[i] as usize) {
