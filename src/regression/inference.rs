@@ -38,7 +38,7 @@ impl Problem<'_> {
     }
 
     pub fn summary(&self, control: &Control) -> Result<Summary> {
-        let prepared = self.prepare(control)?;
+        let prepared = self.prepare(false, control)?;
         let solution = prepared.fit_observed(control)?;
         let left = (self.design.rows - self.design.width()) as f64;
         let df = if self.is_linear() { left } else { f64::INFINITY };
@@ -69,7 +69,7 @@ impl Problem<'_> {
 
 /// Whether every linear predictor of `inner` is one of `outer`, judged by one random predictor.
 pub fn is_nested(inner: &Problem, outer: &Problem, control: &Control) -> Result<bool> {
-    let basis = inner.prepare(control)?.basis;
+    let basis = inner.prepare(false, control)?.basis;
     let mut weights = vec![0.0; inner.design.width()];
     Seed(0).stream(0).normals(&mut weights);
     let mut gap = vec![0.0; inner.design.rows];
@@ -77,7 +77,7 @@ pub fn is_nested(inner: &Problem, outer: &Problem, control: &Control) -> Result<
         offset.iter().for_each(|offset| add_scaled(&mut gap, sign, offset));
     }
     let predictor = basis.design.times(&basis.factor.inverse.combine_rows(&weights), None, control)?;
-    let outer = outer.prepare(control)?;
+    let outer = outer.prepare(false, control)?;
     // Columns such as a float32's or a spline's are exact only to a few digits.
     Ok(outer.unexplained(&predictor, control)? < 1e-12 && outer.unexplained(&gap, control)? < 1e-12)
 }
@@ -104,7 +104,7 @@ impl Profiler<'_> {
         control: &Control,
         work: impl FnOnce(&Profiler) -> Result<T>,
     ) -> Result<T> {
-        let (prepared, y) = (&problem.prepare(control)?, problem.observed());
+        let (prepared, y) = (&problem.prepare(false, control)?, problem.observed());
         let (top, solution) = match &prepared.layout {
             Some(layout) => {
                 let likelihood =

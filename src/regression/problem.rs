@@ -115,12 +115,14 @@ impl Problem<'_> {
         Ok(())
     }
 
-    pub(super) fn prepare(&self, control: &Control) -> Result<Prepared<'_>> {
+    /// `portable` gives up some speed on crossed groups for the same bits on every CPU.
+    pub(super) fn prepare(&self, portable: bool, control: &Control) -> Result<Prepared<'_>> {
         self.check()?;
         let observed = self.observed();
         let basis = Basis::new(&self.design, Some((&self.response_name, &observed)), control)?;
-        let layout =
-            (!self.groupings.is_empty()).then(|| Layout::new(&self.groupings, control)).transpose()?;
+        let layout = (!self.groupings.is_empty())
+            .then(|| Layout::new(&self.groupings, portable, control))
+            .transpose()?;
         Ok(Prepared { problem: self, basis, layout })
     }
 

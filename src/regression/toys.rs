@@ -59,7 +59,7 @@ impl<'a> Toys<'a> {
         control: &Control,
     ) -> Result<Vec<Refits>> {
         let truth =
-            Solution { residuals: Vec::new(), ..problems[0].prepare(control)?.fit_observed(control)? };
+            Solution { residuals: Vec::new(), ..problems[0].prepare(true, control)?.fit_observed(control)? };
         let mut all = vec![Refits::default(); problems.len()];
         for unit in control.run(&Self { problems, truth, repeats, seed: seed.child(Self::NAME) })? {
             for (all, part) in all.iter_mut().zip(unit) {
@@ -106,7 +106,7 @@ impl Job for Toys<'_> {
 
     fn run(&self, (): &mut (), unit: usize, control: &Control) -> Result<Self::Output> {
         let models =
-            self.problems.iter().map(|problem| problem.prepare(control)).collect::<Result<Vec<_>>>()?;
+            self.problems.iter().map(|problem| problem.prepare(true, control)).collect::<Result<Vec<_>>>()?;
         let Problem { family, design, offset, trials, .. } = &self.problems[0];
         let offset = offset.as_deref().filter(|_| *family != Family::Gaussian);
         let mut means = design.times(&self.truth.coefficients, offset, control)?;

@@ -155,7 +155,7 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(groupings: &'a [Grouping], control: &Control) -> Result<Self> {
+    pub fn new(groupings: &'a [Grouping], portable: bool, control: &Control) -> Result<Self> {
         let terms = groupings.iter().flat_map(|grouping| &grouping.terms);
         let count: usize = terms.map(|term| term.width() * (term.width() + 1) / 2).sum();
         if count > MAX_PARAMETERS {
@@ -174,7 +174,7 @@ impl<'a> Layout<'a> {
             slots.extend(term.clone().flat_map(|i| (term.start..=i).map(move |j| [g, i, j])));
         }
         let alone = groups.len() == 1 && groups[0].width() <= MAX_WIDTH;
-        let pattern = (!alone).then(|| Pattern::new(&groups, control)).transpose()?;
+        let pattern = (!alone).then(|| Pattern::new(&groups, portable, control)).transpose()?;
         Ok(Self { groups, slots, pattern })
     }
 

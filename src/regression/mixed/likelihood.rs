@@ -159,11 +159,11 @@ impl Likelihood<'_> {
     }
 
     /// Each grouping's effects given the data, on its own columns.
-    fn effects(&self, blocks: &[Square], reduced: &Reduced, control: &Control) -> Result<Vec<Vec<f64>>> {
+    fn effects(&self, blocks: &[Square], reduced: &Reduced) -> Result<Vec<Vec<f64>>> {
         let weights: Vec<_> = reduced.coefficients().into_iter().map(|c| -c).chain([1.0]).collect();
         let mut effects = match &self.engine {
             Engine::Grouped(grouped) => vec![grouped.standard_effects(&blocks[0], &weights)],
-            Engine::Sparse(sparse) => sparse.standard_effects(blocks, &weights, control)?,
+            Engine::Sparse(sparse) => sparse.standard_effects(blocks, &weights)?,
         };
         for ((effects, block), groups) in effects.iter_mut().zip(blocks).zip(&self.layout.groups) {
             effects.truncate(groups.levels * block.size);
@@ -203,7 +203,7 @@ impl Likelihood<'_> {
         if full {
             residuals = self.basis.design.residuals(&self.y, &reduced.coefficients(), control)?;
             for ((groups, effects), variation) in
-                groups.iter().zip(self.effects(&blocks, &reduced, control)?).zip(&mut variations)
+                groups.iter().zip(self.effects(&blocks, &reduced)?).zip(&mut variations)
             {
                 groups.add_effects(-1.0, &effects, &mut residuals);
                 variation.effects = groups.original_effects(&effects);

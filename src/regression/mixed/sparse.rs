@@ -4,8 +4,11 @@
 //! effects are numbered grouping by grouping, and within one level by level.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::sparse::linalg::SupernodalThreshold;
 use faer::sparse::linalg::cholesky::supernodal::SupernodalLltRef;
-use faer::sparse::linalg::cholesky::{SymbolicCholesky, SymbolicCholeskyRaw, factorize_symbolic_cholesky};
+use faer::sparse::linalg::cholesky::{
+    CholeskySymbolicParams, SymbolicCholesky, SymbolicCholeskyRaw, factorize_symbolic_cholesky,
+};
 use faer::sparse::{SparseColMatRef, SymbolicSparseColMat};
 use faer::{Conj, MatMut, Par, Side};
 
@@ -48,7 +51,9 @@ fn too_large() -> Error {
 }
 
 impl Pattern {
-    pub fn new(groups: &[Groups], control: &Control) -> Result<Self> {
+    /// faer's supernodal factor is the faster where there is much fill, but its last bits depend on the
+    /// CPU. A `portable` one does without it.
+    pub fn new(groups: &[Groups], portable: bool, control: &Control) -> Result<Self> {
         let (mut places, mut firsts) = (Vec::new(), Vec::new());
         let (mut ends, mut rows, mut values) = (vec![0], Vec::new(), Vec::new());
         for (g, own) in groups.iter().enumerate() {
@@ -86,8 +91,11 @@ impl Pattern {
             control.check()?;
         }
         let shape = SymbolicSparseColMat::new_checked(places.len(), places.len(), ends, None, rows);
-        let symbolic =
-            factorize_symbolic_cholesky(shape.as_ref(), Side::Upper, Default::default(), Default::default());
+        let threshold =
+            if portable { SupernodalThreshold::FORCE_SIMPLICIAL } else { SupernodalThreshold::AUTO };
+        let settings =
+            CholeskySymbolicParams { supernodal_flop_ratio_threshold: threshold, ..Default::default() };
+        let symbolic = factorize_symbolic_cholesky(shape.as_ref(), Side::Upper, Default::default(), settings);
         let symbolic =
             symbolic.ok().filter(|plan| plan.len_val() <= MAX_FACTOR_ENTRIES).ok_or_else(too_large)?;
         Ok(Self { shape, values, places, symbolic })
@@ -199,12 +207,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// `Λ⁻¹ b` at the effects' conditional mean, for each grouping, given the residual `[X y] weights`.
-    pub fn standard_effects(
-        &self,
-        blocks: &[Square],
-        weights: &[f64],
-        _control: &Control,
-    ) -> Result<Vec<Vec<f64>>> {
+    pub fn standard_effects(&self, blocks: &[Square], weights: &[f64]) -> Result<Vec<Vec<f64>>> {
         let places = &self.pattern.places;
         let mut effects = vec![0.0; places.len()];
         self.right(blocks)
