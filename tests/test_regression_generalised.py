@@ -1,5 +1,6 @@
 """Logistic and Poisson models against statsmodels, and separation against linear programming."""
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +11,7 @@ from scipy import optimize, special, stats
 
 import verosim as vs
 
-FAMILIES = {"binomial": sm.families.Binomial(), "poisson": sm.families.Poisson()}
+FAMILIES = {"binomial": sm.families.Binomial, "poisson": sm.families.Poisson}
 
 
 def values(mapping):
@@ -19,7 +20,12 @@ def values(mapping):
 
 def table(n, seed=1):
     rng = np.random.default_rng(seed)
-    x, g, t, trials = rng.normal(size=n), rng.integers(3, size=n), rng.uniform(1, 9, n), rng.integers(1, 30, n)
+    x, g, t, trials = (
+        rng.normal(size=n),
+        rng.integers(3, size=n),
+        rng.uniform(1, 9, n),
+        rng.integers(1, 30, n),
+    )
     p = special.expit(x + 0.4 * g - 1)
     wins = rng.binomial(trials, p)
     counts = {"hit": rng.binomial(1, p), "wins": wins, "losses": trials - wins, "count": rng.poisson(t * p)}
@@ -42,7 +48,7 @@ def test_the_fit_is_statsmodels(response, family, offset, n):
     fit = vs.regress(f"{response} ~ x + g" + " + offset(log(t))" * offset, data, family)
     y = data[["wins", "losses"] if "wins" in response else response].to_numpy(float)
     x, shift = np.asarray(model_matrix("x + g", data), float), np.log(data.t.to_numpy()) * offset
-    model = sm.GLM(y, x, FAMILIES[family], offset=shift)
+    model = sm.GLM(y, x, FAMILIES[family](), offset=shift)
     peer = model.fit(values(fit.params).round(2), method="newton", tol=1e-13)
     assert_allclose(values(fit.params), peer.params, rtol=1e-9)
     assert_allclose(values(fit.errors), peer.bse, rtol=1e-7)
@@ -61,7 +67,7 @@ def test_profile_intervals_end_where_the_deviance_has_risen(response, family):
     for j, ends in enumerate(fit.confint(0.99).values()):
         assert ends[0] < values(fit.params)[j] < ends[1]
         for end in ends:
-            held = sm.GLM(data[response], np.delete(x, j, 1), FAMILIES[family], offset=end * x[:, j]).fit()
+            held = sm.GLM(data[response], np.delete(x, j, 1), FAMILIES[family](), offset=end * x[:, j]).fit()
             assert_allclose(held.deviance - fit.deviance, stats.chi2.isf(0.01, 1), rtol=1e-5)
 
 
@@ -73,7 +79,9 @@ def test_a_text_response_counts_its_second_level():
 
 def test_quasi_separation_is_refused_by_name():
     data = {"y": [0, 1, 0, 0, 1, 0, 1, 1, 1, 1], "x": [0, 0, 0, 0, 0, 0, 1, 1, 1, 1]}
-    with pytest.raises(vs.FitError, match=r"^'x' separates the outcome 'y': it predicts 4 of 10 rows") as caught:
+    with pytest.raises(
+        vs.FitError, match=r"^'x' separates the outcome 'y': it predicts 4 of 10 rows"
+    ) as caught:
         vs.regress("y ~ x", data, "binomial")
     assert caught.value.cause == "separation"
 
@@ -117,7 +125,9 @@ def test_a_far_row_that_agrees_is_no_separation(far):
     data = table(50)
     longer = {"x": [*data.x, far], "hit": [*data.hit, 1]}
     fit, plain = (vs.regress("hit ~ x", rows, "binomial") for rows in (longer, data))
-    assert_allclose([values(fit.params), values(fit.errors)], [values(plain.params), values(plain.errors)], 1e-7)
+    assert_allclose(
+        [values(fit.params), values(fit.errors)], [values(plain.params), values(plain.errors)], 1e-7
+    )
 
 
 @pytest.mark.parametrize("size", [1e3, 1e9, 1e14])
@@ -127,7 +137,11 @@ def test_huge_counts_have_their_closed_form(size):
     fit = vs.regress("y ~ x", data, "poisson")
     assert_allclose(fit.params["x"], np.log(means[1] / means[0]), rtol=1e-13)
     assert_allclose(fit.errors["x"], np.sqrt((0.5 / means).sum()), rtol=1e-8)
-    assert_allclose(fit.loglik, vs.Poisson(means[0]).loglik(y[:2]) + vs.Poisson(means[1]).loglik(y[2:]), 1e-9)
+    with mpmath.workdps(40):
+        terms = [
+            k * mpmath.log(m) - m - mpmath.loggamma(k + 1) for k, m in zip(y, means.repeat(2), strict=True)
+        ]
+        assert_allclose(fit.loglik, float(sum(terms)), rtol=1e-8)
     fit = vs.regress("y + rest ~ x", data, "binomial")
     assert_allclose(fit.params["x"], np.diff(special.logit(means / (4 * size)))[0], rtol=1e-13)
 

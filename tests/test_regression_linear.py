@@ -45,7 +45,9 @@ def test_the_summary_is_statsmodels(formula, n):
     assert_allclose(fit.cov, peer.cov_params(), rtol=1e-8, atol=1e-15)
     assert_allclose(fit.residuals, peer.resid, atol=1e-10)
     ours = [fit.sigma**2, fit.deviance, fit.r_squared, fit.adj_r_squared, fit.f_test.statistic, fit.loglik]
-    assert_allclose(ours, [peer.scale, peer.ssr, peer.rsquared, peer.rsquared_adj, peer.fvalue, peer.llf], 1e-10)
+    assert_allclose(
+        ours, [peer.scale, peer.ssr, peer.rsquared, peer.rsquared_adj, peer.fvalue, peer.llf], 1e-10
+    )
     assert fit.f_test.df == (peer.df_model, peer.df_resid)
     assert_allclose(fit.f_test.pvalue, peer.f_pvalue, rtol=1e-7, atol=1e-300)
     # statsmodels does not count sigma.
@@ -62,7 +64,9 @@ def test_predictions_and_their_intervals():
     assert_allclose(fit.predict(new), peer.predicted_mean, rtol=1e-10)
     for interval in ("confidence", "prediction"):
         found = fit.predict(new, interval, 0.8)
-        assert_allclose(np.c_[found.lower, found.upper], peer.conf_int(interval == "prediction", 0.2), rtol=1e-9)
+        assert_allclose(
+            np.c_[found.lower, found.upper], peer.conf_int(interval == "prediction", 0.2), rtol=1e-9
+        )
     assert fit.predict(new[:0]).shape == (0,)
 
 
@@ -75,8 +79,12 @@ def test_an_offset_moves_the_response():
 
 def test_longley_has_its_certified_digits():
     fit = vs.regress("TOTEMP ~ .", sm.datasets.longley.load_pandas().data)
-    assert_allclose([fit.params["Intercept"], fit.params["YEAR"]], [-3482258.63459582, 1829.15146461355], 1e-13)
-    assert_allclose([fit.errors["Intercept"], fit.errors["YEAR"]], [890420.383607373, 455.478499142212], 1e-11)
+    assert_allclose(
+        [fit.params["Intercept"], fit.params["YEAR"]], [-3482258.63459582, 1829.15146461355], 1e-13
+    )
+    assert_allclose(
+        [fit.errors["Intercept"], fit.errors["YEAR"]], [890420.383607373, 455.478499142212], 1e-11
+    )
 
 
 @pytest.mark.parametrize(("low", "high", "degree"), [(-9, -3, 10), (0, 20, 12), (1.7e9, 1.7e9 + 1e5, 2)])
@@ -84,7 +92,10 @@ def test_longley_has_its_certified_digits():
 def test_high_powers_keep_their_digits(low, high, degree, noise):
     rng = np.random.default_rng(3)
     x = rng.uniform(low, high, 40)
-    y, powers = np.sin((x - low) / (high - low)) + noise * rng.normal(size=40), [x**k for k in range(degree + 1)]
+    y, powers = (
+        np.sin((x - low) / (high - low)) + noise * rng.normal(size=40),
+        [x**k for k in range(degree + 1)],
+    )
     fit = vs.regress("y ~ .", {"y": y} | {f"x{k}": powers[k] for k in range(1, degree + 1)})
     coefficients, errors = exactly(y, powers)
     assert_allclose(values(fit.params), coefficients, rtol=1e-10)
@@ -113,7 +124,9 @@ def test_shifts_and_scales_change_only_what_they_should(shift, scale):
 def test_collinear_columns_are_refused_by_name():
     celsius = np.array([10.0, 15, 20, 25, 30, 35])
     data = {"y": [3.1, 4.0, 5.2, 5.9, 7.1, 7.8], "celsius": celsius, "fahrenheit": 1.8 * celsius + 32}
-    with pytest.raises(vs.FitError, match="'fahrenheit' is collinear with 'Intercept' and 'celsius'") as caught:
+    with pytest.raises(
+        vs.FitError, match="'fahrenheit' is collinear with 'Intercept' and 'celsius'"
+    ) as caught:
         vs.regress("y ~ celsius + fahrenheit", data)
     assert caught.value.cause == "not identified"
     fit = vs.regress("y ~ celsius", data)
@@ -148,7 +161,11 @@ def test_an_exact_fit_says_so():
 
 def test_threads_change_no_bit():
     data = table(70_000).assign(b=lambda d: d.y > -8, k=lambda d: d.index % 700, m=lambda d: d.index % 31)
-    for formula, family in [("y ~ x + g", "gaussian"), ("b ~ x + g", "binomial"), ("y ~ (1|k) + (1|m)", "gaussian")]:
+    for formula, family in [
+        ("y ~ x + g", "gaussian"),
+        ("b ~ x + g", "binomial"),
+        ("y ~ (1|k) + (1|m)", "gaussian"),
+    ]:
         one, three = (vs.regress(formula, data, family, threads=threads) for threads in (1, 3))
         assert (one.params, one.errors, one.loglik) == (three.params, three.errors, three.loglik)
 

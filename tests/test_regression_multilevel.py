@@ -18,7 +18,9 @@ def table(n=90, levels=11, seed=1, spread=1.0):
     g, h, (x, z, w, v) = rng.integers(levels, size=n), rng.integers(6, size=n), rng.normal(size=(4, n))
     b = spread * rng.normal(size=(5, levels))[:, g]
     y = x + b[0] + 0.7 * b[1] * x + 0.5 * b[2] * z + spread * rng.normal(size=6)[h] + rng.normal(size=n)
-    return pd.DataFrame({"y": y, "x": x + 1, "z": z, "w": w, "v": v, "g": g, "h": h, "f": np.where(w > 0, "p", "q")})
+    return pd.DataFrame(
+        {"y": y, "x": x + 1, "z": z, "w": w, "v": v, "g": g, "h": h, "f": np.where(w > 0, "p", "q")}
+    )
 
 
 class Marginal:
@@ -94,7 +96,9 @@ def test_balanced_groups_give_the_analysis_of_variance(spread):
     y = spread * rng.normal(size=(13, 1)) + rng.normal(size=(13, 5))
     fit = vs.regress("y ~ (1 | g)", {"y": y.ravel(), "g": np.arange(65) // 5})
     within, between = y.var(axis=1, ddof=1).mean(), y.mean(axis=1).var(ddof=1)
-    assert_allclose([fit.sigma**2, fit.random["g"].sd["Intercept"] ** 2], [within, between - within / 5], 1e-6)
+    assert_allclose(
+        [fit.sigma**2, fit.random["g"].sd["Intercept"] ** 2], [within, between - within / 5], 1e-6
+    )
     shrunk = (1 - within / 5 / between) * (y.mean(axis=1) - y.mean())
     assert_allclose(fit.random["g"].effects["Intercept"], shrunk, rtol=1e-6)
 
@@ -158,12 +162,16 @@ def test_timestamps_and_scales_change_only_what_they_should(groups):
     moved = vs.regress(f"y ~ x + {groups}", data.assign(x=data.x * 64 + 1.7e9, y=data.y * 1e-12), reml=False)
     assert_allclose(moved.loglik, fit.loglik - 90 * np.log(1e-12), rtol=1e-11)
     found = [moved.params["x"], moved.errors["x"], moved.random["g"].sd["x"]]
-    assert_allclose(np.array(found) * 64e12, [fit.params["x"], fit.errors["x"], fit.random["g"].sd["x"]], 1e-5)
+    assert_allclose(
+        np.array(found) * 64e12, [fit.params["x"], fit.errors["x"], fit.random["g"].sd["x"]], 1e-5
+    )
 
 
 def test_predictions_for_a_new_group():
     fit, x = vs.regress("y ~ x + (x | g)", table()), np.array([1.0, 2.5])
-    with pytest.raises(vs.DataError, match="level 99 at row 0, which the fit has not seen; pass groups=False"):
+    with pytest.raises(
+        vs.DataError, match="level 99 at row 0, which the fit has not seen; pass groups=False"
+    ):
         fit.predict({"x": [2.5], "g": [99]})
     with pytest.raises(vs.ModelError, match="groups=False"):
         fit.predict({"x": [2.5], "g": [1]}, "confidence")
@@ -179,7 +187,11 @@ def test_predictions_for_a_new_group():
     [
         ("y ~ (1 | x)", "not identified", "90 effects for 90 rows"),
         ("y ~ C(g) + (1 | g)", "not identified", "variances of 'g'"),
-        ("y ~ (1 | h) + (1 | g) + (1 | I(g + 7))", "not identified", r"variances of 'g' and 'I\(g \+ 7\)' cannot"),
+        (
+            "y ~ (1 | h) + (1 | g) + (1 | I(g + 7))",
+            "not identified",
+            r"variances of 'g' and 'I\(g \+ 7\)' cannot",
+        ),
         ("y ~ (I(g > 4) | g)", "not identified", "variances of 'g'"),
         ("y ~ (x + I(2 * x) | g)", "not identified", "collinear"),
         ("I(np.sin(g)) ~ (1 | g)", "unbounded", "no residual noise"),

@@ -74,6 +74,9 @@ def read(raw: Any, what: str) -> NDArray[Any] | Levels:
     """Text and categorical columns as levels. Any other is an array of its own type, or of objects."""
     import pandas as pd
 
+    if hasattr(arrow := getattr(raw, "type", None), "index_type"):
+        # NumPy would read the nulls of an Arrow dictionary as one of its values.
+        raw = raw.to_pandas() if arrow.ordered else raw.cast(arrow.value_type)
     dtype = getattr(raw, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):
         return factorize(raw)
