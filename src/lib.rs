@@ -8,6 +8,7 @@ pub mod expr;
 pub mod family;
 pub mod math;
 pub mod model;
+pub mod optimize;
 pub mod parallel;
 pub mod random;
 pub mod real;

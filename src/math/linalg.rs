@@ -142,36 +142,6 @@ impl Matrix {
         }
         Some(Self::from_fn(n, |i, j| inverse[(i.max(j), i.min(j))]))
     }
-
-    /// The eigenvalues of a symmetric matrix, and its eigenvectors as columns, by Jacobi's rotations.
-    pub fn eigen(&self) -> (Vec<f64>, Self) {
-        let (n, mut a, mut vectors) = (self.size, self.clone(), Self::identity(self.size));
-        for _ in 0..50 {
-            let mut rotated = false;
-            for (p, q) in (0..n).flat_map(|p| (p + 1..n).map(move |q| (p, q))) {
-                if !(a[(p, q)].abs() > 1e-17 * (a[(p, p)].abs() + a[(q, q)].abs())) {
-                    continue;
-                }
-                rotated = true;
-                let theta = (a[(q, q)] - a[(p, p)]) / (2.0 * a[(p, q)]);
-                let t = theta.signum() / (theta.abs() + (theta * theta + 1.0).sqrt());
-                let c = 1.0 / (t * t + 1.0).sqrt();
-                let turn = |x: f64, y: f64| (c * (x - t * y), c * (t * x + y));
-                for k in 0..n {
-                    (a[(k, p)], a[(k, q)]) = turn(a[(k, p)], a[(k, q)]);
-                    (vectors[(k, p)], vectors[(k, q)]) = turn(vectors[(k, p)], vectors[(k, q)]);
-                }
-                for k in 0..n {
-                    (a[(p, k)], a[(q, k)]) = turn(a[(p, k)], a[(q, k)]);
-                }
-                a.set_both(p, q, 0.0);
-            }
-            if !rotated {
-                break;
-            }
-        }
-        ((0..n).map(|i| a[(i, i)]).collect(), vectors)
-    }
 }
 
 impl Index<(usize, usize)> for Matrix {
@@ -204,11 +174,6 @@ mod tests {
         let l = hilbert.cholesky().unwrap();
         assert_close(&l.times(&l.transposed()), &hilbert);
         assert_close(&hilbert.times(&hilbert.inverse().unwrap()), &Matrix::identity(5));
-        let (values, vectors) = hilbert.eigen();
-        assert_close(
-            &vectors.around(&Matrix::from_fn(5, |i, j| if i == j { values[i] } else { 0.0 })),
-            &hilbert,
-        );
         assert!(Matrix::from_fn(2, |i, j| if i == j { 1.0 } else { 2.0 }).inverse().is_none());
     }
 }

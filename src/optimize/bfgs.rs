@@ -1,0 +1,121 @@
+//! The quasi-Newton method of Broyden, Fletcher, Goldfarb and Shanno, with a weak Wolfe line search
+//! (Nocedal and Wright 2006, chapter 6). An answer stands only if no coordinate step improves on it.
+
+use super::search::Unbounded;
+use crate::error::Result;
+use crate::math::linalg::{Matrix, dot};
+
+/// The gradient at `x`, just evaluated to `value`: the function's own, or by central differences.
+/// `steps` follow each coordinate's curvature from call to call.
+fn gradient(f: &mut Unbounded, x: &mut [f64], value: f64, steps: &mut [f64], out: &mut [f64]) -> Result<()> {
+    if f.known_gradient(x, out) {
+        return Ok(());
+    }
+    for i in 0..x.len() {
+        let (middle, widest) = (x[i], 6e-6 * x[i].abs().max(f.scales[i]));
+        let h = (middle.abs() + steps[i].min(widest).max(1e-13 * middle.abs())) - middle.abs();
+        let mut at = |t: f64| {
+            x[i] = t;
+            f.value(x)
+        };
+        let (above, below) = (at(middle + h)?, at(middle - h)?);
+        x[i] = middle;
+        out[i] = match (above.is_finite(), below.is_finite()) {
+            (true, true) if h > 0.0 => (above - below) / (2.0 * h),
+            (true, false) => (above - value) / h,
+            (false, true) => (value - below) / h,
+            _ => 0.0,
+        };
+        let bend = (above - value + (below - value)).abs();
+        steps[i] = h * (1e-10 * value.abs() / bend).sqrt().max(0.03).min(10.0);
+        steps[i] = steps[i].max(1e-8 * widest);
+    }
+    Ok(())
+}
+
+/// Moves `x` to a better point along some coordinate, if there is one.
+fn escape(f: &mut Unbounded, x: &mut [f64], value: f64, floor: f64) -> Result<bool> {
+    for (size, i) in [1e-2, -1e-2, 1e-5, -1e-5]
+        .into_iter()
+        .flat_map(|size| (0..x.len()).map(move |i| (size, i)))
+        .collect::<Vec<_>>()
+    {
+        let middle = x[i];
+        x[i] += size * f.scales[i].max(0.1 * middle.abs());
+        if f.value(x)? < value - floor {
+            return Ok(true);
+        }
+        x[i] = middle;
+    }
+    Ok(false)
+}
+
+/// Gives the reason if it fails.
+pub(super) fn minimize(f: &mut Unbounded, x: &mut [f64]) -> Result<Option<&'static str>> {
+    let n = x.len();
+    let [mut g, mut next, mut next_g, mut direction, mut bent] = std::array::from_fn(|_| vec![0.0; n]);
+    let (mut steps, mut inverse) = (vec![f64::INFINITY; n], Matrix::identity(n));
+    let mut floor = f64::NAN;
+    // Each round forgets the curvature learnt so far.
+    for _ in 0..100 {
+        let mut value = f.value(x)?;
+        if !value.is_finite() {
+            return Ok(f.failure().or(Some("the function is infinite or NaN at the start")));
+        }
+        gradient(f, x, value, &mut steps, &mut g)?;
+        let slope = g.iter().zip(&f.scales).map(|(g, scale)| (g * scale).abs()).fold(1e-300, f64::max);
+        floor = if floor.is_nan() { 1e-15 * slope.min(1.0) } else { floor };
+        (0..n).for_each(|i| {
+            (0..n).for_each(|j| inverse[(i, j)] = if i == j { f.scales[i].powi(2) / slope } else { 0.0 })
+        });
+        let (began, mut idle) = (value, 0);
+        while idle < 3 {
+            if let Some(failure) = f.failure() {
+                return Ok(Some(failure));
+            }
+            (0..n).for_each(|i| direction[i] = -dot(inverse.row(i), &g));
+            let (slope, mut length, mut bracket, mut accepted) =
+                (dot(&g, &direction), 1.0, [0.0, f64::INFINITY], None);
+            for _ in (0..50).take_while(|_| slope < 0.0) {
+                (0..n).for_each(|i| bent[i] = x[i] + length * direction[i]);
+                let found = if bent == x { break } else { f.value(&bent)? };
+                if found <= value + 1e-4 * length * slope {
+                    next.copy_from_slice(&bent);
+                    gradient(f, &mut next, found, &mut steps, &mut next_g)?;
+                    (accepted, bracket[0]) = (Some(found), length);
+                    if !(dot(&next_g, &direction) < 0.9 * slope) || bracket[1] < 1.1 * length {
+                        break;
+                    }
+                } else {
+                    bracket[1] = length;
+                }
+                length = if bracket[1].is_finite() {
+                    bracket[0] + 0.3 * (bracket[1] - bracket[0])
+                } else {
+                    4.0 * length
+                };
+            }
+            let Some(found) = accepted else { break };
+            idle = if value - found <= 4e-16 * value.abs() + 1e-6 * floor { idle + 1 } else { 0 };
+            // From here `direction` is the step, and `g` the change in the gradient.
+            (0..n).for_each(|i| (direction[i], g[i]) = (next[i] - x[i], next_g[i] - g[i]));
+            let curvature = dot(&direction, &g);
+            if curvature > 0.0 {
+                (0..n).for_each(|i| bent[i] = dot(inverse.row(i), &g) / curvature);
+                let own = (1.0 + dot(&g, &bent)) / curvature;
+                for (i, j) in (0..n).flat_map(|i| (0..n).map(move |j| (i, j))) {
+                    inverse[(i, j)] +=
+                        own * direction[i] * direction[j] - bent[i] * direction[j] - direction[i] * bent[j];
+                }
+            }
+            x.copy_from_slice(&next);
+            g.copy_from_slice(&next_g);
+            value = found;
+        }
+        let floor = 1e-12 * value.abs() + 100.0 * floor;
+        if began - value <= floor && !escape(f, x, value, floor)? {
+            return Ok(None);
+        }
+    }
+    Ok(Some("the search keeps stalling; the function may not be smooth, so try Nelder-Mead"))
+}

@@ -1,0 +1,135 @@
+//! Derivatives of a black-box negative log-likelihood, by differences scaled to its own curvature.
+
+use super::{Bounds, Objective, Quadratic};
+use crate::error::Result;
+use crate::math::linalg::{Matrix, packed};
+
+pub struct Differences<'a> {
+    f: &'a mut dyn FnMut(&[f64]) -> Result<f64>,
+    bounds: &'a [Bounds],
+    /// The last step along each direction, which is the next one's first guess.
+    steps: Vec<f64>,
+}
+
+impl<'a> Differences<'a> {
+    pub fn new(f: &'a mut dyn FnMut(&[f64]) -> Result<f64>, bounds: &'a [Bounds]) -> Self {
+        Self { f, bounds, steps: vec![0.0; bounds.len()] }
+    }
+
+    fn at(&mut self, x: &[f64], moves: &[(&[f64], f64)]) -> Result<f64> {
+        let point: Vec<f64> = (0..x.len())
+            .map(|i| moves.iter().fold(x[i], |x, (direction, by)| x + direction[i] * by))
+            .collect();
+        if point.iter().zip(self.bounds).all(|(&x, bounds)| bounds.contains(x)) {
+            (self.f)(&point)
+        } else {
+            Ok(f64::NAN)
+        }
+    }
+
+    /// A step along `direction` of about a thirtieth of a sigma, and how many such steps the middle of
+    /// the stencil must lie from `x` to stay within the bounds.
+    fn fit_step(&mut self, x: &[f64], value: f64, direction: &[f64], mut h: f64) -> Result<(f64, f64)> {
+        let room = |sign: f64| {
+            let each = (0..x.len()).filter(|&i| direction[i] != 0.0);
+            each.map(|i| {
+                ((if sign * direction[i] > 0.0 { self.bounds[i].upper } else { self.bounds[i].lower } - x[i])
+                    / direction[i])
+                    .abs()
+            })
+            .fold(f64::INFINITY, f64::min)
+        };
+        let (back, ahead) = (room(-1.0), room(1.0));
+        let target = 1e-3f64.max(1e-10 * value.abs());
+        let (mut ceiling, mut offset) = ((back + ahead) / 5.0, 0.0);
+        for round in 0..40 {
+            h = h.min(ceiling);
+            // Near a bound a shorter step is better than a one-sided stencil, up to a point.
+            if back.min(ahead) > 0.05 * h {
+                h = h.min(back.min(ahead) / 2.01);
+            }
+            offset = if back < 2.0 * h {
+                2.001
+            } else if ahead < 2.0 * h {
+                -2.001
+            } else {
+                0.0
+            };
+            let middle = if offset == 0.0 { value } else { self.at(x, &[(direction, offset * h)])? };
+            let sides = self.at(x, &[(direction, (offset + 2.0) * h)])?
+                + self.at(x, &[(direction, (offset - 2.0) * h)])?;
+            let factor = (4.0 * target / (sides - 2.0 * middle).abs()).sqrt();
+            if !sides.is_finite() || !middle.is_finite() {
+                ceiling = h / 8.0;
+            } else if (0.5..=2.0).contains(&factor)
+                || factor > 1.0
+                    && h >= ceiling.min(back.min(ahead).max(0.05 * h) / 2.02).max(if offset == 0.0 {
+                        0.0
+                    } else {
+                        ceiling
+                    })
+                || round == 39
+            {
+                break;
+            } else {
+                ceiling = if factor < 1.0 { h * 0.7 } else { ceiling };
+                h *= factor.clamp(1e-3, 30.0);
+            }
+        }
+        Ok((h, offset))
+    }
+}
+
+impl Objective for Differences<'_> {
+    fn evaluate(&mut self, x: &[f64], basis: Option<&Matrix>, out: &mut Quadratic) -> Result<()> {
+        let (n, value) = (x.len(), self.at(x, &[])?);
+        out.all.fill(value);
+        if !value.is_finite() {
+            return Ok(());
+        }
+        let directions = basis.map_or_else(|| Matrix::identity(n), Matrix::transposed);
+        let mut offsets = vec![0.0; n];
+        for j in 0..n {
+            let guess = if (1e-200..1e12).contains(&self.steps[j]) {
+                self.steps[j]
+            } else {
+                1e-4 * x[j].abs().max(1e-3)
+            };
+            let (h, offset) = self.fit_step(x, value, directions.row(j), guess)?;
+            // A step that the coordinate can hold exactly adds no rounding of its own.
+            self.steps[j] = Some((x[j].abs() + h) - x[j].abs())
+                .filter(|&exact| exact > 0.0 && exact < 1.0001 * h)
+                .unwrap_or(h);
+            offsets[j] = offset * self.steps[j];
+        }
+        let middle: Vec<f64> =
+            (0..n).map(|i| (0..n).fold(x[i], |x, j| x + directions[(j, i)] * offsets[j])).collect();
+        let centre = if middle == x { value } else { self.at(&middle, &[])? };
+        let (gradient, hessian) = out.all[1..].split_at_mut(n);
+        // Richardson's extrapolation from one step and two.
+        let extrapolate = |near: f64, far: f64, ratio: f64| (4.0 * near - far / ratio) / 3.0;
+        for i in 0..n {
+            let (a, h) = (directions.row(i), self.steps[i]);
+            let [p1, m1, p2, m2] = [1.0, -1.0, 2.0, -2.0].map(|by| self.at(&middle, &[(a, by * h)]));
+            let (p1, m1, p2, m2) = (p1? - centre, m1? - centre, p2? - centre, m2? - centre);
+            gradient[i] = extrapolate(p1 - m1, p2 - m2, 2.0) / (2.0 * h);
+            hessian[packed(i, i)] = extrapolate(p1 + m1, p2 + m2, 4.0) / h / h;
+            for j in 0..i {
+                let (b, k) = (directions.row(j), self.steps[j]);
+                let mut twist = |by: f64| -> Result<f64> {
+                    let mut corner = |s: f64, t: f64| self.at(&middle, &[(a, s * by * h), (b, t * by * k)]);
+                    Ok((corner(1.0, 1.0)? - corner(1.0, -1.0)?) - (corner(-1.0, 1.0)? - corner(-1.0, -1.0)?))
+                };
+                hessian[packed(i, j)] = extrapolate(twist(1.0)?, twist(2.0)?, 4.0) / (4.0 * h) / k;
+            }
+        }
+        for i in 0..n {
+            gradient[i] -= (0..n).map(|j| hessian[packed(i, j)] * offsets[j]).sum::<f64>();
+        }
+        Ok(())
+    }
+
+    fn resolution(&self) -> f64 {
+        1e-20
+    }
+}

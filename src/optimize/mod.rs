@@ -1,0 +1,18 @@
+//! Minimisers. They see an objective and know nothing of models.
+
+mod bfgs;
+mod bounds;
+mod crossing;
+mod differences;
+mod nelder_mead;
+mod newton;
+mod search;
+mod settle;
+mod trust;
+
+pub use bounds::Bounds;
+pub use crossing::crossing;
+pub use differences::Differences;
+pub use newton::{Newton, Outcome, Quadratic};
+pub use search::{Found, Function, Method, search};
+pub use settle::{Minimum, Objective, Verdict, WELL_CONDITIONED, settle};

@@ -1,0 +1,274 @@
+//! Runs Newton's method to a verdict: a verified minimum, or the reason that there is none.
+//!
+//! A Hessian whose condition nears 1e16 has lost its weak directions to rounding, and cannot tell a
+//! hard problem from an unidentified one. So such a problem is differentiated again along directions
+//! that are conjugate under that Hessian, where the weak curvature is computed for itself.
+
+use super::{Bounds, Newton, Outcome, Quadratic};
+use crate::error::Result;
+use crate::math::linalg::{Matrix, packed};
+
+/// A scaled Hessian with no smaller pivot can be inverted as it is.
+pub const WELL_CONDITIONED: f64 = 1e-7;
+
+pub trait Objective {
+    /// Evaluates at `x`. The derivatives are by the coordinates, or along the columns of `basis`.
+    fn evaluate(&mut self, x: &[f64], basis: Option<&Matrix>, out: &mut Quadratic) -> Result<()>;
+
+    /// The least ratio of two curvatures that its derivatives can tell from zero.
+    fn resolution(&self) -> f64 {
+        1e-26
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    /// The inverse Hessian is `basis inner basis'`. It is zero in coordinates that a bound holds.
+    Regular {
+        inner: Matrix,
+        basis: Option<Matrix>,
+    },
+    /// The objective falls for ever along these coordinates, each with its direction.
+    Runaway(Vec<(usize, f64)>),
+    /// It is level along some combination of these coordinates.
+    Degenerate(Vec<usize>),
+    Unfinished,
+    /// The start has no finite value.
+    Invalid,
+}
+
+#[derive(Clone, Debug)]
+pub struct Minimum {
+    pub x: Vec<f64>,
+    pub value: f64,
+    pub verdict: Verdict,
+}
+
+struct Settler<'a> {
+    objective: &'a mut dyn Objective,
+    bounds: &'a [Bounds],
+    newton: Newton,
+    found: Quadratic,
+    x: Vec<f64>,
+    basis: Option<Matrix>,
+    rows: f64,
+}
+
+/// Minimises from `start`. `rows` is the number of terms in the objective; `effort` is the rounds of
+/// a few hundred steps allowed.
+pub fn settle(
+    objective: &mut dyn Objective,
+    start: &[f64],
+    bounds: &[Bounds],
+    rows: f64,
+    effort: usize,
+) -> Result<Minimum> {
+    let n = start.len();
+    let mut this = Settler {
+        objective,
+        bounds,
+        newton: Newton::new(n),
+        found: Quadratic::new(n),
+        x: start.into(),
+        basis: None,
+        rows,
+    };
+    let (mut verdict, mut inner, mut held) = (Verdict::Unfinished, vec![0.0; n * n], vec![true; n]);
+    let mut idle_rounds = 0;
+    for round in 0..effort.max(1) {
+        let before = this.newton.at.value();
+        let outcome = this.run(&held, if effort == 0 { 60 } else { 200 })?;
+        if outcome == Outcome::Invalid {
+            verdict = if round == 0 { Verdict::Invalid } else { Verdict::Unfinished };
+            break;
+        }
+        let pivot = this.newton.covariance(&mut inner);
+        // A stall this near the minimum is the objective's own rounding, or a kink.
+        let is_near = outcome == Outcome::Converged
+            || outcome == Outcome::Stalled && round > 0 && this.newton.decrement < 0.05;
+        if is_near && pivot > WELL_CONDITIONED {
+            let inner = Matrix::from_fn(n, |i, j| inner[i * n + j]);
+            verdict = match if round == 0 { None } else { this.find_level_direction()? } {
+                Some(coordinates) => Verdict::Degenerate(coordinates),
+                None => Verdict::Regular { inner, basis: this.basis.take() },
+            };
+            break;
+        }
+        if effort > 0
+            && outcome != Outcome::Exhausted
+            && let Some(coordinates) = this.find_runaway()?
+        {
+            verdict = Verdict::Runaway(coordinates);
+            break;
+        }
+        let is_idle = round > 0 && outcome != Outcome::Exhausted && this.newton.at.value() > before - 1e-6;
+        idle_rounds = if is_idle { idle_rounds + 1 } else { 0 };
+        if idle_rounds == 3 {
+            // A stall on a slope is a cliff or a jump, which says nothing of identification.
+            let slope = |i: usize| {
+                this.newton.at.gradient()[i].powi(2) - 0.05 * this.newton.at.hessian()[packed(i, i)].abs()
+            };
+            if pivot <= WELL_CONDITIONED && this.newton.free.iter().all(|&i| slope(i) < 1e-6)
+                || outcome == Outcome::Flat
+            {
+                verdict = Verdict::Degenerate(this.weakest()?.1);
+            }
+            break;
+        }
+        // A coordinate keeps its bounds only if no other direction moves it. After a stall, which may
+        // be against a bound, all with bounds are kept so.
+        let is_near_bound = |i: usize| {
+            (this.x[i] - bounds[i].lower).min(bounds[i].upper - this.x[i]) <= 1e-6 * this.x[i].abs().max(1e-3)
+        };
+        held = (0..n).map(is_near_bound).collect();
+        this.rebase(&held)?;
+    }
+    Ok(Minimum { value: this.newton.at.value(), x: this.x, verdict })
+}
+
+impl Settler<'_> {
+    /// The point `u` from `x` along the basis. Coordinates in `held` are given in full.
+    fn point(&self, u: &[f64], held: &[bool]) -> Vec<f64> {
+        let Some(basis) = &self.basis else { return u.into() };
+        let steps: Vec<f64> = (0..u.len()).map(|i| if held[i] { u[i] - self.x[i] } else { u[i] }).collect();
+        basis
+            .apply(&steps)
+            .into_iter()
+            .enumerate()
+            .map(|(i, step)| if held[i] { u[i] } else { self.x[i] + step })
+            .collect()
+    }
+
+    fn evaluate(&mut self, x: &[f64]) -> Result<()> {
+        if x.iter().zip(self.bounds).all(|(&x, bounds)| bounds.contains(x)) {
+            return self.objective.evaluate(x, self.basis.as_ref(), &mut self.found);
+        }
+        self.found.all.fill(f64::NAN);
+        Ok(())
+    }
+
+    fn run(&mut self, held: &[bool], max_steps: usize) -> Result<Outcome> {
+        for (i, bounds) in self.bounds.iter().enumerate() {
+            let unbounded = Bounds { reach: bounds.reach, ..Bounds::NONE };
+            (self.newton.trial[i], self.newton.bounds[i]) =
+                if held[i] { (self.x[i], *bounds) } else { (0.0, unbounded) };
+        }
+        self.newton.begin(self.rows, max_steps);
+        loop {
+            self.evaluate(&self.point(&self.newton.trial, held))?;
+            if let Some(outcome) = self.newton.tell(&self.found.all) {
+                self.x = self
+                    .point(&self.newton.x, held)
+                    .iter()
+                    .zip(self.bounds)
+                    .map(|(&x, bounds)| bounds.clamp(x))
+                    .collect();
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// Makes each direction conjugate to those before it, with the `held` coordinates last and unmixed.
+    fn rebase(&mut self, held: &[bool]) -> Result<()> {
+        let n = held.len();
+        let moves_held =
+            |basis: &Matrix| (0..n).any(|i| held[i] && (0..n).any(|j| j != i && basis[(i, j)] != 0.0));
+        self.basis.take_if(|basis| moves_held(basis));
+        self.evaluate(&self.x.clone())?;
+        let mut hessian = Matrix::from_packed(n, self.found.hessian());
+        let mut basis = self.basis.take().unwrap_or_else(|| Matrix::identity(n));
+        let mut left: Vec<usize> = (0..n).collect();
+        // The direction that keeps most of its curvature goes next, so the weak ones come last.
+        let kept = |hessian: &Matrix, k: usize| {
+            (hessian[(k, k)] / self.found.hessian()[packed(k, k)]).abs().max(0.0)
+        };
+        while let Some(k) = left
+            .iter()
+            .rev()
+            .copied()
+            .filter(|&k| !held[k])
+            .max_by(|&a, &b| kept(&hessian, a).total_cmp(&kept(&hessian, b)))
+        {
+            if !(kept(&hessian, k) > 1e-13) {
+                break;
+            }
+            left.retain(|&j| j != k);
+            for &j in &left {
+                let share = hessian[(k, j)] / hessian[(k, k)];
+                (0..n).for_each(|i| basis[(i, j)] -= share * basis[(i, k)]);
+                left.iter().for_each(|&i| hessian[(i, j)] -= share * hessian[(i, k)]);
+            }
+        }
+        self.basis = Some(basis);
+        Ok(())
+    }
+
+    /// The curvature along each coordinate alone.
+    fn plain_curvatures(&mut self) -> Result<Vec<f64>> {
+        self.objective.evaluate(&self.x, None, &mut self.found)?;
+        Ok((0..self.x.len()).map(|i| self.found.hessian()[packed(i, i)].abs()).collect())
+    }
+
+    /// How little of its coordinates' curvature the weakest direction keeps, and those coordinates.
+    fn weakest(&mut self) -> Result<(f64, Vec<usize>)> {
+        let (plain, n) = (self.plain_curvatures()?, self.x.len());
+        let basis = self.basis.clone().unwrap_or_else(|| Matrix::identity(n));
+        let parts = |j: usize| (0..n).map(|i| basis[(i, j)].powi(2) * plain[i]).collect::<Vec<_>>();
+        let kept =
+            |j: usize| (self.newton.at.hessian()[packed(j, j)] / parts(j).iter().sum::<f64>()).max(0.0);
+        let Some(j) = self.newton.free.iter().copied().min_by(|&a, &b| kept(a).total_cmp(&kept(b))) else {
+            return Ok((1.0, vec![]));
+        };
+        let largest = parts(j).into_iter().fold(0.0, f64::max);
+        let is_named = |&i: &usize| i == j || parts(j)[i] > 1e-6 * largest || plain[i] == 0.0;
+        // Where no one direction is weak, the trouble lies among coordinates near their bounds.
+        Ok((
+            kept(j),
+            if kept(j) > 1e-3 { self.newton.free.clone() } else { (0..n).filter(is_named).collect() },
+        ))
+    }
+
+    /// The coordinates of a direction whose curvature is only rounding, or only the residue of a curved
+    /// valley. The latter changes wholly with a tiny step up the valley's side.
+    fn find_level_direction(&mut self) -> Result<Option<Vec<usize>>> {
+        let ((kept, coordinates), plain) = (self.weakest()?, self.plain_curvatures()?);
+        if kept < self.objective.resolution() {
+            return Ok(Some(coordinates));
+        }
+        for &i in coordinates.iter().filter(|_| kept < WELL_CONDITIONED).take(3) {
+            let mut x = self.x.clone();
+            x[i] += (1e-4 / plain[i].sqrt()).copysign(
+                self.bounds[i].upper.min(f64::MAX).midpoint(self.bounds[i].lower.max(f64::MIN)) - x[i],
+            );
+            self.evaluate(&x)?;
+            let change = |&j: &usize| {
+                (self.found.hessian()[packed(j, j)] / self.newton.at.hessian()[packed(j, j)] - 1.0).abs()
+            };
+            if self.newton.free.iter().any(|j| !(change(j) < 0.5)) {
+                return Ok(Some(coordinates));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The coordinates of the last step, if going on along it is never worse and going back is.
+    fn find_runaway(&mut self) -> Result<Option<Vec<(usize, f64)>>> {
+        let step =
+            self.basis.as_ref().map_or(self.newton.step.clone(), |basis| basis.apply(&self.newton.step));
+        let (x, value) = (self.x.clone(), self.newton.at.value());
+        let mut rise = |times: f64| {
+            let point: Vec<f64> =
+                (0..x.len()).map(|i| self.bounds[i].clamp(x[i] + times * step[i])).collect();
+            self.evaluate(&point).map(|()| self.found.value() - value)
+        };
+        let blur = 1e-9 + 1e-13 * value.abs();
+        if !(rise(2.0)? < blur && !(rise(10.0)? > blur) && rise(-35.0)? > 1e-4_f64.max(1e3 * rise(35.0)?)) {
+            return Ok(None);
+        }
+        // Those that carry the runaway have moved by a good part of their value, or of their reach.
+        let pace = |i: usize| {
+            step[i].abs() / x[i].abs().min(10.0 * self.bounds[i].reach).max(step[i].abs()).max(1e-300)
+        };
+        Ok(Some((0..x.len()).filter(|&i| pace(i) > 1e-4).map(|i| (i, step[i].signum())).collect()))
+    }
+}
