@@ -4,7 +4,7 @@
 //! ratio of two such variates does not.
 
 use super::{Generator, Rejection};
-use crate::math::elementary::{exp, log_of_normal, log1p};
+use crate::math::elementary::{exp, log_of_normal};
 use crate::math::simd::*;
 use crate::math::special::{Real, ndtri};
 
@@ -25,12 +25,12 @@ impl<S: Simd> Rejection<S, 1> for GammaCore<S> {
 
     #[inline(always)]
     fn attempt(&self, generator: &mut Generator<S>) -> (V<S>, Mask<S>) {
-        let z = ndtri(generator.uniform());
-        let t = (self.c * z).max(-1.0 + f64::EPSILON);
-        // z²/2 + d (1 - v + log v) with v = (1 + t)³, in a form that survives a huge d.
-        let bound = (z * z).mul_add(1.0 / 6.0, self.d * ((log1p(t) - t) * 3.0 - t * t * t));
-        let rejected = log_of_normal(generator.uniform()).simd_ge(bound) | (self.c * z).simd_le(-1.0);
-        (self.d * (t + 1.0) * ((t + 1.0) * (t + 1.0)), rejected)
+        let root = self.c.mul_add(ndtri(generator.uniform()), 1.0);
+        // z²/2 + d (1 - v + log v) with v = root³, in a form that survives a huge d.
+        let t = root - 1.0;
+        let bound = (log_of_normal(root) - t).mul_add(3.0, t * t * (-t + 1.5)) * self.d;
+        let rejected = log_of_normal(generator.uniform()).simd_ge(bound) | root.simd_le(0.0);
+        (self.d * root * (root * root), rejected)
     }
 }
 

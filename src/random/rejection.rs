@@ -3,6 +3,17 @@
 use super::Generator;
 use crate::math::simd::*;
 
+/// The most values that one block may hold, so that a byte can number them.
+const CAPACITY: usize = 256;
+const IN_ORDER: [u8; CAPACITY] = {
+    let (mut places, mut i) = ([0; CAPACITY], 0);
+    while i < CAPACITY {
+        places[i] = i as u8;
+        i += 1;
+    }
+    places
+};
+
 /// A sampler with `N` parameters.
 pub trait Rejection<S: Simd, const N: usize>: Copy {
     fn new(parameters: [V<S>; N]) -> Self;
@@ -21,54 +32,54 @@ pub trait Rejection<S: Simd, const N: usize>: Copy {
         value
     }
 
-    /// Fills `out`. Each parameter is one vector for all of it, or one for each of its vectors.
+    /// Fills `out`, of at most 256 values. Each parameter is one vector for all of it, or one for each of its vectors.
     ///
     /// Rejected lanes are packed together for the next round. No attempt then waits for another, which
     /// makes this several times faster than [`Rejection::draw`].
     #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
     fn fill(simd: S, generator: &mut Generator<S>, parameters: [&[Lanes]; N], out: &mut [Lanes]) {
-        const BATCH: usize = 32;
         let mut vectors = [splat(simd, 0.0); N];
+        let mut shared = true;
         for k in 0..N {
             vectors[k] = load(simd, &parameters[k][0]);
+            shared &= parameters[k].len() == 1 && vectors[k].simd_eq(vectors[k][0]).all_true();
         }
         let mut law = Self::new(vectors);
-        let shared = parameters.iter().all(|p| p.len() == 1 && p[0].iter().all(|&lane| lane == p[0][0]));
-        let masks = parameters.map(|p| if p.len() == 1 { LANES - 1 } else { usize::MAX });
-        for (batch, out) in out.chunks_mut(BATCH).enumerate() {
-            let mut places: [u8; BATCH * LANES] = std::array::from_fn(|i| i as u8);
-            let mut pending = out.len() * LANES;
-            let mut values = [[0.0; LANES]; BATCH];
-            while pending > 0 {
-                let mut rejected = [0u8; BATCH];
-                for (i, places) in places.as_chunks::<LANES>().0[..pending.div_ceil(LANES)].iter().enumerate()
-                {
-                    if !shared {
-                        for k in 0..N {
-                            let all = parameters[k].as_flattened();
-                            let at = |place: u8| all[(batch * BATCH * LANES + usize::from(place)) & masks[k]];
-                            vectors[k] = load(simd, &places.map(at));
+        let mut places = IN_ORDER;
+        let (mut pending, mut is_first) = (out.len() * LANES, true);
+        while pending > 0 {
+            let mut rejected = [0u64; CAPACITY / 64];
+            for i in 0..pending.div_ceil(LANES) {
+                if !shared {
+                    for k in 0..N {
+                        let (mut lanes, last) = ([0.0; LANES], parameters[k].len() - 1);
+                        for lane in 0..LANES {
+                            let place = usize::from(places[i * LANES + lane]);
+                            lanes[lane] = parameters[k][(place / LANES).min(last)][place % LANES];
                         }
-                        law = Self::new(vectors);
+                        vectors[k] = load(simd, &lanes);
                     }
-                    let (value, again) = law.attempt(generator);
-                    (values[i], rejected[i]) = (value.to_array(), again.to_bitmask() as u8);
+                    law = Self::new(vectors);
                 }
-                if pending == out.len() * LANES {
-                    out.copy_from_slice(&values[..out.len()]);
-                } else {
-                    for (&place, &value) in places[..pending].iter().zip(values.as_flattened()) {
-                        out.as_flattened_mut()[usize::from(place)] = value;
-                    }
+                let (value, again) = law.attempt(generator);
+                let lanes = LANES.min(pending - i * LANES);
+                rejected[i / 8] |= (again.to_bitmask() & ((1 << lanes) - 1)) << (i % 8 * LANES);
+                if is_first {
+                    value.store_array(&mut out[i]);
+                    continue;
                 }
-                let tried = std::mem::take(&mut pending);
-                for (word, bytes) in rejected.as_chunks().0.iter().enumerate() {
-                    let mut bits = u64::from_le_bytes(*bytes);
-                    while bits != 0 && 64 * word + (bits.trailing_zeros() as usize) < tried {
-                        places[pending] = places[64 * word + bits.trailing_zeros() as usize];
-                        pending += 1;
-                        bits &= bits - 1;
-                    }
+                for lane in 0..lanes {
+                    let place = usize::from(places[i * LANES + lane]);
+                    out[place / LANES][place % LANES] = value[lane];
+                }
+            }
+            (pending, is_first) = (0, false);
+            for word in 0..rejected.len() {
+                while rejected[word] != 0 {
+                    places[pending] = places[64 * word + rejected[word].trailing_zeros() as usize];
+                    pending += 1;
+                    rejected[word] &= rejected[word] - 1;
                 }
             }
         }

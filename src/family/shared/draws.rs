@@ -5,6 +5,8 @@ use crate::math::simd::*;
 use crate::random::{Binomial, GammaCore, Poisson, Rejection, gamma_boost};
 use crate::vectorized;
 
+const _: () = assert!(BLOCK <= 256, "`Rejection::fill` takes no more");
+
 #[inline(always)]
 fn sample<S: Simd, const N: usize, Law: Rejection<S, N>>(simd: S, call: &mut Call) {
     let mut generator = call.output_and_stream().1.open(simd);
