@@ -95,7 +95,7 @@ impl<S: Simd> Shapes<V<S>> {
             let rise = miss.simd_gt(0.0);
             let beyond = rise & u.simd_ge(1.0 / SMALLEST) | !rise & u.simd_le(SMALLEST);
             let close = (bend.abs() + miss.abs() + step.abs()).simd_lt(2e-3);
-            stretch = active.select(step, stretch);
+            stretch = active.select(beyond.select(newton, step), stretch);
             active &= !(close | beyond | step.abs().simd_lt(2.0 * f64::EPSILON) | miss.is_nan());
             if !active.any_true() {
                 break;
