@@ -10,7 +10,9 @@ pub enum Error {
     Data(String),
     /// The model breaks a rule.
     Model(String),
-    /// Some other argument does.
+    /// The model is past a limit of the fitter, whatever the data and the start.
+    Limit(String),
+    /// Some other argument breaks a rule.
     Argument(String),
     /// There is no maximum to report.
     Fit(Cause, String),
@@ -67,9 +69,11 @@ pub fn check_level(level: f64) -> Result<()> {
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
-            Self::Data(text) | Self::Model(text) | Self::Argument(text) | Self::Fit(_, text) => {
-                f.write_str(text)
-            }
+            Self::Data(text)
+            | Self::Model(text)
+            | Self::Limit(text)
+            | Self::Argument(text)
+            | Self::Fit(_, text) => f.write_str(text),
             Self::Stopped => f.write_str("the call was stopped"),
         }
     }

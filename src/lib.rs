@@ -6,6 +6,8 @@ mod bindings;
 pub mod error;
 pub mod expr;
 pub mod family;
+pub mod fit;
+pub mod inference;
 pub mod math;
 pub mod model;
 pub mod optimize;

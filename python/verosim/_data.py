@@ -52,6 +52,9 @@ def floats(values: Any, what: str) -> Floats:
         return values
     if isinstance(values, Mapping | set | frozenset):
         raise DataError(f"{what} is a {type(values).__name__}; it must be an array or a list of numbers")
+    if hasattr(getattr(values, "type", None), "index_type"):
+        # NumPy would read the nulls of an Arrow dictionary column as values.
+        values = values.cast(values.type.value_type)
     try:
         array = np.asarray(values)
     except ValueError:
@@ -87,6 +90,9 @@ class Table:
             self.names: list[Any] = list(data)
         elif isinstance(data, np.ndarray) and data.dtype.names:
             self.names = list(data.dtype.names)
+        elif isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())) and data.columns.is_unique:
+            # Indexing it directly saves more than a small fit takes.
+            self.names = data.columns.tolist()
         else:
             import narwhals as nw
 

@@ -72,6 +72,19 @@ class Law(_core.Law):
     def _points(self, data: Any) -> Observed:
         return Observed(read_columns(self._columns, self._table(data), ndim=None))
 
+    def _adapted(self, observed: Observed, constraints: Mapping[str, Law] | None) -> Self:
+        """The law whose likelihood these data and constraints give."""
+        if constraints is None and type(observed.columns[0]) is np.ndarray and len(observed.columns) == 1:
+            return self
+        if not isinstance(constraints, Mapping | None):
+            raise ModelError("constraints must be a dict from parameters' names to distributions")
+        laws = [
+            (check_name(name, "a name"), check_law(law, f"the constraint on {name!r}"))
+            for name, law in (constraints or {}).items()
+        ]
+        definition = _core.adapt(self, observed, laws)
+        return self if definition is None else make(type(self), definition)
+
     def _covariates(self, given: Any) -> list[Floats]:
         names = self._columns[self._modelled :]
         return Table(given).floats(names) if names and given is not None else []

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import html
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,12 @@ def cell(value: object, digits: int = 6) -> str:
     return str(value)
 
 
+def precise(value: float, error: float) -> str:
+    """A value with enough digits to show what its error leaves of it."""
+    ratio = abs(value) / error if error > 0 else 0.0
+    return cell(value, min(17, max(6, math.ceil(math.log10(ratio)) + 3)) if 0 < ratio < math.inf else 6)
+
+
 def _plain(value: Any) -> Any:
     if hasattr(value, "to_dict"):
         return value.to_dict()
@@ -42,7 +49,7 @@ def _plain(value: Any) -> Any:
 class Result:
     """Subclasses list their public figures in `_fields`, and describe themselves in `_report`."""
 
-    _fields: ClassVar[tuple[str, ...]] = ()
+    _fields: tuple[str, ...] = ()
 
     def _report(self) -> Report:
         raise NotImplementedError

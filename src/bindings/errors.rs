@@ -13,7 +13,7 @@ impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Data(text) => DataError::new_err(text),
-            Error::Model(text) => ModelError::new_err(text),
+            Error::Model(text) | Error::Limit(text) => ModelError::new_err(text),
             Error::Argument(text) => PyValueError::new_err(text),
             Error::Fit(cause, text) => FitError::new_err((text, cause.name())),
             Error::Stopped => PyKeyboardInterrupt::new_err(()),

@@ -3,9 +3,13 @@
 mod arrays;
 mod definition;
 mod errors;
+mod fit;
+mod functions;
 mod law;
+mod profile;
 mod regression;
 mod run;
+mod statistics;
 mod storage;
 
 use pyo3::prelude::*;
@@ -26,8 +30,19 @@ fn add_submodule(
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_function(wrap_pyfunction!(run::run_units, module)?)?;
-    module.add_function(wrap_pyfunction!(arrays::check_column, module)?)?;
+    macro_rules! add_functions {
+        ($($file:ident: $($function:ident),+;)*) => {
+            $($(module.add_function(wrap_pyfunction!($file::$function, module)?)?;)+)*
+        };
+    }
+    add_functions! {
+        arrays: check_column;
+        fit: adapt, derive, edge_interval, fit, fitted_law, is_extended, nesting, profile, surface;
+        functions: minimize, mle, mle_profile;
+        run: run_units;
+        statistics: binomtest, clopper_pearson, describe, ratio_critical, ratio_pvalues, reach, two_sided;
+    }
+    module.add_class::<fit::PyEstimates>()?;
     module.add_class::<definition::PyFormula>()?;
     module.add_class::<definition::PyDefinition>()?;
     module.add_class::<law::PyLaw>()?;

@@ -213,7 +213,7 @@ fn rule(node: Expr) -> Derivatives {
             (vec![r, -(node * r)], vec![zero, -r.square(), node * r.square() * 2.0])
         }
         (Op::Standardize, &[_, _, k]) => (vec![k, -k, node * k.recip()], vec![zero, zero, zero, one, -one]),
-        (Op::Select, &[test, ..]) => (vec![zero, test, test.negated()], vec![]),
+        (Op::Select, &[test, ..]) => (vec![zero, test.select(1.0, 0.0), test.select(0.0, 1.0)], vec![]),
         (Op::Reduce(Reduction::SumLog), &[a]) => return rule(a.ln()),
         (Op::Reduce(Reduction::SumLog1p), &[a]) => return rule(a.ln_1p()),
         (Op::Call(callee), args) => {

@@ -117,6 +117,15 @@ impl Matrix {
         Self::from_fn(kept.len(), |i, j| self[(kept[i], kept[j])])
     }
 
+    /// The inverse of [`Matrix::restricted`]: a matrix of `size`, with zeros outside `kept`.
+    pub fn spread(&self, kept: &[usize], size: usize) -> Self {
+        let mut whole = Self::from_fn(size, |_, _| 0.0);
+        for (a, &i) in kept.iter().enumerate() {
+            kept.iter().enumerate().for_each(|(b, &j)| whole[(i, j)] = self[(a, b)]);
+        }
+        whole
+    }
+
     /// The lower triangular factor, if the matrix is positive definite.
     pub fn cholesky(&self) -> Option<Self> {
         let mut l = self.clone();

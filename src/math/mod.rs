@@ -2,5 +2,6 @@
 
 pub mod elementary;
 pub mod linalg;
+pub mod moments;
 pub mod simd;
 pub mod special;

@@ -59,7 +59,7 @@ pub struct Layout {
 
 #[derive(Clone)]
 pub struct Group<'a> {
-    pub columns: SmallVec<[Cow<'a, [f64]>; 4]>,
+    pub columns: Vec<Cow<'a, [f64]>>,
     pub len: usize,
     /// The user's number for each row; empty if they are the same.
     origin: Vec<u32>,
@@ -68,7 +68,7 @@ pub struct Group<'a> {
 #[derive(Clone)]
 pub struct Dataset<'a> {
     pub layout: Layout,
-    pub groups: SmallVec<[Group<'a>; 1]>,
+    pub groups: Vec<Group<'a>>,
     /// The observations that it stands for: rows, or their counts.
     pub size: f64,
 }
@@ -110,7 +110,13 @@ impl Layout {
 
 impl<'a> Group<'a> {
     fn empty(width: usize) -> Self {
-        Self { columns: smallvec![Cow::Borrowed(&[][..]); 2 * width + 2], len: 0, origin: Vec::new() }
+        Self { columns: vec![Cow::Borrowed(&[][..]); 2 * width + 2], len: 0, origin: Vec::new() }
+    }
+
+    /// A table of these columns; the longest sets the rows.
+    pub fn of(columns: Vec<Vec<f64>>) -> Self {
+        let len = columns.iter().map(Vec::len).max().unwrap_or(0);
+        Self { columns: columns.into_iter().map(Cow::Owned).collect(), len, origin: Vec::new() }
     }
 
     pub fn rows(&self) -> Rows<'_> {
@@ -286,11 +292,10 @@ fn check_incomplete(model: &Model, column: usize, is_binned: bool) -> Result<()>
     }
     let is_tied =
         |part: &Part| part.columns().len() > 1 || part.args().iter().any(|arg| arg.columns().count() > 0);
-    if is_binned && model.root.factors().iter().any(|part| part.columns().contains(&column) && is_tied(part))
-    {
+    if is_binned && model.root.factors().iter().any(is_tied) {
         refuse!(
             Model,
-            "{label} is a Histogram, which has no rows, so its distribution cannot involve other columns"
+            "{label} is a Histogram, which has no rows, so the model's columns cannot depend on each other or on covariates"
         );
     }
     Ok(())
@@ -304,7 +309,7 @@ impl<'a> Dataset<'a> {
         let is_binned = data.columns.iter().any(|column| column.limits().is_none());
         let weighted = is_binned || data.counts.is_some() || data.weights.is_some();
         let mut this =
-            Self { layout: Layout { groups: smallvec![], width, weighted }, groups: smallvec![], size: 0.0 };
+            Self { layout: Layout { groups: smallvec![], width, weighted }, groups: Vec::new(), size: 0.0 };
         let is_plain = |column: &Column| matches!(column, Column::Values(x) if !(data.drop_missing && x.iter().any(|x| x.is_nan())));
         if weighted || !data.columns.iter().all(is_plain) {
             this.sort_rows(model, data)?;

@@ -97,7 +97,11 @@ impl Model {
         compiled(&[self], ("loglik", layout, purpose), || {
             let graph = Graph::default();
             let scope = Scope::new(&graph, self);
-            Tape::new(&graph, &[scope.loglik(self, layout, purpose) + scope.constraints(self)], &[])
+            Tape::new(
+                &graph,
+                &[scope.loglik(self, layout, purpose, graph.number(1.0)) + scope.constraints(self)],
+                &[],
+            )
         })
     }
 

@@ -19,6 +19,7 @@ mod sampling;
 mod scope;
 mod structure;
 mod ufunc;
+mod values;
 
 pub use cache::compiled;
 pub use dataset::{Column, Dataset, Group, Kind, Layout, Observations};

@@ -77,6 +77,19 @@ impl<'g> Scope<'g> {
         inside.select(x, point.frozen())
     }
 
+    /// True where the leaf's column is strictly inside its family's support, and the column with a
+    /// harmless value elsewhere.
+    pub fn interior(&self, leaf: &Leaf) -> (Expr<'g>, Expr<'g>) {
+        let (x, args) = (self.columns[leaf.column], self.args(&leaf.args));
+        let [low, high] = leaf.family.support(&args);
+        let inside = match self.in_family(leaf, &args, x) {
+            all if all.as_number().is_some() => all,
+            _ if leaf.family.is_discrete() => x.within(low, high),
+            _ => low.lt(x).and(x.lt(high)),
+        };
+        (inside, self.harmless(leaf, &args, inside, x))
+    }
+
     /// A tail of the leaf's family, or its log, at any finite `x`.
     pub(super) fn family_tail(&self, leaf: &Leaf, x: Expr<'g>, side: Side, log: bool) -> Expr<'g> {
         let (family, args) = (&leaf.family, self.args(&leaf.args));
@@ -223,8 +236,17 @@ impl<'g> Scope<'g> {
         sum - sample.sum(self.log_window(leaf)) + self.unless_all(self.in_support(leaf), f64::NEG_INFINITY)
     }
 
-    /// The log-likelihood of a data set. It is NaN where an argument is not valid.
-    pub fn loglik(&self, model: &Model, layout: &Layout, purpose: Purpose) -> Expr<'g> {
+    /// NaN if an argument is not valid, or a covariate not finite, in some row; else 0.
+    pub fn invalidity(&self, model: &Model) -> Expr<'g> {
+        // A function of a covariate might hide that it is not finite.
+        let covariates = self.columns[model.modelled..].iter().map(|x| x.within(f64::MIN, f64::MAX));
+        covariates
+            .chain([self.valid(&model.root)])
+            .fold(self.number(0.0), |sum, holds| sum + self.unless_all(holds, f64::NAN))
+    }
+
+    /// The log-likelihood of a data set in which each row counts `factor` times.
+    pub fn loglik(&self, model: &Model, layout: &Layout, purpose: Purpose, factor: Expr<'g>) -> Expr<'g> {
         let (mut total, mut events) = (self.number(0.0), self.number(0.0));
         for (table, kinds) in layout.groups.iter().enumerate() {
             let (scope, weights) = (self.on(table, kinds), layout.weights(self, table));
@@ -238,13 +260,12 @@ impl<'g> Scope<'g> {
                     events = events + self.number(1.0).sum(table, weights);
                 }
             }
-            total = total + self.unless_all(scope.valid(&model.root), f64::NAN);
-            // A function of a covariate might hide that it is not finite.
-            for &covariate in &scope.columns[model.modelled..] {
-                total = total + self.unless_all(covariate.within(f64::MIN, f64::MAX), f64::NAN);
-            }
+            total = total + scope.invalidity(model);
         }
-        model.extended().map_or(total, |mixture| total - self.total(mixture) - log_gamma(events + 1.0))
+        let total = total * factor;
+        model
+            .extended()
+            .map_or(total, |mixture| total - self.total(mixture) - log_gamma(events * factor + 1.0))
     }
 
     /// The log-density of the outside measurements. Each adds an input to the data tier, by which a

@@ -80,11 +80,7 @@ impl<'g> Scope<'g> {
 
     /// What a mixture's given weights leave for the others.
     pub fn remainder(&self, mixture: &Mixture) -> Expr<'g> {
-        let given = mixture
-            .weights
-            .iter()
-            .filter_map(|w| if let Weight::Given(arg) = w { Some(self.eval(arg)) } else { None });
-        given.fold(self.number(1.0), |rest, weight| rest - weight)
+        mixture.given().fold(self.number(1.0), |rest, weight| rest - self.eval(weight))
     }
 
     /// A mixture's weights, or its yields.

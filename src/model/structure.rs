@@ -217,13 +217,7 @@ impl Part {
         self.walk(&mut |part| match part {
             Self::Leaf(leaf) => found.extend(leaf.args.iter().chain(leaf.window.iter().flatten())),
             Self::Gaussian(g) => found.extend(g.mu.iter().chain(&g.sigma).chain(&g.corr)),
-            Self::Mixture(m) => {
-                found.extend(
-                    m.weights
-                        .iter()
-                        .filter_map(|w| if let Weight::Given(arg) = w { Some(arg) } else { None }),
-                );
-            }
+            Self::Mixture(mixture) => found.extend(mixture.given()),
             Self::Joint(_) => {}
         });
         found

@@ -1,0 +1,5 @@
+"""Many fits at once."""
+
+
+class Fits:
+    pass

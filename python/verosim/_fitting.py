@@ -1,0 +1,181 @@
+"""Fits of models."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from verosim import _core
+from verosim._data import Floats, Table, column, is_table, label
+from verosim._errors import DataError, ModelError
+from verosim._fit import EstimatedFit, Question
+from verosim._model import Distribution, Law, check_law, make, named_numbers
+from verosim._observed import Observed
+from verosim._run import Options, Progress, choice
+
+if TYPE_CHECKING:
+    from verosim._batch import Fits
+    from verosim._goodness import Goodness
+
+METHODS = ("auto", "newton", "bfgs", "nelder-mead")
+
+
+class Source(NamedTuple):
+    """All that the core needs to go back to a fit."""
+
+    law: Law
+    estimates: _core.Estimates
+    observed: Observed
+    digests: list[int]
+
+
+class ModelFit(EstimatedFit):
+    """The fit of a model. It refers to the data, and a saved one goes without."""
+
+    def __init__(
+        self, law: Law, estimates: _core.Estimates, dof: int, digests: list[int], observed: Observed | None
+    ) -> None:
+        super().__init__(law.free, estimates, dof)
+        self._law, self._digests, self._observed = law, digests, observed
+
+    @property
+    def model(self) -> Any:
+        """The model with every parameter fixed at its estimate.
+
+        >>> vs.fit(vs.Normal(), [1.0, 3.0]).model
+        Normal(mu=2, sigma=1)
+        """
+        return make(type(self._law), _core.fitted_law(self._law, self._estimates))
+
+    def _source(self, what: str) -> Source:
+        if self._observed is None:
+            raise DataError(f"{what} needs the data, and a fit is saved without them; fit the model again")
+        return Source(self._law, self._estimates, self._observed, self._digests)
+
+    def _name(self) -> str:
+        return f"{self._law!r:.200}"
+
+    def _notes(self) -> list[str]:
+        return super()._notes() + ["The errors are sandwich errors."] * self._estimates.is_sandwich
+
+    def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
+        return _core.profile(self._source("a profile"), question, options)
+
+    def _wald(self, name: str, level: float) -> tuple[float, float]:
+        exact = _core.edge_interval(self._law, self._estimates, self._index(name), level)
+        return super()._wald(name, level) if exact is None else (exact[0], exact[1])
+
+    def _aligned(self, others: Sequence[Self]) -> tuple[Sequence[Self], list[str]]:
+        for other in others:
+            if other._observed is not None and other._observed.weights is not None:
+                raise ModelError(
+                    "the likelihood ratio of weighted fits is not chi-squared; use their sandwich errors"
+                )
+            if other.n != self.n:
+                raise DataError(
+                    f"the fits are of different rows: {other.n} and {self.n}; fit both to the same rows"
+                )
+            check_comparable(self._law, other._law)
+            ours, theirs = (dict(zip(fit._law._columns, fit._digests, strict=True)) for fit in (self, other))
+            changed = [name for name in ours.keys() & theirs.keys() if ours[name] != theirs[name]]
+            if changed or (self._law._modelled == 1 and self._digests[0] != other._digests[0]):
+                where = label(changed[0] if changed and changed[0] else None)
+                raise DataError(f"the fits are of different rows: both have {self.n}, but {where} differs")
+        return others, []
+
+    def _nesting(self, null: Self, options: Options) -> tuple[str, str]:
+        what = "choosing the law of the ratio (pass df= to use chi-squared)"
+        return _core.nesting(null._source(what), self._source(what), options)
+
+    def _null_statistics(self, null: Self, toys: int, seed: int, options: Options) -> Floats:
+        from verosim._toys import null_statistics
+
+        return null_statistics(null._source("toys"), self._source("toys"), toys, seed, options)
+
+    def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
+        from verosim._toys import bootstrap
+
+        return bootstrap(self._source("bootstrap"), self.params, repeats, seed, censor, options)
+
+    def _goodness(self, toys: int, seed: int, censor: Any, options: Options) -> Goodness:
+        from verosim._goodness import goodness
+
+        return goodness(self._source("goodness"), toys, seed, censor, options)
+
+
+def check_comparable(a: Law, b: Law) -> None:
+    """Refuses two models whose likelihoods are not of the same thing."""
+    ours, theirs = (
+        {name: law._is_discrete(c) for c, name in enumerate(law._columns[: law._modelled])} for law in (a, b)
+    )
+    if ours.keys() != theirs.keys() and not (len(ours) == len(theirs) == 1):
+        raise ModelError(f"the fits model different columns: {list(ours)} and {list(theirs)}")
+    if sorted(ours.values()) != sorted(theirs.values()) or any(
+        ours[name] != theirs[name] for name in ours.keys() & theirs.keys()
+    ):
+        raise ModelError(
+            "one model is discrete where the other is continuous; a mass and a density cannot be compared"
+        )
+    if _core.is_extended(a) != _core.is_extended(b):
+        raise ModelError(
+            "one model is extended and the other is not; only one of the likelihoods counts the rows"
+        )
+    if sorted(a.to_dict()["constraints"], key=str) != sorted(b.to_dict()["constraints"], key=str):
+        raise ModelError(
+            "the fits have different constraints, which are part of their data; give both the same"
+        )
+
+
+def observe(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> Observed:
+    """A fit's data. `counts` and `weights` may name columns of the table."""
+    drops = missing != "raise" and choice("missing", missing, ("raise", "drop")) == "drop"
+    observed = law._observe(data)
+    if counts is None and weights is None and not drops:
+        return observed
+
+    def beside(values: Any, what: str) -> Floats | None:
+        is_name = isinstance(values, str) and is_table(data)
+        return None if values is None else column(Table(data).raw(values) if is_name else values, what)
+
+    return Observed(observed.columns, beside(counts, "counts"), beside(weights, "weights"), drops)
+
+
+def fit(
+    model: Law,
+    data: Any,
+    start: Mapping[str, float] | None = None,
+    method: str = "auto",
+    counts: Any = None,
+    weights: Any = None,
+    constraints: Mapping[str, Distribution] | None = None,
+    errors: str = "hessian",
+    missing: str = "raise",
+    *,
+    threads: int | None = None,
+    progress: Progress = None,
+) -> ModelFit:
+    """The maximum-likelihood fit of a model: a verified maximum, or a `FitError` that says why not.
+
+    `start` is rarely needed. `method` may be "newton" (the default), "bfgs" or "nelder-mead".
+    `counts` are frequencies. `weights` are event weights, and imply `errors="sandwich"`.
+    `constraints` maps a parameter to the distribution of an outside measurement of it.
+    `missing="drop"` leaves out rows with a missing value.
+
+    >>> print(vs.fit(vs.Weibull(), [1.9, 2.4, 3.1, 3.6, 4.2, 5.7, 7.1]))
+    Fit of Weibull() to 7 observations
+             value   error     z         p
+    shape  2.51707  0.7227  3.48  0.000496
+    scale  4.52642  0.7207  6.28  3.38e-10
+    log L -13.335446   AIC 30.670892   BIC 30.562712
+    """
+    observed = observe(check_law(model, "the model"), data, counts, weights, missing)
+    law = model._adapted(observed, constraints)
+    estimates, dof, digests = _core.fit(
+        law,
+        observed,
+        [] if start is None else named_numbers(start, "start"),
+        choice("method", method, METHODS),
+        choice("errors", errors, ("hessian", "sandwich")) == "sandwich" or weights is not None,
+        (threads, None, progress),
+    )
+    return ModelFit(law, estimates, dof, digests, observed)

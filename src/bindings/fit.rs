@@ -1,0 +1,238 @@
+//! Fits of models, and what is computed from their data afterwards.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyType};
+
+use super::arrays::{Floats, Held, Output, matrix};
+use super::definition::{Defined, Given, PyDefinition};
+use super::law::PyLaw;
+use super::profile::{Answer, Question};
+use super::run::{Options, run};
+use super::storage::{from_json, to_json};
+use crate::error::Result;
+use crate::fit::{Estimates, Request};
+use crate::inference::{self, ModelRefit, Nesting, Profiler, exact_interval, fingerprint};
+use crate::model::{Dataset, Model};
+use crate::optimize::Method;
+use crate::refuse;
+
+#[pyclass(name = "Estimates", module = "verosim._core", frozen)]
+pub struct PyEstimates(pub Estimates);
+
+type Named<'py> = Bound<'py, PyDict>;
+
+#[pymethods]
+impl PyEstimates {
+    #[new]
+    fn new(json: &str) -> PyResult<Self> {
+        from_json(json).map(Self)
+    }
+
+    /// The values and the errors by name, the names on a bound, the log-likelihood and the size.
+    fn figures<'py>(
+        &self,
+        py: Python<'py>,
+        names: Vec<Bound<'py, PyAny>>,
+    ) -> PyResult<(Named<'py>, Named<'py>, Vec<Bound<'py, PyAny>>, f64, f64)> {
+        let (estimates, values, errors) = (self.checked(names.len())?, PyDict::new(py), PyDict::new(py));
+        for (i, name) in names.iter().enumerate() {
+            values.set_item(name, estimates.values[i])?;
+            errors.set_item(name, estimates.error(i))?;
+        }
+        let at_bound =
+            names.into_iter().zip(&estimates.at_bound).filter_map(|(name, &is)| is.then_some(name)).collect();
+        Ok((values, errors, at_bound, estimates.loglik, estimates.size))
+    }
+
+    /// NaN in the rows of parameters on a bound.
+    fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let (count, mut covariance) = (self.0.values.len(), self.0.covariance.clone());
+        for i in (0..self.checked(count)?.values.len()).filter(|&i| self.0.at_bound[i]) {
+            (0..count).for_each(|j| covariance.set_both(i, j, f64::NAN));
+        }
+        matrix(py, &covariance)
+    }
+
+    #[getter]
+    fn is_sandwich(&self) -> bool {
+        !self.0.inflation.is_empty()
+    }
+
+    fn json(&self) -> PyResult<String> {
+        to_json(&self.0)
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyType>, (String,))> {
+        Ok((this.get_type(), (this.get().json()?,)))
+    }
+}
+
+impl PyEstimates {
+    pub fn checked(&self, count: usize) -> Result<&Estimates> {
+        if !self.0.is_for(count) {
+            refuse!(Argument, "the estimates do not belong to the model's {count} parameters");
+        }
+        Ok(&self.0)
+    }
+}
+
+pub fn method(name: &str) -> Option<Method> {
+    match name {
+        "bfgs" => Some(Method::Bfgs),
+        "nelder-mead" => Some(Method::NelderMead),
+        _ => None,
+    }
+}
+
+/// The model that is fitted to these data under these constraints, if it is not the law's own.
+#[pyfunction]
+pub fn adapt(
+    law: &PyLaw,
+    data: Held,
+    constraints: Vec<(String, PyRef<PyLaw>)>,
+) -> Result<Option<PyDefinition>> {
+    let (model, constraints): (_, Vec<_>) = (
+        law.model()?,
+        constraints.into_iter().map(|(name, law)| (name, law.defined.law().clone())).collect(),
+    );
+    let adapted = data.observations().model_for(&model)?;
+    Ok(if constraints.is_empty() {
+        adapted
+    } else {
+        Some(adapted.as_ref().unwrap_or(&model).constrained(constraints)?)
+    }
+    .map(PyDefinition::of))
+}
+
+#[pyfunction]
+pub fn is_extended(law: &PyLaw) -> Result<bool> {
+    Ok(law.model()?.extended().is_some())
+}
+
+fn fingerprints(model: &Model, data: &Dataset) -> Vec<u64> {
+    (0..model.columns.len()).map(|column| fingerprint(data, column)).collect()
+}
+
+/// Gives the estimates, the degrees of freedom and a digest of each column.
+#[pyfunction]
+pub fn fit(
+    py: Python,
+    law: &PyLaw,
+    data: Held,
+    start: Vec<(String, f64)>,
+    search: &str,
+    sandwich: bool,
+    options: Options,
+) -> PyResult<(PyEstimates, usize, Vec<u64>)> {
+    let (model, data) = (law.model()?, data.observations());
+    let request = Request { method: method(search), needs_scores: sandwich, ..Request::new(&model, &start)? };
+    run(py, &options, |control| {
+        let data = Dataset::new(&model, &data)?;
+        Ok((
+            PyEstimates(crate::fit::fit(&model, &data, &request, control)?),
+            model.degrees_of_freedom(),
+            fingerprints(&model, &data),
+        ))
+    })
+}
+
+/// A `verosim._fitting.Source`: a fit's law, its estimates, its data and their digests.
+#[derive(FromPyObject)]
+pub struct Source<'py>(PyRef<'py, PyLaw>, PyRef<'py, PyEstimates>, Held<'py>, Vec<u64>);
+
+impl Source<'_> {
+    pub fn open(&self) -> Result<(Arc<Model>, &Estimates, Dataset<'_>)> {
+        let model = self.0.model()?;
+        let data = Dataset::new(&model, &self.2.observations())?;
+        if let Some(column) =
+            fingerprints(&model, &data).iter().zip(&self.3).position(|(now, then)| now != then)
+        {
+            refuse!(
+                Data,
+                "{} has been changed in place since the fit; fit again, or give the fit a copy",
+                model.label(column)
+            );
+        }
+        Ok((model.clone(), self.1.checked(model.parameters.len())?, data))
+    }
+}
+
+#[pyfunction]
+pub fn profile(py: Python, source: Source, question: Question, options: Options) -> PyResult<Answer> {
+    let (model, estimates, data) = source.open()?;
+    run(py, &options, |control| {
+        let mut refit = ModelRefit::new(&model, &data, &estimates.values, control);
+        let exact = |i, level| exact_interval(&model, estimates, i, level);
+        question.put(&mut Profiler { parameters: &model.parameters, estimates, refit: &mut refit }, &exact)
+    })
+}
+
+/// The exact interval of parameter `i`, if it has one that needs no data.
+#[pyfunction]
+pub fn edge_interval(law: &PyLaw, estimates: &PyEstimates, i: usize, level: f64) -> Result<Option<[f64; 2]>> {
+    let model = law.model()?;
+    Ok(exact_interval(&model, estimates.checked(model.parameters.len())?, i, level))
+}
+
+/// Gives "regular", "boundary", "irregular" or "separate", and the parameter or the reason.
+#[pyfunction]
+pub fn nesting(py: Python, null: Source, alt: Source, options: Options) -> PyResult<(&'static str, String)> {
+    let (null, alt) = (null.open()?, alt.open()?);
+    Ok(
+        match run(py, &options, |control| {
+            inference::nesting((&null.0, null.1, &null.2), (&alt.0, alt.1, &alt.2), control)
+        })? {
+            Nesting::Regular => ("regular", String::new()),
+            Nesting::Boundary(name) => ("boundary", name),
+            Nesting::Irregular(reason) => ("irregular", reason),
+            Nesting::Separate => ("separate", "the models are not nested".into()),
+        },
+    )
+}
+
+#[pyfunction]
+pub fn surface<'py>(
+    py: Python<'py>,
+    law: &PyLaw,
+    data: Held,
+    axes: Vec<(String, Floats)>,
+    options: Options,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (model, data) = (law.model()?, data.observations());
+    let axes: Vec<_> = axes.iter().map(|(name, grid)| (name.clone(), grid.values())).collect();
+    let mut out = Output::new(py, &axes.iter().map(|(_, grid)| grid.len()).collect::<Vec<_>>())?;
+    let values = out.values();
+    run(py, &options, |control| {
+        inference::surface(&model, &Dataset::new(&model, &data)?, &axes, values, control)
+    })?;
+    Ok(out.finish())
+}
+
+#[pyfunction]
+pub fn fitted_law(law: &PyLaw, estimates: &PyEstimates) -> Result<PyDefinition> {
+    let model = law.model()?;
+    Ok(PyDefinition(Defined::Resolved(model.at(&estimates.checked(model.parameters.len())?.values)?.into())))
+}
+
+/// An expression's value, and its error by the delta method.
+#[pyfunction]
+pub fn derive(
+    formula: Given,
+    names: Vec<String>,
+    values: Vec<f64>,
+    covariance: Floats,
+) -> Result<(f64, f64)> {
+    let (arg, constants) = Model::resolve(&names, &formula.0)?;
+    let ((value, gradient), used) =
+        (arg.linearize(&constants, &values), || arg.params().collect::<std::collections::BTreeSet<_>>());
+    if value.is_nan() {
+        refuse!(Model, "the expression {} is NaN at the fitted values", formula.0);
+    }
+    let row = |i: usize| {
+        used().into_iter().map(|j| covariance.values()[i * names.len() + j] * gradient[j]).sum::<f64>()
+    };
+    let variance: f64 = used().into_iter().map(|i| gradient[i] * row(i)).sum();
+    Ok((value, if variance < 0.0 { 0.0 } else { variance.abs().sqrt() }))
+}

@@ -1,0 +1,247 @@
+//! From one start to the maximum above it, or to the reason that there is none.
+
+use super::{Coordinates, FAR, Likelihood, Problem, Solution};
+use crate::error::{Cause, Error, Result};
+use crate::family::Irregular;
+use crate::math::linalg::{Matrix, packed};
+use crate::model::{Chart, Purpose};
+use crate::optimize::{Bounds, Function, Method, Minimum, Objective, Quadratic, Verdict, search, settle};
+
+/// Lets a search without Hessians use the tape, in coordinates of about one sigma from its start.
+struct Plain<'a, 'b>(&'a mut Likelihood<'b>, Quadratic);
+
+impl Function for Plain<'_, '_> {
+    fn value(&mut self, x: &[f64]) -> Result<f64> {
+        self.0.evaluate(x, None, &mut self.1).map(|()| self.1.value())
+    }
+
+    fn gradient(&mut self, out: &mut [f64]) -> bool {
+        out.copy_from_slice(self.1.gradient());
+        true
+    }
+}
+
+impl Problem<'_> {
+    /// Whether a free parameter sits at a corner or an edge of the density.
+    fn is_irregular(&self, held: &[bool]) -> bool {
+        let leaves = self.model.root.leaves();
+        let mut params = leaves.iter().flat_map(|leaf| {
+            leaf.irregular_params(Irregular::Corner).chain(leaf.irregular_params(Irregular::Edges))
+        });
+        params.any(|i| !held[i])
+    }
+
+    /// Runs the optimiser from `values`, and moves them to where it ends.
+    fn descend(&self, values: &mut [f64], held: &[bool], purpose: Purpose, effort: usize) -> Result<Minimum> {
+        let coordinates = Coordinates::new(self.model, held);
+        let plan = super::Plan { purpose, rounded: self.is_irregular(held), ..self.plan(held) };
+        let is_rounded = plan.rounded;
+        let mut objective = Likelihood::new(self.model, plan, self.data, &self.setting, self.control);
+        (objective.origin, objective.rounding) = (values.to_vec(), [0.1, 0.0]);
+        let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
+        coordinates.begin(values, &mut x, &mut bounds);
+        if let Some(method) = self.request.method.filter(|_| !x.is_empty()) {
+            x = self.approach(&mut objective, method, x, &bounds)?;
+        }
+        let mut minimum = settle(&mut objective, &x, &bounds, self.data.size, effort)?;
+        if is_rounded && matches!(minimum.verdict, Verdict::Regular { .. }) {
+            self.sharpen(&mut objective, &mut minimum, &bounds, &coordinates)?;
+        }
+        if !matches!(minimum.verdict, Verdict::Invalid) {
+            coordinates.advance(values, &minimum.x);
+        }
+        if is_rounded && minimum.value.is_finite() {
+            minimum.value = self.value(values)?;
+        }
+        Ok(minimum)
+    }
+
+    /// The user's choice of search. Newton's method then only verifies and polishes its answer.
+    fn approach(
+        &self,
+        objective: &mut Likelihood,
+        method: Method,
+        x: Vec<f64>,
+        bounds: &[Bounds],
+    ) -> Result<Vec<f64>> {
+        let mut plain = Plain(objective, Quadratic::new(x.len()));
+        if !plain.value(&x)?.is_finite() {
+            return Ok(x);
+        }
+        let scale = |k: usize| {
+            Some(3.0 / plain.1.hessian()[packed(k, k)].abs().sqrt())
+                .filter(|s| s.is_normal())
+                .unwrap_or(1.0)
+                .min(bounds[k].reach)
+        };
+        let scales: Vec<f64> = (0..x.len()).map(scale).collect();
+        Ok(search(&mut plain, method, &x, bounds, Some(&scales))?.x)
+    }
+
+    /// Follows a minimum as its rounding shrinks to nothing, and takes the curvature that gives errors.
+    fn sharpen(
+        &self,
+        objective: &mut Likelihood,
+        minimum: &mut Minimum,
+        bounds: &[Bounds],
+        coordinates: &Coordinates,
+    ) -> Result<()> {
+        for _ in 0..12 {
+            objective.rounding[0] /= 6.0;
+            minimum.x = settle(objective, &minimum.x, bounds, self.data.size, 2)?.x;
+        }
+        let Verdict::Regular { inner, basis } = &mut minimum.verdict else { return Ok(()) };
+        let (m, edges) = (coordinates.len(), self.model.edge_params());
+        let is_smooth = |&k: &usize| {
+            !edges.contains(&coordinates.free[k])
+                && bounds[k].lower < minimum.x[k]
+                && minimum.x[k] < bounds[k].upper
+        };
+        let kept: Vec<usize> = (0..m).filter(is_smooth).collect();
+        basis.take_if(|_| kept.len() < m);
+        let mut found = Quadratic::new(m);
+        objective.rounding[1] = 1.0;
+        objective.evaluate(&minimum.x, basis.as_ref(), &mut found)?;
+        match Matrix::from_packed(m, found.hessian()).restricted(&kept).inverse() {
+            Some(inverse) => *inner = inverse.spread(&kept, m),
+            None => minimum.verdict = Verdict::Degenerate(kept),
+        }
+        Ok(())
+    }
+
+    /// `effort` is as for [`settle`]; 0 is a quick look, with no search for the cause of a failure.
+    pub(super) fn climb(&self, mut solution: Solution, effort: usize) -> Result<Solution> {
+        let mut purpose = Purpose::Repeated;
+        for round in 0..30 + solution.values.len() {
+            let minimum = self.descend(&mut solution.values, &solution.held, purpose, effort)?;
+            let free = Coordinates::new(self.model, &solution.held).free;
+            let chart = |k: usize| self.model.parameters[free[k]].chart;
+            let far: Vec<usize> =
+                (0..free.len()).filter(|&k| chart(k).is_relative() && minimum.x[k].abs() >= FAR).collect();
+            let is_regular = far.is_empty() && matches!(minimum.verdict, Verdict::Regular { .. });
+            solution.loglik = -minimum.value;
+            if matches!(minimum.verdict, Verdict::Invalid) && round < 2 {
+                if std::mem::replace(&mut purpose, Purpose::Careful) == Purpose::Careful {
+                    return Ok(solution);
+                }
+                continue;
+            }
+            if self.request.goal == super::Goal::Likelihood && (!is_regular || self.may_spike()) {
+                solution.failure = self.find_spike(&solution.values, &solution.held, !is_regular)?;
+            }
+            let fail = |cause, text: String| Some(Error::Fit(cause, text));
+            let names = |coordinates: &[usize]| self.model.names(coordinates.iter().map(|&k| free[k]));
+            solution.failure = match minimum.verdict {
+                _ if solution.failure.is_some() => solution.failure,
+                Verdict::Regular { inner, basis } if is_regular => {
+                    solution.curvature = Some((inner, basis, purpose));
+                    None
+                }
+                Verdict::Runaway(runaway)
+                    if runaway.iter().all(|&(k, _)| chart(k).is_relative()) && !runaway.is_empty() =>
+                {
+                    let moves: Vec<_> = runaway.iter().map(|&(k, sign)| (free[k], sign)).collect();
+                    if self.hold_at_limit(&mut solution, &moves)? {
+                        continue;
+                    }
+                    Some(self.runaway(&moves))
+                }
+                Verdict::Runaway(runaway) if !runaway.is_empty() => {
+                    Some(self.runaway(&runaway.iter().map(|&(k, sign)| (free[k], sign)).collect::<Vec<_>>()))
+                }
+                _ if !far.is_empty() => {
+                    let moves: Vec<_> = far.iter().map(|&k| (free[k], minimum.x[k].signum())).collect();
+                    let has_room = moves.iter().all(|&(i, _)| {
+                        self.model.parameters[i].chart == Chart::Log
+                            && (1e-280..1e280).contains(&solution.values[i])
+                    });
+                    if effort > 0 && (self.hold_at_limit(&mut solution, &moves)? || has_room) {
+                        continue;
+                    }
+                    Some(self.runaway(&moves))
+                }
+                Verdict::Degenerate(level) if level.len() == 1 => fail(
+                    Cause::NotIdentified,
+                    format!(
+                        "the data cannot determine {}: the likelihood does not change with it; fix it",
+                        names(&level)
+                    ),
+                ),
+                Verdict::Degenerate(level) => fail(
+                    Cause::NotIdentified,
+                    format!(
+                        "the data cannot tell apart {}: the likelihood is the same along a combination of them; fix one",
+                        names(&level)
+                    ),
+                ),
+                _ => fail(
+                    Cause::NoConvergence,
+                    format!(
+                        "no convergence: the search ended at {} without a maximum; try other start values",
+                        self.model.describe(&solution.values)
+                    ),
+                ),
+            };
+            return Ok(solution);
+        }
+        solution.failure = Some(Error::Fit(
+            Cause::NoConvergence,
+            "no convergence: the parameters keep moving toward their limits".into(),
+        ));
+        Ok(solution)
+    }
+
+    /// Holds the first of these parameters that loses nothing by going all the way to its limit.
+    fn hold_at_limit(&self, solution: &mut Solution, moves: &[(usize, f64)]) -> Result<bool> {
+        for &(i, sign) in moves {
+            let (parameter, mut values) = (&self.model.parameters[i], solution.values.clone());
+            let limit = if sign < 0.0 { parameter.lower } else { parameter.upper };
+            // Formulas need not hold at the limit itself, so a point far toward it may stand in.
+            for value in [limit, parameter.chart.value(values[i], 60.0 * sign)] {
+                values[i] = value;
+                if (self.value(&values)? + solution.loglik).abs() < 1e-6 {
+                    (solution.values, solution.held[i]) = (values, true);
+                    solution.limits.push((i, limit));
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// The error for parameters whose likelihood rises for ever as they move in these directions.
+    pub(super) fn runaway(&self, moves: &[(usize, f64)]) -> Error {
+        let model = self.model;
+        let describe = |&(i, sign): &(usize, f64)| {
+            let parameter = &model.parameters[i];
+            let end = if (sign < 0.0) != (parameter.chart == Chart::Reciprocal) {
+                parameter.lower
+            } else {
+                parameter.upper
+            };
+            format!("'{}' goes to {}", parameter.name, crate::error::show(end))
+        };
+        let how = moves.iter().take(8).map(describe).collect::<Vec<_>>().join(" and ");
+        let is_moved = |arg: &crate::model::Arg| {
+            arg.columns().count() > 0 && arg.params().any(|i| moves.iter().any(|&(own, _)| own == i))
+        };
+        match model
+            .root
+            .leaves()
+            .into_iter()
+            .find(|leaf| leaf.family.is_discrete() && leaf.args.iter().any(is_moved))
+        {
+            Some(leaf) => Error::Fit(
+                Cause::Separation,
+                format!(
+                    "separation: some rows of {} are predicted perfectly, so there is no finite maximum: {how}",
+                    model.label(leaf.column)
+                ),
+            ),
+            None => Error::Fit(
+                Cause::Unbounded,
+                format!("there is no finite maximum: the likelihood is unbounded, or keeps rising, as {how}"),
+            ),
+        }
+    }
+}

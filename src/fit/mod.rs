@@ -1,0 +1,19 @@
+//! Finds and verifies the maximum of a model's likelihood.
+
+mod climb;
+mod coordinates;
+mod estimates;
+mod exact;
+mod likelihood;
+mod maximize;
+mod partition;
+mod search;
+mod shape;
+mod start;
+
+pub use coordinates::{Coordinates, FAR};
+pub use estimates::{Estimates, fit};
+pub use exact::edge_law;
+pub use likelihood::{Goal, Likelihood, Output, Plan};
+pub use maximize::{Problem, Request, Solution};
+pub use start::{Starter, representative};

@@ -1,0 +1,150 @@
+//! Tells a maximum from a spike: a density that has shrunk onto some of the data.
+
+use super::Problem;
+use crate::error::{Cause, Error, Result, show};
+use crate::expr::{Expr, Graph, Machine, Tape, Tier};
+use crate::family::Side;
+use crate::model::{Chart, Kind, Model, Part, Scope, compiled};
+
+/// A continuous law with a free width.
+struct Watched {
+    column: usize,
+    params: Vec<usize>,
+    /// The parameters that set its width.
+    scales: Vec<usize>,
+    in_mixture: bool,
+}
+
+/// For each watched law, the outputs are its least interquartile range, its share of the rows, and
+/// the least and the greatest value in its column.
+struct Widths {
+    tape: std::sync::Arc<Tape>,
+    watched: Vec<Watched>,
+}
+
+fn watch<'g>(
+    model: &Model,
+    scope: &Scope<'g>,
+    part: &Part,
+    share: Option<Expr<'g>>,
+    found: &mut Vec<(Watched, [Expr<'g>; 4])>,
+) {
+    let mut add = |column: usize, width: Expr<'g>| {
+        let mut params: Vec<usize> = part.args().into_iter().flat_map(|arg| arg.params()).collect();
+        params.sort_unstable();
+        params.dedup();
+        let is_scale = |&i: &usize| model.parameters[i].chart == Chart::Log;
+        let scales = if params.iter().any(is_scale) {
+            params.iter().copied().filter(is_scale).collect()
+        } else {
+            params.clone()
+        };
+        let (x, mean_share) = (
+            scope.columns[column],
+            share.map_or(scope.number(1.0), |share| share.sum(0, None) / scope.graph.count(0)),
+        );
+        if !params.is_empty() && scope.kinds[column] == Kind::Exact {
+            found.push((
+                Watched { column, params, scales, in_mixture: share.is_some() },
+                [width.least(), mean_share, x.least(), x.greatest()],
+            ));
+        }
+    };
+    match part {
+        Part::Leaf(leaf) if leaf.family.is_discrete() => {}
+        Part::Leaf(leaf) => {
+            let [low, high] = [Side::Lower, Side::Upper]
+                .map(|side| leaf.family.quantile(scope.number(0.25), &scope.args(&leaf.args), side));
+            add(leaf.column, high - low);
+        }
+        Part::Gaussian(gaussian) => gaussian
+            .columns
+            .iter()
+            .zip(scope.residuals(gaussian))
+            .for_each(|(&c, (_, sigma))| add(c, sigma * 1.349)),
+        Part::Joint(parts) => parts.iter().for_each(|part| watch(model, scope, part, share, found)),
+        Part::Mixture(mixture) => {
+            for (part, own) in mixture.parts.iter().zip(scope.shares(mixture)) {
+                watch(model, scope, part, Some(share.map_or(own, |share| share * own)), found);
+            }
+        }
+    }
+}
+
+impl Problem<'_> {
+    pub(super) fn is_constant(&self, column: usize) -> bool {
+        let mut values = self.data.groups.iter().flat_map(|group| group.columns[column].iter());
+        values.next().is_some_and(|first| values.all(|x| x == first))
+    }
+
+    /// Whether a converged fit of this model might still be a spike.
+    pub(super) fn may_spike(&self) -> bool {
+        let model = self.model;
+        let is_plain = |part: &Part| matches!(part, Part::Leaf(leaf) if leaf.args.iter().all(|arg| arg.columns().count() == 0) && !self.is_constant(leaf.column));
+        !model.root.factors().iter().all(is_plain)
+    }
+
+    /// The error for a spike at `values`, if there is one. `is_running` says that the fit was still
+    /// moving, so that a width need not yet be down to the spacing of floats.
+    pub(super) fn find_spike(
+        &self,
+        values: &[f64],
+        held: &[bool],
+        is_running: bool,
+    ) -> Result<Option<Error>> {
+        let (model, group, kinds) = (self.model, &self.data.groups[0], &self.data.layout.groups[0]);
+        let widths = compiled(&[model], ("widths", kinds), || {
+            let (graph, mut found) = (Graph::default(), Vec::new());
+            watch(model, &Scope::new(&graph, model).on(0, kinds), &model.root, None, &mut found);
+            let (watched, outputs): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+            Widths { tape: Tape::new(&graph, outputs.as_flattened(), &[]).into(), watched }
+        });
+        let mut machine = Machine::new(&widths.tape, &model.inputs(values));
+        let few = (group.len > 4000).then(|| group.thinned(group.len / 500));
+        machine.run(Tier::Data, &[few.as_ref().unwrap_or(group).rows()], self.control)?;
+        for (k, law) in widths.watched.iter().enumerate() {
+            let [width, share, least, greatest] = std::array::from_fn(|j| machine.output(4 * k + j)[0]);
+            let (scales, free) = (
+                law.scales.iter().copied().filter(|&i| !held[i]),
+                law.params.iter().filter(|&&i| !held[i]).count(),
+            );
+            let (rows, range) = (share * self.data.size, greatest - least);
+            // The spacing of floats where the law lies; a skewed law may be narrow only because it is near 0.
+            let spacing = f64::EPSILON
+                * if least > 0.0 && greatest > 1e6 * least { least } else { least.abs().max(greatest.abs()) };
+            let is_unresolved = width <= if is_running { 1e3 } else { 6.0 } * spacing
+                || is_running && law.in_mixture && width < 1e-7 * range;
+            let is_chance = law.in_mixture
+                && free > 1
+                && rows > 0.2
+                && rows < 4.5
+                && width < range * if rows < free as f64 + 0.5 { 0.02 } else { 0.002 };
+            if scales.clone().count() == 0 || !(is_unresolved || is_chance) {
+                continue;
+            }
+            let (label, names) = (model.label(law.column), model.names(scales));
+            return Ok(Some(match (law.in_mixture, self.is_constant(law.column)) {
+                (true, _) => Error::Fit(
+                    Cause::Collapsed,
+                    format!(
+                        "a component has collapsed onto about {rows:.0} value(s) of {label} (see {names}), where the likelihood is unbounded; use fewer components, or fix or bound its width"
+                    ),
+                ),
+                (_, true) => Error::Fit(
+                    Cause::Unbounded,
+                    format!(
+                        "the likelihood is unbounded: {label} is constant at {}, so the width ({names}) goes to 0",
+                        show(least)
+                    ),
+                ),
+                _ => Error::Fit(
+                    Cause::Unbounded,
+                    format!(
+                        "the likelihood is unbounded: the model fits {label} (or its tied values) exactly, so the width ({names}) goes to 0"
+                    ),
+                ),
+            }));
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,391 @@
+//! Start values: each family's own from the data, and a search for parameters inside expressions.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::{Likelihood, Problem};
+use crate::error::Result;
+use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
+use crate::family::Sample;
+use crate::model::{
+    Arg, Chart, Dataset, Gaussian, Group, Kind, Layout, Leaf, Model, Part, Scope, Weight, compiled,
+};
+use crate::parallel::Control;
+
+/// One exact value for each row: a censored one's limit, a bin's middle. The model's columns are
+/// followed by weights for each modelled one, unless `data` is plain and can stand for itself.
+pub fn representative<'a>(model: &Model, data: &'a Dataset<'a>) -> (Cow<'a, Group<'a>>, bool) {
+    if is_plain(&data.layout) {
+        return (Cow::Borrowed(&data.groups[0]), false);
+    }
+    let width = data.layout.width;
+    let mut columns = vec![Vec::with_capacity(data.len()); width + model.modelled];
+    for (group, kinds) in data.groups.iter().zip(&data.layout.groups) {
+        for c in 0..width {
+            let (values, kind) = (&group.columns[c], kinds.get(c).copied().unwrap_or(Kind::Exact));
+            match kind {
+                _ if values.len() < group.len => columns[c].extend(std::iter::repeat_n(1.0, group.len)),
+                Kind::Between => {
+                    let rounds = model.is_discrete(c);
+                    let middles = values
+                        .iter()
+                        .zip(&*group.columns[Layout::upper(width, c)])
+                        .map(|(low, high)| low.midpoint(*high));
+                    columns[c].extend(middles.map(|x| if rounds { x.ceil() } else { x }));
+                }
+                _ => columns[c].extend_from_slice(values),
+            }
+            let weight =
+                |row: usize| group.columns[data.layout.weight_column()].get(row).map_or(1.0, |w| w.max(0.0));
+            if c < model.modelled {
+                columns[width + c]
+                    .extend((0..group.len).map(|row| if kind == Kind::Absent { 0.0 } else { weight(row) }));
+            }
+        }
+    }
+    (Cow::Owned(Group::of(columns)), true)
+}
+
+fn is_plain(layout: &Layout) -> bool {
+    !layout.weighted && matches!(&layout.groups[..], [kinds] if kinds.iter().all(|&kind| kind == Kind::Exact))
+}
+
+/// Computes start values in its data tier, from guesses at the parameters and then quartiles.
+///
+/// Each component of each mixture reads its share of each row from a column after the table's own.
+pub struct Starter {
+    pub tape: Arc<Tape>,
+    /// For each output, the parameter that it starts; `None` for an argument that is an expression.
+    outputs: Vec<Option<usize>>,
+    /// For each set of quartiles: the column, and the columns whose product weighs it.
+    quartiles: Vec<(usize, Vec<usize>)>,
+    /// The unknown parameters that it has no start for.
+    pub loose: Vec<usize>,
+    known: Vec<bool>,
+}
+
+struct Builder<'g, 'a> {
+    scope: Scope<'g>,
+    known: &'a [bool],
+    width: usize,
+    is_weighted: bool,
+    next_share: usize,
+    outputs: Vec<(Option<usize>, Expr<'g>)>,
+    quartiles: Vec<(usize, Vec<usize>)>,
+}
+
+impl<'g> Builder<'g, '_> {
+    /// The columns that weigh a column's rows, and their product.
+    fn weights(&self, column: usize, shares: &[usize]) -> (Vec<usize>, Option<Expr<'g>>) {
+        let columns: Vec<usize> = self
+            .is_weighted
+            .then_some(self.width + column)
+            .into_iter()
+            .chain(shares.iter().copied())
+            .collect();
+        let product = columns.iter().map(|&c| self.scope.graph.column(0, c)).reduce(|a, b| a * b);
+        (columns, product)
+    }
+
+    fn given(&self, arg: &Arg) -> Option<Expr<'g>> {
+        arg.params().all(|i| self.known[i]).then(|| self.scope.eval(arg))
+    }
+
+    fn offer(&mut self, arg: &Arg, start: Expr<'g>) {
+        if self.given(arg).is_none() && !start.varies() {
+            self.outputs.push((arg.as_param(), start));
+        }
+    }
+
+    fn part(&mut self, part: &Part, shares: &[usize]) {
+        match part {
+            Part::Leaf(leaf) => self.leaf(leaf, shares),
+            Part::Gaussian(gaussian) => self.gaussian(gaussian, shares),
+            Part::Joint(parts) => parts.iter().for_each(|part| self.part(part, shares)),
+            Part::Mixture(mixture) => {
+                let (first, column) = (self.next_share, part.columns()[0]);
+                self.next_share += mixture.parts.len();
+                let size = |shares: &[usize]| self.scope.number(1.0).sum(0, self.weights(column, shares).1);
+                let paths: Vec<Vec<usize>> =
+                    (first..self.next_share).map(|own| [shares, &[own]].concat()).collect();
+                let amounts: Vec<Expr> = paths
+                    .iter()
+                    .map(|path| if mixture.extended { size(path) } else { size(path) / size(shares) })
+                    .collect();
+                for ((part, weight), (path, amount)) in
+                    mixture.parts.iter().zip(&mixture.weights).zip(paths.iter().zip(amounts))
+                {
+                    match weight {
+                        Weight::Given(arg) => self.offer(arg, amount),
+                        Weight::Share(i) if !self.known[*i] => self.outputs.push((Some(*i), amount)),
+                        _ => {}
+                    }
+                    self.part(part, path);
+                }
+            }
+        }
+    }
+
+    fn leaf(&mut self, leaf: &Leaf, shares: &[usize]) {
+        let given: Vec<_> = leaf.args.iter().map(|arg| self.given(arg)).collect();
+        if given.iter().all(Option::is_some) {
+            return;
+        }
+        let (mut x, (columns, mut weights)) =
+            (self.scope.columns[leaf.column], self.weights(leaf.column, shares));
+        if weights.is_some() && leaf.family.irregularity().is_none() {
+            // A censoring limit, or a row that belongs to another component, may lie outside the support.
+            let (inside, harmless) = self.scope.interior(leaf);
+            (x, weights) = (harmless, weights.map(|weights| weights * inside));
+        }
+        let sample = Sample::new(x, 0, weights);
+        let starts = leaf.family.start(&sample, &given);
+        leaf.args.iter().zip(&starts).for_each(|(arg, &start)| self.offer(arg, start));
+        if sample.needs_quartiles() {
+            self.quartiles.push((leaf.column, columns));
+        }
+        if starts.is_empty()
+            || leaf.args.iter().any(|arg| arg.as_param().is_none() && self.given(arg).is_none())
+        {
+            self.outputs.extend([(None, sample.mean(x)), (None, sample.variance(x).sqrt())]);
+        }
+    }
+
+    fn gaussian(&mut self, gaussian: &Gaussian, shares: &[usize]) {
+        let sample = Sample::new(
+            self.scope.columns[gaussian.columns[0]],
+            0,
+            self.weights(gaussian.columns[0], shares).1,
+        );
+        let mut residuals = Vec::new();
+        for (i, &column) in gaussian.columns.iter().enumerate() {
+            let x = self.scope.columns[column];
+            let residual = x - self.given(&gaussian.mu[i]).unwrap_or(sample.mean(x));
+            let sigma = sample.mean(residual.square()).sqrt();
+            self.offer(&gaussian.mu[i], sample.mean(x));
+            self.offer(&gaussian.sigma[i], sigma);
+            residuals.push((residual, sigma));
+        }
+        for ((i, j), corr) in gaussian.pairs().zip(&gaussian.corr) {
+            self.offer(
+                corr,
+                sample.mean(residuals[i].0 * residuals[j].0) / residuals[i].1 / residuals[j].1 * 0.98,
+            );
+        }
+    }
+}
+
+impl Starter {
+    /// `is_weighted` is what [`representative`] says of the table.
+    pub fn new(model: &Model, known: &[bool], is_weighted: bool) -> Arc<Self> {
+        compiled(&[model], ("start", known, is_weighted), || {
+            let graph = Graph::default();
+            let constants = graph.inputs(Tier::Constant, model.constants.len());
+            let mut scope = Scope::with(&graph, model, constants, graph.inputs(Tier::Data, known.len()));
+            scope.differentiable = true;
+            let width = model.columns.len();
+            let mut builder = Builder {
+                scope,
+                known,
+                width,
+                is_weighted,
+                next_share: 2 * width + 2,
+                outputs: vec![],
+                quartiles: vec![],
+            };
+            builder.part(&model.root, &[]);
+            let (outputs, expressions): (Vec<_>, Vec<_>) = builder.outputs.into_iter().unzip();
+            let loose = (0..known.len()).filter(|&i| !known[i] && !outputs.contains(&Some(i))).collect();
+            Self {
+                tape: Arc::new(Tape::new(&graph, &expressions, &[])),
+                outputs,
+                quartiles: builder.quartiles,
+                loose,
+                known: known.into(),
+            }
+        })
+    }
+
+    /// Calls `set` with each of the data tier's inputs for one table.
+    pub fn inputs<C: AsRef<[f64]>>(&self, values: &[f64], columns: &[C], mut set: impl FnMut(usize, f64)) {
+        values.iter().enumerate().for_each(|(i, &value)| set(i, value));
+        for (k, (column, weights)) in self.quartiles.iter().enumerate() {
+            let weight = |row: usize| weights.iter().map(|&c| columns[c].as_ref()[row]).product();
+            for (j, value) in quartiles(columns[*column].as_ref(), (!weights.is_empty()).then_some(&weight))
+                .into_iter()
+                .enumerate()
+            {
+                set(values.len() + 3 * k + j, value);
+            }
+        }
+    }
+
+    /// Sets the unknown parameters from one lane of a machine that has run. One whose start is at a
+    /// limit of its range, or NaN, is left so unless another column offers a better.
+    #[inline]
+    pub fn read(&self, model: &Model, machine: &Machine, lane: usize, values: &mut [f64]) {
+        for &i in self.outputs.iter().flatten() {
+            values[i] = f64::NAN;
+        }
+        for (k, &i) in self.outputs.iter().enumerate().filter_map(|(k, i)| Some((k, i.as_ref()?))) {
+            let (parameter, start) = (&model.parameters[i], machine.output(k)[lane]);
+            if !parameter.chart.can_start(values[i]) && !start.is_nan() {
+                values[i] = start.clamp(parameter.lower, parameter.upper);
+            }
+        }
+    }
+
+    fn run(
+        &self,
+        model: &Model,
+        machine: &mut Machine,
+        rows: &Rows,
+        values: &mut [f64],
+        control: &Control,
+    ) -> Result<()> {
+        self.inputs(values, rows.columns(), |i, value| machine.set(Tier::Data, i, &[value]));
+        machine.run(Tier::Data, std::slice::from_ref(rows), control)?;
+        self.read(model, machine, 0, values);
+        Ok(())
+    }
+}
+
+/// Rough quartiles, from evenly spaced rows.
+fn quartiles(x: &[f64], weight: Option<&dyn Fn(usize) -> f64>) -> [f64; 3] {
+    let Some(weight) = weight else {
+        let mut kept: smallvec::SmallVec<[f64; 64]> =
+            x.iter().step_by(x.len().div_ceil(31 + x.len().min(16_000) / 16)).copied().collect();
+        let (n, middle) = (kept.len(), kept.len() / 2);
+        let (below, &mut median, above) = kept.select_nth_unstable_by(middle, f64::total_cmp);
+        let pick = |side: &mut [f64]| {
+            if n < 3 {
+                side.first().copied().unwrap_or(median)
+            } else {
+                *side.select_nth_unstable_by(side.len() / 2, f64::total_cmp).1
+            }
+        };
+        return [pick(below), median, pick(above)];
+    };
+    let present: Vec<usize> = (0..x.len()).filter(|&row| weight(row) > 0.0).collect();
+    let mut kept: Vec<_> = present
+        .iter()
+        .step_by(present.len().div_ceil(2000).max(1))
+        .map(|&row| (x[row], weight(row)))
+        .collect();
+    kept.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let total = kept.iter_mut().fold(0.0, |below, (_, weight)| {
+        *weight += below;
+        *weight
+    });
+    [0.25, 0.5, 0.75]
+        .map(|level| kept.iter().find(|(_, below)| *below >= level * total).map_or(f64::NAN, |(x, _)| *x))
+}
+
+impl Problem<'_> {
+    /// Sets the parameters that are not `known`, from the rows of a representative table.
+    pub(super) fn start(
+        &self,
+        rows: &Rows,
+        is_weighted: bool,
+        known: &[bool],
+        values: &mut [f64],
+    ) -> Result<()> {
+        let (model, starter) = (self.model, Starter::new(self.model, known, is_weighted));
+        let mut machine = Machine::new(&starter.tape, &model.constants);
+        starter.run(model, &mut machine, rows, values, self.control)?;
+        if starter.loose.is_empty() {
+            return Ok(());
+        }
+        // What an expression should come to is a good guess at the size of what is in it.
+        let mut candidates = vec![1.0, 0.0];
+        for target in machine
+            .outputs()
+            .zip(&starter.outputs)
+            .filter(|(_, i)| i.is_none())
+            .map(|(target, _)| target)
+            .take(8)
+        {
+            candidates.extend(
+                [target, 1.0 / target, pxfm::f_log(target), -1.0 / target]
+                    .into_iter()
+                    .filter(|x| x.is_finite()),
+            );
+        }
+        candidates.extend([0.5, -1.0, 2.0, 0.1]);
+        self.search_loose(rows, is_weighted, &starter, &candidates, values)
+    }
+
+    /// Tries each candidate for all the loose parameters at once, and then for each in turn.
+    fn search_loose(
+        &self,
+        rows: &Rows,
+        is_weighted: bool,
+        first: &Starter,
+        candidates: &[f64],
+        values: &mut [f64],
+    ) -> Result<()> {
+        let (model, loose) = (self.model, &first.loose);
+        let known: Vec<bool> = (0..values.len()).map(|i| first.known[i] || loose.contains(&i)).collect();
+        let starter = Starter::new(model, &known, is_weighted);
+        let mut machine = Machine::new(&starter.tape, &model.constants);
+        let thinned = self.thinned(2000);
+        let (data, setting) =
+            thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
+        let mut objective = Likelihood::new(
+            model,
+            self.plan(&vec![true; values.len()]).careful(),
+            data,
+            setting,
+            self.control,
+        );
+        let few = Group::of(
+            rows.columns()
+                .iter()
+                .map(|column| column.iter().step_by(rows.len().div_ceil(2000)).copied().collect())
+                .collect(),
+        );
+        let mut best = f64::INFINITY;
+        let mut attempt = |values: &mut [f64], which: &[usize], candidate: f64| -> Result<()> {
+            let mut trial = values.to_vec();
+            which.iter().for_each(|&i| trial[i] = within(model, i, candidate));
+            starter.run(model, &mut machine, &few.rows(), &mut trial, self.control)?;
+            // A perfect fit leaves a scale of 0, and no better start exists.
+            let is_perfect = (0..trial.len())
+                .any(|i| !known[i] && model.parameters[i].chart == Chart::Log && trial[i] == 0.0);
+            let value = if is_perfect { f64::MAX } else { objective.at(&trial)? };
+            if value < best - 1e-3
+                || best == f64::INFINITY && (which.len() == loose.len() && candidate == 1.0)
+            {
+                best = value.min(f64::INFINITY);
+                values.copy_from_slice(&trial);
+            }
+            Ok(())
+        };
+        candidates.iter().try_for_each(|&candidate| attempt(values, loose, candidate))?;
+        for i in loose.iter().cycle().take(if loose.len() > 1 { (2 * loose.len()).min(200) } else { 0 }) {
+            candidates.iter().try_for_each(|&candidate| attempt(values, &[*i], candidate))?;
+        }
+        starter.run(model, &mut machine, rows, values, self.control)
+    }
+}
+
+/// `candidate` if the parameter's bounds allow it, and else a point near them and inside.
+fn within(model: &Model, i: usize, candidate: f64) -> f64 {
+    let (lower, upper) = (model.parameters[i].lower, model.parameters[i].upper);
+    match (upper - lower).is_finite() {
+        _ if lower < candidate && candidate < upper => candidate,
+        true => {
+            lower
+                + (upper - lower)
+                    * if candidate == 1.0 {
+                        0.5
+                    } else if candidate <= lower {
+                        0.1
+                    } else {
+                        0.9
+                    }
+        }
+        false if candidate <= lower => lower + 0.1 * lower.abs().max(1.0),
+        false => upper - 0.1 * upper.abs().max(1.0),
+    }
+}

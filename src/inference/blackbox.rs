@@ -1,0 +1,92 @@
+//! Fits of a user's own -log L.
+
+use super::Refit;
+use crate::error::{Result, show};
+use crate::fit::Estimates;
+use crate::model::Parameter;
+use crate::optimize::{Bounds, Differences, Method, Minimum, Verdict, search, settle};
+use crate::refuse;
+
+pub struct Blackbox<'a> {
+    pub nll: &'a mut dyn FnMut(&[f64]) -> Result<f64>,
+    pub parameters: &'a [Parameter],
+    /// Where searches begin.
+    pub start: Vec<f64>,
+}
+
+impl Blackbox<'_> {
+    /// Minimises over the parameters that are not held, by each of `methods` until one is verified.
+    fn minimize(&mut self, held: &[(usize, f64)], methods: &[Method]) -> Result<Minimum> {
+        let mut point = self.start.clone();
+        held.iter().for_each(|&(i, value)| point[i] = value);
+        let free: Vec<usize> = (0..point.len()).filter(|i| held.iter().all(|(own, _)| own != i)).collect();
+        let bounds: Vec<_> =
+            free.iter().map(|&i| Bounds::new(self.parameters[i].lower, self.parameters[i].upper)).collect();
+        let mut x: Vec<f64> = free.iter().map(|&i| point[i]).collect();
+        let mut f = |x: &[f64]| {
+            free.iter().zip(x).for_each(|(&i, &x)| point[i] = x);
+            (self.nll)(&point)
+        };
+        let mut best = None;
+        for &method in methods {
+            let found = if x.is_empty() { None } else { Some(search(&mut f, method, &x, &bounds, None)?) };
+            if let Some(found) = found.filter(|found| found.value < f64::INFINITY) {
+                if found.value == f64::NEG_INFINITY || found.x.iter().any(|x| x.abs() > 1e100) {
+                    let away = (0..x.len()).map(|k| (k, (found.x[k] - x[k]).signum()));
+                    return Ok(Minimum {
+                        verdict: Verdict::Runaway(away.collect()),
+                        x: found.x,
+                        value: found.value,
+                    });
+                }
+                x = found.x;
+            }
+            let minimum = best.insert(settle(&mut Differences::new(&mut f, &bounds), &x, &bounds, 1e3, 6)?);
+            if matches!(minimum.verdict, Verdict::Regular { .. }) {
+                break;
+            }
+        }
+        Ok(best.expect("there is a method"))
+    }
+
+    /// `size` is the number of observations, or 0.
+    pub fn fit(&mut self, method: Option<Method>, size: f64) -> Result<Estimates> {
+        let first = (self.nll)(&self.start)?;
+        if !first.is_finite() {
+            refuse!(Argument, "nll is {} at the start; it must be finite there", show(first));
+        }
+        let methods = method.map_or(vec![Method::Bfgs, Method::NelderMead], |method| vec![method]);
+        let Minimum { x, value, verdict } = self.minimize(&[], &methods)?;
+        let names = |which: Vec<usize>| {
+            which.into_iter().map(|i| format!("'{}'", self.parameters[i].name)).collect::<Vec<_>>().join(", ")
+        };
+        let covariance = match verdict {
+            Verdict::Regular { inner, basis } => basis.map_or(inner.clone(), |basis| basis.around(&inner)),
+            Verdict::Runaway(away) => {
+                refuse!(
+                    Fit(Unbounded),
+                    "there is no finite maximum: the likelihood is unbounded, or keeps rising, along {}",
+                    names(away.into_iter().map(|(i, _)| i).collect())
+                )
+            }
+            Verdict::Degenerate(level) => refuse!(
+                Fit(NotIdentified),
+                "the data cannot tell apart {}: nll is level along them",
+                names(level)
+            ),
+            _ => refuse!(
+                Fit(NoConvergence),
+                "no convergence: the search ended at {x:?}, where nll is {} but has no smooth minimum; the likelihood may be unbounded",
+                show(value)
+            ),
+        };
+        let at_bound = self.parameters.iter().zip(&x).map(|(p, &x)| x == p.lower || x == p.upper).collect();
+        Ok(Estimates { values: x, covariance, at_bound, loglik: -value, size, inflation: Vec::new() })
+    }
+}
+
+impl Refit for Blackbox<'_> {
+    fn loglik(&mut self, held: &[(usize, f64)]) -> Result<f64> {
+        Ok(-self.minimize(held, &[Method::Bfgs, Method::NelderMead])?.value)
+    }
+}

@@ -1,0 +1,21 @@
+//! What follows from a fit: intervals, surfaces and tests.
+
+mod binomtest;
+mod blackbox;
+mod describe;
+mod fingerprint;
+mod nesting;
+mod profile;
+mod ratio;
+mod refit;
+mod surface;
+
+pub use binomtest::{Alternative, binomtest, clopper_pearson};
+pub use blackbox::Blackbox;
+pub use describe::describe;
+pub use fingerprint::fingerprint;
+pub use nesting::{Nesting, nesting};
+pub use profile::{Profiler, Refit};
+pub use ratio::Reference;
+pub use refit::{ModelRefit, exact_interval};
+pub use surface::surface;

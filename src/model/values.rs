@@ -1,0 +1,91 @@
+//! A model's expressions at given values of its parameters.
+
+use super::structure::Step;
+use super::{Arg, Mixture, Model, Part, Scope, Weight, cache, compiled};
+use crate::error::show;
+use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
+
+impl Arg {
+    /// Its value, and its gradient in the parameters. It must use no column.
+    pub fn linearize(&self, constants: &[f64], values: &[f64]) -> (f64, Vec<f64>) {
+        let tape = compiled(&[], ("linearize", self, constants.len(), values.len()), || {
+            let graph = Graph::default();
+            let scope = Scope::bare(
+                &graph,
+                graph.inputs(Tier::Constant, constants.len()),
+                graph.inputs(Tier::Constant, values.len()),
+            );
+            let value = scope.eval(self);
+            Tape::new(
+                &graph,
+                &[vec![value], Differentiator::new(&graph, &scope.params).gradient(value)].concat(),
+                &[],
+            )
+        });
+        let machine = Machine::new(&tape, &[constants, values].concat());
+        (machine.output(0)[0], machine.outputs().skip(1).collect())
+    }
+}
+
+impl Model {
+    /// The value of an argument, or NaN if that differs by row.
+    pub fn value(&self, arg: &Arg, values: &[f64]) -> f64 {
+        match arg.0[..] {
+            [Step::Constant(i)] => self.constants[i as usize],
+            [Step::Param(i)] => values[i as usize],
+            _ if arg.columns().count() > 0 => f64::NAN,
+            _ => arg.linearize(&self.constants, values).0,
+        }
+    }
+
+    /// What a mixture's given weights leave for the others.
+    pub fn remainder(&self, mixture: &Mixture, values: &[f64]) -> f64 {
+        mixture.given().fold(1.0, |rest, arg| rest - self.value(arg, values))
+    }
+
+    pub fn remainder_gradient(&self, mixture: &Mixture, values: &[f64]) -> Vec<f64> {
+        let mut gradient = vec![0.0; values.len()];
+        for arg in mixture.given().filter(|arg| !arg.is_constant()) {
+            gradient
+                .iter_mut()
+                .zip(arg.linearize(&self.constants, values).1)
+                .for_each(|(sum, slope)| *sum -= slope);
+        }
+        gradient
+    }
+
+    /// The expected number of rows, if an extended mixture sets it.
+    pub fn expected_rows(&self, values: &[f64]) -> Option<f64> {
+        self.extended().map(|mixture| mixture.given().map(|arg| self.value(arg, values)).sum())
+    }
+
+    /// Parameters and their values, for a message.
+    pub fn describe(&self, values: &[f64]) -> String {
+        let pairs = self.parameters.iter().zip(values).take(12).map(|(p, value)| {
+            format!("{}={}", p.name, show(format!("{value:.5e}").parse().unwrap_or(*value)))
+        });
+        pairs.collect::<Vec<_>>().join(", ")
+    }
+
+    /// A key that is equal for parts that differ only in the names of their parameters, and those
+    /// parameters; `None` if some argument is an expression.
+    pub fn pattern(&self, part: &Part) -> Option<(Vec<u8>, Vec<usize>)> {
+        let args = part.args();
+        let describe = |arg: &&Arg| match arg.as_param() {
+            Some(i) => Some([self.parameters[i].lower, self.parameters[i].upper].map(f64::to_bits)),
+            None => arg.is_constant().then(|| [self.value(arg, &[]).to_bits(); 2]),
+        };
+        let families: Vec<_> = part.leaves().into_iter().map(|leaf| (&leaf.family, leaf.column)).collect();
+        let key = cache::transcribe((families, args.iter().map(describe).collect::<Option<Vec<_>>>()?));
+        Some((key, args.iter().filter_map(|arg| arg.as_param()).collect()))
+    }
+}
+
+impl Mixture {
+    /// The weights or yields that are given, as numbers or expressions.
+    pub fn given(&self) -> impl Iterator<Item = &Arg> {
+        self.weights
+            .iter()
+            .filter_map(|weight| if let Weight::Given(arg) = weight { Some(arg) } else { None })
+    }
+}
