@@ -5,18 +5,13 @@ import pickle
 import mpmath as mp
 import numpy as np
 import pytest
-from scipy import integrate, stats
-from test_families_oracle import each_case, each_family
-
 import verosim as vs
+from scipy import integrate, stats
+from test_families_oracle import each_case, each_family, make
 
 RTOL = 1e-10
 LEVELS = np.array([1e-283, 4e-18, 6e-6, 0.004, 0.07, 0.41, 0.4999999])
 FUNCTIONS = ["logpdf", "pdf", "logcdf", "cdf", "logsf", "sf"]
-
-
-def make(family, params):
-    return getattr(vs, family.name)(**params)
 
 
 def is_inside(dist, family, x):

@@ -2,6 +2,7 @@
 
 import mpmath as mp
 import pytest
+import verosim as vs
 from scipy import stats
 
 INF = float("inf")
@@ -234,7 +235,16 @@ FAMILIES = [
     ),
 ]
 
-each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda f: f"{f.name}-{f.arguments[-1]}")
+
+def make(family, params):
+    return getattr(vs, family.name)(**params)
+
+
+def each_of(families):
+    return pytest.mark.parametrize("family", families, ids=lambda f: f"{f.name}-{f.arguments[-1]}")
+
+
+each_family = each_of(FAMILIES)
 each_case = pytest.mark.parametrize(
     ("family", "params"),
     [pytest.param(f, case, id=f"{f.name}{list(case.values())}") for f in FAMILIES for case in f.cases],

@@ -51,9 +51,10 @@ pub struct Output<'py>(Bound<'py, PyArrayDyn<f64>>);
 impl<'py> Output<'py> {
     pub fn new(py: Python<'py>, shape: &[usize]) -> PyResult<Self> {
         if shape.iter().product::<usize>() <= 2048 {
-            return Ok(Self(PyArrayDyn::zeros(py, shape, false)));
+            // SAFETY: any bits are a float, and the maker writes every value before it calls `finish`.
+            return Ok(Self(unsafe { PyArrayDyn::new(py, shape, false) }));
         }
-        // Unlike `zeros` above, this reports a failed allocation, and leaves the pages untouched.
+        // Unlike `new` above, this reports a failed allocation.
         Ok(Self(py.import(intern!(py, "numpy"))?.call_method1(intern!(py, "empty"), (shape,))?.cast_into()?))
     }
 

@@ -2,11 +2,15 @@
 //! on a small array costs a fraction of a microsecond.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyInt};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{IntoPyDict, PyCFunction, PyDict, PyFloat, PyInt};
 
 use super::arrays::{Floats, Held, HeldColumn, Output, slices};
 use super::definition::{Defined, Given, PyDefinition};
@@ -82,15 +86,31 @@ impl PyLaw {
     }
 }
 
+/// A seed that no other call gets, in this process or another.
+fn fresh_seed(py: Python) -> PyResult<Seed> {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    static STARTED: PyOnceLock<()> = PyOnceLock::new();
+    // The process and the time tell apart forked children, which inherit the random keys. Reading
+    // them at every call would take longer than drawing ten values.
+    let restart =
+        || NEXT.store(RandomState::new().hash_one((std::process::id(), SystemTime::now())), Relaxed);
+    STARTED.get_or_try_init(py, || {
+        restart();
+        if let Some(register) = py.import("os")?.getattr_opt("register_at_fork")? {
+            let hook = PyCFunction::new_closure(py, None, None, move |_, _| restart())?;
+            register.call((), Some(&[("after_in_child", hook)].into_py_dict(py)?))?;
+        }
+        PyResult::Ok(())
+    })?;
+    Ok(Seed(NEXT.fetch_add(1, Relaxed)))
+}
+
 /// The seed that the user's `seed=` stands for.
-fn seed_of(seed: Option<&Any>) -> PyResult<Seed> {
-    let Some(seed) = seed else {
-        // The process and the time tell apart forked children, which inherit the random keys.
-        return Ok(Seed(RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))));
-    };
+fn seed_of(py: Python, seed: Option<&Any>) -> PyResult<Seed> {
+    let Some(seed) = seed else { return fresh_seed(py) };
     match seed.cast::<PyInt>().ok().and_then(|seed| seed.extract().ok()) {
         Some(seed) => Ok(Seed(seed)),
-        None => seed.py().import("verosim._run")?.call_method1("resolve_seed", (seed,))?.extract().map(Seed),
+        None => py.import("verosim._run")?.call_method1("resolve_seed", (seed,))?.extract().map(Seed),
     }
 }
 
@@ -189,7 +209,7 @@ methods! {
         given: Option<&Any<'py>>,
         threads: Option<&Any<'py>>,
     ) -> PyResult<Any<'py>> {
-        let (py, model, seed) = (this.py(), this.get().model()?, seed_of(seed)?);
+        let (py, model, seed) = (this.py(), this.get().model()?, seed_of(this.py(), seed)?);
         let (n, covariates): (usize, Vec<Floats>) = match n.cast_exact::<PyInt>().ok().and_then(|n| n.extract().ok()) {
             Some(n @ ..1_000_000) if given.is_none() => (n, Vec::new()),
             _ => this.call_method1(intern!(py, "_sample_arguments"), (n, given))?.extract()?,

@@ -9,10 +9,13 @@ use super::shared::robust_location_scale;
 use super::shared::smooth::smooth;
 use super::shared::tails::{Tail, tail_function, with_position};
 use super::{Argument, Domain, Family, Sample, Side};
-use crate::expr::{Expr, Function, Tier};
-use crate::function;
+use crate::expr::{Derivatives, Expr, Function, Tier};
 use crate::math::simd::*;
 use crate::math::special::{HALF_LOG_TAU, Jet, Point, Real, Shapes, Tails, log_rising, log1p_over};
+use crate::{function, vectorized};
+
+/// An `r` that may stand for 0 in a division.
+const TINY: f64 = 1e-100;
 
 /// The tails of `|z|`. Where `z²` would overflow, they follow their power law.
 #[inline(always)]
@@ -62,6 +65,56 @@ function!(QUANTILE, 100.0, |p, r, log_peak| {
 smooth!(LOG_NORMALISER, 4.0, |r;| log_rising(r.like(0.5), r * 2.0) - HALF_LOG_TAU);
 smooth!(LOG1P_OVER, 1.2, |z, r;| log1p_over([z, z], r));
 
+/// The first two derivatives in `r` of `value = log(1 + r s) / r`, given `w = 1 / (1 + r s)`.
+#[inline(always)]
+fn in_shape<S: Simd>([s, r, w, value]: [V<S>; 4]) -> [V<S>; 2] {
+    // The second over s³, in -r s.
+    const BEND: [f64; 10] = [
+        2. / 3.,
+        6. / 4.,
+        12. / 5.,
+        20. / 6.,
+        30. / 7.,
+        42. / 8.,
+        56. / 9.,
+        72. / 10.,
+        90. / 11.,
+        110. / 12.,
+    ];
+    let (t, square, inverse) = (r * s, s * w * (s * w), r.inverse());
+    let (bend, slope) = (polynomial(-t, &BEND) * s * s * s, (s * w - value) * inverse);
+    let near = t.simd_lt(0.03);
+    [
+        near.select(r.mul_add(bend, square) * -0.5, slope),
+        near.select(bend, -slope.mul_add(2.0, square) * inverse),
+    ]
+}
+
+static IN_SHAPE: Function = Function {
+    outputs: 2,
+    ..Function::new(
+        0.6,
+        |call| vectorized!(simd => call.map_many(simd, #[inline(always)] |args| in_shape(args))),
+    )
+};
+
+/// `log(1 + r s) / r`, for an `r s` that does not overflow.
+static QUICK_LOG: Function = Function {
+    derivatives: |args, value| {
+        let (s, r) = (args[0], args[1]);
+        let w = (s * r + 1.0).recip();
+        let slope = s.graph.call(&IN_SHAPE, &[s, r, w, value]);
+        Derivatives {
+            first: vec![w, slope],
+            second: vec![w.square() * -r, -(w.square() * s), slope.output(1)],
+        }
+    },
+    ..Function::new(
+        0.5,
+        |call| vectorized!(simd => call.map(simd, #[inline(always)] |[s, r]| (s * r.max(TINY)).ln_1p() / r.max(TINY))),
+    )
+};
+
 fn log_normaliser<'g>(args: &[Expr<'g>]) -> Expr<'g> {
     args[0].graph.call(&LOG_NORMALISER, &[args[0].recip()]) - args[2].ln()
 }
@@ -98,15 +151,15 @@ impl Family for StudentT {
     }
 
     fn quick_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
-        let r = args[0].recip();
-        let logs = x.standardize(args[1], args[2] * r.sqrt().recip()).square().ln_1p();
-        // The derivatives of this form in `r` cancel as it nears 0, and NaN hands over to `logpdf`.
-        let least = if r.tier() == Tier::Step { 1e-4 } else { 1e-100 };
-        x.graph.terms([
-            logs * ((r + 1.0) / r * -0.5),
-            log_normaliser(args),
-            r.lt(least).select(f64::NAN, 0.0),
-        ])
+        let (square, r) = (x.standardize(args[1], args[2]).square(), args[0].recip());
+        let (power, least) = ((r + 1.0) * -0.5, r.max(TINY));
+        // The plain logarithm sums fastest, but its derivatives in `r` cancel near 0.
+        let kernel = if r.tier() == Tier::Step {
+            x.graph.call(&QUICK_LOG, &[square, r]) * power
+        } else {
+            (square * least).ln_1p() * (power / least)
+        };
+        kernel.plus(log_normaliser(args))
     }
 
     fn log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {
@@ -124,7 +177,7 @@ impl Family for StudentT {
 
     fn draw<'g>(&self, args: &[Expr<'g>]) -> Expr<'g> {
         // Bailey's (1994) polar method, with the angle drawn directly.
-        let (graph, r) = (args[0].graph, args[0].recip().max(1e-100));
+        let (graph, r) = (args[0].graph, args[0].recip().max(TINY));
         let w = graph.uniform().ln() * r;
         let radius = ((w * 2.0).exp_m1() * -r.recip()).sqrt() * (-w).exp();
         radius * (graph.uniform() * PI).cos() * args[2] + args[1]

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::dataset::Kinds;
-use super::{Dataset, Kind, Layout, Model, Observations, Purpose, Scope, Source, compiled};
+use super::structure::Shape;
+use super::{Column, Dataset, Kind, Layout, Model, Observations, Part, Purpose, Scope, Source, compiled};
 use crate::error::{Result, show};
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Side;
+use crate::math::simd::*;
 use crate::parallel::Control;
 use crate::random::Seed;
-use crate::refuse;
+use crate::{function, refuse};
 
 /// A function of each value or row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +31,24 @@ pub struct Pointwise {
     sampler: Option<Machine>,
 }
 
+/// `value` strictly between `low` and `high`, and elsewhere NaN.
+#[inline(always)]
+fn between<S: Simd>(x: V<S>, value: V<S>, low: V<S>, high: V<S>) -> V<S> {
+    (x.simd_gt(low) & x.simd_lt(high)).select(value, splat(x.simd, f64::NAN))
+}
+
+// Each gives a formula's `value` where that holds, a limit beyond, and NaN where there is no answer.
+function!(DENSITY_ENDS, 0.1, |x, value, low, high, none, is_discrete| {
+    let is_outside = x.simd_lt(low) | x.simd_gt(high) | (x.floor() * is_discrete).simd_lt(x * is_discrete);
+    is_outside.select(none, x.simd_ge(low).select(value, splat(x.simd, f64::NAN)))
+});
+function!(TAIL_ENDS, 0.1, |x, value, low, high, first, last| {
+    x.simd_le(low).select(first, x.simd_ge(high).select(last, between(x, value, low, high)))
+});
+function!(QUANTILE_ENDS, 0.1, |p, value, low, high, first, last| {
+    p.simd_eq(low).select(first, p.simd_eq(high).select(last, between(p, value, low, high)))
+});
+
 impl<'g> Scope<'g> {
     /// True where the row's values are finite and the model's arguments are valid.
     pub fn is_sound(&self, model: &Model) -> Expr<'g> {
@@ -44,28 +64,60 @@ impl<'g> Scope<'g> {
         if model.is_table() {
             return self.is_sound(model).select(in_full(self.log_probability(root)), f64::NAN);
         }
-        // Beyond the values that formulas accept, the answer is a limit, or NaN for a NaN.
-        let limits = |side: Side, [none, all]: [f64; 2]| {
-            let [first, last] = if side == Side::Lower { [none, all] } else { [all, none] };
-            x.lt(0.0).select(first, x.max(last).min(last))
-        };
-        let is_finite = x.within(f64::MIN, f64::MAX);
-        let value = match query {
-            Query::Logpdf | Query::Pdf => {
-                in_full(is_finite.select(self.log_probability(root).gathered(), x.min(f64::NEG_INFINITY)))
+        // A lone family's formulas go bare, since the last step deals with the ends of its support.
+        let lone = match root {
+            Part::Leaf(leaf) if leaf.window == [None, None] && matches!(leaf.family, Shape::Family(_)) => {
+                Some((&leaf.family, self.args(&leaf.args)))
             }
-            Query::Tail(side) => is_finite.select(self.tail(root, x, side, false), limits(side, [0.0, 1.0])),
-            Query::LogTail(side) => {
-                is_finite.select(self.tail(root, x, side, true), limits(side, [f64::NEG_INFINITY, 0.0]))
+            _ => None,
+        };
+        let whole_line = [f64::NEG_INFINITY, f64::INFINITY].map(|end| self.number(end));
+        let [low, high] = lone.as_ref().map_or(whole_line, |(family, args)| family.support(args));
+        let is_discrete = lone.as_ref().is_some_and(|(family, _)| family.is_discrete());
+        let valid = self.valid(root);
+        let finish = |function, x, value, others: [Expr<'g>; 4]| {
+            self.graph.call(
+                function,
+                &[&[x, value], &others.map(|other| valid.select(other, f64::NAN))[..]].concat(),
+            )
+        };
+        let in_order = |side, [a, b]: [Expr<'g>; 2]| if side == Side::Lower { [a, b] } else { [b, a] };
+        match query {
+            Query::Logpdf | Query::Pdf => {
+                let log =
+                    lone.map_or_else(|| self.log_probability(root), |(family, args)| family.logpdf(x, &args));
+                let none = self.number(if query == Query::Pdf { 0.0 } else { f64::NEG_INFINITY });
+                let others =
+                    [low.max(f64::MIN), high.min(f64::MAX), none, self.number(f64::from(is_discrete))];
+                finish(&DENSITY_ENDS, x, in_full(log), others)
+            }
+            Query::Tail(side) | Query::LogTail(side) => {
+                let (x, low) = if is_discrete { (x.floor(), low - 1.0) } else { (x, low) };
+                let is_log = query == Query::LogTail(side);
+                let tail = match lone {
+                    Some((family, args)) if is_log => family.log_tail(x, &args, side),
+                    Some((family, args)) => family.tail(x, &args, side),
+                    None => self.tail(root, x, side, is_log),
+                };
+                let limits = if is_log { [f64::NEG_INFINITY, 0.0] } else { [0.0, 1.0] };
+                let [first, last] = in_order(side, limits.map(|limit| self.number(limit)));
+                finish(&TAIL_ENDS, x, tail, [low, high, first, last])
             }
             Query::Quantile(side) => {
-                let ([low, high], is_inner) = (self.ends(root), x.within(5e-324, 1.0 - f64::EPSILON / 2.0));
-                let [first, last] = if side == Side::Lower { [low, high] } else { [high, low] };
-                let end = x.equals(0.0).select(first, x.equals(1.0).select(last, f64::NAN));
-                is_inner.select(self.quantile(root, is_inner.select(x, 0.5), side), end)
+                let p = if lone.is_some() {
+                    x
+                } else {
+                    x.within(5e-324, 1.0 - f64::EPSILON / 2.0).select(x, 0.5)
+                };
+                let [first, last] = in_order(side, self.ends(root));
+                finish(
+                    &QUANTILE_ENDS,
+                    x,
+                    self.quantile(root, p, side),
+                    [self.number(0.0), self.number(1.0), first, last],
+                )
             }
-        };
-        self.valid(root).select(value, f64::NAN)
+        }
     }
 }
 
@@ -197,6 +249,14 @@ impl Model {
 }
 
 impl Pointwise {
+    fn machine(&mut self, model: &Model, query: Query, kinds: &[Kind]) -> &mut Machine {
+        let at = self.queries.iter().position(|(known, _)| *known == query).unwrap_or_else(|| {
+            self.queries.push((query, model.query_machine(&[], query, &kinds.into())));
+            self.queries.len() - 1
+        });
+        &mut self.queries[at].1
+    }
+
     /// Answers a query for each row. Only the densities accept tables or censored data.
     pub fn query(
         &mut self,
@@ -213,18 +273,21 @@ impl Pointwise {
                 "tails and quantiles belong to a distribution of one column, not to a model of a table"
             );
         }
+        // Plain values need no data set, unless something is wrong with them.
+        if let (1, [Column::Values(x)]) = (model.columns.len(), &data.columns[..]) {
+            let machine = self.machine(model, query, &[Kind::Exact]);
+            if !machine.fill(&Rows::new([*x], x.len()), Seed(0), &mut [&mut *out], control)? {
+                return Ok(());
+            }
+        }
         if data.columns.iter().any(|column| column.limits().is_none()) {
             refuse!(Data, "a Histogram has no rows to give a density for; use loglik");
         }
         let data = Dataset::new(model, data)?;
         let has_nan = match &data.layout.groups[..] {
-            [kinds] if kinds.iter().all(|&kind| kind == Kind::Exact) => {
-                let at = self.queries.iter().position(|(known, _)| *known == query).unwrap_or_else(|| {
-                    self.queries.push((query, model.query_machine(&[], query, kinds)));
-                    self.queries.len() - 1
-                });
-                self.queries[at].1.fill(&data.groups[0].rows(), Seed(0), &mut [out], control)?
-            }
+            [kinds] if kinds.iter().all(|&kind| kind == Kind::Exact) => self
+                .machine(model, query, kinds)
+                .fill(&data.groups[0].rows(), Seed(0), &mut [out], control)?,
             [_, ..] if !matches!(query, Query::Logpdf | Query::Pdf) => {
                 refuse!(Data, "tails and quantiles take plain numbers, not Censored ones")
             }

@@ -1,0 +1,152 @@
+"""Fits of every family with no start: maxima, derivatives and invariances."""
+
+import itertools
+import warnings
+
+import numpy as np
+import pytest
+import verosim as vs
+from scipy import stats
+from test_families_oracle import FAMILIES, each_family, each_of, make
+
+LOCATIONS = ("mu", "loc", "low", "high")
+# The decades that an argument is drawn from; by family first, then by name.
+DECADES = {
+    ("LogNormal", "sigma"): (-6, 1),
+    ("Weibull", "shape"): (-1, 6),
+    ("StudentT", "df"): (-0.3, 3),
+    ("NegativeBinomial", "mu"): (-1, 7),
+    ("Poisson", "rate"): (-2, 13),
+    "shape": (-1.3, 10),
+    "a": (-0.5, 9),
+    "b": (-0.5, 9),
+    "df": (-1, 10),
+    "size": (-1.5, 5),
+    "n": (0, 13),
+    "p": (-6, 0),
+}
+SCIPY_FITS = {
+    "Gamma": lambda x: stats.gamma.fit(x, floc=0)[::2],
+    "Weibull": lambda x: stats.weibull_min.fit(x, floc=0)[::2],
+    "Beta": lambda x: stats.beta.fit(x, floc=0, fscale=1)[:2],
+    "ChiSquared": lambda x: stats.chi2.fit(x, floc=0, fscale=1)[:1],
+    "Exponential": lambda x: stats.expon.fit(x, floc=0)[1:],
+    "LogNormal": lambda x: stats.norm.fit(np.log(x)),
+    "Uniform": lambda x: (x.min(), x.max()),
+    "Normal": stats.norm.fit,
+    "StudentT": stats.t.fit,
+    "Cauchy": stats.cauchy.fit,
+    "Laplace": stats.laplace.fit,
+    "Logistic": stats.logistic.fit,
+    "Gumbel": stats.gumbel_r.fit,
+}
+
+
+def free(family, params):
+    """The family with every argument free but a number of trials."""
+    return make(family, {name: value if name == "n" else vs.Param(name) for name, value in params.items()})
+
+
+def draw_params(family, rng):
+    params = {}
+    for name in family.arguments:
+        decades = DECADES.get((family.name, name), DECADES.get(name, (-12, 12)))
+        params[name] = 10 ** rng.uniform(*decades)
+    width = params[family.arguments[-1]]
+    if family.name == "Uniform":
+        return {"low": (low := width * rng.normal() * 100), "high": low + width}
+    for name in set(LOCATIONS) & params.keys() if not family.discrete else []:
+        params[name] = rng.normal() * (20 if family.name == "LogNormal" else width * 10 ** rng.uniform(-1, 6))
+    return params | ({"n": np.ceil(params["n"])} if "n" in params else {})
+
+
+def scipy_loglik(family, x):
+    """The likelihood at SciPy's estimate, where it has one."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            values = list(SCIPY_FITS[family.name](x))
+            if family.arguments[-1] == "rate":
+                values[-1] = 1 / values[-1]
+            return make(family, dict(zip(family.arguments, values, strict=True))).loglik(x)
+        except (KeyError, ValueError, RuntimeError):
+            return -np.inf
+
+
+def check_random_fit(family, seed):
+    rng = np.random.default_rng(seed)
+    params = draw_params(family, rng)
+    truth = make(family, params)
+    x = truth.sample(int(rng.choice([30, 200, 2000])), seed=seed)
+    if not np.isfinite(truth.loglik(x)):
+        # A draw has rounded to an end of the support, and the likelihood has no maximum.
+        with pytest.raises((vs.FitError, vs.DataError)):
+            vs.fit(free(family, params), x)
+        return
+    if family.name == "NegativeBinomial" and not x.any():
+        return
+    fit = vs.fit(free(family, params), x)
+    best = max(truth.loglik(x), scipy_loglik(family, x) if len(x) < 100 else -np.inf)
+    assert fit.loglik >= best - 1e-7 - 1e-10 * abs(best), (params, len(x))
+    assert fit.loglik == pytest.approx(fit.model.logpdf(x).sum(), rel=1e-9, abs=1e-7), (params, len(x))
+
+
+@each_family
+def test_a_fit_is_never_below_the_truth_or_scipy(family):
+    for seed in range(30):
+        check_random_fit(family, seed)
+
+
+SMOOTH = [family for family in FAMILIES if family.name not in ("Uniform", "Laplace")]
+
+
+@each_of(SMOOTH)
+@pytest.mark.parametrize("form", ["plain", "censored", "truncated", "covariate"])
+def test_exact_derivatives_agree_with_differences(family, form):
+    params = family.cases[0]
+    truth, model = make(family, params), free(family, params)
+    data = x = truth.sample(1500, seed=4)
+    low, high = truth.ppf([0.1, 0.85])
+    if form == "censored" and family.name != "Bernoulli":
+        data = vs.Censored(
+            np.where(x < low, -np.inf, np.minimum(x, high)),
+            np.where(x > high, np.inf, np.where(x < low, low - family.discrete, x)),
+        )
+    elif form == "truncated":
+        model, data = model.truncate(low, None), x[x >= low]
+    elif form == "covariate":
+        args = {
+            name: value if name == "n" else vs.Param(name) * vs.col("t") for name, value in params.items()
+        }
+        model, data = vs.Model(x=make(family, args)), {"x": x, "t": np.linspace(0.9, 1.1, len(x))}
+    fit = vs.fit(model, data)
+    names, centre = list(fit.params), np.array(list(fit.params.values()))
+    # Along these steps the Hessian should be minus the identity.
+    steps = np.linalg.cholesky(np.asarray(fit.cov)).T * 0.002
+
+    def rise(step):
+        return model.fix(dict(zip(names, centre + step, strict=True))).loglik(data) - fit.loglik
+
+    for a, b in itertools.combinations_with_replacement(steps, 2):
+        curvature = (rise(a + b) - rise(a - b) - rise(b - a) + rise(-a - b)) / 16e-6
+        assert curvature == pytest.approx(-float(np.array_equal(a, b)), abs=1e-4)
+        assert (rise(a) - rise(-a)) / 0.004 == pytest.approx(0, abs=1e-4)
+
+
+@each_of([f for f in FAMILIES if f.name not in ("Beta", "ChiSquared") and not f.discrete])
+def test_units_and_origin_change_only_what_they_should(family):
+    params = family.cases[0]
+    # Multiples of 2^-20 stay exact after the shift.
+    x = np.ceil(make(family, params).sample(400, seed=6) * 2**20) / 2**20
+    model = free(family, params)
+    base, scaled = vs.fit(model, x), vs.fit(model, x * 1e-12)
+    assert scaled.loglik == pytest.approx(base.loglik + len(x) * np.log(1e12), rel=1e-11)
+    assert scaled.model.ppf([0.1, 0.5, 0.9]) * 1e12 == pytest.approx(
+        base.model.ppf([0.1, 0.5, 0.9]), rel=1e-7
+    )
+    if family.arguments[-2:][0] in LOCATIONS and family.name != "LogNormal":
+        shifted = vs.fit(model, x + 1e9)
+        for name, value in base.params.items():
+            assert shifted.params[name] - 1e9 * (name in LOCATIONS) == pytest.approx(
+                value, rel=1e-6, abs=3e-7
+            )
+            assert shifted.errors[name] == pytest.approx(base.errors[name], rel=1e-5, nan_ok=True)
