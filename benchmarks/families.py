@@ -1,23 +1,19 @@
 """Times `logpdf`, `cdf`, `ppf` and `sample` of every family beside the fastest of SciPy and NumPy.
 
-    python benchmarks/families.py [--sizes 10 1000 100000 10000000] [FAMILY ...]
+    python benchmarks/families.py [WORD ...]
 
 The peers are `scipy.stats`, and the bare formula in NumPy and `scipy.special`, which checks nothing.
-Each cell is our nanoseconds a value, then each peer's time over ours.
 """
 
-import argparse
-import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+import verosim as vs
+from harness import header, race, wanted
 from numpy import exp, expm1, log, log1p, pi
 from scipy import special as sp
 from scipy import stats
-
-import verosim as vs
 
 rng = np.random.Generator(np.random.SFC64(0))
 
@@ -162,56 +158,34 @@ FAMILIES: dict[str, tuple[Any, ...]] = {
 }
 
 
-def seconds(call: Callable[[], object], budget: float = 0.01) -> float:
-    """The best time of one call, over about `budget` seconds and at least two calls."""
-    best, repeats, began = np.inf, 1, time.perf_counter()
-    for attempt in range(1000):
-        start = time.perf_counter()
-        for _ in range(repeats):
-            call()
-        end = time.perf_counter()
-        best = min(best, (end - start) / repeats)
-        if end - began > (budget if attempt else 1.0):
-            break
-        repeats = max(1, int(budget / 10 / best))
-    return best
-
-
-def compare(name: str, size: int) -> list[str]:
-    ours, scipy, *bare = FAMILIES[name]
-    x, p = ours.sample(size, seed=1), rng.random(size)
-    cells = []
-    for function, theirs, formula, argument in zip(
-        (ours.logpdf, ours.cdf, ours.ppf, ours.sample),
-        (
-            scipy.logpmf if hasattr(scipy.dist, "pmf") else scipy.logpdf,
-            scipy.cdf,
-            scipy.ppf,
-            partial(scipy.rvs, random_state=rng),
-        ),
-        bare,
-        (x, x, p, size),
-        strict=True,
-    ):
-        peers = [peer for peer in (theirs, formula) if peer]
-        for peer in peers if argument is not size else []:
-            np.testing.assert_allclose(function(argument[:100]), peer(argument[:100]), rtol=1e-9)
-        time_ours = seconds(partial(function, argument))
-        ratios = [seconds(partial(peer, argument)) / time_ours for peer in peers]
-        cells.append(f"{time_ours / size * 1e9:7.2f} {ratios[0]:6.1f}x {ratios[-1]:6.1f}x")
-    return cells
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", default=list(FAMILIES))
-    parser.add_argument("--sizes", nargs="+", type=int, default=[10, 1000, 100_000, 10_000_000])
-    options = parser.parse_args()
-    for size in options.sizes:
-        print(f"\n{size:<16,}", *(f"{name:>23}" for name in ("logpdf", "cdf", "ppf", "sample")), sep=" |")
-        for name in options.families:
-            print(f"{name:16}", *compare(name, size), sep=" |", flush=True)
+def compare(name: str, size: int) -> None:
+    ours, scipy, *formulas = FAMILIES[name]
+    density = scipy.logpmf if hasattr(scipy.dist, "pmf") else scipy.logpdf
+    methods = {
+        "logpdf": density,
+        "cdf": scipy.cdf,
+        "ppf": scipy.ppf,
+        "sample": partial(scipy.rvs, random_state=rng),
+    }
+    for (method, theirs), formula in zip(methods.items(), formulas, strict=True):
+        work = f"{name}.{method}, {size:,} values"
+        if not wanted(work):
+            continue
+        argument = (
+            size if method == "sample" else rng.random(size) if method == "ppf" else ours.sample(size, seed=1)
+        )
+        peers = {"scipy.stats": theirs} | ({"bare NumPy": formula} if formula else {})
+        if isinstance(argument, np.ndarray):
+            for peer in peers.values():
+                np.testing.assert_allclose(
+                    getattr(ours, method)(argument[:100]), peer(argument[:100]), rtol=1e-9
+                )
+        calls = {label: partial(peer, argument) for label, peer in peers.items()}
+        race(work, partial(getattr(ours, method), argument), calls, goal=2)
 
 
 if __name__ == "__main__":
-    main()
+    header()
+    for size in (10, 1000, 100_000, 10_000_000):
+        for name in FAMILIES:
+            compare(name, size)
