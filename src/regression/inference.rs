@@ -8,9 +8,9 @@ use super::mixed::{Held, Likelihood, Optimum};
 use super::problem::{Prepared, Problem, Solution, Target};
 use crate::error::{Result, check_level};
 use crate::math::special::{chi2_isf, f_sf, t_sf};
+use crate::optimize::crossing;
 use crate::parallel::Control;
 use crate::random::Seed;
-use crate::refuse;
 
 /// A fit with what its table shows.
 pub struct Summary {
@@ -167,33 +167,9 @@ impl Profiler<'_> {
 
     /// Where the rise reaches `target`, on the `side` (-1 or 1) of the maximum.
     fn end(&self, index: usize, side: f64, target: f64, control: &Control) -> Result<f64> {
-        let (centre, goal) = (self.values[index], target.sqrt());
-        let room = if side < 0.0 && index >= self.errors.len() { centre } else { f64::INFINITY };
-        let miss = |distance: f64| Ok(self.rise(index, centre + side * distance, control)?.sqrt() - goal);
-        let (mut inside, mut outside) = ((0.0, -goal), f64::INFINITY);
-        let (mut last, mut distance) = (inside, (goal * self.scale(index)).min(room));
-        for _ in 0..100 {
-            let missed: f64 = Result::<f64>::unwrap_or(miss(distance), f64::INFINITY);
-            if missed.abs() < 1e-7 || (missed < 0.0 && distance == room) {
-                return Ok(centre + side * distance);
-            }
-            if missed < 0.0 {
-                inside = (distance, missed)
-            } else {
-                outside = distance
-            }
-            let secant = distance - missed * (distance - last.0) / (missed - last.1);
-            last = (distance, missed);
-            let limit = outside.min(4.0 * distance).min(room);
-            distance = if secant > inside.0 && secant < limit {
-                secant
-            } else if outside > limit {
-                limit
-            } else {
-                0.5 * (inside.0 + outside)
-            };
-        }
-        refuse!(Fit(NoConvergence), "the profile could not be followed to the end of the interval")
+        let limit = if side < 0.0 && index >= self.errors.len() { 0.0 } else { side * f64::INFINITY };
+        let rise = |value: f64| self.rise(index, value, control);
+        crossing(rise, self.values[index], self.scale(index), limit, target)
     }
 
     /// The interval of each of the parameters `indices`.

@@ -1,8 +1,9 @@
 //! The search over `Λ`, freely or with one parameter held.
 
+use super::layout::Layout;
 use super::likelihood::{Likelihood, Reduced};
 use super::newton::{Reading, Surface, differences, minimize};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::parallel::Control;
 use crate::refuse;
 use crate::regression::basis::listed;
@@ -10,6 +11,8 @@ use crate::regression::dense::{Factor, Square, add_scaled, dot};
 
 /// In a grouping's units. A smaller standard deviation is zero: it adds 1e-8 to a variance of one.
 const NEGLIGIBLE: f64 = 1e-4;
+/// With no more levels an effect than this, the likelihood may well have several maxima.
+const FEW_LEVELS: usize = 15;
 
 /// A parameter that a profile holds at a value.
 pub enum Held {
@@ -56,6 +59,41 @@ impl Search<'_> {
         let ([g, i, _], sigma) = (layout.slots[slot], pxfm::f_exp(point[slot]));
         blocks[g][i][i] = value / sigma;
         (blocks, Some(sigma))
+    }
+
+    /// Other starts: each effect of a grouping with few levels in turn absent, and dominant.
+    fn restarts(&self, point: &[f64]) -> Vec<Vec<f64>> {
+        let (Layout { slots, groups, .. }, mut starts) = (self.likelihood.layout, Vec::new());
+        for (diagonal, &[g, i, j]) in slots.iter().enumerate() {
+            let is_held = self.turned.as_ref().is_some_and(|turned| turned.slot == diagonal);
+            if i != j || is_held || groups[g].levels > FEW_LEVELS * groups[g].width() {
+                continue;
+            }
+            let row = || (0..slots.len()).filter(|&k| slots[k][..2] == [g, i]);
+            let size = row().map(|k| point[k] * point[k]).sum::<f64>().sqrt();
+            let mut start = point.to_vec();
+            row().for_each(|k| start[k] = 0.0);
+            if size > NEGLIGIBLE * groups[g].unit() {
+                starts.push(start.clone());
+            }
+            start[diagonal] = 3.0 * size + 10.0 * groups[g].unit();
+            starts.push(start);
+        }
+        starts
+    }
+
+    /// Moves `point` to the lowest minimum that is found, and returns the value there.
+    fn lowest(&self, point: &mut Vec<f64>, control: &Control) -> Result<f64> {
+        let mut lowest = minimize(self, point, control);
+        for mut start in self.restarts(point) {
+            match (minimize(self, &mut start, control), &lowest) {
+                (Err(Error::Stopped), _) | (_, Err(Error::Stopped)) => return Err(Error::Stopped),
+                (Ok(value), Ok(least)) if value > least - 1e-6 => {}
+                (Ok(value), _) => (*point, lowest) = (start, Ok(value)),
+                (Err(_), _) => {}
+            }
+        }
+        lowest
     }
 }
 
@@ -154,7 +192,7 @@ impl Likelihood<'_> {
     pub(super) fn best_blocks(&self, control: &Control) -> Result<(Vec<Square>, Reduced)> {
         let search = Search { likelihood: self, held: &Held::Nothing, turned: None };
         let mut point = self.entries(&self.first_blocks);
-        let converged = minimize(&search, &mut point, control);
+        let converged = search.lowest(&mut point, control);
         let mut blocks = self.layout.blocks(&point);
         for (block, groups) in blocks.iter_mut().zip(&self.layout.groups) {
             let negligible = NEGLIGIBLE * groups.unit();
@@ -192,7 +230,7 @@ impl Likelihood<'_> {
             turned = Some(Turned { slot, turn, value: value / dot(weights, weights).sqrt() });
         }
         let search = Search { likelihood: self, held, turned };
-        minimize(&search, &mut self.entries(&blocks), control)
+        search.lowest(&mut self.entries(&blocks), control)
     }
 
     /// Refuses variances that trade off against each other, the noise or the fixed effects.
