@@ -123,7 +123,7 @@ impl Profiler<'_> {
     }
 
     /// The rise in -2 log L with parameter `index` of [`Problem::targets`] held at `value`.
-    pub fn rise(&self, index: usize, value: f64, control: &Control) -> Result<f64> {
+    fn rise(&self, index: usize, value: f64, thorough: bool, control: &Control) -> Result<f64> {
         let (Prepared { problem, basis, .. }, shift) = (self.prepared, value - self.values[index]);
         let rise = match &self.top {
             Top::Linear => {
@@ -144,7 +144,7 @@ impl Profiler<'_> {
                     Target::Sigma if value > 0.0 => Held::Sigma(value),
                     _ => return Ok(f64::INFINITY),
                 };
-                likelihood.deviance_at(optimum, &held, control)? - optimum.deviance
+                likelihood.deviance_at(optimum, &held, thorough, control)? - optimum.deviance
             }
         };
         Ok(rise.max(0.0))
@@ -168,8 +168,18 @@ impl Profiler<'_> {
     /// Where the rise reaches `target`, on the `side` (-1 or 1) of the maximum.
     fn end(&self, index: usize, side: f64, target: f64, control: &Control) -> Result<f64> {
         let limit = if side < 0.0 && index >= self.errors.len() { 0.0 } else { side * f64::INFINITY };
-        let rise = |value: f64| self.rise(index, value, control);
-        crossing(rise, self.values[index], self.scale(index), limit, target)
+        let rise = |value: f64, thorough: bool| {
+            // An inner search leaves this much noise, which is not worth chasing.
+            self.rise(index, value, thorough, control)
+                .map(|r| if (r - target).abs() < 1e-7 { target } else { r })
+        };
+        let find =
+            |thorough| crossing(|x| rise(x, thorough), self.values[index], self.scale(index), limit, target);
+        match find(false) {
+            end if !matches!(self.top, Top::Mixed(..)) => end,
+            Ok(end) if end == limit || rise(end, true)? > target - 1e-5 => Ok(end),
+            _ => find(true),
+        }
     }
 
     /// The interval of each of the parameters `indices`.
@@ -186,6 +196,6 @@ impl Profiler<'_> {
     /// The rise at each of `values`.
     pub fn rises(&self, index: usize, values: &[f64], control: &Control) -> Result<Vec<f64>> {
         let nanos = self.prepared.problem.nanos() * values.len() as f64;
-        control.map(values.len(), nanos, || (), |(), i, control| self.rise(index, values[i], control))
+        control.map(values.len(), nanos, || (), |(), i, control| self.rise(index, values[i], true, control))
     }
 }

@@ -32,16 +32,19 @@ fn moved(point: &[f64], frame: &Square, scale: f64, step: &[f64]) -> Vec<f64> {
     moved
 }
 
-/// The gradient and the Hessian at zero of `f`, which is `centre` there, by central differences.
+/// The gradient and the Hessian at zero of `f`, which is `centre` there, by central differences. The
+/// mixed derivatives, which cost the most, are those of `known` if it is given.
 pub fn differences(
     size: usize,
     centre: f64,
     h: f64,
     nanos: f64,
+    known: Option<&Square>,
     f: impl Fn(&[f64], &Control) -> Result<f64> + Sync,
     control: &Control,
 ) -> Result<(Vec<f64>, Square)> {
-    let pairs: Vec<_> = (0..size).flat_map(|i| (0..=i).map(move |j| (i, j))).collect();
+    let mixed = (0..size).filter(|_| known.is_none()).flat_map(|i| (0..i).map(move |j| (i, j)));
+    let pairs: Vec<_> = (0..size).map(|i| (i, i)).chain(mixed).collect();
     let units = 2 * pairs.len();
     let values = control.map(
         units,
@@ -54,11 +57,12 @@ pub fn differences(
             Ok(f(step, control)? - centre)
         },
     )?;
-    let at = |i: usize, j: usize| &values[i * (i + 1) + 2 * j..][..2];
+    let at = |i: usize, j: usize| &values[2 * if i == j { i } else { size + i * (i - 1) / 2 + j }..][..2];
     let bend = |i: usize, j: usize| (at(i, j)[0] + at(i, j)[1]) / (h * h);
-    let hessian = Square::from_fn(size, |i, j| match i == j {
-        true => bend(i, i),
-        false => 0.5 * (bend(i.max(j), i.min(j)) - (bend(i, i) + bend(j, j))),
+    let hessian = Square::from_fn(size, |i, j| match known {
+        _ if i == j => bend(i, i),
+        Some(known) => known[i][j],
+        None => 0.5 * (bend(i.max(j), i.min(j)) - (bend(i, i) + bend(j, j))),
     });
     Ok(((0..size).map(|i| (at(i, i)[0] - at(i, i)[1]) / (2.0 * h)).collect(), hessian))
 }
@@ -81,6 +85,7 @@ fn damped_step(gradient: &[f64], hessian: &Square) -> Option<Vec<f64>> {
 /// Moves `point` to a local minimum of `surface`, and returns the value there.
 pub fn minimize(surface: &impl Surface, point: &mut Vec<f64>, control: &Control) -> Result<f64> {
     let mut here = surface.read(point, control)?;
+    let (mut known, mut last_promised) = (None::<Square>, f64::INFINITY);
     for _ in 0..MAX_STEPS {
         if !here.value.is_finite() {
             break;
@@ -91,19 +96,26 @@ pub fn minimize(surface: &impl Surface, point: &mut Vec<f64>, control: &Control)
         };
         let h = (0.3 * pxfm::f_cbrt(here.noise)).clamp(1e-4, 0.05);
         let value = |step: &[f64], control: &Control| Ok(along(1.0, step, control)?.value);
-        let (gradient, hessian) = differences(point.len(), here.value, h, surface.nanos(), value, control)?;
+        let (gradient, hessian) =
+            differences(point.len(), here.value, h, surface.nanos(), known.as_ref(), value, control)?;
         if !hessian.entries.iter().all(|entry| entry.is_finite()) {
             break;
         }
         let factor = Factor::of(&hessian);
         let newton = factor.is_complete().then(|| factor.solve(&gradient));
+        let is_fresh = known.take().is_none() || point.len() == 1;
+        let enough = if is_fresh { 1e-6 } else { 1e-9 };
         let promised = newton.as_ref().map_or(f64::INFINITY, |step| dot(step, &gradient));
         if let Some(step) =
-            newton.as_ref().filter(|step| promised < 1e-6 + here.noise && longest(step) < 10.0 * h)
+            newton.as_ref().filter(|step| promised < enough + here.noise && longest(step) < 10.0 * h)
         {
             *point = moved(point, &frame, -1.0, step);
             return Ok(here.value - 0.5 * promised);
         }
+        if newton.as_ref().is_some_and(|step| longest(step) < 0.1) && promised < 0.01 * last_promised {
+            known = Some(hessian.clone());
+        }
+        last_promised = promised;
         let downhill =
             newton.filter(|step| longest(step) <= 1.0).or_else(|| damped_step(&gradient, &hessian));
         // A zero variance is always a stationary point. Where it is a saddle, this is the way out.
@@ -137,7 +149,7 @@ pub fn minimize(surface: &impl Surface, point: &mut Vec<f64>, control: &Control)
         if let Some(best_point) = best_point {
             (*point, here) = (best_point, best);
         }
-        if stalled {
+        if stalled && is_fresh {
             // Neither the slope nor the curvature leads lower: a minimum, if the slope is as flat as it seems.
             let steep = |i: usize| {
                 gradient[i] * gradient[i] > (1e-6 + 100.0 * here.noise) * hessian[i][i].abs().max(1.0)

@@ -83,9 +83,9 @@ impl Search<'_> {
     }
 
     /// Moves `point` to the lowest minimum that is found, and returns the value there.
-    fn lowest(&self, point: &mut Vec<f64>, control: &Control) -> Result<f64> {
+    fn lowest(&self, point: &mut Vec<f64>, thorough: bool, control: &Control) -> Result<f64> {
         let mut lowest = minimize(self, point, control);
-        for mut start in self.restarts(point) {
+        for mut start in if thorough { self.restarts(point) } else { Vec::new() } {
             match (minimize(self, &mut start, control), &lowest) {
                 (Err(Error::Stopped), _) | (_, Err(Error::Stopped)) => return Err(Error::Stopped),
                 (Ok(value), Ok(least)) if value > least - 1e-6 => {}
@@ -192,7 +192,7 @@ impl Likelihood<'_> {
     pub(super) fn best_blocks(&self, control: &Control) -> Result<(Vec<Square>, Reduced)> {
         let search = Search { likelihood: self, held: &Held::Nothing, turned: None };
         let mut point = self.entries(&self.first_blocks);
-        let converged = search.lowest(&mut point, control);
+        let converged = search.lowest(&mut point, true, control);
         let mut blocks = self.layout.blocks(&point);
         for (block, groups) in blocks.iter_mut().zip(&self.layout.groups) {
             let negligible = NEGLIGIBLE * groups.unit();
@@ -216,8 +216,14 @@ impl Likelihood<'_> {
         })
     }
 
-    /// The least criterion with one parameter held.
-    pub fn deviance_at(&self, optimum: &Optimum, held: &Held, control: &Control) -> Result<f64> {
+    /// The least criterion with one parameter held. A `thorough` search tries several starts.
+    pub fn deviance_at(
+        &self,
+        optimum: &Optimum,
+        held: &Held,
+        thorough: bool,
+        control: &Control,
+    ) -> Result<f64> {
         let (mut blocks, mut turned) = (optimum.blocks.clone(), None);
         if let Held::Spread { grouping, effect, value } = *held {
             let groups = &self.layout.groups[grouping];
@@ -230,7 +236,7 @@ impl Likelihood<'_> {
             turned = Some(Turned { slot, turn, value: value / dot(weights, weights).sqrt() });
         }
         let search = Search { likelihood: self, held, turned };
-        search.lowest(&mut self.entries(&blocks), control)
+        search.lowest(&mut self.entries(&blocks), thorough, control)
     }
 
     /// Refuses variances that trade off against each other, the noise or the fixed effects.
@@ -250,7 +256,8 @@ impl Likelihood<'_> {
             Ok(reduced.log_determinant + reduced.factor.log_determinant())
         };
         let centre = determinants(&[], control)?;
-        let (slope, bend) = differences(slots.len(), centre, 1e-3, self.nanos(), determinants, control)?;
+        let (slope, bend) =
+            differences(slots.len(), centre, 1e-3, self.nanos(), None, determinants, control)?;
         let free = (self.y.len() - self.near.len()) as f64;
         let information = Square::from_fn(slots.len(), |i, j| -bend[i][j] - slope[i] * slope[j] / free);
         let factor = Factor::of(&information);
