@@ -98,6 +98,14 @@ impl Square {
         (0..x.len()).map(|i| dot(x, &self[i])).collect()
     }
 
+    /// Of a lower-triangular matrix: `self x` for each of the vectors that `all` holds end to end.
+    pub fn times_each(&self, mut all: Vec<f64>) -> Vec<f64> {
+        for x in all.chunks_mut(self.size) {
+            (0..self.size).rev().for_each(|i| x[i] = (0..=i).map(|j| self[i][j] * x[j]).sum());
+        }
+        all
+    }
+
     /// `self' x`: the sum of the rows, weighted by `x`.
     pub fn combine_rows(&self, x: &[f64]) -> Vec<f64> {
         let mut sum = vec![0.0; self.size];

@@ -74,14 +74,16 @@ def read(raw: Any, what: str) -> NDArray[Any] | Levels:
     """Text and categorical columns as levels. Any other is an array of its own type, or of objects."""
     import pandas as pd
 
+    if type(raw) is pd.Series and type(values := raw.values) is np.ndarray:
+        raw = values
+    if type(raw) is np.ndarray and raw.ndim == 1 and raw.dtype.kind in "biuf" and raw.dtype.isnative:
+        return raw
     if hasattr(arrow := getattr(raw, "type", None), "index_type"):
         # NumPy would read the nulls of an Arrow dictionary as one of its values.
         raw = raw.to_pandas() if arrow.ordered else raw.cast(arrow.value_type)
     dtype = getattr(raw, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):
         return factorize(raw)
-    if isinstance(raw, pd.Series) and isinstance(dtype, np.dtype):
-        raw = raw.values
     if isinstance(raw, np.ma.MaskedArray):
         raw = np.where(np.ma.getmaskarray(raw), np.array(None), raw.data.astype(object))
     # One text item would make NumPy turn a list's numbers into text too.

@@ -86,6 +86,11 @@ def _encode(name: str, value: Numbers | Categories, reduced: bool) -> Numbers | 
 
 def _add_product(design: Design, parts: Sequence[Numbers | Dummies]) -> None:
     """Adds the products of one column of each part. The first part's column changes fastest."""
+    if len(parts) == 1 and isinstance(parts[0], Numbers) and len(design.names) < MAX_COLUMNS:
+        for name, values in parts[0].columns.items():
+            design.blocks.append(Block(values, None, [len(design.names)]))
+            design.names.append(name)
+        return
     names = [part.names if isinstance(part, Dummies) else list(part.columns) for part in parts]
     if (width := len(design.names) + math.prod(map(len, names))) > MAX_COLUMNS:
         raise ModelError(f"the model has {width:,} coefficients or more; it may have {MAX_COLUMNS:,}")

@@ -6,13 +6,13 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::grouped::MAX_WIDTH;
-use super::sparse::Pattern;
+use super::pattern::Pattern;
 use crate::error::Result;
 use crate::parallel::Control;
 use crate::random::Stream;
 use crate::refuse;
 use crate::regression::basis::Basis;
-use crate::regression::dense::{Square, add_scaled, dot};
+use crate::regression::dense::{Square, add_scaled};
 use crate::regression::design::Design;
 use crate::regression::panel::{Panel, ROWS};
 use crate::regression::problem::Solution;
@@ -91,6 +91,10 @@ impl<'a> Groups<'a> {
 
     pub fn width(&self) -> usize {
         self.columns.len()
+    }
+
+    pub fn effects(&self) -> usize {
+        self.levels * self.width()
     }
 
     /// The entry of `Λ` at which a typical group's effect is as large as the noise in its estimate.
@@ -188,11 +192,9 @@ impl<'a> Layout<'a> {
     /// Adds to `y` new group effects with `truth`'s covariance.
     pub fn add_drawn_effects(&self, truth: &Solution, y: &mut [f64], stream: &mut Stream) {
         for (groups, variation) in self.groups.iter().zip(&truth.variations) {
-            let q = groups.width();
-            let mut draws = vec![0.0; groups.levels * q];
+            let mut draws = vec![0.0; groups.effects()];
             stream.normals(&mut draws);
-            let effects = draws.chunks(q).flat_map(|z| (0..q).map(|k| dot(z, &variation.block[k])));
-            groups.add_effects(truth.sigma, &effects.collect::<Vec<_>>(), y);
+            groups.add_effects(truth.sigma, &variation.block.times_each(draws), y);
         }
     }
 }

@@ -115,7 +115,7 @@ impl Likelihood<'_> {
         let m = self.near.len() as f64 + 1.0;
         let groups = &self.layout.groups[0];
         let own = match &self.engine {
-            Engine::Grouped(_) => (groups.levels * groups.width()) as f64 * (1.0 + m * m / 50.0),
+            Engine::Grouped(_) => groups.effects() as f64 * (1.0 + m * m / 50.0),
             Engine::Sparse(sparse) => sparse.nanos(),
         };
         500.0 + own + m * m * m / 8.0
@@ -159,19 +159,16 @@ impl Likelihood<'_> {
     }
 
     /// Each grouping's effects given the data, on its own columns.
-    fn effects(&self, blocks: &[Square], reduced: &Reduced) -> Result<Vec<Vec<f64>>> {
+    fn effects(&self, blocks: &[Square], reduced: &Reduced, control: &Control) -> Result<Vec<Vec<f64>>> {
         let weights: Vec<_> = reduced.coefficients().into_iter().map(|c| -c).chain([1.0]).collect();
-        let mut effects = match &self.engine {
-            Engine::Grouped(grouped) => vec![grouped.standard_effects(&blocks[0], &weights)],
-            Engine::Sparse(sparse) => sparse.standard_effects(blocks, &weights)?,
-        };
-        for ((effects, block), groups) in effects.iter_mut().zip(blocks).zip(&self.layout.groups) {
-            effects.truncate(groups.levels * block.size);
-            for level in effects.chunks_mut(block.size) {
-                (0..block.size).rev().for_each(|i| level[i] = (0..=i).map(|j| block[i][j] * level[j]).sum());
+        match &self.engine {
+            Engine::Grouped(grouped) => {
+                let mut effects = grouped.standard_effects(&blocks[0], &weights);
+                effects.truncate(self.layout.groups[0].effects());
+                Ok(vec![blocks[0].times_each(effects)])
             }
+            Engine::Sparse(sparse) => sparse.effects(blocks, &weights, control),
         }
-        Ok(effects)
     }
 
     /// Refuses a fit whose noise is too small beside the group effects to be measured.
@@ -203,7 +200,7 @@ impl Likelihood<'_> {
         if full {
             residuals = self.basis.design.residuals(&self.y, &reduced.coefficients(), control)?;
             for ((groups, effects), variation) in
-                groups.iter().zip(self.effects(&blocks, &reduced)?).zip(&mut variations)
+                groups.iter().zip(self.effects(&blocks, &reduced, control)?).zip(&mut variations)
             {
                 groups.add_effects(-1.0, &effects, &mut residuals);
                 variation.effects = groups.original_effects(&effects);

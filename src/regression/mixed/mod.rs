@@ -7,7 +7,9 @@
 mod grouped;
 mod layout;
 mod likelihood;
+mod links;
 mod newton;
+mod pattern;
 mod search;
 mod sparse;
 
