@@ -39,7 +39,7 @@ DATA = pd.DataFrame(
     ],
 )
 def test_names_and_columns_are_formulaics(right):
-    y, x = model_matrix(f"y ~ {right}", DATA)
+    x = model_matrix(f"y ~ {right}", DATA).rhs
     fit = vs.regress(f"y ~ {right}", DATA)
     assert list(fit.params) == list(x.columns)
     expected = np.linalg.lstsq(np.asarray(x, float), DATA.y, rcond=None)[0]

@@ -68,7 +68,11 @@ MODELS = {
     "(1 | g) + (1 | h)": [("g", ["Intercept"]), ("h", ["Intercept"])],
     "(1 | h / g)": [("h", ["Intercept"]), ("h:g", ["Intercept"])],
     "(z | h) + (x | g)": [("h", ["Intercept", "z"]), ("g", ["Intercept", "x"])],
-    "(1 | f) + (x | g) + (z | h)": [("f", ["Intercept"]), ("g", ["Intercept", "x"]), ("h", ["Intercept", "z"])],
+    "(1 | f) + (x | g) + (z | h)": [
+        ("f", ["Intercept"]),
+        ("g", ["Intercept", "x"]),
+        ("h", ["Intercept", "z"]),
+    ],
 }
 
 

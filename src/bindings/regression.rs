@@ -17,6 +17,10 @@ use crate::regression::{self, Band, Block, Design, Family, Grouping, Problem, Pr
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
 type Codes<'py> = PyReadonlyArray1<'py, u32>;
 type Array<'py> = Bound<'py, PyArray1<f64>>;
+/// A level, degrees of freedom, the noise, and designs with their covariance's root.
+type GivenBand<'py> = (f64, f64, f64, Vec<(GivenDesign<'py>, Floats<'py>)>);
+/// Estimates and errors toy by toy, log L, and the toys that failed with their causes.
+type Batch<'py> = ([Array<'py>; 3], Vec<(usize, &'static str)>);
 
 #[derive(FromPyObject)]
 struct GivenBlock<'py>(Option<Floats<'py>>, Option<Codes<'py>>, Vec<u32>);
@@ -144,7 +148,7 @@ fn predict<'py>(
     family_name: &str,
     parts: Vec<(GivenDesign, Floats)>,
     offset: Option<Floats>,
-    band: Option<(f64, f64, f64, Vec<(GivenDesign, Floats)>)>,
+    band: Option<GivenBand>,
     options: Options,
 ) -> PyResult<Vec<Array<'py>>> {
     let parts =
@@ -202,8 +206,7 @@ fn is_nested(py: Python, inner: GivenProblem, outer: GivenProblem) -> PyResult<b
     run(py, &Options::default(), |control| regression::is_nested(&inner, &outer, control))
 }
 
-/// Fits each problem to toys drawn from the first one's fit. Gives for each its estimates and errors
-/// (toy by toy), its log L and why a toy failed.
+/// Fits each problem to toys drawn from the first one's fit.
 #[pyfunction]
 fn toys<'py>(
     py: Python<'py>,
@@ -211,7 +214,7 @@ fn toys<'py>(
     repeats: usize,
     seed: u64,
     options: Options,
-) -> PyResult<Vec<([Array<'py>; 3], Vec<(usize, &'static str)>)>> {
+) -> PyResult<Vec<Batch<'py>>> {
     let problems = problems.iter().map(GivenProblem::read).collect::<PyResult<Vec<_>>>()?;
     let refits = run(py, &options, |control| Toys::study(problems, repeats, Seed(seed), control))?;
     let convert = |r: regression::Refits| {

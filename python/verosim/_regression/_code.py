@@ -55,7 +55,7 @@ def _tree(code: str) -> tuple[list[ast.AST], dict[str, str]]:
 
 
 def columns_in(factor: Factor, columns: Collection[str]) -> list[str]:
-    """The columns that `factor` reads. A name that is nothing else counts, so that its absence is reported."""
+    """The columns that `factor` reads. An unknown name counts, so that its absence is reported."""
     import builtins
 
     if not factor.is_code:
@@ -87,7 +87,7 @@ def _is_plain(node: ast.AST, nodes: list[ast.AST], columns: Collection[str]) -> 
 
 
 def check_plain(factor: Factor, columns: Collection[str]) -> None:
-    """Refuses code that is more than arithmetic on `columns`, NumPy's element-wise functions and transforms."""
+    """Refuses code beyond arithmetic on `columns`, NumPy's element-wise functions and transforms."""
     if not factor.is_code:
         return
     nodes, aliases = _tree(factor.text)
@@ -95,8 +95,8 @@ def check_plain(factor: Factor, columns: Collection[str]) -> None:
     for node in nodes:
         if not _is_plain(node, nodes, known):
             raise ModelError(
-                f"the term {factor.text} holds {ast.unparse(node)!r}, which a fit loaded from a file will not run; "
-                "compute that term as a column and fit again"
+                f"the term {factor.text} holds {ast.unparse(node)!r}, which a fit loaded from a file will "
+                "not run; compute that term as a column and fit again"
             )
 
 

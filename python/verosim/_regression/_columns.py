@@ -78,9 +78,9 @@ def read(raw: Any, what: str) -> NDArray[Any] | Levels:
         raw = values
     if type(raw) is np.ndarray and raw.ndim == 1 and raw.dtype.kind in "biuf" and raw.dtype.isnative:
         return raw
-    if hasattr(arrow := getattr(raw, "type", None), "index_type"):
+    if hasattr(getattr(raw, "type", None), "index_type"):
         # NumPy would read the nulls of an Arrow dictionary as one of its values.
-        raw = raw.to_pandas() if arrow.ordered else raw.cast(arrow.value_type)
+        raw = raw.to_pandas() if raw.type.ordered else raw.cast(raw.type.value_type)
     dtype = getattr(raw, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):
         return factorize(raw)

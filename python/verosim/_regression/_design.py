@@ -274,8 +274,8 @@ class Coder:
             return name, columns[0], columns[0] + columns[1]
         if len(columns) != 1:
             raise ModelError(
-                f"the response {name} has {len(columns)} columns; it must have one, or successes and failures if "
-                "the family is binomial. Write a sum as I(a + b)"
+                f"the response {name} has {len(columns)} columns; it must have one, or successes and "
+                "failures if the family is binomial. Write a sum as I(a + b)"
             )
         return name, columns[0], None
 
