@@ -28,7 +28,7 @@ print(vs.lr_test(one_slope, slopes), end="\n\n")
 # Pupils of one school are not independent, and a model that ignores it is too sure of the slope.
 naive = vs.regress("score ~ hours", pupils)
 print(f"Error of the slope: {slopes.errors['hours']:.2f}, or {naive.errors['hours']:.2f} ignoring schools.")
-low, high = slopes.confint()["school.hours.sd"]
+low, high = slopes.confint(names=["school.hours.sd"])["school.hours.sd"]
 print(f"Schools' slopes have a standard deviation between {low:.2f} and {high:.2f} (95%).")
 
 schools = slopes.random["school"]

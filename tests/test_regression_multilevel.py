@@ -123,7 +123,7 @@ def test_balanced_crossed_groups_give_the_analysis_of_variance(rows, columns, sp
 def test_a_zero_variance_is_a_result_with_an_interval():
     data = table().assign(y=lambda d: d.y - d.groupby("g").y.transform("mean"))
     fit, plain = vs.regress("y ~ (1 | g)", data, reml=False), vs.regress("y ~ 1", data)
-    assert fit.at_bound == ["g.Intercept.sd"] or fit.at_bound == ("g.Intercept.sd",)
+    assert fit.at_bound == ["g.Intercept.sd"]
     assert fit.random["g"].sd == {"Intercept": 0}
     assert_allclose(fit.loglik, plain.loglik, rtol=1e-13)
     low, high = fit.confint()["g.Intercept.sd"]
@@ -134,7 +134,7 @@ def test_a_perfect_correlation_is_on_a_bound():
     x, g = np.tile([-1.0, 0, 1], 8), np.arange(24) // 3
     y = (g - 3.0) * (2 + x) + np.tile([1, -2, 1], 8) * np.repeat(np.linspace(-0.3, 0.4, 8), 3)
     fit = vs.regress("y ~ x + (x | g)", {"y": y, "x": x, "g": g})
-    assert list(fit.at_bound) == ["g.Intercept:x.corr"]
+    assert fit.at_bound == ["g.Intercept:x.corr"]
     assert_allclose(fit.random["g"].corr, 1, rtol=1e-15)
 
 
@@ -142,10 +142,11 @@ def test_a_perfect_correlation_is_on_a_bound():
 def test_profile_intervals_end_where_the_deviance_has_risen(groups):
     data = table(60, 8)
     fit, marginal = vs.regress(f"y ~ x + {groups}", data), Marginal(data, MODELS[groups], reml=False)
-    target, intervals = marginal.least() + stats.chi2.isf(0.05, 1), fit.confint()
+    by, effects = MODELS[groups][-1]
+    intervals = fit.confint(names=["x", "sigma", f"{by}.{effects[-1]}.sd"])
+    target = marginal.least() + stats.chi2.isf(0.05, 1)
     for end in intervals["sigma"]:
         assert_allclose(marginal.least(lambda _, covariances, end=end: (end, covariances)), target, atol=1e-4)
-    by, effects = MODELS[groups][-1]
     for end in intervals[f"{by}.{effects[-1]}.sd"]:
 
         def hold(sigma, covariances, end=end):

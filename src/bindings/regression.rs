@@ -8,11 +8,12 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use super::profile::{Answer, Question};
 use super::run::{Options, run};
 use crate::error::Result;
 use crate::parallel::{Control, run_encoded};
 use crate::random::Seed;
-use crate::regression::{self, Band, Block, Design, Family, Grouping, Problem, Profiler, Square, Toys};
+use crate::regression::{self, Band, Block, Design, Family, Grouping, Problem, Square, Toys};
 
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
 type Codes<'py> = PyReadonlyArray1<'py, u32>;
@@ -177,27 +178,9 @@ fn reach(level: f64, df: f64) -> PyResult<f64> {
 }
 
 #[pyfunction]
-fn intervals(
-    py: Python,
-    problem: GivenProblem,
-    indices: Vec<usize>,
-    level: f64,
-    options: Options,
-) -> PyResult<Vec<[f64; 2]>> {
+fn profile(py: Python, problem: GivenProblem, question: Question, options: Options) -> PyResult<Answer> {
     let problem = problem.read()?;
-    run(py, &options, |control| Profiler::with(&problem, control, |p| p.intervals(&indices, level, control)))
-}
-
-#[pyfunction]
-fn rises(
-    py: Python,
-    problem: GivenProblem,
-    index: usize,
-    values: Vec<f64>,
-    options: Options,
-) -> PyResult<Vec<f64>> {
-    let problem = problem.read()?;
-    run(py, &options, |control| Profiler::with(&problem, control, |p| p.rises(index, &values, control)))
+    run(py, &options, |control| problem.profile(control, |profiler| question.put(profiler, &|_, _| None)))
 }
 
 #[pyfunction]
@@ -229,8 +212,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(covariance, module)?)?;
     module.add_function(wrap_pyfunction!(predict, module)?)?;
     module.add_function(wrap_pyfunction!(reach, module)?)?;
-    module.add_function(wrap_pyfunction!(intervals, module)?)?;
-    module.add_function(wrap_pyfunction!(rises, module)?)?;
+    module.add_function(wrap_pyfunction!(profile, module)?)?;
     module.add_function(wrap_pyfunction!(is_nested, module)?)?;
     module.add_function(wrap_pyfunction!(toys, module)?)
 }

@@ -145,6 +145,12 @@ impl Square {
     }
 }
 
+/// The sum of some coefficients under `weights` is `value`.
+pub struct Constraint {
+    pub weights: Vec<f64>,
+    pub value: f64,
+}
+
 /// The Cholesky factor `L` of the cross-products of some columns, and its inverse.
 pub struct Factor {
     /// A column that was left out has a zero diagonal entry.
@@ -206,6 +212,24 @@ impl Factor {
     /// `(L L')⁻¹ x`.
     pub fn solve(&self, x: &[f64]) -> Vec<f64> {
         self.inverse.combine_rows(&self.whiten(x))
+    }
+
+    /// The shortest whitened step `L' x` from `from` after which every constraint holds.
+    pub fn step_to(&self, constraints: &[Constraint], from: &[f64]) -> Vec<f64> {
+        let (mut step, mut units) = (vec![0.0; from.len()], Vec::<Vec<f64>>::new());
+        for Constraint { weights, value } in constraints {
+            let mut normal = self.whiten(weights);
+            let gap = value - dot(weights, from) - dot(&normal, &step);
+            for unit in &units {
+                let along = dot(unit, &normal);
+                add_scaled(&mut normal, -along, unit);
+            }
+            let length = dot(&normal, &normal).sqrt();
+            normal.iter_mut().for_each(|part| *part /= length);
+            add_scaled(&mut step, gap / length, &normal);
+            units.push(normal);
+        }
+        step
     }
 
     pub fn log_determinant(&self) -> f64 {

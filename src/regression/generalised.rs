@@ -1,7 +1,7 @@
 //! Logistic and Poisson regression by Newton's method, one pass over the rows a step.
 
 use super::basis::{Basis, listed};
-use super::dense::{Factor, Square, add_scaled, dot};
+use super::dense::{Constraint, Factor, Square, add_scaled, dot};
 use super::family::Family;
 use super::panel::Strip;
 use super::problem::{Problem, Solution};
@@ -61,15 +61,15 @@ impl Generalised<'_> {
         let (gram, _) = self.pass(None, control)?;
         let factor = Factor::new(&gram, p, control)?;
         let step = if factor.is_complete() { factor.solve(&gram[p]) } else { vec![0.0; p] };
-        self.climb(vec![0.0; p], step, None, control)
+        self.climb(vec![0.0; p], step, &[], control)
     }
 
-    /// Climbs from `coefficients + step`. With `held`, their sum under those weights stays as it is.
+    /// Climbs from `coefficients + step`. Every further step keeps to `held`, whose values are zero.
     fn climb(
         &self,
         mut coefficients: Vec<f64>,
         mut step: Vec<f64>,
-        held: Option<&[f64]>,
+        held: &[Constraint],
         control: &Control,
     ) -> Result<Peak> {
         let p = coefficients.len();
@@ -83,7 +83,7 @@ impl Generalised<'_> {
             control.check()?;
             let information = Factor::new(&gram, p, control)?;
             if !(reached <= deviance + noise && information.is_complete()) {
-                if reached <= deviance + noise && held.is_none() {
+                if reached <= deviance + noise && held.is_empty() {
                     self.check_separation(&direction, control)?;
                 }
                 halvings += 1;
@@ -94,10 +94,8 @@ impl Generalised<'_> {
                 continue;
             }
             let mut whitened = information.whiten(&gram[p]);
-            if let Some(held) = held.map(|held| information.whiten(held)) {
-                let along = dot(&held, &whitened) / dot(&held, &held);
-                add_scaled(&mut whitened, -along, &held);
-            }
+            let back = information.step_to(held, &information.inverse.combine_rows(&whitened));
+            add_scaled(&mut whitened, 1.0, &back);
             (coefficients, deviance, halvings) = (trial, reached, 0);
             step = information.inverse.combine_rows(&whitened);
             direction.clone_from(&step);
@@ -107,7 +105,7 @@ impl Generalised<'_> {
             noise = 1e-9 + 1e-12 * deviance + (floor * deviance).sqrt() + floor;
             idle = if dot(&whitened, &whitened) < CONVERGED + floor { idle + 1 } else { 0 };
             // Where the outcome is separated the gain dwindles, but the linear predictor moves on.
-            let moves = || held.is_none() && dot(&step, &self.basis.gram.times(&step)) > 1e-4;
+            let moves = || held.is_empty() && dot(&step, &self.basis.gram.times(&step)) > 1e-4;
             if idle > 0 && moves() {
                 if idle < 4 {
                     continue;
@@ -119,18 +117,22 @@ impl Generalised<'_> {
                 return Ok(Peak { coefficients, deviance, information });
             }
         }
-        if held.is_none() {
+        if held.is_empty() {
             self.check_separation(&direction, control)?;
         }
         refuse!(Fit(NoConvergence), "Newton's method found no maximum; look for extreme values or offsets")
     }
 
-    /// The least deviance with the coefficients' sum under `weights` moved by `shift` from `peak`'s.
-    pub fn deviance_at(&self, peak: &Peak, weights: &[f64], shift: f64, control: &Control) -> Result<f64> {
-        let along = peak.information.solve(weights);
-        let mut start = peak.coefficients.clone();
-        add_scaled(&mut start, shift / dot(&along, weights), &along);
-        Ok(self.climb(start, vec![0.0; along.len()], Some(weights), control)?.deviance)
+    /// The least deviance under constraints on the step from `peak`.
+    pub fn deviance_at(&self, peak: &Peak, mut held: Vec<Constraint>, control: &Control) -> Result<f64> {
+        let (mut start, zeros) = (peak.coefficients.clone(), vec![0.0; peak.coefficients.len()]);
+        add_scaled(
+            &mut start,
+            1.0,
+            &peak.information.inverse.combine_rows(&peak.information.step_to(&held, &zeros)),
+        );
+        held.iter_mut().for_each(|constraint| constraint.value = 0.0);
+        Ok(self.climb(start, zeros, &held, control)?.deviance)
     }
 
     /// The rows that `direction` drives towards their own outcome, if it makes none worse (Albert and

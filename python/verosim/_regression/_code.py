@@ -83,6 +83,9 @@ def _is_plain(node: ast.AST, nodes: list[ast.AST], columns: Collection[str]) -> 
     if isinstance(node, ast.Name):
         is_called = any(isinstance(other, ast.Call) and other.func is node for other in nodes)
         return node.id in _functions() or (node.id in columns and not is_called)
+    if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
+        # formulaic pastes a transform's source between quotes, and compiles the result.
+        return isinstance(node.value, str) and not set(node.value) & set("\"'`\\")
     return isinstance(node, _PLAIN_NODES)
 
 

@@ -6,7 +6,6 @@ import copy
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,17 +20,18 @@ from verosim._regression._formula import Factor, Formula, Term, name_of, scopes
 MAX_COLUMNS = 5000
 UNSEEN = "which the fit has not seen"
 
+_NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal")
 
-@dataclass
-class Coding:
+
+class Coding(NamedTuple):
     """What the fitted rows decided, and new rows must follow. It is plain data."""
 
     # The columns that each factor read.
-    reads: dict[str, list[str]] = field(default_factory=dict)
+    reads: dict[str, list[str]]
     # The levels of each categorical factor.
-    levels: dict[str, list[Any]] = field(default_factory=dict)
+    levels: dict[str, list[Any]]
     # What transforms such as `center` and `bs` learnt.
-    state: dict[str, Any] = field(default_factory=dict)
+    state: dict[str, Any]
 
 
 class Numbers(NamedTuple):
@@ -123,10 +123,10 @@ class Coder:
     ) -> None:
         self._learns = coding is None
         if coding is None:
-            self.coding = Coding({f.text: _code.columns_in(f, table.names) for f in factors})
+            self.coding = Coding({f.text: _code.columns_in(f, table.names) for f in factors}, {}, {})
             reads: Iterable[list[str]] = self.coding.reads.values()
         else:
-            self.coding = Coding(coding.reads, coding.levels, copy.deepcopy(coding.state))
+            self.coding = coding._replace(state=copy.deepcopy(coding.state))
             reads = [coding.reads[f.text] for f in factors]
         remedy = 'remove it, or pass missing="drop"' if self._learns else "remove that row"
         self.columns = Columns(table, itertools.chain.from_iterable(reads), drop, remedy)
@@ -278,6 +278,3 @@ class Coder:
                 "failures if the family is binomial. Write a sum as I(a + b)"
             )
         return name, columns[0], None
-
-
-_NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal")

@@ -3,34 +3,47 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, overload
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
 import numpy as np
 
 from verosim._core import regression as core
-from verosim._data import Floats, Table, label
+from verosim._data import Floats
 from verosim._errors import DataError, ModelError
-from verosim._regression._arrays import Problem, beside
-from verosim._regression._design import UNSEEN, Coder, Coding
-from verosim._regression._formula import Formula, name_of
+from verosim._fit import Fit, Question
+from verosim._regression import _compare
+from verosim._regression._arrays import Problem
+from verosim._regression._design import Coding
+from verosim._regression._formula import Formula
 from verosim._regression._parts import FTest, GroupEffects, Prediction
-from verosim._result import Report, Result, cell
-from verosim._run import choice
+from verosim._regression._predict import predict
+from verosim._result import Report, cell, precise
+from verosim._run import Options, Progress
+
+if TYPE_CHECKING:
+    from verosim._batch import Fits
+    from verosim._goodness import Goodness
 
 _TITLES = {"gaussian": "Linear", "binomial": "Logistic", "poisson": "Poisson"}
 
 
 class Recipe(NamedTuple):
-    """How rows become a design. It is plain data."""
+    """What was fitted, and how rows become its design. It is plain data."""
 
     text: str
     terms: Formula
     coding: Coding
-    # The levels of each grouping.
-    labels: list[list[Any]]
+    family: str
+    reml: bool
+    names: list[str]
+    # Each grouping's name, the names of each of its terms' effects, and its levels.
+    groupings: list[tuple[str, list[list[str]], list[Any]]]
+    rows: int
+    dropped: int
 
 
-class RegressionFit(Result):
+class RegressionFit(Fit):
     """A fitted regression. `params`, `errors` and `pvalues` are the coefficients', by name.
 
     `deviance` is the residual sum of squares of a linear model, and -2 log L of a multilevel one.
@@ -43,53 +56,38 @@ class RegressionFit(Result):
     """
 
     _fields = (
-        *(
-            "formula",
-            "family",
-            "reml",
-            "params",
-            "errors",
-            "pvalues",
-            "loglik",
-            "aic",
-            "bic",
-            "n",
-            "at_bound",
-        ),
-        *("sigma", "deviance", "r_squared", "adj_r_squared", "f_test", "random"),
+        *("formula", "family", "reml", *Fit._fields, "pvalues", "sigma", "deviance"),
+        *("r_squared", "adj_r_squared", "f_test", "random"),
     )
 
-    def __init__(self, recipe: Recipe, problem: Problem, dropped: int, threads: int | None) -> None:
-        figures = core.fit(problem, (threads, None, None))
-        self._recipe, self._problem, self._dropped = recipe, problem, dropped
-        self._residuals: Floats = figures.pop("residuals")
-        self._figures = figures
-        self.formula, self.family, self.reml = recipe.text, problem.family, problem.reml
-        names = problem.design.names
-        self.params: dict[str, float] = dict(zip(names, figures["coefficients"], strict=True))
-        self.errors: dict[str, float] = dict(zip(names, figures["errors"], strict=True))
-        self.pvalues: dict[str, float] = dict(zip(names, figures["pvalues"], strict=True))
-        self.n, self.loglik, self.deviance = problem.design.rows, figures["loglik"], figures["deviance"]
+    def __init__(self, recipe: Recipe, figures: dict[str, Any], problem: Problem | None) -> None:
+        self._residuals: Floats | None = figures.pop("residuals", None)
+        self._recipe, self._figures, self._problem = recipe, figures, problem
+        self.formula, self.family, self.reml, self.n = recipe.text, recipe.family, recipe.reml, recipe.rows
+        self.params = dict(zip(recipe.names, figures["coefficients"], strict=True))
+        self.errors = dict(zip(recipe.names, figures["errors"], strict=True))
+        self.pvalues: dict[str, float] = dict(zip(recipe.names, figures["pvalues"], strict=True))
+        self.loglik = figures["loglik"]
+        self.deviance: float = figures["deviance"]
         self.sigma: float | None = figures["sigma"] if self.family == "gaussian" else None
-        self.r_squared = self.adj_r_squared = self.f_test = None
+        self.r_squared: float | None = None
+        self.adj_r_squared: float | None = None
+        self.f_test: FTest | None = None
         if figures["analysis"]:
             self.r_squared, self.adj_r_squared, f, slopes, left, pvalue = figures["analysis"]
             self.f_test = FTest(f, (int(slopes), int(left)), pvalue) if slopes else None
         self.random = {
-            grouping.name: GroupEffects(grouping.name, [term.names for term in grouping.terms], labels, found)
-            for grouping, labels, found in zip(
-                problem.groupings, recipe.labels, figures["variations"], strict=True
-            )
+            grouping[0]: GroupEffects(*grouping, found)
+            for grouping, found in zip(recipe.groupings, figures["variations"], strict=True)
         }
         self._variances = {k: v for effects in self.random.values() for k, v in effects._parameters().items()}
         self.at_bound = [name for name, (_, on_bound) in self._variances.items() if on_bound]
-        k = len(names) + (self.family == "gaussian") + len(self._variances)
-        self.aic, self.bic = 2 * k - 2 * self.loglik, k * math.log(self.n) - 2 * self.loglik
+        self.dof = len(self.params) + (self.family == "gaussian") + len(self._variances)
 
     @property
     def _df(self) -> float:
         """Of the coefficients' Student's t."""
-        return math.inf if self.r_squared is None else self.n - len(self.params)
+        return math.inf if self.r_squared is None else self._recipe.rows - len(self.params)
 
     @property
     def residuals(self) -> Floats:
@@ -98,6 +96,8 @@ class RegressionFit(Result):
         >>> vs.regress("y ~ x", {"x": [1, 2, 3], "y": [1, 3, 2]}).residuals
         array([-0.5,  1. , -0.5])
         """
+        if self._residuals is None:
+            raise ModelError("a fit that was loaded has no rows, and so no residuals; use predict")
         return self._residuals
 
     @overload
@@ -119,70 +119,128 @@ class RegressionFit(Result):
         >>> fit.predict({"x": [0, 10]})
         array([2.2, 8.2])
         """
-        if interval is not None:
-            choice("interval", interval, ("confidence", "prediction"))
-            if interval == "prediction" and self.family != "gaussian":
-                raise ModelError(f"a {self.family} fit has no prediction interval; ask for 'confidence'")
-            if self.random and groups:
-                raise ModelError("a multilevel fit's intervals are for a new group; pass groups=False")
-        terms, varies = self._recipe.terms, interval == "prediction"
-        coder = Coder(Table(data), terms.factors(groups or varies, groups), self._recipe.coding)
-        try:
-            design = coder.design(terms.fixed)
-            parts, sources = (
-                [(design, np.array(self._figures["coefficients"]))],
-                [(design, self._figures["root"])],
+        return predict(self, data, interval, level, groups)
+
+    def confint(
+        self,
+        level: float = 0.95,
+        method: str = "profile",
+        *,
+        names: Sequence[str] | None = None,
+        threads: int | None = None,
+        progress: Progress = None,
+    ) -> dict[str, tuple[float, float]]:
+        """An interval for each coefficient, and for any standard deviation between groups that is zero.
+
+        A linear model's are exact, from Student's t. `names` may also hold a multilevel model's other
+        standard deviations, as its table names them.
+
+        >>> fit = vs.regress("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]})
+        >>> np.round(fit.confint()["x"], 2)
+        array([-0.3,  1.5])
+        """
+        if names is None:
+            names = [*self.params, *(name for name in self.at_bound if name.endswith(".sd"))]
+        exact = method == "profile" and self.r_squared is not None
+        return super().confint(
+            level, "wald" if exact else method, names=names, threads=threads, progress=progress
+        )
+
+    def _targets(self) -> list[tuple[str, float]]:
+        """What can be profiled, in the core's order."""
+        spreads = [(name, value) for name, (value, _) in self._variances.items() if name.endswith(".sd")]
+        noise = "residual.sd" if "sigma" in self.params else "sigma"
+        return [*self.params.items(), *spreads, *[(noise, self._figures["sigma"])] * bool(self.random)]
+
+    def _index(self, name: str) -> int:
+        names = [target for target, _ in self._targets()]
+        if name in self._variances and name not in names:
+            raise ModelError(
+                f"{name!r} is a correlation, which has no profile; test it against a model with ||"
             )
-            varying = coder.group_terms(terms) if groups or varies else {}
-            for (by, designs), effects in zip(varying.items(), self.random.values(), strict=False):
-                if groups:
-                    rule = f"{UNSEEN}; pass groups=False to predict for a new group"
-                    codes = coder.groups(by).under(effects.levels, label(name_of(by)), rule).codes
-                    parts.append((beside(designs).by_level(codes, len(effects.levels)), effects._effects))
-                else:
-                    sources.append((beside(designs), effects._root))
-            band = None if interval is None else (level, self._df, self._figures["sigma"] * varies, sources)
-            found = core.predict(self.family, parts, coder.offset(terms), band, (None, None, None))
-        except DataError as error:
-            raise coder.columns.explain(error) from None
-        return found[0] if interval is None else Prediction(found[0], found[1], found[2], interval, level)
+        return names.index(name) if name in names else super()._index(name)
+
+    def _estimate(self, name: str) -> float:
+        return self._targets()[self._index(name)][1]
+
+    def _wald(self, name: str, level: float) -> tuple[float, float]:
+        value = self.params.get(name, math.nan)
+        reach = core.reach(level, self._df) * self.errors.get(name, math.nan)
+        return value - reach, value + reach
+
+    def _covariance(self) -> Floats:
+        return core.covariance(self._figures["root"])[0].reshape(len(self.params), len(self.params))
+
+    def _source(self, what: str) -> Problem:
+        """The rows, which the user shares and so may have changed."""
+        if self._problem is None:
+            raise ModelError(f"{what} needs the rows, and a fit that was loaded has none; fit it again")
+        now, then = core.fit(self._problem, (None, None, None)), self._figures
+        same = np.allclose(now["coefficients"], then["coefficients"], 1e-6, 1e-6 * np.array(then["errors"]))
+        if not (same and math.isclose(now["loglik"], then["loglik"], rel_tol=1e-9)):
+            raise DataError(
+                f"{what} needs the rows, and they were changed in place after the fit; fit it again"
+            )
+        return self._problem
+
+    def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
+        return core.profile(self._source("a profile"), question, options)
+
+    def _name(self) -> str:
+        return self.formula
+
+    def _by_ml(self) -> Self:
+        if not self.reml:
+            return self
+        problem = self._source("refitting by ML")._replace(reml=False)
+        return type(self)(self._recipe._replace(reml=False), core.fit(problem, (None, None, None)), problem)
+
+    def _aligned(self, others: Sequence[Self]) -> tuple[Sequence[Self], list[str]]:
+        reason = _compare.why_refit(others)
+        return ([fit._by_ml() for fit in others], [f"Refitted by ML: {reason}."]) if reason else (others, [])
+
+    def _nesting(self, null: Self, options: Options) -> tuple[str, str]:
+        return _compare.nesting(null, self)
+
+    def _null_statistics(self, null: Self, toys: int, seed: int, options: Options) -> Floats:
+        problems = [fit._source("lr_test by toys") for fit in (null, self)]
+        smaller, larger = (figures[2] for figures, _ in core.toys(problems, toys, seed, options))
+        return 2 * (larger - smaller)
+
+    def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
+        raise NotImplementedError
+
+    def _goodness(self, toys: int, seed: int, censor: Any, options: Options) -> Goodness:
+        raise ModelError(
+            "goodness is for fits of a Model; look at a regression's residuals, or test a richer formula"
+        )
 
     def _notes(self) -> list[str]:
-        restricted = "restricted " * self.reml
-        notes = [f"{restricted}log L {cell(self.loglik)}, AIC {cell(self.aic)}, BIC {cell(self.bic)}"]
-        left = self.n - len(self.params)
+        notes, left = [], self._recipe.rows - len(self.params)
         if self.r_squared is not None:
-            notes.append(f"sigma {cell(self.sigma)} on {left:,} df, deviance {cell(self.deviance)}")
-            notes.append(f"R² {cell(self.r_squared)}, adjusted {cell(self.adj_r_squared)}")
+            notes.append(f"sigma {cell(self.sigma)} on {left:,} df   deviance {cell(self.deviance, 8)}")
+            notes.append(f"R² {cell(self.r_squared)}   adjusted {cell(self.adj_r_squared)}")
             if test := self.f_test:
                 notes[-1] += (
-                    f", F {cell(test.statistic)} on {test.df[0]} and {left:,} df, p {cell(test.pvalue, 3)}"
+                    f"   F {cell(test.statistic)} on {test.df[0]} and {left:,} df, p {cell(test.pvalue, 3)}"
                 )
-            if 1 - self.r_squared < 1e-15 and self.sigma < 1e-14 * max(map(abs, self.params.values())):
+            if self.r_squared == 1 and not (test and test.statistic * test.df[0] < 1e29 * left):
                 notes.append("The fit is exact to rounding, so its errors, tests and log L mean nothing.")
-        elif not self.random:
-            notes.append(f"deviance {cell(self.deviance)} on {left:,} df")
+        elif self.random:
+            notes.append("   ".join(f"{len(e.levels):,} levels of {name}" for name, e in self.random.items()))
         else:
-            notes.append(", ".join(f"{len(e.levels):,} levels of {name}" for name, e in self.random.items()))
-        if self.at_bound:
-            notes.append(f"On a bound: {', '.join(self.at_bound)}.")
-        return notes
+            notes.append(f"deviance {cell(self.deviance, 8)} on {left:,} df")
+        return notes + super()._notes()
 
     def _report(self) -> Report:
         method = f"Multilevel regression by {'REML' if self.reml else 'ML'}"
         title = f"{method if self.random else _TITLES[self.family] + ' regression'}: {self.formula}"
-        dropped = f" ({self._dropped:,} dropped)" if self._dropped else ""
-        figures = zip(
-            self.params.items(),
-            self.errors.values(),
-            self._figures["statistics"],
-            self.pvalues.values(),
-            strict=True,
-        )
+        dropped = f" ({self._recipe.dropped:,} dropped)" if self._recipe.dropped else ""
         rows: list[tuple[object, ...]] = [
-            (*named, error, cell(z, 4), cell(p, 3)) for named, error, z, p in figures
+            (name, precise(self.params[name], error), cell(error, 4), cell(z, 3), cell(self.pvalues[name], 3))
+            for (name, error), z in zip(self.errors.items(), self._figures["statistics"], strict=True)
         ]
         rows += [(name, value, "", "", "") for name, (value, _) in self._variances.items()]
-        rows += [("sigma", self.sigma, "", "", "")] if self.random else []
-        header = ("", "estimate", "error", "z" if self._df == math.inf else "t", "p")
+        rows += [(*self._targets()[-1], "", "", "")] if self.random else []
+        header = ("", "value", "error", "z" if self._df == math.inf else "t", "p")
         return Report(f"{title}, {self.n:,} rows{dropped}", header, rows, self._notes())

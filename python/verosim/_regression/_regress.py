@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from verosim._core import regression as core
 from verosim._data import Table
 from verosim._errors import DataError, ModelError
 from verosim._regression._arrays import Grouping, Problem
@@ -52,19 +53,20 @@ def regress(
         raise ModelError(f"family is {family!r}; a formula with group terms needs the gaussian family")
     coder = Coder(table, [*terms.response, *terms.factors()], None, drop)
     try:
-        groupings, labels = [], []
+        groupings, described = [], []
         for by, designs in coder.group_terms(terms).items():
             levels = coder.groups(by)
             groupings.append(Grouping(name_of(by), levels.codes, len(levels.labels), designs))
-            labels.append(levels.labels)
+            described.append((name_of(by), [term.names for term in designs], levels.labels))
         response, offset, design = (
             coder.response(terms, family),
             coder.offset(terms),
             coder.design(terms.fixed),
         )
         problem = Problem(family, *response, offset, design, groupings, bool(reml and groupings))
-        return RegressionFit(
-            Recipe(formula, terms, coder.coding, labels), problem, coder.columns.dropped, threads
-        )
+        figures = core.fit(problem, (threads, None, None))
     except DataError as error:
         raise coder.columns.explain(error) from None
+    counts = (design.rows, coder.columns.dropped)
+    recipe = Recipe(formula, terms, coder.coding, family, problem.reml, design.names, described, *counts)
+    return RegressionFit(recipe, figures, problem)

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::parallel::Control;
 use crate::refuse;
 use crate::regression::basis::Basis;
-use crate::regression::dense::{Factor, Square, add_scaled, dot};
+use crate::regression::dense::{Constraint, Factor, Square, add_scaled, dot};
 use crate::regression::problem::{Prepared, Solution};
 
 /// How one grouping's effects vary.
@@ -61,11 +61,11 @@ pub struct Reduced {
 }
 
 impl Reduced {
-    /// Holds the coefficients' sum under `weights` at `value`.
-    pub fn hold(&mut self, weights: &[f64], value: f64) {
-        let weights = self.factor.whiten(weights);
-        let gap = dot(&weights, &self.whitened) - value;
-        self.squares += gap * gap / dot(&weights, &weights);
+    pub fn hold(&mut self, constraints: &[Constraint]) {
+        if !constraints.is_empty() {
+            let step = self.factor.step_to(constraints, &self.coefficients());
+            self.squares += dot(&step, &step);
+        }
     }
 
     fn coefficients(&self) -> Vec<f64> {

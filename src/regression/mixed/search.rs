@@ -7,24 +7,19 @@ use crate::error::{Error, Result};
 use crate::parallel::Control;
 use crate::refuse;
 use crate::regression::basis::listed;
-use crate::regression::dense::{Factor, Square, add_scaled, dot};
+use crate::regression::dense::{Constraint, Factor, Square, add_scaled, dot};
+use crate::regression::problem::Target;
 
 /// In a grouping's units. A smaller standard deviation is zero: it adds 1e-8 to a variance of one.
 const NEGLIGIBLE: f64 = 1e-4;
 /// With no more levels an effect than this, the likelihood may well have several maxima.
 const FEW_LEVELS: usize = 15;
 
-/// A parameter that a profile holds at a value.
-pub enum Held {
-    Nothing,
-    /// The sum of the basis's coefficients under these weights.
-    Coefficient(Vec<f64>, f64),
-    Spread {
-        grouping: usize,
-        effect: usize,
-        value: f64,
-    },
-    Sigma(f64),
+/// What a profile holds: coefficients of the basis, and at most one standard deviation.
+#[derive(Default)]
+pub struct Held {
+    pub coefficients: Vec<Constraint>,
+    pub scale: Option<(Target, f64)>,
 }
 
 pub struct Optimum {
@@ -54,7 +49,7 @@ impl Search<'_> {
         let layout = self.likelihood.layout;
         let mut blocks = layout.blocks(point);
         let Some(Turned { slot, value, .. }) = self.turned else {
-            return (blocks, if let Held::Sigma(sigma) = *self.held { Some(sigma) } else { None });
+            return (blocks, self.held.scale.map(|(_, sigma)| sigma));
         };
         let ([g, i, _], sigma) = (layout.slots[slot], pxfm::f_exp(point[slot]));
         blocks[g][i][i] = value / sigma;
@@ -83,9 +78,9 @@ impl Search<'_> {
     }
 
     /// Moves `point` to the lowest minimum that is found, and returns the value there.
-    fn lowest(&self, point: &mut Vec<f64>, thorough: bool, control: &Control) -> Result<f64> {
+    fn lowest(&self, point: &mut Vec<f64>, control: &Control) -> Result<f64> {
         let mut lowest = minimize(self, point, control);
-        for mut start in if thorough { self.restarts(point) } else { Vec::new() } {
+        for mut start in self.restarts(point) {
             match (minimize(self, &mut start, control), &lowest) {
                 (Err(Error::Stopped), _) | (_, Err(Error::Stopped)) => return Err(Error::Stopped),
                 (Ok(value), Ok(least)) if value > least - 1e-6 => {}
@@ -105,9 +100,7 @@ impl Surface for Search<'_> {
             blocks[g] = lower_root(&turn.product(&blocks[g]), 0.0);
         }
         let mut reduced = self.likelihood.reduce(&blocks, control)?;
-        if let Held::Coefficient(weights, value) = self.held {
-            reduced.hold(weights, *value);
-        }
+        reduced.hold(&self.held.coefficients);
         Ok(self.likelihood.criterion(&reduced, sigma))
     }
 
@@ -190,9 +183,9 @@ impl Likelihood<'_> {
 
     /// The blocks at the maximum, with what is negligible set to zero.
     pub(super) fn best_blocks(&self, control: &Control) -> Result<(Vec<Square>, Reduced)> {
-        let search = Search { likelihood: self, held: &Held::Nothing, turned: None };
+        let search = Search { likelihood: self, held: &Held::default(), turned: None };
         let mut point = self.entries(&self.first_blocks);
-        let converged = search.lowest(&mut point, true, control);
+        let converged = search.lowest(&mut point, control);
         let mut blocks = self.layout.blocks(&point);
         for (block, groups) in blocks.iter_mut().zip(&self.layout.groups) {
             let negligible = NEGLIGIBLE * groups.unit();
@@ -216,16 +209,10 @@ impl Likelihood<'_> {
         })
     }
 
-    /// The least criterion with one parameter held. A `thorough` search tries several starts.
-    pub fn deviance_at(
-        &self,
-        optimum: &Optimum,
-        held: &Held,
-        thorough: bool,
-        control: &Control,
-    ) -> Result<f64> {
+    /// The least criterion with one parameter held.
+    pub fn deviance_at(&self, optimum: &Optimum, held: &Held, control: &Control) -> Result<f64> {
         let (mut blocks, mut turned) = (optimum.blocks.clone(), None);
-        if let Held::Spread { grouping, effect, value } = *held {
+        if let Some((Target::Spread { grouping, effect }, value)) = held.scale {
             let groups = &self.layout.groups[grouping];
             let axis = groups.terms.iter().find(|term| term.contains(&effect)).map_or(0, |term| term.start);
             let weights = &groups.transform.transposed()[effect];
@@ -236,7 +223,7 @@ impl Likelihood<'_> {
             turned = Some(Turned { slot, turn, value: value / dot(weights, weights).sqrt() });
         }
         let search = Search { likelihood: self, held, turned };
-        search.lowest(&mut self.entries(&blocks), thorough, control)
+        search.lowest(&mut self.entries(&blocks), control)
     }
 
     /// Refuses variances that trade off against each other, the noise or the fixed effects.

@@ -1,0 +1,56 @@
+"""A fit's predictions for new rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from verosim._core import regression as core
+from verosim._data import Floats, Table, label
+from verosim._errors import DataError, ModelError
+from verosim._regression._arrays import beside
+from verosim._regression._code import check_plain
+from verosim._regression._design import UNSEEN, Coder
+from verosim._regression._formula import name_of
+from verosim._regression._parts import Prediction
+from verosim._run import choice
+
+if TYPE_CHECKING:
+    from verosim._regression._fit import RegressionFit
+
+
+def predict(
+    fit: RegressionFit, data: Any, interval: str | None, level: float, groups: bool
+) -> Floats | Prediction:
+    if interval is not None:
+        choice("interval", interval, ("confidence", "prediction"))
+        if interval == "prediction" and fit.family != "gaussian":
+            raise ModelError(f"a {fit.family} fit has no prediction interval; ask for 'confidence'")
+        if fit.random and groups:
+            raise ModelError("a multilevel fit's intervals are for a new group; pass groups=False")
+    terms, varies = fit._recipe.terms, interval == "prediction"
+    factors, coding = terms.factors(groups or varies, groups), fit._recipe.coding
+    if fit._problem is None:
+        for factor in factors:
+            check_plain(factor, coding.reads[factor.text])
+    coder = Coder(Table(data), factors, coding)
+    try:
+        design = coder.design(terms.fixed)
+        parts, sources = (
+            [(design, np.array(fit._figures["coefficients"]))],
+            [(design, fit._figures["root"])],
+        )
+        varying = coder.group_terms(terms) if groups or varies else {}
+        for (by, designs), effects in zip(varying.items(), fit.random.values(), strict=False):
+            if groups:
+                rule = f"{UNSEEN}; pass groups=False to predict for a new group"
+                codes = coder.groups(by).under(effects.levels, label(name_of(by)), rule).codes
+                parts.append((beside(designs).by_level(codes, len(effects.levels)), effects._effects))
+            else:
+                sources.append((beside(designs), effects._root))
+        band = None if interval is None else (level, fit._df, fit._figures["sigma"] * varies, sources)
+        found = core.predict(fit.family, parts, coder.offset(terms), band, (None, None, None))
+    except DataError as error:
+        raise coder.columns.explain(error) from None
+    return found[0] if interval is None else Prediction(found[0], found[1], found[2], interval, level)

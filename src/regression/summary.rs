@@ -1,0 +1,74 @@
+//! A fit's table of tests, and whether one model lies in another.
+
+use super::dense::add_scaled;
+use super::family::Family;
+use super::linear;
+use super::problem::{Problem, Solution};
+use crate::error::Result;
+use crate::inference::fingerprint;
+use crate::math::special::{f_sf, t_sf};
+use crate::parallel::Control;
+use crate::random::Seed;
+
+/// A fit with what its table shows.
+pub struct Summary {
+    pub solution: Solution,
+    pub errors: Vec<f64>,
+    /// Each coefficient over its error, and the two-sided p-value of that.
+    pub statistics: Vec<f64>,
+    pub pvalues: Vec<f64>,
+    /// Of a linear model: R², adjusted R², F, its two degrees of freedom and its p-value.
+    pub analysis: Option<[f64; 6]>,
+    /// Tells responses apart.
+    pub fingerprint: u64,
+}
+
+impl Problem<'_> {
+    pub(super) fn is_linear(&self) -> bool {
+        self.family == Family::Gaussian && self.groupings.is_empty()
+    }
+
+    pub fn summary(&self, control: &Control) -> Result<Summary> {
+        let prepared = self.prepare(false, control)?;
+        let solution = prepared.fit_observed(control)?;
+        let left = (self.design.rows - self.design.width()) as f64;
+        let df = if self.is_linear() { left } else { f64::INFINITY };
+        let errors = solution.errors();
+        let statistics: Vec<_> =
+            solution.coefficients.iter().zip(&errors).map(|(value, error)| value / error).collect();
+        let pvalues = statistics.iter().map(|t| 2.0 * t_sf(t.abs(), df)).collect();
+        let analysis = self.is_linear().then(|| {
+            let slopes = (self.design.width() - usize::from(self.design.has_intercept())) as f64;
+            let explained = linear::explained(&self.design, &prepared.basis);
+            let (total, f) =
+                (explained + solution.deviance, (explained / slopes) / (solution.deviance / left));
+            let adjusted = (explained - solution.deviance * slopes / left) / total;
+            [
+                explained / total,
+                adjusted,
+                f,
+                slopes,
+                left,
+                if slopes > 0.0 { f_sf(f, slopes, left) } else { f64::NAN },
+            ]
+        });
+        let trials = self.trials.as_deref().filter(|trials| trials.iter().any(|&m| m != 1.0));
+        let fingerprint = fingerprint(&self.response) ^ trials.map_or(0, fingerprint).rotate_left(1);
+        Ok(Summary { solution, errors, statistics, pvalues, analysis, fingerprint })
+    }
+}
+
+/// Whether every linear predictor of `inner` is one of `outer`, judged by one random predictor.
+pub fn is_nested(inner: &Problem, outer: &Problem, control: &Control) -> Result<bool> {
+    let basis = inner.prepare(false, control)?.basis;
+    let mut weights = vec![0.0; inner.design.width()];
+    Seed(0).stream(0).normals(&mut weights);
+    let mut gap = vec![0.0; inner.design.rows];
+    for (sign, offset) in [(1.0, &inner.offset), (-1.0, &outer.offset)] {
+        offset.iter().for_each(|offset| add_scaled(&mut gap, sign, offset));
+    }
+    let predictor = basis.design.times(&basis.factor.inverse.combine_rows(&weights), None, control)?;
+    let outer = outer.prepare(false, control)?;
+    // Columns such as a float32's or a spline's are exact only to a few digits.
+    Ok(outer.unexplained(&predictor, control)? < 1e-12 && outer.unexplained(&gap, control)? < 1e-12)
+}

@@ -1,0 +1,161 @@
+"""Regressions in tests, comparisons and toys, and without their rows."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import verosim as vs
+from verosim._regression._saved import from_plain, to_plain
+
+N = 240
+rng = np.random.default_rng(7)
+DATA = pd.DataFrame(
+    {"x": rng.normal(size=N), "z": rng.normal(size=N), "g": np.arange(N) // 8, "h": np.arange(N) % 8}
+)
+DATA["y"] = DATA.x + rng.normal(size=30)[DATA.g] + rng.normal(size=N)
+DATA["k"] = rng.poisson(np.exp(1 + 0.3 * DATA.x))
+DATA["b"] = rng.binomial(1, 1 / (1 + np.exp(-DATA.x)))
+DATA["s"] = rng.binomial(20, 1 / (1 + np.exp(-DATA.x)))
+
+
+def fits(*rights, **options):
+    return [vs.regress(f"y ~ {right}", DATA, **options) for right in rights]
+
+
+def test_fits_of_different_rows_are_refused():
+    z = [3, 1, None, 4, 1, 5, None, 2, 6, 5]
+    data = pd.DataFrame({"y": [12, 19, 33, 38, 54, 57, 73, 78, 95, 97], "x": range(1, 11), "z": z})
+    null, alt = (vs.regress(formula, data, missing="drop") for formula in ("y ~ x", "y ~ x + z"))
+    for call in (vs.lr_test, vs.compare):
+        with pytest.raises(vs.DataError, match="10 and 8"):
+            call(null, alt)
+    with pytest.raises(vs.DataError, match="responses differ"):
+        vs.lr_test(vs.regress("y ~ x", data[:8]), alt)
+    with pytest.raises(vs.ModelError, match="different families"):
+        vs.lr_test(null, vs.regress("y ~ x", data, "poisson"))
+    test = vs.lr_test(vs.regress("y ~ x", data.dropna()), alt)
+    assert_allclose([test.statistic, test.df, test.pvalue], [0.00317776817011, 1, 0.955045703984], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("null", "alt", "method", "df", "refitted"),
+    [
+        ("x", "x + z", "chi2", 1, False),
+        ("x", "poly(x, 3)", "chi2", 2, False),
+        ("h", "C(h)", "chi2", 6, False),
+        ("offset(x)", "x", "chi2", 1, False),
+        ("x", "z + h", "toys", 1, False),
+        ("offset(x)", "z", "toys", 1, False),
+        ("1 + (1 | g)", "x + (1 | g)", "chi2", 1, True),
+        ("x", "x + (1 | g)", "boundary", 1, True),
+        ("x + (1 | g)", "x + (x | g)", "boundary", 2, False),
+        ("x + (1 | g)", "x + (1 | I(-g)) + (1 | h)", "boundary", 1, False),
+        ("x", "x + (1 | g) + (1 | h)", "toys", 2, True),
+        ("x + (1 | h)", "x + (x | g)", "toys", 2, False),
+    ],
+)
+def test_the_law_of_a_test(null, alt, method, df, refitted):
+    test = vs.lr_test(*fits(null, alt), seed=1)
+    assert (test.method, test.df, "Refitted by ML" in repr(test)) == (method, df, refitted)
+    smaller, larger = fits(null, alt, reml=not refitted)
+    assert_allclose(test.statistic, 2 * (larger.loglik - smaller.loglik), atol=1e-7)
+
+
+def test_a_variance_beside_one_on_its_bound_takes_toys():
+    data = DATA.assign(y=DATA.y - DATA.groupby("h").y.transform("mean"))
+    null, alt = (vs.regress(formula, data) for formula in ("y ~ (1 | h)", "y ~ (1 | h) + (1 | g)"))
+    assert vs.lr_test(null, alt, seed=1).method == "toys"
+
+
+def test_linear_toys_follow_the_exact_law():
+    toys = vs.lr_test(*fits("x + offset(z)", "x + z + h"), toys=4000, seed=1).toys
+    assert stats.kstest(np.expm1(toys / N) * (N - 4) / 2, stats.f(2, N - 4).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("response", "family"), [("b", "binomial"), ("cbind(s, 20 - s)", "binomial"), ("k", "poisson")]
+)
+def test_toys_of_counts_follow_chi_squared(response, family):
+    null, alt = (vs.regress(f"{response} ~ {right}", DATA, family) for right in ("x", "x + z"))
+    assert stats.kstest(vs.lr_test(null, alt, toys=2000, seed=1).toys, stats.chi2(1).cdf).pvalue > 1e-3
+
+
+def test_toys_of_a_zero_variance_follow_the_exact_law():
+    # In balanced groups the estimate is zero just where the analysis of variance has F < 30 / 29.
+    toys = vs.lr_test(*fits("1", "(1 | g)"), toys=4000, seed=1).toys
+    assert stats.binomtest(int((toys < 1e-9).sum()), 4000, stats.f(29, 210).cdf(30 / 29)).pvalue > 1e-3
+
+
+def test_toys_have_the_same_bits_wherever_they_run():
+    null, alt = fits("x + (1 | g)", "x + (1 | g) + (1 | h)")
+    alone = vs.lr_test(null, alt, toys=100, seed=3, threads=1).toys
+    assert_array_equal(vs.lr_test(null, alt, toys=100, seed=3, threads=3).toys, alone)
+    with ThreadPoolExecutor(2) as pool:
+        assert_array_equal(vs.lr_test(null, alt, toys=100, seed=3, executor=pool).toys, alone)
+
+
+def test_a_linear_contour_is_the_ellipse_of_the_ratio():
+    (fit,) = fits("x + z")
+    edge = fit.contour("Intercept", "x")
+    steps = np.c_[edge.x - fit.params["Intercept"], edge.y - fit.params["x"]]
+    distances = (steps @ np.linalg.inv(fit.cov[:2, :2]) * steps).sum(1)
+    assert_allclose(N * np.log1p(distances / (N - 3)), stats.chi2.isf(0.05, 2), rtol=1e-8)
+
+
+@pytest.mark.parametrize(("formula", "family"), [("k ~ {}", "poisson"), ("y ~ {} + (1 | g)", "gaussian")])
+def test_profiles_and_contours_are_refits_with_offsets(formula, family):
+    def rise(right):
+        return 2 * (fit.loglik - vs.regress(formula.format(right), DATA, family, reml=False).loglik)
+
+    fit = vs.regress(formula.format("x + z"), DATA, family, reml=False)
+    curve, edge = fit.profile("x", points=5), fit.contour("x", "z", points=4)
+    assert_allclose([rise(f"z + offset({v} * x)") for v in curve.values], curve.statistic, atol=1e-7)
+    found = [rise(f"offset({a} * x + {b} * z)") for a, b in zip(edge.x, edge.y, strict=True)]
+    assert_allclose(found, stats.chi2.isf(0.05, 2), rtol=1e-7)
+    assert_allclose(fit.derive(2 * vs.Param("x")).error, 2 * fit.errors["x"])
+
+
+def test_rows_changed_in_place_are_noticed():
+    data = {"y": DATA.k.to_numpy(float), "x": DATA.x.to_numpy().copy()}
+    fit = vs.regress("y ~ x", data, "poisson")
+    data["x"] *= 2
+    with pytest.raises(vs.DataError, match="changed in place"):
+        fit.confint()
+
+
+def reloaded(fit):
+    return from_plain(json.loads(json.dumps(to_plain(fit), allow_nan=False)))
+
+
+def test_a_fit_without_its_rows_still_predicts_and_tests():
+    right = (
+        "poly(x, 2) + scale(z) + bs(np.sin(z), df=4) + C(h > 3, contr.sum) + offset(z / 2) + (1 | g:I(h % 2))"
+    )
+    (fit,) = fits(right)
+    copy = reloaded(fit)
+    assert repr(copy) == repr(fit)
+    assert_array_equal(copy.predict(DATA[5:50]), fit.predict(DATA[5:50]))
+    assert vs.lr_test(*map(reloaded, fits("x", "x + z"))).method == "chi2"
+    for needs_rows in (copy.confint, lambda: copy.residuals):
+        with pytest.raises(vs.ModelError, match="loaded"):
+            needs_rows()
+    with pytest.raises(ValueError, match="damaged"):
+        from_plain(to_plain(fit)[:1])
+
+
+@pytest.mark.parametrize(
+    "code", ["I(x + len(x))", "x.abs()", "np.sort(x)", "I([v for v in x])", "center(x + (z == '\"'))"]
+)
+def test_a_loaded_fit_runs_only_plain_code(code):
+    plain = (
+        json.dumps(to_plain(fits("I(x)")[0]))
+        .replace('"I(x)"', json.dumps(code))
+        .replace('["x"]', '["x", "z"]')
+    )
+    with pytest.raises(vs.ModelError, match="will not run"):
+        from_plain(json.loads(plain)).predict(DATA)
