@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import verosim as vs
-from verosim._regression._saved import from_plain, to_plain
 
 N = 240
 rng = np.random.default_rng(7)
@@ -129,7 +128,7 @@ def test_rows_changed_in_place_are_noticed():
 
 
 def reloaded(fit):
-    return from_plain(json.loads(json.dumps(to_plain(fit), allow_nan=False)))
+    return vs.RegressionFit._loaded(json.loads(json.dumps(fit._saved(), allow_nan=False)))
 
 
 def test_a_fit_without_its_rows_still_predicts_and_tests():
@@ -145,7 +144,7 @@ def test_a_fit_without_its_rows_still_predicts_and_tests():
         with pytest.raises(vs.ModelError, match="loaded"):
             needs_rows()
     with pytest.raises(ValueError, match="damaged"):
-        from_plain(to_plain(fit)[:1])
+        vs.RegressionFit._loaded(fit._saved() | {"figures": []})
 
 
 @pytest.mark.parametrize(
@@ -153,9 +152,9 @@ def test_a_fit_without_its_rows_still_predicts_and_tests():
 )
 def test_a_loaded_fit_runs_only_plain_code(code):
     plain = (
-        json.dumps(to_plain(fits("I(x)")[0]))
+        json.dumps(fits("I(x)")[0]._saved())
         .replace('"I(x)"', json.dumps(code))
         .replace('["x"]', '["x", "z"]')
     )
     with pytest.raises(vs.ModelError, match="will not run"):
-        from_plain(json.loads(plain)).predict(DATA)
+        vs.RegressionFit._loaded(json.loads(plain)).predict(DATA)

@@ -104,6 +104,9 @@ def test_balanced_groups_give_the_analysis_of_variance(spread):
     assert_allclose(
         [fit.sigma**2, fit.random["g"].sd["Intercept"] ** 2], [within, between - within / 5], 1e-6
     )
+    variances = 2 * np.array([within**2 / 52, between**2 / 12 + (within / 5) ** 2 / 52])
+    low, high = values(fit.confint(2 * stats.norm.cdf(1) - 1, "wald", names=["sigma", "g.Intercept.sd"])).T
+    assert_allclose(high - low, np.sqrt(variances / [within, between - within / 5]), rtol=1e-3)
     shrunk = (1 - within / 5 / between) * (y.mean(axis=1) - y.mean())
     assert_allclose(fit.random["g"].effects["Intercept"], shrunk, rtol=1e-6)
 

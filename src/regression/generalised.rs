@@ -200,7 +200,7 @@ impl Generalised<'_> {
             deviance: peak.deviance,
             sigma: 1.0,
             residuals,
-            variations: Vec::new(),
+            ..Solution::default()
         })
     }
 }

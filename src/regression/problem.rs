@@ -40,6 +40,8 @@ pub struct Solution {
     /// The response less its fitted mean. Only a full fit has them.
     pub residuals: Vec<f64>,
     pub variations: Vec<Variation>,
+    /// Of a multilevel model's standard deviations, the residual one last.
+    pub spread_errors: Vec<f64>,
 }
 
 impl Solution {
@@ -50,8 +52,9 @@ impl Solution {
         self.coefficients.iter().chain(spreads).chain(sigma).copied().collect()
     }
 
+    /// In the same order.
     pub fn errors(&self) -> Vec<f64> {
-        self.root.column_lengths()
+        [self.root.column_lengths(), self.spread_errors.clone()].concat()
     }
 }
 

@@ -5,10 +5,10 @@ use super::family::Family;
 use super::linear;
 use super::problem::{Problem, Solution};
 use crate::error::Result;
-use crate::inference::fingerprint;
 use crate::math::special::{f_sf, t_sf};
 use crate::parallel::Control;
 use crate::random::Seed;
+use crate::vectorized;
 
 /// A fit with what its table shows.
 pub struct Summary {
@@ -21,6 +21,14 @@ pub struct Summary {
     pub analysis: Option<[f64; 6]>,
     /// Tells responses apart.
     pub fingerprint: u64,
+}
+
+/// Depends on the rows' order, since two unrelated columns of 0 and 1 often have the same counts.
+fn fingerprint(values: &[f64]) -> u64 {
+    let mix = |bits: u64| (bits ^ (bits >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    // Adding 0 makes the two zeros one.
+    let mark = |row: usize| mix(mix(mix((values[row] + 0.0).to_bits()) ^ row as u64));
+    vectorized!(_ => (0..values.len()).map(mark).fold(0, u64::wrapping_add))
 }
 
 impl Problem<'_> {

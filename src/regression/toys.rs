@@ -16,7 +16,6 @@ use crate::random::Seed;
 pub struct Refits {
     /// Toy by toy, in the order of [`Problem::targets`].
     pub values: Vec<f64>,
-    /// Toy by toy, of the coefficients.
     pub errors: Vec<f64>,
     pub logliks: Vec<f64>,
     pub failures: Vec<(usize, Cause)>,
@@ -32,7 +31,7 @@ impl Refits {
             }
             Err(Error::Fit(cause, _)) => {
                 self.values.extend(repeat_n(f64::NAN, problem.targets().len()));
-                self.errors.extend(repeat_n(f64::NAN, problem.design.width()));
+                self.errors.extend(repeat_n(f64::NAN, problem.targets().len()));
                 self.logliks.push(f64::NAN);
                 self.failures.push((toy, cause));
             }

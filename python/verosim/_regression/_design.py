@@ -34,6 +34,21 @@ class Coding(NamedTuple):
     state: dict[str, Any]
 
 
+class Recipe(NamedTuple):
+    """What was fitted, and how rows become its design. It is plain data."""
+
+    text: str
+    terms: Formula
+    coding: Coding
+    family: str
+    reml: bool
+    names: list[str]
+    # Each grouping's name, the names of each of its terms' effects, and its levels.
+    groupings: list[tuple[str, list[list[str]], list[Any]]]
+    rows: int
+    dropped: int
+
+
 class Numbers(NamedTuple):
     """A factor's columns by name."""
 

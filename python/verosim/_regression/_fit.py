@@ -14,7 +14,8 @@ from verosim._errors import DataError, ModelError
 from verosim._fit import Fit, Question
 from verosim._regression import _compare
 from verosim._regression._arrays import Problem
-from verosim._regression._design import Coding
+from verosim._regression._design import Recipe
+from verosim._regression._saved import decode, encode
 from verosim._regression._formula import Formula
 from verosim._regression._parts import FTest, GroupEffects, Prediction
 from verosim._regression._predict import predict
@@ -26,21 +27,6 @@ if TYPE_CHECKING:
     from verosim._goodness import Goodness
 
 _TITLES = {"gaussian": "Linear", "binomial": "Logistic", "poisson": "Poisson"}
-
-
-class Recipe(NamedTuple):
-    """What was fitted, and how rows become its design. It is plain data."""
-
-    text: str
-    terms: Formula
-    coding: Coding
-    family: str
-    reml: bool
-    names: list[str]
-    # Each grouping's name, the names of each of its terms' effects, and its levels.
-    groupings: list[tuple[str, list[list[str]], list[Any]]]
-    rows: int
-    dropped: int
 
 
 class RegressionFit(Fit):
@@ -65,7 +51,7 @@ class RegressionFit(Fit):
         self._recipe, self._figures, self._problem = recipe, figures, problem
         self.formula, self.family, self.reml, self.n = recipe.text, recipe.family, recipe.reml, recipe.rows
         self.params = dict(zip(recipe.names, figures["coefficients"], strict=True))
-        self.errors = dict(zip(recipe.names, figures["errors"], strict=True))
+        self.errors = dict(zip(recipe.names, figures["errors"], strict=False))
         self.pvalues: dict[str, float] = dict(zip(recipe.names, figures["pvalues"], strict=True))
         self.loglik = figures["loglik"]
         self.deviance: float = figures["deviance"]
@@ -164,8 +150,8 @@ class RegressionFit(Fit):
         return self._targets()[self._index(name)][1]
 
     def _wald(self, name: str, level: float) -> tuple[float, float]:
-        value = self.params.get(name, math.nan)
-        reach = core.reach(level, self._df) * self.errors.get(name, math.nan)
+        value = self._estimate(name)
+        reach = core.reach(level, self._df) * self._figures["errors"][self._index(name)]
         return value - reach, value + reach
 
     def _covariance(self) -> Floats:
@@ -176,7 +162,8 @@ class RegressionFit(Fit):
         if self._problem is None:
             raise ModelError(f"{what} needs the rows, and a fit that was loaded has none; fit it again")
         now, then = core.fit(self._problem, (None, None, None)), self._figures
-        same = np.allclose(now["coefficients"], then["coefficients"], 1e-6, 1e-6 * np.array(then["errors"]))
+        allowed = 1e-6 * np.array(list(self.errors.values()))
+        same = np.allclose(now["coefficients"], then["coefficients"], 1e-6, allowed)
         if not (same and math.isclose(now["loglik"], then["loglik"], rel_tol=1e-9)):
             raise DataError(
                 f"{what} needs the rows, and they were changed in place after the fit; fit it again"
@@ -208,12 +195,32 @@ class RegressionFit(Fit):
         return 2 * (larger - smaller)
 
     def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
-        raise NotImplementedError
+        from verosim._batch import STATUSES, Fits
+
+        if censor is not None:
+            raise ModelError("censor is for fits of a Model; a regression's response is never censored")
+        (((values, errors, loglik), failures),) = core.toys(
+            [self._source("bootstrap")], repeats, seed, options
+        )
+        truth, status = dict(self._targets()), np.zeros(repeats, np.uint8)
+        status[[toy for toy, _ in failures]] = [STATUSES.index(cause) for _, cause in failures]
+        values, errors = values.reshape(repeats, len(truth)).T, errors.reshape(repeats, len(truth)).T
+        return Fits(list(truth), values, errors, loglik, status, truth=truth, seed=seed)
 
     def _goodness(self, toys: int, seed: int, censor: Any, options: Options) -> Goodness:
         raise ModelError(
             "goodness is for fits of a Model; look at a regression's residuals, or test a richer formula"
         )
+
+    def _saved(self) -> dict[str, Any]:
+        return {"recipe": encode(self._recipe), "figures": encode(self._figures)}
+
+    @classmethod
+    def _loaded(cls, saved: dict[str, Any]) -> Self:
+        try:
+            return cls(decode(saved["recipe"]), decode(saved["figures"]), None)
+        except (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+            raise ValueError(f"the saved regression is damaged: {type(error).__name__}: {error}") from None
 
     def _notes(self) -> list[str]:
         notes, left = [], self._recipe.rows - len(self.params)
@@ -240,7 +247,12 @@ class RegressionFit(Fit):
             (name, precise(self.params[name], error), cell(error, 4), cell(z, 3), cell(self.pvalues[name], 3))
             for (name, error), z in zip(self.errors.items(), self._figures["statistics"], strict=True)
         ]
-        rows += [(name, value, "", "", "") for name, (value, _) in self._variances.items()]
-        rows += [(*self._targets()[-1], "", "", "")] if self.random else []
+        for (name, value), error in list(zip(self._targets(), self._figures["errors"], strict=True))[
+            len(rows) :
+        ]:
+            rows.append((name, value, cell(error, 4), "", ""))
+        rows += [
+            (name, value, "", "", "") for name, (value, _) in self._variances.items() if name.endswith("corr")
+        ]
         header = ("", "value", "error", "z" if self._df == math.inf else "t", "p")
         return Report(f"{title}, {self.n:,} rows{dropped}", header, rows, self._notes())

@@ -10,8 +10,8 @@ from verosim._core import regression as core
 from verosim._data import Table
 from verosim._errors import DataError, ModelError
 from verosim._regression._arrays import Grouping, Problem
-from verosim._regression._design import Coder
-from verosim._regression._fit import Recipe, RegressionFit
+from verosim._regression._design import Coder, Recipe
+from verosim._regression._fit import RegressionFit
 from verosim._regression._formula import name_of, parse
 from verosim._run import choice
 

@@ -140,6 +140,13 @@ impl<'a> Groups<'a> {
         }
     }
 
+    /// `F`, where `F' F` is the covariance of a level's effects on the original columns.
+    pub fn root(&self, block: &Square, sigma: f64) -> Square {
+        let mut root = block.transposed().product(&self.transform);
+        root.entries.iter_mut().for_each(|entry| *entry *= sigma);
+        root
+    }
+
     /// Each level's effects on the original columns, from those on `columns`.
     pub fn original_effects(&self, effects: &[f64]) -> Vec<f64> {
         let mut original = vec![0.0; effects.len()];

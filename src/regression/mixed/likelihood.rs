@@ -133,7 +133,7 @@ impl Likelihood<'_> {
         Ok(Reduced { log_determinant, factor, whitened, squares, before: before.unwrap_or(reduced[p][p]) })
     }
 
-    fn degrees_of_freedom(&self) -> f64 {
+    pub(super) fn degrees_of_freedom(&self) -> f64 {
         (self.y.len() - if self.reml { self.near.len() } else { 0 }) as f64
     }
 
@@ -214,13 +214,13 @@ impl Likelihood<'_> {
             sigma,
             residuals,
             variations,
+            spread_errors: self.spread_errors(&blocks, &reduced, control)?,
         })
     }
 }
 
 fn variation(groups: &Groups, block: &Square, sigma: f64) -> Variation {
-    let mut root = block.transposed().product(&groups.transform);
-    root.entries.iter_mut().for_each(|entry| *entry *= sigma);
+    let root = groups.root(block, sigma);
     Variation {
         spreads: root.column_lengths(),
         root,

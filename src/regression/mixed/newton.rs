@@ -17,6 +17,13 @@ pub struct Reading {
     pub noise: f64,
 }
 
+impl Reading {
+    /// The step of a difference that balances rounding against truncation.
+    pub fn spacing(self) -> f64 {
+        (0.3 * pxfm::f_cbrt(self.noise)).clamp(1e-4, 0.05)
+    }
+}
+
 pub trait Surface: Sync {
     /// NaN or infinite where the function cannot be computed.
     fn read(&self, point: &[f64], control: &Control) -> Result<Reading>;
@@ -26,7 +33,7 @@ pub trait Surface: Sync {
     fn nanos(&self) -> f64;
 }
 
-fn moved(point: &[f64], frame: &Square, scale: f64, step: &[f64]) -> Vec<f64> {
+pub fn moved(point: &[f64], frame: &Square, scale: f64, step: &[f64]) -> Vec<f64> {
     let mut moved = point.to_vec();
     step.iter().enumerate().for_each(|(i, part)| add_scaled(&mut moved, scale * part, &frame[i]));
     moved
@@ -94,7 +101,7 @@ pub fn minimize(surface: &impl Surface, point: &mut Vec<f64>, control: &Control)
         let along = |scale: f64, step: &[f64], control: &Control| {
             surface.read(&moved(point, &frame, scale, step), control)
         };
-        let h = (0.3 * pxfm::f_cbrt(here.noise)).clamp(1e-4, 0.05);
+        let h = here.spacing();
         let value = |step: &[f64], control: &Control| Ok(along(1.0, step, control)?.value);
         let (gradient, hessian) =
             differences(point.len(), here.value, h, surface.nanos(), known.as_ref(), value, control)?;

@@ -2,7 +2,7 @@
 
 use super::layout::Layout;
 use super::likelihood::{Likelihood, Reduced};
-use super::newton::{Reading, Surface, differences, minimize};
+use super::newton::{Reading, Surface, differences, minimize, moved};
 use crate::error::{Error, Result};
 use crate::parallel::Control;
 use crate::refuse;
@@ -207,6 +207,48 @@ impl Likelihood<'_> {
             deviance: self.criterion(&reduced, None).value,
             sigma: self.best_sigma(&reduced),
         })
+    }
+
+    /// The errors of each grouping's standard deviations and then of `σ`, from the observed information.
+    /// One that is zero has none.
+    pub(super) fn spread_errors(
+        &self,
+        blocks: &[Square],
+        reduced: &Reduced,
+        control: &Control,
+    ) -> Result<Vec<f64>> {
+        let search = Search { likelihood: self, held: &Held::default(), turned: None };
+        let (point, here) = (self.entries(blocks), self.criterion(reduced, None));
+        let (frame, h) = (search.frame(&point), here.spacing());
+        let value = |step: &[f64], control: &Control| {
+            Ok(search.read(&moved(&point, &frame, 1.0, step), control)?.value)
+        };
+        let (_, hessian) = differences(point.len(), here.value, h, self.nanos(), None, value, control)?;
+        let spreads = |blocks: &[Square], reduced: &Reduced| -> Vec<f64> {
+            let sigma = self.best_sigma(reduced);
+            let roots =
+                self.layout.groups.iter().zip(blocks).map(|(groups, block)| groups.root(block, sigma));
+            roots.flat_map(|root| root.column_lengths()).chain([sigma]).collect()
+        };
+        let (units, nanos) = (Square::identity(point.len()), self.nanos() * point.len() as f64);
+        let nudged = control.map(
+            point.len(),
+            nanos,
+            || (),
+            |(), k, control| {
+                let blocks = self.layout.blocks(&moved(&point, &frame, h, &units[k]));
+                Ok(spreads(&blocks, &self.reduce(&blocks, control)?))
+            },
+        )?;
+        let factor = Factor::of(&hessian);
+        let error = |(i, spread): (usize, f64)| {
+            let slope =
+                factor.whiten(&nudged.iter().map(|near| (near[i] / spread - 1.0) / h).collect::<Vec<_>>());
+            // The second term is the error of σ at a given Λ.
+            let relative = (2.0 * dot(&slope, &slope) + 0.5 / self.degrees_of_freedom()).sqrt();
+            if spread > 0.0 && factor.is_complete() { spread * relative } else { f64::NAN }
+        };
+        Ok(spreads(blocks, reduced).into_iter().enumerate().map(error).collect())
     }
 
     /// The least criterion with one parameter held.
