@@ -10,11 +10,10 @@ import mixedlm
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from harness import header, race, wanted
-from sklearn import linear_model, preprocessing
-from scipy import sparse
-
 import verosim as vs
+from harness import header, race, wanted
+from scipy import sparse
+from sklearn import linear_model, preprocessing
 
 STATSMODELS = {"binomial": sm.Logit, "poisson": sm.Poisson}
 

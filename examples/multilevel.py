@@ -5,7 +5,6 @@ homework brings, which is 3 points on average.
 """
 
 import numpy as np
-
 import verosim as vs
 
 rng = np.random.default_rng(1)

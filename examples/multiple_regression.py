@@ -4,9 +4,8 @@ The data are those of Efron and others (2004), which scikit-learn ships: 442 pat
 the progression of their disease a year later.
 """
 
-from sklearn.datasets import load_diabetes
-
 import verosim as vs
+from sklearn.datasets import load_diabetes
 
 patients = load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": "progression"})
 

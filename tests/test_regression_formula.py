@@ -5,10 +5,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import verosim as vs
 from formulaic import model_matrix
 from numpy.testing import assert_allclose
-
-import verosim as vs
 
 N = 120
 rng = np.random.default_rng(5)

@@ -5,11 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import verosim as vs
 from formulaic import model_matrix
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
-
-import verosim as vs
 
 FAMILIES = {"binomial": sm.families.Binomial, "poisson": sm.families.Poisson}
 
@@ -69,6 +68,21 @@ def test_profile_intervals_end_where_the_deviance_has_risen(response, family):
         for end in ends:
             held = sm.GLM(data[response], np.delete(x, j, 1), FAMILIES[family](), offset=end * x[:, j]).fit()
             assert_allclose(held.deviance - fit.deviance, stats.chi2.isf(0.01, 1), rtol=1e-5)
+
+
+def test_profile_intervals_of_nearly_separated_rows():
+    rng, checked = np.random.default_rng(1), 0
+    while checked < 60:
+        x = rng.standard_t(2, (15, 2))
+        y = rng.random(15) < special.expit(x @ [3, 1])
+        try:
+            fit = vs.regress("y ~ 0 + a + b", {"y": y, "a": x[:, 0], "b": x[:, 1]}, "binomial")
+        except vs.FitError:
+            continue
+        wrong, checked = np.where(y, -1, 1)[:, None] * x, checked + 1
+        for end in fit.confint(0.9999)["a"]:
+            least = optimize.minimize_scalar(lambda b, a=end, w=wrong: 2 * np.logaddexp(0, w @ [a, b]).sum()).fun
+            assert_allclose(least - fit.deviance, stats.chi2.isf(1e-4, 1), rtol=1e-6)
 
 
 def test_a_text_response_counts_its_second_level():

@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+import verosim as vs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-
-import verosim as vs
 
 N = 240
 rng = np.random.default_rng(7)

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import verosim as vs
 from formulaic import model_matrix
 from numpy.testing import assert_allclose
-
-import verosim as vs
 
 
 def values(mapping):

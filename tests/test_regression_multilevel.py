@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import verosim as vs
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize, stats
-
-import verosim as vs
 
 
 def values(mapping):

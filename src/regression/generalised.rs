@@ -5,13 +5,14 @@ use super::dense::{Constraint, Factor, Square, add_scaled, dot};
 use super::family::Family;
 use super::panel::Strip;
 use super::problem::{Problem, Solution};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::math::simd::*;
 use crate::parallel::Control;
 use crate::{refuse, vectorized};
 
 const MAX_STEPS: usize = 200;
 const MAX_HALVINGS: usize = 60;
+const MAX_STAGES: usize = 60;
 /// A step's squared length in standard errors. The errors are taken from before the last step.
 const CONVERGED: f64 = 1e-14;
 
@@ -81,7 +82,12 @@ impl Generalised<'_> {
             add_scaled(&mut trial, 1.0, &step);
             let (gram, reached) = self.pass(Some(&trial), control)?;
             control.check()?;
-            let information = Factor::new(&gram, p, control)?;
+            let mut information = Factor::new(&gram, p, control)?;
+            if !held.is_empty() && !information.is_complete() {
+                // Far from the peak a few rows may carry all the weight. Lend the others a little.
+                let lent = 1e-10 * (0..p).map(|j| gram[j][j] / self.basis.gram[j][j]).fold(0.0, f64::max);
+                information = Factor::new(&Square::from_fn(p, |i, j| gram[i][j] + lent * self.basis.gram[i][j]), p, control)?;
+            }
             if !(reached <= deviance + noise && information.is_complete()) {
                 if reached <= deviance + noise && held.is_empty() {
                     self.check_separation(&direction, control)?;
@@ -123,16 +129,28 @@ impl Generalised<'_> {
         refuse!(Fit(NoConvergence), "Newton's method found no maximum; look for extreme values or offsets")
     }
 
-    /// The least deviance under constraints on the step from `peak`.
+    /// The least deviance under constraints on the step from `peak`. A point too far to reach at once is
+    /// approached in stages.
     pub fn deviance_at(&self, peak: &Peak, mut held: Vec<Constraint>, control: &Control) -> Result<f64> {
-        let (mut start, zeros) = (peak.coefficients.clone(), vec![0.0; peak.coefficients.len()]);
-        add_scaled(
-            &mut start,
-            1.0,
-            &peak.information.inverse.combine_rows(&peak.information.step_to(&held, &zeros)),
-        );
+        let zeros = vec![0.0; peak.coefficients.len()];
+        let mut slope = peak.information.inverse.combine_rows(&peak.information.step_to(&held, &zeros));
         held.iter_mut().for_each(|constraint| constraint.value = 0.0);
-        Ok(self.climb(start, zeros, &held, control)?.deviance)
+        let (mut reached, mut left, mut stride) = (peak.coefficients.clone(), 1.0, 1.0f64);
+        for _ in 0..MAX_STAGES {
+            let mut start = reached.clone();
+            add_scaled(&mut start, stride, &slope);
+            match self.climb(start, zeros.clone(), &held, control) {
+                Ok(found) if stride == left => return Ok(found.deviance),
+                Ok(found) => {
+                    (0..slope.len()).for_each(|j| slope[j] = (found.coefficients[j] - reached[j]) / stride);
+                    (reached, left) = (found.coefficients, left - stride);
+                    stride = (2.0 * stride).min(left);
+                }
+                Err(Error::Fit(..)) => stride *= 0.25,
+                Err(other) => return Err(other),
+            }
+        }
+        refuse!(Fit(NoConvergence), "the profile cannot be followed so far from the maximum; ask for nearer values")
     }
 
     /// The rows that `direction` drives towards their own outcome, if it makes none worse (Albert and

@@ -5,7 +5,7 @@ use super::generalised::{Generalised, Peak};
 use super::linear;
 use super::mixed::{Held, Likelihood, Optimum};
 use super::problem::{Prepared, Problem, Solution, Target};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::fit::Estimates;
 use crate::inference::{Profiler, Refit};
 use crate::math::linalg::Matrix;
@@ -54,11 +54,7 @@ impl Refit for Holder<'_> {
                 let step = basis.factor.step_to(&held.coefficients, &vec![0.0; origin.len()]);
                 problem.design.rows as f64 * pxfm::f_log1p(dot(&step, &step) / self.solution.deviance)
             }
-            Top::Generalised(model, peak) => match model.deviance_at(peak, held.coefficients, self.control) {
-                // So far out that the means overflow or the weights vanish.
-                Err(Error::Fit(..)) => return Ok(f64::NAN),
-                deviance => deviance? - peak.deviance,
-            },
+            Top::Generalised(model, peak) => model.deviance_at(peak, held.coefficients, self.control)? - peak.deviance,
             Top::Mixed(likelihood, optimum) => {
                 likelihood.deviance_at(optimum, &held, self.control)? - optimum.deviance
             }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
@@ -15,10 +15,9 @@ from verosim._fit import Fit, Question
 from verosim._regression import _compare
 from verosim._regression._arrays import Problem
 from verosim._regression._design import Recipe
-from verosim._regression._saved import decode, encode
-from verosim._regression._formula import Formula
 from verosim._regression._parts import FTest, GroupEffects, Prediction
 from verosim._regression._predict import predict
+from verosim._regression._saved import decode, encode
 from verosim._result import Report, cell, precise
 from verosim._run import Options, Progress
 

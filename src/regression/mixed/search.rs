@@ -12,7 +12,7 @@ use crate::regression::problem::Target;
 
 /// In a grouping's units. A smaller standard deviation is zero: it adds 1e-8 to a variance of one.
 const NEGLIGIBLE: f64 = 1e-4;
-/// With no more levels an effect than this, the likelihood may well have several maxima.
+/// With no more levels than this for each of its first three effects, the likelihood may well have several maxima.
 const FEW_LEVELS: usize = 15;
 
 /// What a profile holds: coefficients of the basis, and at most one standard deviation.
@@ -61,7 +61,7 @@ impl Search<'_> {
         let (Layout { slots, groups, .. }, mut starts) = (self.likelihood.layout, Vec::new());
         for (diagonal, &[g, i, j]) in slots.iter().enumerate() {
             let is_held = self.turned.as_ref().is_some_and(|turned| turned.slot == diagonal);
-            if i != j || is_held || groups[g].levels > FEW_LEVELS * groups[g].width() {
+            if i != j || is_held || groups[g].levels > FEW_LEVELS * groups[g].width().min(3) {
                 continue;
             }
             let row = || (0..slots.len()).filter(|&k| slots[k][..2] == [g, i]);
