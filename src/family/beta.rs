@@ -2,7 +2,7 @@
 
 use super::gamma::LARGE_SHAPE;
 use super::shared::draws::gamma_in_parts;
-use super::shared::logs::{gap, log_peak};
+use super::shared::logs::{gap, log_peak, mean_gap};
 use super::shared::smooth::smooth;
 use super::shared::tails::{Tail, beta_quantile, beta_tail};
 use super::{Argument, Domain, Family, Sample, Side};
@@ -45,7 +45,7 @@ fn statistics<'g>(sample: &Sample<'g>) -> [Expr<'g>; 3] {
     let (x, mean) = (sample.x, sample.mean(sample.x).min(1.0 - f64::EPSILON / 2.0));
     let log_mean = |x: Expr<'g>, centre: Expr<'g>, offset: Expr<'g>| {
         let t = offset * centre.recip();
-        sample.mean(t) - sample.mean(gap(x * centre.recip(), t))
+        sample.mean(t) - mean_gap(sample, x * centre.recip(), t)
     };
     [mean, log_mean(x, mean, x - mean), log_mean(1.0 - x, 1.0 - mean, mean - x)]
 }

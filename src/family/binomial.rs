@@ -3,13 +3,10 @@
 use super::shared::counts::binomial_quantile;
 use super::shared::draws;
 use super::shared::logs::{deviance, product_less};
+use super::shared::masses::{fixed_log_mass, log_peak};
 use super::shared::tails::{Tail, beta_tail};
 use super::{Argument, Domain, Family, Sample, Side};
 use crate::expr::Expr;
-use crate::function;
-use crate::math::special::binomial_log_peak;
-
-function!(LOG_PEAK, 4.0, |k, n| binomial_log_peak(k, n));
 
 /// The log of the mass of `k` at `p` over its mass at `k / n`.
 fn log_kernel<'g>(k: Expr<'g>, n: Expr<'g>, p: Expr<'g>) -> Expr<'g> {
@@ -37,15 +34,15 @@ impl Family for Binomial {
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
-        log_kernel(x, args[0], args[1]).plus(x.graph.call(&LOG_PEAK, &[x, args[0]]))
+        let n = args[0];
+        log_kernel(x, n, args[1]).plus(log_peak(x) + (log_peak(n - x) - log_peak(n)))
     }
 
     fn loglik<'g>(&self, sample: &Sample<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         let (n, mean) = (args[0], sample.mean(sample.x));
-        let excess = mean - sample.x;
-        let scatter = deviance(sample.x, mean, excess) + deviance(n - sample.x, n - mean, -excess);
-        let fitted = sample.sum(n.graph.call(&LOG_PEAK, &[sample.x, n]) - scatter);
-        fitted + sample.size() * log_kernel(mean, n, args[1])
+        // Two Poisson counts, given their total.
+        let pair = fixed_log_mass(sample.x, mean).plus(fixed_log_mass(n - sample.x, n - mean));
+        sample.sum(pair) + sample.size() * (log_kernel(mean, n, args[1]) - log_peak(n))
     }
 
     fn log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {

@@ -1,7 +1,7 @@
 //! The gamma law: density `rate^shape x^(shape - 1) exp(-rate x) / Γ(shape)`.
 
 use super::exponential::Pace;
-use super::shared::logs::{gap, log_peak, product_less};
+use super::shared::logs::{gap, log_peak, mean_gap, product_less};
 use super::shared::smooth::smooth;
 use super::shared::tails::{Tail, gamma_quantile, gamma_tail};
 use super::shared::{EULER, draws, half_line};
@@ -37,7 +37,7 @@ smooth!(LOG_KERNEL, 1.0, |a, rate, x; offset| log_kernel(a, rate, x, offset));
 /// The mean of `x`, and the log of its ratio to the geometric mean.
 fn statistics<'g>(sample: &Sample<'g>) -> [Expr<'g>; 2] {
     let mean = sample.mean(sample.x);
-    [mean, sample.mean(gap(sample.x * mean.recip(), sample.x.standardize(mean, mean)))]
+    [mean, mean_gap(sample, sample.x * mean.recip(), sample.x.standardize(mean, mean))]
 }
 
 pub struct Gamma(pub Pace);

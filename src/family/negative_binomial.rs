@@ -3,28 +3,24 @@
 //! Formulas are in `r = 1 / size`, and give Poisson's law at `r = 0`.
 
 use super::shared::counts::count_quantile;
+use super::shared::masses::log_peak;
 use super::shared::smooth::smooth;
 use super::shared::tails::{Tail, count_tail};
 use super::shared::{draws, half_line};
 use super::{Argument, Domain, Family, Sample, Side};
 use crate::expr::Expr;
 use crate::math::simd::*;
-use crate::math::special::{Point, Real, Shapes, log1p_over};
+use crate::math::special::{Point, Real, Shapes, log1p_over, stirling_error};
 
-/// The mass of `k > 0` is the density of [`Shapes`] with `a = k`, at `u = mu`, over `k`.
-#[inline(always)]
-fn log_normaliser<R: Real>(r: R, k: R) -> R {
-    let some = k.value().max(1.0);
-    R::pick(k.value().simd_eq(0.0), k, Shapes::new(R::constant(some), r).log_peak - R::constant(some.ln()))
-}
-
+/// How far the log-mass of `k > 0` at `mu` is below that at `mu = k`.
 #[inline(always)]
 fn drop<R: Real>(mu: R, r: R, k: R) -> R {
     let a = R::constant(k.value().max(1.0));
     Shapes { a, r, log_peak: a.like(0.0) }.drop_at(&Point::of_odds(mu, a, r))
 }
 
-smooth!(LOG_NORMALISER, 4.0, |r; k| log_normaliser(r, k));
+smooth!(STIRLING_ERROR, 0.6, |r;| stirling_error(r));
+smooth!(WIDENING, 1.2, |r; k| stirling_error(r / (k * r + 1.0)) - (k * r).ln_1p() * 0.5);
 smooth!(DROP, 2.0, |mu, r; k| drop(mu, r, k));
 smooth!(DROP_AT_ZERO, 1.2, |mu, r;| log1p_over([mu, mu.like(1.0)], r));
 
@@ -51,7 +47,8 @@ impl Family for NegativeBinomial {
         let (graph, mu, r) = (x.graph, args[0], args[1].recip());
         let drop =
             x.select(graph.call(&DROP, &[x.select(mu, 1.0), r, x]), graph.call(&DROP_AT_ZERO, &[mu, r]));
-        (-drop).plus(graph.call(&LOG_NORMALISER, &[r, x]))
+        let widening = graph.call(&WIDENING, &[r, x]) - graph.call(&STIRLING_ERROR, &[r]);
+        (widening - drop).plus(log_peak(x))
     }
 
     fn log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {

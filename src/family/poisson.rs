@@ -2,14 +2,11 @@
 
 use super::shared::counts::count_quantile;
 use super::shared::logs::deviance;
+use super::shared::masses::{fixed_log_mass, log_peak};
 use super::shared::tails::{Tail, count_tail};
 use super::shared::{draws, half_line};
 use super::{Argument, Domain, Family, Sample, Side};
 use crate::expr::Expr;
-use crate::function;
-use crate::math::special::poisson_log_peak;
-
-function!(LOG_PEAK, 2.0, |k| poisson_log_peak(k));
 
 pub struct Poisson;
 
@@ -31,12 +28,12 @@ impl Family for Poisson {
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
-        (-deviance(x, args[0], args[0] - x)).plus(x.graph.call(&LOG_PEAK, &[x]))
+        (-deviance(x, args[0], args[0] - x)).plus(log_peak(x))
     }
 
     fn loglik<'g>(&self, sample: &Sample<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         let mean = sample.mean(sample.x);
-        sample.sum(self.logpdf(sample.x, &[mean])) - sample.size() * deviance(mean, args[0], args[0] - mean)
+        sample.sum(fixed_log_mass(sample.x, mean)) - sample.size() * deviance(mean, args[0], args[0] - mean)
     }
 
     fn log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {

@@ -151,13 +151,13 @@ impl Family for StudentT {
     }
 
     fn quick_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
-        let (square, r) = (x.standardize(args[1], args[2]).square(), args[0].recip());
+        let r = args[0].recip();
         let (power, least) = ((r + 1.0) * -0.5, r.max(TINY));
         // The plain logarithm sums fastest, but its derivatives in `r` cancel near 0.
         let kernel = if r.tier() == Tier::Step {
-            x.graph.call(&QUICK_LOG, &[square, r]) * power
+            x.graph.call(&QUICK_LOG, &[x.standardize(args[1], args[2]).square(), r]) * power
         } else {
-            (square * least).ln_1p() * (power / least)
+            x.standardize(args[1], args[2] / least.sqrt()).square().ln_1p() * (power / least)
         };
         kernel.plus(log_normaliser(args))
     }

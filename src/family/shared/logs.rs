@@ -1,11 +1,11 @@
 //! Logarithms and differences that keep their digits.
 
 use super::smooth::smooth;
-use crate::expr::{Expr, Operand};
-use crate::family::Side;
-use crate::function;
+use crate::expr::{Expr, Function, Operand};
+use crate::family::{Sample, Side};
 use crate::math::simd::*;
 use crate::math::special::{self, Real, Shapes, log1mexp, shortfall};
+use crate::{function, vectorized};
 
 /// `log(x / y)`, given `1 / y`. What rounding takes from the quotient matters near 1, and is put back.
 #[inline(always)]
@@ -51,6 +51,23 @@ function!(
     |_| [k.select(excess * unless_none(k, mean).recip(), 1.0)],
     [k * unless_none(k, mean).recip().square()]
 );
+/// A gap as `term - log(factor)`: by its series near 0, and elsewhere by a logarithm that a sum can
+/// take of a product.
+#[inline(always)]
+fn split_gap<S: Simd>([ratio, t]: [V<S>; 2]) -> [V<S>; 2] {
+    const SERIES: [f64; 10] =
+        [1. / 2., -1. / 3., 1. / 4., -1. / 5., 1. / 6., -1. / 7., 1. / 8., -1. / 9., 1. / 10., -1. / 11.];
+    let near = t.abs().simd_lt(0.04);
+    [near.select(polynomial(t, &SERIES) * t * t, t), near.select(t.like(1.0), ratio)]
+}
+
+static SPLIT_GAP: Function = Function {
+    outputs: 2,
+    ..Function::new(
+        0.2,
+        |call| vectorized!(simd => call.map_many(simd, #[inline(always)] |args| split_gap(args))),
+    )
+};
 smooth!(LOG_FAILURE, 1.8, |w;| log_failure(w));
 smooth!(LOG_PEAK, 4.0, |a, r;| Shapes::new(a, r).log_peak);
 
@@ -67,6 +84,12 @@ pub fn product_less<'g>(a: Expr<'g>, b: impl Operand<'g>, c: Expr<'g>) -> Expr<'
 /// `ratio - 1 - log(ratio)`, given `t = ratio - 1` to full precision.
 pub fn gap<'g>(ratio: Expr<'g>, t: Expr<'g>) -> Expr<'g> {
     t.graph.call(&GAP, &[ratio, t])
+}
+
+/// The mean of [`gap`] over a sample. It has no derivative.
+pub fn mean_gap<'g>(sample: &Sample<'g>, ratio: Expr<'g>, t: Expr<'g>) -> Expr<'g> {
+    let parts = t.graph.call(&SPLIT_GAP, &[ratio, t]);
+    sample.mean(parts) - sample.mean(parts.output(1).ln())
 }
 
 /// `k log(k / mean) + mean - k`, given `excess = mean - k` to full precision. `k` counts as constant.

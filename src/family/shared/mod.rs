@@ -3,6 +3,7 @@
 pub mod counts;
 pub mod draws;
 pub mod logs;
+pub mod masses;
 pub mod smooth;
 pub mod tails;
 

@@ -15,7 +15,6 @@ pub use laws::*;
 pub use logs::{log1mexp, log1p_over, shortfall, softplus, times_log};
 pub use normal::{log_ndtr, ndtr, ndtri, normal_hazard};
 pub use saddle::{
-    HALF_LOG_TAU, binomial_log_mass, binomial_log_peak, deviance, log_rising, poisson_log_mass,
-    poisson_log_peak, stirling_error,
+    HALF_LOG_TAU, binomial_log_mass, deviance, log_rising, poisson_log_mass, poisson_log_peak, stirling_error,
 };
 pub use trigonometry::{atan, cot_pi};

@@ -97,16 +97,6 @@ pub fn poisson_log_peak<S: Simd>(k: V<S>) -> V<S> {
     k.simd_eq(0.0).select(k, some.ln().mul_add(-0.5, -HALF_LOG_TAU) - stirling_error(some.inverse()))
 }
 
-/// The log of the binomial probability of `k` in `n` at `p = k / n`.
-#[inline(always)]
-pub fn binomial_log_peak<S: Simd>(k: V<S>, n: V<S>) -> V<S> {
-    let (some, rest) = (k.max(1.0), (n - k).max(1.0));
-    let inverse = n.inverse();
-    let errors = stirling_error(inverse) - stirling_error(some.inverse()) - stirling_error(rest.inverse());
-    let value = errors - (some * (rest * inverse)).ln().mul_add(0.5, HALF_LOG_TAU);
-    (k.simd_eq(0.0) | k.simd_eq(n)).select(k.like(0.0), value)
-}
-
 /// The log of the Poisson probability of a whole `k >= 0`.
 #[inline(always)]
 pub fn poisson_log_mass<S: Simd>(k: V<S>, rate: V<S>) -> V<S> {
@@ -117,5 +107,6 @@ pub fn poisson_log_mass<S: Simd>(k: V<S>, rate: V<S>) -> V<S> {
 #[inline(always)]
 pub fn binomial_log_mass<S: Simd>(k: V<S>, n: V<S>, p: V<S>) -> V<S> {
     let excess = n.mul_add_precise(p, -k);
-    binomial_log_peak(k, n) - deviance(k, n * p, excess) - deviance(n - k, n * (-p + 1.0), -excess)
+    let peak = poisson_log_peak(k) + (poisson_log_peak(n - k) - poisson_log_peak(n));
+    peak - deviance(k, n * p, excess) - deviance(n - k, n * (-p + 1.0), -excess)
 }
