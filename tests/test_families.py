@@ -1,5 +1,7 @@
 """The conformance suite: every family's densities, tails, quantiles and sampler."""
 
+import multiprocessing
+import os
 import pickle
 
 import mpmath as mp
@@ -211,3 +213,20 @@ def test_rate_and_scale_exclude_each_other():
     with pytest.raises(vs.ModelError, match="both rate and scale"):
         vs.Gamma(2, rate=1, scale=1)
     assert vs.Gamma(scale=vs.Param("s")).free == ["shape", "s"]
+
+
+def draw_unseeded(pipe):
+    pipe.send(vs.Gamma(2.5, rate=1).sample(1)[0])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_unseeded_draws_differ_between_calls_and_forks():
+    ours, theirs = multiprocessing.Pipe()
+    draw_unseeded(theirs)
+    for _ in range(2):
+        child = multiprocessing.get_context("fork").Process(target=draw_unseeded, args=(theirs,))
+        child.start()
+        child.join()
+    draw_unseeded(theirs)
+    assert len({ours.recv() for _ in range(4) if ours.poll(5)}) == 4

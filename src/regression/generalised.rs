@@ -86,7 +86,11 @@ impl Generalised<'_> {
             if !held.is_empty() && !information.is_complete() {
                 // Far from the peak a few rows may carry all the weight. Lend the others a little.
                 let lent = 1e-10 * (0..p).map(|j| gram[j][j] / self.basis.gram[j][j]).fold(0.0, f64::max);
-                information = Factor::new(&Square::from_fn(p, |i, j| gram[i][j] + lent * self.basis.gram[i][j]), p, control)?;
+                information = Factor::new(
+                    &Square::from_fn(p, |i, j| gram[i][j] + lent * self.basis.gram[i][j]),
+                    p,
+                    control,
+                )?;
             }
             if !(reached <= deviance + noise && information.is_complete()) {
                 if reached <= deviance + noise && held.is_empty() {
@@ -150,7 +154,10 @@ impl Generalised<'_> {
                 Err(other) => return Err(other),
             }
         }
-        refuse!(Fit(NoConvergence), "the profile cannot be followed so far from the maximum; ask for nearer values")
+        refuse!(
+            Fit(NoConvergence),
+            "the profile cannot be followed so far from the maximum; ask for nearer values"
+        )
     }
 
     /// The rows that `direction` drives towards their own outcome, if it makes none worse (Albert and

@@ -54,7 +54,9 @@ impl Refit for Holder<'_> {
                 let step = basis.factor.step_to(&held.coefficients, &vec![0.0; origin.len()]);
                 problem.design.rows as f64 * pxfm::f_log1p(dot(&step, &step) / self.solution.deviance)
             }
-            Top::Generalised(model, peak) => model.deviance_at(peak, held.coefficients, self.control)? - peak.deviance,
+            Top::Generalised(model, peak) => {
+                model.deviance_at(peak, held.coefficients, self.control)? - peak.deviance
+            }
             Top::Mixed(likelihood, optimum) => {
                 likelihood.deviance_at(optimum, &held, self.control)? - optimum.deviance
             }

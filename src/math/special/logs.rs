@@ -38,16 +38,17 @@ pub fn shortfall<R: Real>(t: R, [p, q]: [R; 2]) -> R {
 #[inline(always)]
 pub fn log1p_over<R: Real>([p, q]: [R; 2], r: R) -> R {
     let t = r * p * q;
-    // NaN here is 0 times infinity.
-    let near = !t.value().simd_ge(0.4);
-    let small = R::pick(t.value().simd_lt(0.4), t, t.like(0.0));
     let huge = t.value().simd_eq(f64::INFINITY);
-    let mut log = (t + 1.0).ln();
+    let mut log = t.ln_1p();
     if huge.any_true() {
         let negative = p.value().simd_lt(0.0);
         log = R::pick(huge, r.ln() + R::pick(negative, -p, p).ln() + R::pick(negative, -q, q).ln(), log);
     }
-    R::pick(near, (-shortfall(small, [t.like(1.0); 2]) + 1.0) * p * q, log / r)
+    // The quotient has the right value unless `t` is tiny or 0 times infinity, but its derivatives cancel.
+    let (plain, near) = (log / r, t.value().simd_lt(0.4));
+    let small = R::pick(near, t, t.like(0.0));
+    let series = (-small * log_curvature(small, (small + 2.0).inverse()) + 1.0) * p * q;
+    R::pick(near, series, plain).with_value(t.value().simd_gt(1e-20).select(plain.value(), (p * q).value()))
 }
 
 /// `factor * log`, taking 0 times an infinite logarithm as 0.
