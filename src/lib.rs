@@ -1,8 +1,10 @@
 //! The core of verosim. Imports run one way: `math` knows nothing of models, and only `bindings`
 //! knows Python.
 
+pub mod batch;
 #[cfg(feature = "python")]
 mod bindings;
+pub mod classify;
 pub mod error;
 pub mod expr;
 pub mod family;

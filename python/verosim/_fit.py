@@ -14,7 +14,7 @@ from verosim._errors import ModelError
 from verosim._estimate import Estimate
 from verosim._expression import Expression, Param, operand
 from verosim._profile import Contour, Profile
-from verosim._result import Report, Result, cell, precise
+from verosim._result import Plottable, Report, cell, precise
 from verosim._run import Options, Progress, Seed, choice, resolve_seed, whole
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ MAX_REPEATS = 1_000_000_000
 Question = tuple[str, list[int], float, int, list[float] | None]
 
 
-class Fit(Result):
+class Fit(Plottable):
     """A verified maximum of a likelihood.
 
     `params` and `errors` are dicts by name, and `cov` and `corr` are matrices in the same order. A
@@ -73,7 +73,7 @@ class Fit(Result):
         or "separate"."""
         raise NotImplementedError
 
-    def _null_statistics(self, null: Self, toys: int, seed: int, options: Options) -> Floats:
+    def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
         """Twice the gain in log-likelihood on data simulated from `null`; NaN where a fit fails."""
         self._refuse_sampling("lr_test by toys")
 
@@ -90,6 +90,9 @@ class Fit(Result):
 
     def _wald(self, name: str, level: float) -> tuple[float, float]:
         return Estimate(self.params[name], self.errors[name]).interval(level)
+
+    def _estimate(self, name: str) -> float:
+        return self.params[name]
 
     def _index(self, name: str) -> int:
         if name not in self.params:
@@ -185,7 +188,7 @@ class Fit(Result):
         count = whole("points", points, 2, MAX_POINTS)
         question = ("curve", [self._index(name)], 0.0, count, None if grid is None else grid.tolist())
         found, rises = self._ask(question, (threads, None, progress))
-        return Profile(name, np.array(found), np.array(rises), self.params[name], self.loglik)
+        return Profile(name, np.array(found), np.array(rises), self._estimate(name), self.loglik)
 
     def contour(
         self,
@@ -214,7 +217,7 @@ class Fit(Result):
             None,
         )
         x, y = self._ask(question, (threads, None, progress))
-        return Contour((a, b), np.array(x), np.array(y), level, (self.params[a], self.params[b]))
+        return Contour((a, b), np.array(x), np.array(y), level, (self._estimate(a), self._estimate(b)))
 
     def derive(self, expression: Expression | str) -> Estimate:
         """A function of the parameters, with its error by the delta method.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from verosim import _core
 from verosim._data import Floats, Table, column, is_table, label
 from verosim._errors import DataError, ModelError
-from verosim._fit import EstimatedFit, Question
+from verosim._fit import EstimatedFit, Fit, Question
 from verosim._model import Distribution, Law, check_law, make, named_numbers
 from verosim._observed import Observed
 from verosim._run import Options, Progress, choice
@@ -33,9 +33,9 @@ class ModelFit(EstimatedFit):
     """The fit of a model. It refers to the data, and a saved one goes without."""
 
     def __init__(
-        self, law: Law, estimates: _core.Estimates, dof: int, digests: list[int], observed: Observed | None
+        self, law: Law, estimates: _core.Estimates, digests: list[int], observed: Observed | None
     ) -> None:
-        super().__init__(law.free, estimates, dof)
+        super().__init__(law.free, estimates, _core.degrees_of_freedom(law))
         self._law, self._digests, self._observed = law, digests, observed
 
     @property
@@ -51,6 +51,9 @@ class ModelFit(EstimatedFit):
         if self._observed is None:
             raise DataError(f"{what} needs the data, and a fit is saved without them; fit the model again")
         return Source(self._law, self._estimates, self._observed, self._digests)
+
+    def _is_incomplete(self) -> bool:
+        return self._observed is not None and any(isinstance(c, tuple) for c in self._observed.columns)
 
     def _name(self) -> str:
         return f"{self._law!r:.200}"
@@ -87,15 +90,15 @@ class ModelFit(EstimatedFit):
         what = "choosing the law of the ratio (pass df= to use chi-squared)"
         return _core.nesting(null._source(what), self._source(what), options)
 
-    def _null_statistics(self, null: Self, toys: int, seed: int, options: Options) -> Floats:
+    def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
         from verosim._toys import null_statistics
 
-        return null_statistics(null._source("toys"), self._source("toys"), toys, seed, options)
+        return null_statistics(null._source("toys"), self._source("toys"), toys, seed, censor, options)
 
     def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
         from verosim._toys import bootstrap
 
-        return bootstrap(self._source("bootstrap"), self.params, repeats, seed, censor, options)
+        return bootstrap(self._source("bootstrap"), repeats, seed, censor, options)
 
     def _goodness(self, toys: int, seed: int, censor: Any, options: Options) -> Goodness:
         from verosim._goodness import goodness
@@ -126,10 +129,42 @@ def check_comparable(a: Law, b: Law) -> None:
         )
 
 
+def known_law(source: object, what: str) -> tuple[Law, _core.Estimates | None]:
+    """The law of a fit, with its estimates; or a model itself."""
+    if isinstance(source, ModelFit):
+        return source._law, source._estimates
+    if isinstance(source, Fit):
+        source._refuse_sampling(what)
+    return check_law(source, what), None
+
+
+def drops_missing(missing: str) -> bool:
+    return missing != "raise" and choice("missing", missing, ("raise", "drop")) == "drop"
+
+
+def wants_sandwich(errors: str, weights: Any) -> bool:
+    is_asked = errors != "hessian" and choice("errors", errors, ("hessian", "sandwich")) == "sandwich"
+    return is_asked or weights is not None
+
+
+def fit_observed(
+    law: Law,
+    observed: Observed,
+    start: Mapping[str, float] | None,
+    method: str = "auto",
+    sandwich: bool = False,
+    options: Options = (None, None, None),
+) -> ModelFit:
+    starts = [] if start is None else named_numbers(start, "start")
+    estimates, digests = _core.fit(
+        law, observed, starts, method, sandwich or observed.weights is not None, options
+    )
+    return ModelFit(law, estimates, digests, observed)
+
+
 def observe(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> Observed:
     """A fit's data. `counts` and `weights` may name columns of the table."""
-    drops = missing != "raise" and choice("missing", missing, ("raise", "drop")) == "drop"
-    observed = law._observe(data)
+    observed, drops = law._observe(data), drops_missing(missing)
     if counts is None and weights is None and not drops:
         return observed
 
@@ -169,13 +204,8 @@ def fit(
     log L -13.335446   AIC 30.670892   BIC 30.562712
     """
     observed = observe(check_law(model, "the model"), data, counts, weights, missing)
+    search = method if method == "auto" else choice("method", method, METHODS)
     law = model._adapted(observed, constraints)
-    estimates, dof, digests = _core.fit(
-        law,
-        observed,
-        [] if start is None else named_numbers(start, "start"),
-        choice("method", method, METHODS),
-        choice("errors", errors, ("hessian", "sandwich")) == "sandwich" or weights is not None,
-        (threads, None, progress),
+    return fit_observed(
+        law, observed, start, search, wants_sandwich(errors, weights), (threads, None, progress)
     )
-    return ModelFit(law, estimates, dof, digests, observed)

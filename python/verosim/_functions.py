@@ -15,7 +15,7 @@ from verosim._errors import DataError, ModelError
 from verosim._expression import number
 from verosim._fit import EstimatedFit, Question
 from verosim._model import named_numbers
-from verosim._result import Report, Result, cell
+from verosim._result import Plottable, Report, cell
 from verosim._run import Options, choice, whole
 
 MAX_VARIABLES = 2000
@@ -40,7 +40,7 @@ def _check_count(count: int, what: str) -> None:
         raise ValueError(f"{what} has {count} values; it must have from 1 to {MAX_VARIABLES}")
 
 
-class Trace(Result):
+class Trace(Plottable):
     """Every point `x` that a search tried, in order, and the value `fun` there.
 
     >>> trace = vs.minimize(lambda x: x[0] ** 2, [1.0], trace=True).trace
@@ -65,7 +65,7 @@ class Trace(Result):
         return Report(f"{len(self):,} points tried", ["step", "value", "point"], rows)
 
 
-class Minimum(Result):
+class Minimum(Plottable):
     """The best point `x` and its value `fun`, after `nfev` evaluations.
 
     `success` is true only if a fresh search around it found nothing better; `message` says why not.

@@ -12,13 +12,13 @@ from verosim import _core
 from verosim._data import Floats, column
 from verosim._errors import ModelError
 from verosim._model import Law, check_law
-from verosim._result import Report, Result, cell
+from verosim._result import Plottable, Report, cell
 from verosim._run import Progress
 
 MAX_GRID = 100_000_000
 
 
-class Profile(Result):
+class Profile(Plottable):
     """`loglik` at each of a parameter's `values`, and `statistic`, twice its drop from the maximum.
 
     >>> vs.fit(vs.Normal(), [4.1, 5.2, 4.8, 5.9]).profile("mu").values.shape
@@ -38,7 +38,7 @@ class Profile(Result):
         )
 
 
-class Contour(Result):
+class Contour(Plottable):
     """A closed curve `x`, `y` around the region that holds two parameters at `level`.
 
     >>> vs.fit(vs.Normal(), [4.1, 5.2, 4.8, 5.9]).contour("mu", "sigma").names
@@ -58,7 +58,7 @@ class Contour(Result):
         return Report(f"{100 * self.level:g}% confidence region", ["", "estimate", "from", "to"], rows)
 
 
-class Surface(Result):
+class Surface(Plottable):
     """`loglik` over a grid, with an axis for each entry of `grids`, and the `best` point on it.
 
     >>> vs.surface(vs.Binomial(10), [7], {"p": [0.5, 0.7, 0.9]}).best

@@ -15,7 +15,7 @@ from verosim._data import Floats
 from verosim._errors import DataError, FitError, ModelError
 from verosim._expression import number
 from verosim._fit import MAX_REPEATS, Fit
-from verosim._result import Report, Result, cell
+from verosim._result import Plottable, Report, Result, cell
 from verosim._run import Options, Progress, Seed, resolve_seed, whole
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ DEFAULT_TOYS = 1000
 F = TypeVar("F", Fit, Fits)
 
 
-class RatioTest(Result):
+class RatioTest(Plottable):
     """A likelihood-ratio test: `statistic` (twice the gain in log L), `df` and `pvalue`.
 
     `method` is the law used: "chi2", "boundary" (half chi-squared with df - 1 and half with df) or
@@ -90,7 +90,14 @@ def _align(fits: Sequence[F], what: str) -> tuple[Sequence[F], list[str]]:
 
 
 def _test(
-    null: F, alt: F, nesting: tuple[str, str], df: float, toys: int | None, seed: Seed, options: Options
+    null: F,
+    alt: F,
+    nesting: tuple[str, str],
+    df: float,
+    toys: int | None,
+    seed: Seed,
+    options: Options,
+    censor: Any = None,
 ) -> RatioTest:
     (kind, reason), statistic = nesting, 2 * (alt.loglik - null.loglik)
     if kind in ("regular", "boundary", "irregular"):
@@ -109,7 +116,9 @@ def _test(
     notes = [f"Chi-squared does not hold: {reason}."] * (kind in ("irregular", "separate"))
     count, key = DEFAULT_TOYS if toys is None else whole("toys", toys, 1, MAX_REPEATS), resolve_seed(seed)
     try:
-        return RatioTest(statistic, df, "toys", alt._null_statistics(null, count, key, options), key, notes)
+        return RatioTest(
+            statistic, df, "toys", alt._null_statistics(null, count, key, censor, options), key, notes
+        )
     except ModelError as error:
         raise ModelError(" ".join([*notes, f"But {error}." if notes else str(error)])) from None
 
@@ -121,6 +130,7 @@ def lr_test(
     toys: int | None = None,
     seed: Seed = None,
     *,
+    censor: Any = None,
     threads: int | None = None,
     executor: Executor | None = None,
     progress: Progress = None,
@@ -129,7 +139,7 @@ def lr_test(
 
     It finds how the null lies in the alternative, and uses chi-squared only where that holds; with one
     tested parameter on a bound, the boundary law; and else 1,000 toys. `df` forces chi-squared, and
-    `toys` forces that many toys.
+    `toys` forces that many toys. `censor` is as for `Fit.bootstrap`.
 
     >>> coin = [57]
     >>> test = vs.lr_test(vs.fit(vs.Binomial(100, 0.5), coin), vs.fit(vs.Binomial(100), coin))
@@ -150,7 +160,7 @@ def lr_test(
         raise ValueError(f"df is {df!r}; it must be positive")
     else:
         nesting = ("forced", "")
-    test = _test(null, alt, nesting, df, toys, seed, options)
+    test = _test(null, alt, nesting, df, toys, seed, options, censor)
     test.notes = notes + test.notes
     return test
 

@@ -5,9 +5,12 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Report(NamedTuple):
@@ -90,3 +93,19 @@ class Result:
         # The classes keep MathJax from reading a pair of dollar signs in a name as a formula.
         opening = '<div class="tex2jax_ignore mathjax_ignore">'
         return f"{opening}<p><b>{html.escape(title)}</b></p>{table}{below}</div>"
+
+
+class Plottable(Result):
+    """A result worth a picture."""
+
+    def plot(self, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draws it on `ax`, or on a new figure, and returns the axes. It needs the `plot` extra.
+
+        The manual's page on plots lists each result's `kind`s and options.
+
+        >>> vs.fit(vs.Normal(), vs.Normal(0, 1).sample(500, seed=1)).plot(kind="qq").has_data()
+        True
+        """
+        from verosim._plot import draw
+
+        return draw(self, ax, **options)

@@ -111,11 +111,16 @@ pub fn is_extended(law: &PyLaw) -> Result<bool> {
     Ok(law.model()?.extended().is_some())
 }
 
+#[pyfunction]
+pub fn degrees_of_freedom(law: &PyLaw) -> Result<usize> {
+    Ok(law.model()?.degrees_of_freedom())
+}
+
 fn fingerprints(model: &Model, data: &Dataset) -> Vec<u64> {
     (0..model.columns.len()).map(|column| fingerprint(data, column)).collect()
 }
 
-/// Gives the estimates, the degrees of freedom and a digest of each column.
+/// Gives the estimates, and a digest of each column.
 #[pyfunction]
 pub fn fit(
     py: Python,
@@ -125,16 +130,12 @@ pub fn fit(
     search: &str,
     sandwich: bool,
     options: Options,
-) -> PyResult<(PyEstimates, usize, Vec<u64>)> {
+) -> PyResult<(PyEstimates, Vec<u64>)> {
     let (model, data) = (law.model()?, data.observations());
     let request = Request { method: method(search), needs_scores: sandwich, ..Request::new(&model, &start)? };
     run(py, &options, |control| {
         let data = Dataset::new(&model, &data)?;
-        Ok((
-            PyEstimates(crate::fit::fit(&model, &data, &request, control)?),
-            model.degrees_of_freedom(),
-            fingerprints(&model, &data),
-        ))
+        Ok((PyEstimates(crate::fit::fit(&model, &data, &request, control)?), fingerprints(&model, &data)))
     })
 }
 
@@ -143,6 +144,10 @@ pub fn fit(
 pub struct Source<'py>(PyRef<'py, PyLaw>, PyRef<'py, PyEstimates>, Held<'py>, Vec<u64>);
 
 impl Source<'_> {
+    pub fn observations(&self) -> crate::model::Observations<'_> {
+        self.2.observations()
+    }
+
     pub fn open(&self) -> Result<(Arc<Model>, &Estimates, Dataset<'_>)> {
         let model = self.0.model()?;
         let data = Dataset::new(&model, &self.2.observations())?;

@@ -1,6 +1,8 @@
 //! All of PyO3. Functions here convert and delegate.
 
 mod arrays;
+mod batch;
+mod classify;
 mod definition;
 mod errors;
 mod fit;
@@ -9,6 +11,7 @@ mod law;
 mod profile;
 mod regression;
 mod run;
+mod saving;
 mod statistics;
 mod storage;
 
@@ -37,14 +40,20 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     }
     add_functions! {
         arrays: check_column;
-        fit: adapt, derive, edge_interval, fit, fitted_law, is_extended, nesting, profile, surface;
+        batch: fit_many, freed, goodness, statuses, toy_ratios, toys;
+        classify: purity, simulate;
+        fit: adapt, degrees_of_freedom, derive, edge_interval, fit, fitted_law, is_extended, nesting, profile, surface;
         functions: minimize, mle, mle_profile;
         run: run_units;
         statistics: binomtest, clopper_pearson, describe, ratio_critical, ratio_pvalues, reach, two_sided;
     }
+    module.add_class::<batch::PyDesign>()?;
+    module.add_class::<classify::PyRate>()?;
+    module.add_class::<classify::PyRule>()?;
     module.add_class::<fit::PyEstimates>()?;
     module.add_class::<definition::PyFormula>()?;
     module.add_class::<definition::PyDefinition>()?;
     module.add_class::<law::PyLaw>()?;
+    add_submodule(module, "saving", saving::register)?;
     add_submodule(module, "regression", regression::register)
 }

@@ -6,8 +6,10 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes};
 
+use crate::batch::{Many, Toys};
+use crate::classify::{Count, Importance, Replicates, Tally};
 use crate::error::{Error, Result};
-use crate::parallel::{Control, Host};
+use crate::parallel::{Control, Host, run_encoded};
 
 const MAX_THREADS: i64 = 1024;
 
@@ -116,7 +118,15 @@ pub fn run_units<'py>(
     stop: usize,
     options: Options,
 ) -> PyResult<Bound<'py, PyBytes>> {
-    let runners = [super::regression::run_job];
+    let runners = [
+        run_encoded::<Count>,
+        run_encoded::<Importance>,
+        run_encoded::<Many>,
+        run_encoded::<Replicates>,
+        run_encoded::<Tally>,
+        run_encoded::<Toys>,
+        super::regression::run_job,
+    ];
     let results = run(py, &options, |control| {
         let found = runners.iter().find_map(|runner| runner(job, start..stop, control).transpose());
         found.unwrap_or_else(|| Err(Error::Argument("the task is of no known kind".into())))

@@ -2,7 +2,6 @@
 
 use super::{Coordinates, FAR, Likelihood, Problem, Solution};
 use crate::error::{Cause, Error, Result};
-use crate::family::Irregular;
 use crate::math::linalg::{Matrix, packed};
 use crate::model::{Chart, Purpose};
 use crate::optimize::{Bounds, Function, Method, Minimum, Objective, Quadratic, Verdict, search, settle};
@@ -22,19 +21,10 @@ impl Function for Plain<'_, '_> {
 }
 
 impl Problem<'_> {
-    /// Whether a free parameter sits at a corner or an edge of the density.
-    fn is_irregular(&self, held: &[bool]) -> bool {
-        let leaves = self.model.root.leaves();
-        let mut params = leaves.iter().flat_map(|leaf| {
-            leaf.irregular_params(Irregular::Corner).chain(leaf.irregular_params(Irregular::Edges))
-        });
-        params.any(|i| !held[i])
-    }
-
     /// Runs the optimiser from `values`, and moves them to where it ends.
     fn descend(&self, values: &mut [f64], held: &[bool], purpose: Purpose, effort: usize) -> Result<Minimum> {
         let coordinates = Coordinates::new(self.model, held);
-        let plan = super::Plan { purpose, rounded: self.is_irregular(held), ..self.plan(held) };
+        let plan = super::Plan { purpose, rounded: self.model.is_irregular(held), ..self.plan(held) };
         let is_rounded = plan.rounded;
         let mut objective = Likelihood::new(self.model, plan, self.data, &self.setting, self.control);
         (objective.origin, objective.rounding) = (values.to_vec(), [0.1, 0.0]);

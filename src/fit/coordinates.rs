@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::expr::Expr;
 use crate::math::linalg::Matrix;
-use crate::model::{Chart, Mixture, Model, Parameter, Scope, Weight};
+use crate::model::{Chart, Mixture, Model, Parameter, Scope};
 use crate::optimize::Bounds;
 
 /// A logarithm or a logit moves at most this far from its origin before the fit takes stock.
@@ -84,6 +84,12 @@ impl Parameter {
         }
     }
 
+    /// Whether an estimate is on a bound. A weight that has all the others at 0 is, and has no error.
+    #[inline]
+    pub fn is_on_bound(&self, value: f64, error: f64) -> bool {
+        value == self.lower || value == self.upper || self.chart == Chart::Share && !(error > 1e-12)
+    }
+
     /// Its value at a coordinate: exactly the user's bound, where the coordinate is on that.
     #[inline]
     pub fn at(&self, origin: f64, x: f64) -> f64 {
@@ -111,9 +117,7 @@ impl<'m> Coordinates<'m> {
         let free: SmallVec<[usize; 8]> = (0..held.len()).filter(|&i| !held[i]).collect();
         let mut shares = Vec::new();
         for mixture in model.root.mixtures() {
-            let own =
-                mixture.weights.iter().filter_map(|w| if let Weight::Share(i) = w { Some(*i) } else { None });
-            let (fixed, moving): (Vec<usize>, Vec<usize>) = own.partition(|&i| held[i]);
+            let (fixed, moving): (Vec<usize>, Vec<usize>) = mixture.shares().partition(|&i| held[i]);
             if !moving.is_empty() {
                 shares.push((
                     mixture,

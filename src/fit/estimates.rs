@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Coordinates, Likelihood, Output, Plan, Problem, Request, Solution};
 use crate::error::Result;
 use crate::math::linalg::Matrix;
-use crate::model::{Chart, Dataset, Model};
+use crate::model::{Dataset, Model};
 use crate::optimize::Bounds;
 use crate::parallel::Control;
 use crate::real;
@@ -94,10 +94,7 @@ impl Problem<'_> {
             .zip(&values)
             .enumerate()
             .map(|(i, (parameter, &value))| {
-                let is_all = parameter.chart == Chart::Share && covariance[(i, i)] < 1e-25;
-                value == parameter.lower
-                    || value == parameter.upper
-                    || is_all
+                parameter.is_on_bound(value, covariance[(i, i)].sqrt())
                     || edges.contains(&i) && !solution.held[i]
             })
             .collect();

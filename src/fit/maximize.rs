@@ -177,13 +177,7 @@ impl<'a> Problem<'a> {
         self.check_searchable(&blank.held)?;
         let is_known = |i: usize| blank.held[i] || model.parameters[i].chart.can_start(blank.values[i]);
         let known: Vec<bool> = (0..blank.values.len()).map(is_known).collect();
-        let mixtures = model.root.mixtures();
-        let mut shapes = mixtures
-            .iter()
-            .flat_map(|mixture| &mixture.parts)
-            .flat_map(Part::args)
-            .flat_map(|arg| arg.params());
-        let solution = if shapes.any(|i| !known[i]) {
+        let solution = if model.component_params().into_iter().any(|i| !known[i]) {
             self.search_mixtures(&blank, &known)?
         } else {
             self.climb_once(blank, &known)?
@@ -228,7 +222,8 @@ impl<'a> Problem<'a> {
         let model = self.model;
         let mut is_exact = true;
         if known.contains(&false) {
-            let (table, is_weighted) = representative(model, self.data);
+            let is_weighted = !self.data.layout.is_plain();
+            let table = representative(model, self.data, is_weighted);
             let shares = super::partition::even_shares(model, table.len);
             self.start(
                 &super::partition::with_shares(model, &table, &shares),

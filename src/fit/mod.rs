@@ -16,4 +16,5 @@ pub use estimates::{Estimates, fit};
 pub use exact::edge_law;
 pub use likelihood::{Goal, Likelihood, Output, Plan};
 pub use maximize::{Problem, Request, Solution};
+pub use partition::evenly_shared;
 pub use start::{Starter, representative};

@@ -16,6 +16,17 @@ pub(super) fn even_shares(model: &Model, rows: usize) -> Shares {
         .collect()
 }
 
+/// A representative table followed by even shares.
+pub fn evenly_shared(model: &Model, table: &Group) -> Group<'static> {
+    Group::of(
+        with_shares(model, table, &even_shares(model, table.len))
+            .columns()
+            .iter()
+            .map(|column| column.to_vec())
+            .collect(),
+    )
+}
+
 /// A representative table as a [`Starter`](super::Starter) reads it.
 pub(super) fn with_shares<'a>(model: &Model, table: &'a Group, shares: &'a Shares) -> Rows<'a> {
     let own = table

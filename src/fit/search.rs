@@ -73,7 +73,8 @@ impl Problem<'_> {
     /// the regular maxima, then other ends, then collapses, each from the highest down.
     fn explore(&self, blank: &Solution, known: &[bool]) -> Result<Vec<Solution>> {
         let model = self.model;
-        let (table, is_weighted) = representative(model, self.data);
+        let is_weighted = !self.data.layout.is_plain();
+        let table = representative(model, self.data, is_weighted);
         let partitioners: Vec<_> =
             model.root.mixtures().iter().map(|m| Partitioner::new(model, m, &table, is_weighted)).collect();
         let spare: usize = model.root.mixtures().iter().map(|mixture| mixture.parts.len() - 1).sum();

@@ -12,11 +12,11 @@ use crate::model::{
 };
 use crate::parallel::Control;
 
-/// One exact value for each row: a censored one's limit, a bin's middle. The model's columns are
-/// followed by weights for each modelled one, unless `data` is plain and can stand for itself.
-pub fn representative<'a>(model: &Model, data: &'a Dataset<'a>) -> (Cow<'a, Group<'a>>, bool) {
-    if is_plain(&data.layout) {
-        return (Cow::Borrowed(&data.groups[0]), false);
+/// One exact value for each row: a censored one's limit, a bin's middle. If it `is_weighted`, as it
+/// must be for data that are not plain, the model's columns are followed by weights for each modelled one.
+pub fn representative<'a>(model: &Model, data: &'a Dataset<'a>, is_weighted: bool) -> Cow<'a, Group<'a>> {
+    if !is_weighted {
+        return Cow::Borrowed(&data.groups[0]);
     }
     let width = data.layout.width;
     let mut columns = vec![Vec::with_capacity(data.len()); width + model.modelled];
@@ -43,11 +43,7 @@ pub fn representative<'a>(model: &Model, data: &'a Dataset<'a>) -> (Cow<'a, Grou
             }
         }
     }
-    (Cow::Owned(Group::of(columns)), true)
-}
-
-fn is_plain(layout: &Layout) -> bool {
-    !layout.weighted && matches!(&layout.groups[..], [kinds] if kinds.iter().all(|&kind| kind == Kind::Exact))
+    Cow::Owned(Group::of(columns))
 }
 
 /// Computes start values in its data tier, from guesses at the parameters and then quartiles.
@@ -176,7 +172,7 @@ impl<'g> Builder<'g, '_> {
 }
 
 impl Starter {
-    /// `is_weighted` is what [`representative`] says of the table.
+    /// `is_weighted` is as for [`representative`].
     pub fn new(model: &Model, known: &[bool], is_weighted: bool) -> Arc<Self> {
         compiled(&[model], ("start", known, is_weighted), || {
             let graph = Graph::default();

@@ -3,6 +3,7 @@
 mod binomtest;
 mod blackbox;
 mod describe;
+mod embedding;
 mod fingerprint;
 mod nesting;
 mod profile;
@@ -13,6 +14,7 @@ mod surface;
 pub use binomtest::{Alternative, binomtest, clopper_pearson};
 pub use blackbox::Blackbox;
 pub use describe::describe;
+pub use embedding::true_values;
 pub use fingerprint::fingerprint;
 pub use nesting::{Nesting, nesting};
 pub use profile::{Profiler, Refit};

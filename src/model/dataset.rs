@@ -102,6 +102,11 @@ impl Layout {
         self.weighted.then(|| scope.graph.column(table, self.weight_column()))
     }
 
+    /// Whether it is one table of exact values, with no weights.
+    pub fn is_plain(&self) -> bool {
+        !self.weighted && matches!(&self.groups[..], [kinds] if kinds.iter().all(|&kind| kind == Kind::Exact))
+    }
+
     /// Whether every row gives the exact value of a column.
     pub fn is_exact(&self, column: usize) -> bool {
         self.groups.iter().all(|kinds| kinds[column] == Kind::Exact)
@@ -218,6 +223,19 @@ impl<'a> Observations<'a> {
     }
 
     fn check(&self, model: &Model) -> Result<()> {
+        self.check_shape(model)?;
+        if let Some(counts) = self.counts {
+            check_counts("counts", counts, self.drop_missing)?;
+        }
+        let is_bad = |w: &f64| w.is_infinite() || w.is_nan() && !self.drop_missing;
+        if let Some((row, weight)) = self.weights.unwrap_or(&[]).iter().enumerate().find(|(_, w)| is_bad(w)) {
+            refuse!(Data, "weights has {} at row {row}; weights must be finite", show(*weight));
+        }
+        Ok(())
+    }
+
+    /// Refuses what is wrong whatever the values are.
+    pub fn check_shape(&self, model: &Model) -> Result<()> {
         if self.columns.len() != model.columns.len() {
             refuse!(
                 Model,
@@ -238,13 +256,6 @@ impl<'a> Observations<'a> {
                     self.len()
                 );
             }
-        }
-        if let Some(counts) = self.counts {
-            check_counts("counts", counts, self.drop_missing)?;
-        }
-        let is_bad = |w: &f64| w.is_infinite() || w.is_nan() && !self.drop_missing;
-        if let Some((row, weight)) = self.weights.unwrap_or(&[]).iter().enumerate().find(|(_, w)| is_bad(w)) {
-            refuse!(Data, "weights has {} at row {row}; weights must be finite", show(*weight));
         }
         for (c, column) in self.columns.iter().enumerate() {
             if column.limits().is_some_and(|limits| limits.iter().any(|limit| limit.len() != self.len())) {

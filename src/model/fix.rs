@@ -6,8 +6,9 @@ use super::formula::Node;
 use super::law::{Slot, gaussian_names, part_prefix, path, weight_name};
 use super::{Formula, Law, Model};
 use crate::error::{Result, show};
+use crate::family::{self, Domain, Irregular};
 use crate::real::Real;
-use crate::{family, refuse};
+use crate::refuse;
 
 struct Values<'a>(FxHashMap<&'a str, f64>);
 
@@ -61,7 +62,67 @@ impl Values<'_> {
     }
 }
 
+/// Leaves out the numbers that a fit could find, and lists them by name.
+fn release(
+    law: &mut Law,
+    prefix: &str,
+    columns: &[String],
+    in_mixture: bool,
+    found: &mut Vec<(String, f64)>,
+) {
+    let free = |slot: &mut Slot, name: String, found: &mut Vec<(String, f64)>| {
+        found.extend(
+            slot.take_if(|formula| formula.as_number().is_some())
+                .and_then(|formula| Some((name, formula.as_number()?))),
+        );
+    };
+    match law {
+        Law::Family { name, args } => {
+            let Some(family) = family::find(name)
+                .filter(|own| !(in_mixture && own.irregularity() == Some(Irregular::Edges)))
+            else {
+                return;
+            };
+            for (slot, argument) in args
+                .iter_mut()
+                .zip(family.arguments())
+                .filter(|(_, argument)| argument.domain != Domain::Count)
+            {
+                free(slot, path(prefix, argument.name), found);
+            }
+        }
+        Law::Density { .. } => {}
+        Law::Truncated { law, .. } => release(law, prefix, columns, in_mixture, found),
+        Law::Mixture { components, extended } => {
+            let given = components
+                .iter()
+                .map(|c| c.weight.as_ref().map_or(0.0, |weight| weight.as_number().unwrap_or(f64::NAN)));
+            let rest = 1.0 - given.sum::<f64>();
+            for component in components {
+                release(&mut component.law, &path(prefix, &component.name), columns, true, found);
+                component.weight.get_or_insert(Formula::number(rest));
+                free(&mut component.weight, weight_name(prefix, &component.name, *extended), found);
+            }
+        }
+        Law::MultivariateNormal { mu, sigma, corr } => {
+            for (slots, names) in [mu, sigma, corr].into_iter().zip(gaussian_names(prefix, columns)) {
+                slots.iter_mut().zip(names).for_each(|(slot, name)| free(slot, name, found));
+            }
+        }
+        Law::Joint(parts) => parts.iter_mut().for_each(|(names, law)| {
+            release(law, &part_prefix(prefix, names, law), names, in_mixture, found)
+        }),
+    }
+}
+
 impl Model {
+    /// The model with its numbers left out where they can be fitted, and those numbers by name.
+    pub fn freed(&self) -> Result<(Self, Vec<(String, f64)>)> {
+        let (mut law, mut found) = (self.definition.law.clone(), Vec::new());
+        release(&mut law, "", &self.columns[..self.modelled], false, &mut found);
+        Ok((Self::new(law)?, found))
+    }
+
     pub fn fix(&self, values: &[(String, f64)]) -> Result<Self> {
         let mut definition = self.definition.clone();
         for (name, value) in values {

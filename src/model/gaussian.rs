@@ -1,8 +1,9 @@
 //! The multivariate normal, through the Cholesky factor of its correlations.
 
 use super::law::pairs;
-use super::{Gaussian, Scope, Source};
+use super::{Gaussian, Kind, Scope, Source};
 use crate::expr::Expr;
+use crate::family::{Family, Normal, Side};
 use crate::function;
 use crate::math::linalg::Matrix;
 use crate::math::simd::each;
@@ -55,12 +56,15 @@ impl<'g> Scope<'g> {
         residuals
     }
 
+    /// Its columns must be exact, but for the last that are present, which may be known to be below a value.
     pub(super) fn gaussian_logpdf(&self, gaussian: &Gaussian) -> Expr<'g> {
-        let terms = self
-            .residuals(gaussian)
-            .into_iter()
-            .map(|(z, sigma)| (z.square() * -0.5).plus(-sigma.ln() - HALF_LOG_TAU));
-        self.graph.terms(terms)
+        let standard = [0.0, 1.0].map(|x| self.number(x));
+        let term = |((z, sigma), &column): ((Expr<'g>, Expr<'g>), &usize)| match self.kinds[column] {
+            Kind::Exact => (z.square() * -0.5).plus(-sigma.ln() - HALF_LOG_TAU),
+            Kind::Below => Normal.log_tail(z, &standard, Side::Lower),
+            _ => standard[0],
+        };
+        self.graph.terms(self.residuals(gaussian).into_iter().zip(&gaussian.columns).map(term))
     }
 
     /// True where the Mahalanobis distance has a tail below `tail`.

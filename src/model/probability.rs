@@ -274,17 +274,11 @@ impl<'g> Scope<'g> {
         let moves = self.graph.inputs(Tier::Data, model.constraints.len());
         let terms = model.constraints.iter().zip(moves).map(|((measured, law), by)| {
             let (value, mut scope) = (self.eval(measured), self.on(0, &[Kind::Exact]));
-            scope.columns[0] = if self.is_positive(law) { value * by.exp() } else { value + by };
+            scope.columns[0] = if model.is_positive(law) { value * by.exp() } else { value + by };
             scope.rounding = None;
             scope.log_probability(law)
         });
         self.graph.terms(terms)
-    }
-
-    /// Whether a law's support is the positive half-line.
-    pub fn is_positive(&self, law: &Part) -> bool {
-        let ends = |leaf: &Leaf| leaf.family.support(&self.args(&leaf.args)).map(Expr::as_number);
-        law.leaves().into_iter().all(|leaf| ends(leaf) == [Some(0.0), Some(f64::INFINITY)])
     }
 
     /// True where the row lies beyond the `tail` quantiles of one of the part's columns.
@@ -293,7 +287,14 @@ impl<'g> Scope<'g> {
             Part::Leaf(leaf) => {
                 let [low, high] =
                     [Side::Lower, Side::Upper].map(|side| self.leaf_quantile(leaf, tail, side, false));
-                self.columns[leaf.column].within(low, high).negated()
+                let x = self.columns[leaf.column];
+                match self.kinds[leaf.column] {
+                    Kind::Exact => x.within(low, high).negated(),
+                    Kind::Above => high.le(x),
+                    Kind::Below => x.lt(low),
+                    Kind::Between => high.le(x).or(self.uppers[leaf.column].lt(low)),
+                    Kind::Absent => self.number(0.0),
+                }
             }
             Part::Gaussian(gaussian) => self.gaussian_beyond(gaussian, tail),
             Part::Mixture(mixture) => {

@@ -487,8 +487,7 @@ impl Resolver {
         };
         let part = self.part(law, Site { columns: &[0], in_mixture: true, ..site })?;
         let is_fixed = part.args().iter().all(|arg| arg.params().count() + arg.columns().count() == 0);
-        let has_shares =
-            part.mixtures().iter().any(|m| m.weights.iter().any(|w| matches!(w, Weight::Share(_))));
+        let has_shares = part.mixtures().iter().any(|m| m.shares().count() > 0);
         if !is_fixed
             || has_shares
             || law.column_names().is_some()

@@ -268,13 +268,27 @@ impl Model {
         self.root.leaves().iter().flat_map(|leaf| leaf.irregular_params(Irregular::Edges)).collect()
     }
 
+    /// Whether a parameter that is not `held` sits at a corner or an edge of a density.
+    pub fn is_irregular(&self, held: &[bool]) -> bool {
+        let at =
+            |kind| self.root.leaves().iter().flat_map(|leaf| leaf.irregular_params(kind)).any(|i| !held[i]);
+        at(Irregular::Corner) || at(Irregular::Edges)
+    }
+
+    /// The parameters inside the components of mixtures.
+    pub fn component_params(&self) -> Vec<usize> {
+        self.root
+            .mixtures()
+            .iter()
+            .flat_map(|mixture| &mixture.parts)
+            .flat_map(Part::args)
+            .flat_map(Arg::params)
+            .collect()
+    }
+
     /// The parameters, less one for each mixture whose free weights must add up to 1.
     pub fn degrees_of_freedom(&self) -> usize {
-        let tied = self
-            .root
-            .mixtures()
-            .into_iter()
-            .filter(|m| m.weights.iter().any(|w| matches!(w, Weight::Share(_))));
+        let tied = self.root.mixtures().into_iter().filter(|m| m.shares().count() > 0);
         self.parameters.len() - tied.count()
     }
 

@@ -59,6 +59,15 @@ impl Model {
         self.extended().map(|mixture| mixture.given().map(|arg| self.value(arg, values)).sum())
     }
 
+    /// Whether a constraint's law lies on the positive half-line.
+    pub fn is_positive(&self, law: &Part) -> bool {
+        let graph = Graph::default();
+        let scope = Scope::new(&graph, self);
+        let ends =
+            |leaf: &super::Leaf| leaf.family.support(&scope.args(&leaf.args)).map(|end| end.as_number());
+        law.leaves().into_iter().all(|leaf| ends(leaf) == [Some(0.0), Some(f64::INFINITY)])
+    }
+
     /// Parameters and their values, for a message.
     pub fn describe(&self, values: &[f64]) -> String {
         let pairs = self.parameters.iter().zip(values).take(12).map(|(p, value)| {
@@ -82,6 +91,11 @@ impl Model {
 }
 
 impl Mixture {
+    /// The parameters that are its free weights.
+    pub fn shares(&self) -> impl Iterator<Item = usize> {
+        self.weights.iter().filter_map(|weight| if let Weight::Share(i) = weight { Some(*i) } else { None })
+    }
+
     /// The weights or yields that are given, as numbers or expressions.
     pub fn given(&self) -> impl Iterator<Item = &Arg> {
         self.weights

@@ -40,6 +40,8 @@ pub struct Control<'a> {
     team: Option<&'a Team>,
     /// The control of the enclosing `map`, on the thread that called it.
     outer: Option<&'a Control<'a>>,
+    /// The units done before this part of a job, and those of the whole.
+    part: Option<(usize, usize)>,
     polled: Cell<Option<Instant>>,
 }
 
@@ -51,6 +53,16 @@ impl<'a> Control<'a> {
     /// One thread, and nobody to stop it.
     pub fn serial() -> Self {
         Self::new(Some(1), None)
+    }
+
+    /// The same, but keeping jobs in this process: for those too short to be worth sending.
+    pub fn local(&self) -> Control<'_> {
+        Control { threads: self.threads, outer: Some(self), ..Control::default() }
+    }
+
+    /// The same, for the part of a job of `total` units that begins at unit `first`.
+    pub(super) fn within(&self, first: usize, total: usize) -> Control<'_> {
+        Control { part: Some((first, total)), ..self.local() }
     }
 
     /// Fails once the call has been stopped. It costs a clock reading; call it every few
@@ -65,6 +77,9 @@ impl<'a> Control<'a> {
                 return Err(Error::Stopped);
             }
             (done, total) = (team.done.load(Ordering::Relaxed), team.total);
+        }
+        if let Some((first, whole)) = self.part {
+            (done, total) = (first + done, whole);
         }
         if let Some(outer) = self.outer {
             return outer.report(done, total);

@@ -31,15 +31,28 @@ fn garbled(error: postcard::Error) -> Error {
 impl Control<'_> {
     /// Runs all of a job's units, here or on the host's executor, and returns their results in order.
     pub fn run<J: Job>(&self, job: &J) -> Result<Vec<J::Output>> {
+        let mut results = Vec::with_capacity(job.units());
+        self.run_each(job, |output| results.push(output)).map(|()| results)
+    }
+
+    /// Like [`Control::run`], but hands on each result in turn, and holds only a wave of them.
+    pub fn run_each<J: Job>(&self, job: &J, mut take: impl FnMut(J::Output)) -> Result<()> {
+        const WAVE: usize = 4096;
         let Some(host) = self.host.filter(|host| host.is_remote()) else {
-            return self.run_range(job, 0..job.units());
+            let units = job.units();
+            for first in (0..units).step_by(WAVE) {
+                self.within(first, units)
+                    .run_range(job, first..units.min(first + WAVE))?
+                    .into_iter()
+                    .for_each(&mut take);
+            }
+            return Ok(());
         };
         let encoded = postcard::to_stdvec(&(env!("CARGO_PKG_VERSION"), J::NAME, job)).map_err(garbled)?;
-        let mut results = Vec::with_capacity(job.units());
         for part in host.run_remotely(&encoded, job.units())? {
-            results.extend(postcard::from_bytes::<Vec<J::Output>>(&part).map_err(garbled)?);
+            postcard::from_bytes::<Vec<J::Output>>(&part).map_err(garbled)?.into_iter().for_each(&mut take);
         }
-        Ok(results)
+        Ok(())
     }
 
     fn run_range<J: Job>(&self, job: &J, units: Range<usize>) -> Result<Vec<J::Output>> {

@@ -1,0 +1,222 @@
+"""Fits of each row of an array, or each group of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verosim import _core
+from verosim._batch import Fits
+from verosim._data import Floats, Table, floats, is_missing, is_table, label
+from verosim._errors import DataError
+from verosim._fitting import drops_missing, observe, wants_sandwich
+from verosim._model import Law, check_law, named_numbers
+from verosim._observed import Censored, Column, Observed, first, prepare
+from verosim._run import Progress
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Offsets = NDArray[np.uintp]
+
+
+def _changed(observed: Observed, change: Callable[[Floats], Floats]) -> Observed:
+    """The data with `change` applied to every array."""
+    columns: list[Column] = [
+        (c[0], change(c[1]), change(c[2])) if isinstance(c, tuple) else change(c) for c in observed.columns
+    ]
+    counts, weights = (
+        None if values is None else change(values) for values in (observed.counts, observed.weights)
+    )
+    return Observed(columns, counts, weights, observed.drop_missing)
+
+
+class Slices(NamedTuple):
+    """Data sets that lie end to end."""
+
+    law: Law
+    all: Observed
+    offsets: Offsets
+
+    def observed(self, index: int) -> Observed:
+        return _changed(self.all, lambda values: values[self.offsets[index] : self.offsets[index + 1]])
+
+    def is_same(self, other: Any) -> bool:
+        def arrays(sets: Slices) -> list[Any]:
+            modelled = sorted(
+                zip(sets.law._columns, sets.all.columns[: sets.law._modelled], strict=False),
+                key=lambda c: c[0],
+            )
+            limits = [part for _, c in modelled for part in (c[1:] if isinstance(c, tuple) else [c])]
+            dropped = (
+                np.logical_or.reduce([np.isnan(first(c)) for c in sets.all.columns])
+                if sets.all.drop_missing
+                else []
+            )
+            return [
+                sets.offsets,
+                np.flatnonzero(dropped),
+                [] if sets.all.counts is None else sets.all.counts,
+                *limits,
+            ]
+
+        if not isinstance(other, Slices) or len(ours := arrays(self)) != len(theirs := arrays(other)):
+            return False
+        return all(a is b or np.array_equal(a, b, equal_nan=True) for a, b in zip(ours, theirs, strict=True))
+
+
+def _is_ragged(values: Any) -> bool:
+    is_list = isinstance(values, list | tuple) and all(
+        hasattr(row, "__len__") and not isinstance(row, str) for row in values
+    )
+    return is_list and (len(set(map(len, values))) > 1 or any(isinstance(row, Censored) for row in values))
+
+
+def _end_to_end(rows: Any, what: str) -> Any:
+    columns = [prepare(row, f"{what}, in data set {index},") for index, row in enumerate(rows)]
+    low, high = (np.concatenate([c[side] if isinstance(c, tuple) else c for c in columns]) for side in (1, 2))
+    return Censored(low, high) if any(isinstance(c, tuple) for c in columns) else low
+
+
+def _by_row(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> tuple[Observed, Offsets]:
+    names, table = law._columns, Table(data) if law._columns[0] else None
+    if table is None and is_table(data) and not hasattr(data, "columns"):
+        raise DataError("the data is a table; name its columns in a Model, and its groups with by=")
+    raw = {label(name or None): data if table is None else table.raw(name) for name in names}
+    beside = {
+        what: table.raw(x) if table and isinstance(x, str) else x
+        for what, x in (("counts", counts), ("weights", weights))
+    }
+    if _is_ragged(lead := next(iter(raw.values()))):
+        sizes = list(map(len, lead))
+        for what, rows in (raw | beside).items():
+            if rows is not None and [np.size(getattr(row, "low", row)) for row in rows] != sizes:
+                raise DataError(
+                    f"{what} has data sets of other lengths than {next(iter(raw))}; they must be equal"
+                )
+        flat = [None if rows is None else _end_to_end(rows, what) for what, rows in (raw | beside).items()]
+        joined = flat[0] if table is None else dict(zip(names, flat, strict=False))
+        return observe(law, joined, flat[-2], flat[-1], missing), np.cumsum([0, *sizes]).astype(np.uintp)
+    columns = [prepare(values, what, ndim=None) for what, values in raw.items()]
+    shape = first(columns[0]).shape
+    if len(shape) != 2:
+        raise DataError(
+            f"{next(iter(raw))} has shape {shape}; it must have a row for each data set, unless by= names groups"
+        )
+
+    def flatten(values: Floats) -> Floats:
+        if values.shape not in (shape, shape[1:]):
+            raise DataError(
+                f"an array has shape {values.shape} and the data {shape}; it must match them, or one row of them"
+            )
+        return values.ravel() if values.shape == shape else np.tile(values, shape[0])
+
+    counts, weights = (None if values is None else floats(values, what) for what, values in beside.items())
+    return _changed(Observed(columns, counts, weights, drops_missing(missing)), flatten), (
+        np.arange(shape[0] + 1) * shape[1]
+    ).astype(np.uintp)
+
+
+def _labels(values: Any, what: str, rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The distinct labels in order, and each row's place among them."""
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.shape != (rows,):
+        raise DataError(
+            f"{what} has shape {array.shape} and the data has {rows} rows; they must be of equal length"
+        )
+    if array.dtype != object:
+        absent = np.flatnonzero(
+            (array != array) | np.ma.getmaskarray(values if np.ma.isMaskedArray(values) else array)
+        )
+        if not len(absent):
+            return np.unique(array, return_inverse=True)
+    else:
+        # Hashing Python objects is many times quicker than sorting them.
+        distinct = dict.fromkeys(items := array.tolist())
+        if not any(map(is_missing, distinct)):
+            try:
+                places = {key: place for place, key in enumerate(sorted(distinct))}
+            except TypeError:
+                raise DataError(f"{what} mixes kinds of label, such as text and numbers") from None
+            return np.fromiter(places, object), np.fromiter(map(places.__getitem__, items), np.intp, rows)
+        absent = np.flatnonzero(list(map(is_missing, items)))
+    raise DataError(f"{what} has a missing value at row {absent[0]}; every row must have a group")
+
+
+def _by_group(data: Any, by: Any, observed: Observed) -> tuple[Observed, Offsets, NDArray[Any]]:
+    rows = len(first(observed.columns[0]))
+    are_names = is_table(data) and (
+        isinstance(by, str) or (isinstance(by, list | tuple) and 0 < len(by) != rows)
+    )
+    names = ([by] if isinstance(by, str) else by) if are_names else []
+    found = [_labels(Table(data).raw(name), label(name), rows) for name in names] or [_labels(by, "by", rows)]
+    keys, codes = found[0]
+    if len(found) > 1:
+        combinations, codes = np.unique(
+            np.column_stack([places for _, places in found]), axis=0, return_inverse=True
+        )
+        keys = np.fromiter(
+            zip(
+                *(labels[at].tolist() for (labels, _), at in zip(found, combinations.T, strict=True)),
+                strict=True,
+            ),
+            object,
+        )
+    for values in (observed.counts, observed.weights):
+        if values is not None and len(values) != rows:
+            raise DataError(
+                f"counts or weights has {len(values)} rows and the data has {rows}; they must be of equal length"
+            )
+    if np.any(codes[1:] < codes[:-1]):
+        order = np.argsort(codes.ravel().astype(np.min_scalar_type(len(keys))), kind="stable")
+        observed = _changed(observed, lambda values: values[order])
+    return observed, np.cumsum([0, *np.bincount(codes.ravel())]).astype(np.uintp), keys
+
+
+def fit_many(
+    model: Law,
+    data: Any,
+    by: Any = None,
+    *,
+    start: Mapping[str, float] | None = None,
+    counts: Any = None,
+    weights: Any = None,
+    errors: str = "hessian",
+    missing: str = "raise",
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress = None,
+) -> Fits:
+    """Fits each row of a 2-D array, each item of a list of arrays, or each group of a table.
+
+    `by` is the name of the column that holds the groups, several names, or the labels themselves.
+    Without it, a `Model` takes a dict of 2-D arrays, where a 1-D one serves for every data set. The
+    other options are those of `fit`. A data set that fails has a status, and spoils no other.
+
+    >>> table = {"life": [3.0, 5.0, 20.0, 60.0], "lot": ["a", "a", "b", "b"]}
+    >>> vs.fit_many(vs.Model(life=vs.Exponential()), table, by="lot").params["life.rate"]
+    array([0.25 , 0.025])
+    """
+    law, keys = check_law(model, "the model"), None
+    if by is None:
+        observed, offsets = _by_row(law, data, counts, weights, missing)
+    else:
+        own = data
+        if not law._columns[0] and is_table(data):
+            others = [
+                name
+                for name in Table(data).names
+                if name not in ([by] if isinstance(by, str) else list(by)[:100])
+            ]
+            own = Table(data).raw(others[0]) if len(others) == 1 else data
+        observed, offsets, keys = _by_group(data, by, observe(law, own, counts, weights, missing))
+    if len(offsets) < 2:
+        raise DataError("the data is empty: there are no data sets to fit")
+    starts = [] if start is None else named_numbers(start, "start")
+    table = _core.fit_many(
+        law, observed, offsets, starts, wants_sandwich(errors, weights), (threads, executor, progress)
+    )
+    return Fits._of(table, Slices(law, observed, offsets), keys=keys)

@@ -1,0 +1,132 @@
+"""Studies by simulation: data sets that are drawn, fitted and dropped."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from verosim import _core
+from verosim._batch import Fits
+from verosim._data import Floats, Table, column, floats, label
+from verosim._errors import DataError
+from verosim._fit import MAX_REPEATS
+from verosim._fitting import ModelFit, Source, known_law
+from verosim._model import Law, check_law, make
+from verosim._observed import Observed
+from verosim._run import Options, Progress, Seed, resolve_seed, whole
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+MAX_FIGURES = 2_000_000_000
+
+
+class Drawn(NamedTuple):
+    """Toys, any of which can be drawn again."""
+
+    law: Law
+    design: _core.Design
+    seed: int
+
+    def observed(self, index: int) -> Observed:
+        return Observed(
+            [c[1] if c[0] == "values" else c for c in self.design.draw(self.law, self.seed, index)]
+        )
+
+    def is_same(self, other: Any) -> bool:
+        return isinstance(other, Drawn) and (other.seed, other.design) == (self.seed, self.design)
+
+
+def _limits(law: Law, censor: Any) -> list[Floats]:
+    """Each modelled column's right-censoring limits: none, one, or one for each row."""
+    names = law._columns[: law._modelled]
+    if censor is not None and not isinstance(censor, Mapping):
+        if len(names) > 1:
+            raise DataError("the model has several columns; give censor as a dict from columns to limits")
+        censor = {names[0]: censor}
+    for name in (censor or {}).keys() - set(names):
+        raise DataError(f"censor names {label(name)}, which the model does not draw")
+    return [column(np.atleast_1d(floats((censor or {}).get(name, []), "censor")), "censor") for name in names]
+
+
+def design_like(fits: list[Source], censor: Any) -> _core.Design:
+    return _core.Design.like(fits, _limits(fits[0].law, censor))
+
+
+def plan(fit: Source) -> tuple[Law, list[float], bool]:
+    return fit.law, list(fit.estimates.figures(fit.law.free)[0].values()), fit.estimates.is_sandwich
+
+
+def _study(drawn: Drawn, truth: list[float], sandwich: bool, repeats: int, options: Options) -> Fits:
+    names = drawn.law.free
+    whole("repeats", repeats, 1, MAX_FIGURES // (1 + 2 * len(names)))
+    table = _core.toys(drawn.design, (drawn.law, truth, sandwich), repeats, drawn.seed, options)
+    known = {name: value for name, value in zip(names, truth, strict=True) if not math.isnan(value)}
+    return Fits._of(table, drawn, truth=known, seed=drawn.seed)
+
+
+def bootstrap(fit: Source, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
+    law, values, sandwich = plan(fit)
+    return _study(Drawn(law, design_like([fit], censor), seed), values, sandwich, repeats, options)
+
+
+def null_statistics(
+    null: Source, alt: Source, count: int, seed: int, censor: Any, options: Options
+) -> Floats:
+    law, values, _ = plan(alt)
+    # The alternative must search each toy as it searched the data, or it would find fewer false peaks.
+    searching = (law, [] if "Mixture" in repr(law) else values, False)
+    return _core.toy_ratios(
+        design_like([null, alt], censor), (*plan(null)[:2], False), searching, count, seed, options
+    )
+
+
+def toys(
+    truth: Law | ModelFit,
+    n: int | None,
+    repeats: int,
+    model: Law | None = None,
+    given: Any = None,
+    censor: Any = None,
+    seed: Seed = None,
+    *,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress = None,
+) -> Fits:
+    """Fits `model` to `repeats` data sets of `n` rows drawn from `truth`.
+
+    By default the model is a fit's own, or else the truth with its numbers left out. `given` is a table
+    of covariates. `censor` holds right-censoring limits: a number, one for each row, or a dict of
+    those by column. An extended mixture draws its own number of rows, so `n` may then be None. One
+    seed gives the same data sets whatever model is fitted.
+
+    >>> study = vs.toys(vs.Weibull(2, 100), n=80, repeats=2000, censor=120, seed=1)
+    >>> round(float(study.pulls["shape"].std()), 1)
+    1.0
+    """
+    law, estimates = known_law(truth, "the truth")
+    if model is None:
+        model = law if isinstance(truth, ModelFit) else make(type(law), _core.freed(law))
+    names = [name for own in (law, check_law(model, "the model")) for name in own._columns[own._modelled :]]
+    names = [name for name in dict.fromkeys(names) if name not in law._columns[: law._modelled]]
+    rows, count = None if n is None else whole("n", n, 1, 1e9), whole("repeats", repeats, 1, MAX_REPEATS)
+    if (
+        isinstance(truth, ModelFit)
+        and given is None
+        and truth._observed is not None
+        and rows in (None, truth.n)
+    ):
+        design = design_like([truth._source("toys")], censor)
+    else:
+        if isinstance(truth, ModelFit) and censor is None and truth._is_incomplete():
+            raise DataError(
+                "the fit's censoring or bins suit only its own n; pass that n, or use fit.model as the truth"
+            )
+        covariates = [] if given is None else list(zip(names, Table(given).floats(names), strict=True))
+        design = _core.Design.of(law, estimates, rows, covariates, _limits(law, censor))
+    drawn = Drawn(model, design, resolve_seed(seed))
+    return _study(drawn, design.true_values(model), False, count, (threads, executor, progress))

@@ -1,0 +1,391 @@
+//! How simulated data sets are made: from what truth, how large, and how observed.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, show};
+use crate::expr::Machine;
+use crate::math::simd::*;
+use crate::model::{Column, Dataset, Kind, Model, Observations};
+use crate::parallel::Control;
+use crate::random::{Seed, binomial, poisson};
+use crate::{refuse, vectorized};
+
+/// The most values in one simulated data set.
+const MAX_VALUES: f64 = 1e9;
+
+/// How a modelled column is observed.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Limits {
+    /// A value at or under the first is known only to be so, and likewise one above the second. Each
+    /// holds nothing, one limit for all rows, or one for each.
+    pub censoring: [Vec<f64>; 2],
+    /// A histogram's edges, the probability of each bin, and its total count.
+    bins: Option<(Vec<f64>, Vec<f64>, f64)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Design {
+    pub truth: Arc<Model>,
+    pub values: Vec<f64>,
+    /// The rows, or their mean if the truth is extended.
+    pub rows: f64,
+    pub given: Vec<(String, Vec<f64>)>,
+    pub limits: Vec<Limits>,
+    /// For each constraint: the law of its measurement, the true value, and whether its errors multiply.
+    measurements: Vec<(Arc<Model>, f64, bool)>,
+}
+
+/// One simulated data set.
+#[derive(Clone, Default)]
+pub struct Toy {
+    /// For each modelled column: its values, lower limits or counts, and its upper limits if it has any.
+    pub columns: Vec<[Vec<f64>; 2]>,
+    pub moves: Vec<f64>,
+}
+
+impl Design {
+    /// `rows` may be absent for an extended truth, or where `given` or the limits tell it.
+    pub fn new(
+        truth: Arc<Model>,
+        values: Vec<f64>,
+        rows: Option<f64>,
+        given: Vec<(String, Vec<f64>)>,
+        limits: Vec<Limits>,
+    ) -> Result<Self> {
+        let lengths = given.iter().map(|(name, x)| (format!("given column '{name}'"), x.len()));
+        let censored = limits.iter().flat_map(|limits| &limits.censoring).filter(|x| x.len() > 1);
+        let lengths: Vec<_> = lengths.chain(censored.map(|x| ("censor".into(), x.len()))).collect();
+        let rows = match (truth.expected_rows(&values), rows.or(lengths.first().map(|(_, len)| *len as f64)))
+        {
+            (Some(_), _) if !lengths.is_empty() => refuse!(
+                Model,
+                "an extended mixture has a random number of rows, so it cannot go with {}",
+                lengths[0].0
+            ),
+            (Some(mean), Some(n)) if (n - mean).abs() > 1.0 => {
+                refuse!(
+                    Argument,
+                    "n is {n}, but an extended mixture draws its own number of rows, {} on average; pass n=None",
+                    show(mean)
+                )
+            }
+            (Some(rows), _) | (None, Some(rows)) => rows,
+            (None, None) => refuse!(Argument, "n is None; give the number of rows in each data set"),
+        };
+        if let Some((what, len)) = lengths.iter().find(|(_, len)| *len as f64 != rows) {
+            refuse!(Data, "{what} has {len} rows and n is {rows}; they must be equal");
+        }
+        if limits.iter().flat_map(|limits| limits.censoring.iter().flatten()).any(|limit| limit.is_nan()) {
+            refuse!(Data, "censor has a missing value; use inf for a row with no limit");
+        }
+        if limits.iter().any(|limits| limits.bins.is_none()) && !(rows * truth.modelled as f64 <= MAX_VALUES)
+        {
+            refuse!(
+                Argument,
+                "each simulated data set would have {} rows; the limit is {MAX_VALUES:e} values",
+                show(rows)
+            );
+        }
+        let measurement = |((_, law), (of, part)): (
+            &(String, crate::model::Law),
+            &(crate::model::Arg, crate::model::Part),
+        )| {
+            Ok((Arc::new(Model::new(law.clone())?), truth.value(of, &values), truth.is_positive(part)))
+        };
+        let measurements = truth
+            .definition
+            .constraints
+            .iter()
+            .zip(&truth.constraints)
+            .map(measurement)
+            .collect::<Result<_>>()?;
+        Ok(Self { truth, values, rows, given, limits, measurements })
+    }
+
+    /// Data sets like a fit's own. `others` are further fits of the same rows, whose covariates are
+    /// needed too; `censor` gives right-censoring limits in place of the data's.
+    pub fn like(
+        fits: &[(&Arc<Model>, &Observations)],
+        values: &[f64],
+        censor: Vec<Vec<f64>>,
+        control: &Control,
+    ) -> Result<Self> {
+        let (truth, data) = fits[0];
+        if data.weights.is_some() {
+            refuse!(
+                Model,
+                "a fit with event weights cannot be simulated, since the model says nothing of the weights"
+            );
+        }
+        let sorted = Dataset::new(truth, data)?;
+        let mut kept: Vec<usize> =
+            sorted.groups.iter().flat_map(|group| (0..group.len).map(|row| group.row_number(row))).collect();
+        kept.sort_unstable();
+        let repeated = |values: &[f64]| -> Result<Vec<f64>> {
+            if values.len() != data.len() || sorted.size > MAX_VALUES {
+                refuse!(
+                    Data,
+                    "{} values cannot go with the data's {} rows, which stand for {}",
+                    values.len(),
+                    data.len(),
+                    show(sorted.size)
+                );
+            }
+            Ok(kept
+                .iter()
+                .flat_map(|&row| {
+                    std::iter::repeat_n(values[row], data.counts.map_or(1, |counts| counts[row] as usize))
+                })
+                .collect())
+        };
+        let mut given = Vec::<(String, Vec<f64>)>::new();
+        for (model, data) in fits {
+            for (name, column) in model.columns.iter().zip(&data.columns).skip(model.modelled) {
+                if let Some([values, _]) =
+                    column.limits().filter(|_| given.iter().all(|(known, _)| known != name))
+                {
+                    given.push((name.clone(), repeated(values)?));
+                }
+            }
+        }
+        let mut limits = Vec::new();
+        for (c, censor) in censor.into_iter().enumerate() {
+            let mut own = match data.columns[c] {
+                Column::Histogram { counts, edges } => {
+                    Limits::of_histogram(truth, values, data, c, (counts, edges), control)?
+                }
+                _ => Limits::of_rows(truth, &sorted, c, !censor.is_empty())?,
+            };
+            if !censor.is_empty() {
+                own.censoring[1] = if censor.len() == 1 { censor } else { repeated(&censor)? };
+            }
+            limits.push(own);
+        }
+        let rows = truth.extended().is_none().then_some(if data.is_empty() {
+            sorted.size
+        } else {
+            kept_rows(data, &sorted)
+        });
+        Self::new(truth.clone(), values.into(), rows, given, limits)
+    }
+
+    pub fn samplers(&self) -> Vec<Machine> {
+        [self.truth.sampler(&self.values)]
+            .into_iter()
+            .chain(self.measurements.iter().map(|(law, ..)| law.sampler(&[])))
+            .collect()
+    }
+
+    pub fn covariate(&self, name: &str) -> Result<&[f64]> {
+        match self.given.iter().find(|(known, _)| known == name) {
+            Some((_, values)) => Ok(values),
+            None => refuse!(Model, "column '{name}' is not drawn by the truth; pass its values in given="),
+        }
+    }
+
+    /// Draws the data set that `seed` names.
+    pub fn draw(&self, samplers: &mut [Machine], seed: Seed, toy: &mut Toy, control: &Control) -> Result<()> {
+        let (truth, extended) =
+            (&self.truth, self.truth.extended().map(|mixture| mixture.parts[0].columns()[0]));
+        let count = |purpose: &str, mean: f64| vectorized!(simd => poisson(&mut seed.child(purpose).stream(0).open(simd), splat(simd, mean))[0]);
+        let rows = if extended.is_some() { count("rows", self.rows) } else { self.rows };
+        toy.columns.resize_with(truth.modelled, Default::default);
+        let len = if self.limits.iter().all(|limits| limits.bins.is_some()) { 0 } else { rows as usize };
+        toy.columns.iter_mut().for_each(|[values, _]| values.resize(len, 0.0));
+        if len > 0 {
+            let given = truth.columns[truth.modelled..]
+                .iter()
+                .map(|name| self.covariate(name))
+                .collect::<Result<Vec<_>>>()?;
+            let mut out: smallvec::SmallVec<[&mut [f64]; 4]> =
+                toy.columns.iter_mut().map(|[values, _]| &mut values[..]).collect();
+            truth.sample(&mut samplers[0], &self.values, &given, seed, &mut out, control)?;
+        }
+        for (c, (limits, [low, high])) in self.limits.iter().zip(&mut toy.columns).enumerate() {
+            if let Some((_, chances, total)) = &limits.bins {
+                *low = multinomial(
+                    if extended == Some(c) { rows } else { *total },
+                    chances,
+                    seed.child("bins").nth(c as u64),
+                );
+            } else if limits.censoring.iter().any(|side| !side.is_empty()) {
+                high.resize(len, 0.0);
+                let limit = |side: usize, row: usize, none: f64| {
+                    limits.censoring[side]
+                        .get(row)
+                        .or(limits.censoring[side].first())
+                        .copied()
+                        .unwrap_or(none)
+                };
+                for (row, (low, high)) in low.iter_mut().zip(high).enumerate() {
+                    let (under, over) = (limit(0, row, f64::NEG_INFINITY), limit(1, row, f64::INFINITY));
+                    (*low, *high) = if *low > over {
+                        (over, f64::INFINITY)
+                    } else if *low <= under {
+                        (f64::NEG_INFINITY, under)
+                    } else {
+                        (*low, *low)
+                    };
+                }
+            }
+        }
+        // Each outside measurement is made afresh too.
+        toy.moves.resize(self.measurements.len(), 0.0);
+        for (k, (law, value, multiplies)) in self.measurements.iter().enumerate() {
+            let mut drawn = [0.0];
+            law.sample(
+                &mut samplers[1 + k],
+                &[],
+                &[],
+                seed.child("constraint").nth(k as u64),
+                &mut [&mut drawn],
+                control,
+            )?;
+            toy.moves[k] = if *multiplies { pxfm::f_log(drawn[0] / value) } else { drawn[0] - value };
+        }
+        Ok(())
+    }
+
+    /// A toy as the data of `model`.
+    pub fn observe<'a>(&'a self, toy: &'a Toy, model: &Model) -> Result<Observations<'a>> {
+        let drawn = &self.truth.columns[..self.truth.modelled];
+        let column = |(c, name): (usize, &String)| {
+            let is_only = c == 0 && drawn.len() == 1 && (name.is_empty() || drawn[0].is_empty());
+            let Some(at) = drawn.iter().position(|own| own == name).or(is_only.then_some(0)) else {
+                if c < model.modelled {
+                    refuse!(
+                        Model,
+                        "the model to fit needs {}, which the truth does not draw",
+                        model.label(c)
+                    );
+                }
+                return self.covariate(name).map(Column::Values);
+            };
+            let (limits, [low, high]) = (&self.limits[at], &toy.columns[at]);
+            Ok(match &limits.bins {
+                Some((edges, ..)) => Column::Histogram { counts: low, edges },
+                None if limits.censoring.iter().all(Vec::is_empty) => Column::Values(low),
+                None => Column::Censored { low, high },
+            })
+        };
+        Ok(Observations {
+            columns: model.columns.iter().enumerate().map(column).collect::<Result<_>>()?,
+            ..Observations::default()
+        })
+    }
+}
+
+/// The observations among the rows, as apart from those in histograms.
+fn kept_rows(data: &Observations, sorted: &Dataset) -> f64 {
+    let c = data.columns.iter().position(|column| column.limits().is_some()).unwrap_or(0);
+    let own = sorted
+        .groups
+        .iter()
+        .zip(&sorted.layout.groups)
+        .filter(|(_, kinds)| kinds.get(c) != Some(&Kind::Absent));
+    if data.columns.iter().all(|column| column.limits().is_some()) {
+        sorted.size
+    } else {
+        own.map(|(group, _)| group.len as f64).sum()
+    }
+}
+
+fn multinomial(mut left: f64, chances: &[f64], seed: Seed) -> Vec<f64> {
+    let mut counts: Vec<f64> = chances
+        .iter()
+        .rev()
+        .scan(0.0, |rest, chance| {
+            Some(
+                chance
+                    / *{
+                        *rest += chance;
+                        rest
+                    },
+            )
+        })
+        .collect();
+    counts.reverse();
+    vectorized!(simd => {
+        let mut generator = seed.stream(0).open(simd);
+        for count in &mut counts {
+            *count = if left > 0.0 && *count > 0.0 { binomial(&mut generator, splat(simd, left), splat(simd, count.min(1.0)))[0] } else { 0.0 };
+            left -= *count;
+        }
+    });
+    counts
+}
+
+impl Limits {
+    pub fn right(limits: Vec<f64>) -> Self {
+        Self { censoring: [Vec::new(), limits], bins: None }
+    }
+
+    /// The limits that censored a column, where the data show them: one for all rows on each side.
+    fn of_rows(model: &Model, data: &Dataset, c: usize, has_right: bool) -> Result<Self> {
+        let of = |kind| {
+            data.groups
+                .iter()
+                .zip(&data.layout.groups)
+                .filter(move |(_, kinds)| kinds[c] == kind)
+                .flat_map(|(group, _)| group.columns[c].iter().copied())
+        };
+        let mut limits = Self::default();
+        if of(Kind::Between).chain(of(Kind::Absent)).count() > 0 {
+            refuse!(
+                Model,
+                "{} is known only to intervals, and the rule that made them is unknown, so it cannot be simulated; a Histogram can",
+                model.label(c)
+            );
+        }
+        for (side, kind) in
+            [Kind::Below, Kind::Above].into_iter().enumerate().take(if has_right { 1 } else { 2 })
+        {
+            let Some(limit) = of(kind).next() else { continue };
+            if of(kind).any(|other| other != limit)
+                || of(Kind::Exact).any(|x| if side == 0 { x < limit } else { x > limit })
+            {
+                refuse!(
+                    Model,
+                    "{} is censored at different limits, and those of its exact rows are unknown; to simulate it, give each row's right-censoring limit as censor=",
+                    model.label(c)
+                );
+            }
+            limits.censoring[side].push(limit);
+        }
+        Ok(limits)
+    }
+
+    fn of_histogram(
+        model: &Model,
+        values: &[f64],
+        data: &Observations,
+        c: usize,
+        (counts, edges): (&[f64], &[f64]),
+        control: &Control,
+    ) -> Result<Self> {
+        let (ones, mut full) = (
+            vec![1.0; counts.len()],
+            Observations { columns: data.columns.iter().copied().collect(), ..Observations::default() },
+        );
+        full.columns[c] = Column::Histogram { counts: &ones, edges };
+        let (sorted, mut logs) = (Dataset::new(model, &full)?, vec![f64::NEG_INFINITY; counts.len() + 1]);
+        for (table, group) in sorted
+            .groups
+            .iter()
+            .enumerate()
+            .filter(|(table, _)| sorted.layout.groups[*table][c] != Kind::Absent)
+        {
+            model
+                .log_probabilities(values, &sorted, table, control)?
+                .into_iter()
+                .enumerate()
+                .for_each(|(row, log)| logs[group.row_number(row)] = log);
+        }
+        logs.pop();
+        let top = logs.iter().copied().fold(f64::MIN, f64::max);
+        let chances = logs.into_iter().map(|log| pxfm::f_exp(log - top)).collect();
+        Ok(Self { censoring: Default::default(), bins: Some((edges.into(), chances, counts.iter().sum())) })
+    }
+}

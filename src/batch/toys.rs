@@ -1,0 +1,226 @@
+//! Data sets that are drawn, fitted and dropped.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::fitter::Fitter;
+use super::goodness::Examiner;
+use super::many::unit_size;
+use super::{Design, Limits, Recipe, Results, Toy};
+use crate::error::{Cause, Result};
+use crate::expr::Machine;
+use crate::fit::Estimates;
+use crate::math::simd::LANES;
+use crate::model::{Dataset, Model, Part};
+use crate::parallel::{Control, Job};
+use crate::random::Seed;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Report {
+    /// The [`Results`] of the one recipe.
+    Fits,
+    /// Twice the gain in log-likelihood from the first recipe to the second.
+    Ratio,
+    /// The statistics of goodness of fit.
+    Goodness,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Toys {
+    design: Design,
+    recipes: Vec<Recipe>,
+    report: Report,
+    count: usize,
+    seed: Seed,
+    nanos: f64,
+}
+
+pub struct Workshop {
+    samplers: Vec<Machine>,
+    fitters: Vec<Fitter>,
+    toys: Vec<Toy>,
+    examiner: Examiner,
+}
+
+impl Recipe {
+    /// Starts at `values` if starts would otherwise have to be searched for. That is quicker, and it
+    /// keeps each component of a mixture under the name that it has in the truth.
+    pub fn hinted(mut self, values: &[f64]) -> Self {
+        let is_inside =
+            |(p, &x): (&crate::model::Parameter, &f64)| p.chart.can_start(x) && p.lower < x && x < p.upper;
+        if self.needs_search()
+            && (self.model.root.mixtures().is_empty()
+                || self.model.parameters.iter().zip(values).all(is_inside))
+        {
+            for ((start, parameter), &value) in self.start.iter_mut().zip(&self.model.parameters).zip(values)
+            {
+                *start = parameter.chart.can_start(value).then_some(value).or(*start);
+            }
+        }
+        self
+    }
+}
+
+impl Design {
+    /// The seed of toy `index`, which no fitted model affects.
+    pub fn seed(seed: Seed, index: usize) -> Seed {
+        seed.child("toy").nth(index as u64)
+    }
+}
+
+impl Toys {
+    pub(super) fn new(
+        design: Design,
+        recipes: Vec<Recipe>,
+        report: Report,
+        count: usize,
+        seed: Seed,
+    ) -> Result<Self> {
+        // What is wrong with the first toy is wrong with all.
+        let mut toy = Toy::default();
+        design.draw(&mut design.samplers(), Design::seed(seed, 0), &mut toy, &Control::serial())?;
+        for recipe in &recipes {
+            design.observe(&toy, &recipe.model)?.check_shape(&recipe.model)?;
+        }
+        let nanos = recipes.iter().map(|recipe| recipe.nanos(toy.columns[0][0].len())).sum();
+        Ok(Self { design, recipes, report, count, seed, nanos })
+    }
+
+    pub fn fits(design: Design, recipe: Recipe, count: usize, seed: Seed) -> Result<Self> {
+        Self::new(design, vec![recipe], Report::Fits, count, seed)
+    }
+
+    /// Each unit gives a figure for each toy, NaN where a fit fails.
+    pub fn ratios(design: Design, null: Recipe, alt: Recipe, count: usize, seed: Seed) -> Result<Self> {
+        Self::new(design, vec![null, alt], Report::Ratio, count, seed)
+    }
+}
+
+impl Job for Toys {
+    const NAME: &'static str = "toys";
+    type Output = Results;
+    type Workspace = Workshop;
+
+    fn units(&self) -> usize {
+        self.count.div_ceil(unit_size(self.nanos))
+    }
+
+    fn unit_nanos(&self) -> f64 {
+        self.nanos * unit_size(self.nanos) as f64
+    }
+
+    fn workspace(&self) -> Workshop {
+        let fitters = self.recipes.iter().map(Fitter::new).collect();
+        Workshop {
+            samplers: self.design.samplers(),
+            fitters,
+            toys: vec![Toy::default(); LANES],
+            examiner: Examiner::default(),
+        }
+    }
+
+    fn run(&self, shop: &mut Workshop, unit: usize, control: &Control) -> Result<Results> {
+        let (size, mut results) = (unit_size(self.nanos), Results::default());
+        let end = self.count.min((unit + 1) * size);
+        // Large toys are fitted one at a time anyway, so only one need be held.
+        let together = if self.design.rows > 10_000.0 { 1 } else { LANES };
+        for first in (unit * size..end).step_by(together) {
+            let toys = &mut shop.toys[..together.min(end - first)];
+            for (k, toy) in toys.iter_mut().enumerate() {
+                self.design.draw(&mut shop.samplers, Design::seed(self.seed, first + k), toy, control)?;
+            }
+            let mut fits = [Results::default(), Results::default()];
+            for ((recipe, fitter), fits) in self.recipes.iter().zip(&mut shop.fitters).zip(&mut fits) {
+                let model = &recipe.model;
+                let sets: Vec<_> = toys
+                    .iter()
+                    .map(|toy| {
+                        (
+                            self.design.observe(toy, model).and_then(|data| Dataset::new(model, &data)),
+                            &toy.moves[..model.constraints.len()],
+                        )
+                    })
+                    .collect();
+                fitter.fit(
+                    model,
+                    &sets,
+                    if self.report == Report::Fits { &mut results } else { &mut *fits },
+                    control,
+                )?;
+                for (k, (data, _)) in sets.iter().enumerate().filter(|_| self.report == Report::Goodness) {
+                    let values = &fits.figures[k * recipe.width() + 1..][..model.parameters.len()];
+                    if let (Ok(data), 0) = (data, fits.status[k]) {
+                        results.figures.extend(shop.examiner.statistics(
+                            model,
+                            values,
+                            data,
+                            Design::seed(self.seed, first + k),
+                            control,
+                        )?);
+                    }
+                }
+            }
+            if self.report == Report::Ratio {
+                // A likelihood that levels off still has a highest value.
+                let counts = [0, 1 + Cause::NotIdentified as u8, 1 + Cause::Separation as u8];
+                let loglik = |which: usize, k: usize| {
+                    if counts.contains(&fits[which].status[k]) {
+                        fits[which].figures[k * self.recipes[which].width()]
+                    } else {
+                        f64::NAN
+                    }
+                };
+                results.figures.extend((0..toys.len()).map(|k| 2.0 * (loglik(1, k) - loglik(0, k))));
+            }
+        }
+        Ok(results)
+    }
+}
+
+/// The bias of each estimate, in its coordinate, from refits of simulated data.
+pub fn refit_bias(model: &Arc<Model>, fit: &Estimates, seed: Seed, control: &Control) -> Result<Vec<f64>> {
+    const REFITS: usize = 256;
+    let (count, edges) = (fit.values.len(), model.edge_params());
+    let (mut bias, mut recipe) =
+        (vec![0.0; count], Recipe::new(model.clone(), &[], false)?.hinted(&fit.values));
+    recipe.held = (0..count).map(|i| fit.at_bound[i] || edges.contains(&i)).collect();
+    for part in model.root.factors() {
+        let Part::Gaussian(gaussian) = part else { continue };
+        // The inverse of a sample covariance is too large by (d + 2) / n, and that is what a rule feels.
+        gaussian
+            .sigma
+            .iter()
+            .filter_map(|arg| arg.as_param())
+            .for_each(|i| bias[i] = -0.5 * (gaussian.columns.len() + 1) as f64 / fit.size);
+        part.args().iter().flat_map(|arg| arg.params()).for_each(|i| recipe.held[i] = true);
+    }
+    let free: Vec<usize> = (0..count).filter(|&i| !recipe.held[i]).collect();
+    // With many rows for each parameter, the bias is a small part of the error.
+    if fit.size > 400.0 * free.len() as f64 {
+        return Ok(bias);
+    }
+    (0..count).filter(|&i| recipe.held[i]).for_each(|i| recipe.start[i] = Some(fit.values[i]));
+    // The bias goes as one over the rows, so smaller data sets will do.
+    let rows = model
+        .extended()
+        .is_none()
+        .then_some(fit.size.min(200f64.max(20.0 * free.len() as f64 / model.modelled as f64)));
+    let design = Design::new(
+        model.clone(),
+        fit.values.clone(),
+        rows,
+        Vec::new(),
+        vec![Limits::default(); model.modelled],
+    )?;
+    let (shrink, width) = (design.rows / fit.size, recipe.width());
+    let found = control.run(&Toys::fits(design, recipe, REFITS, seed)?)?;
+    for i in free {
+        let at = |value: f64| model.parameters[i].chart.coordinate(fit.values[i], value);
+        let refits = found.iter().flat_map(|unit| unit.figures.chunks(width));
+        let moves: Vec<f64> =
+            refits.map(|refit| at(refit[1 + i]) - at(fit.values[i])).filter(|by| by.is_finite()).collect();
+        bias[i] = shrink * moves.iter().sum::<f64>() / moves.len().max(1) as f64;
+    }
+    Ok(bias)
+}

@@ -1,0 +1,214 @@
+//! Batches of fits, and studies by simulation.
+
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use super::arrays::{Floats, Held, Output, Vector, vector};
+use super::definition::PyDefinition;
+use super::fit::{PyEstimates, Source};
+use super::law::PyLaw;
+use super::run::{Options, run};
+use crate::batch::{self, Design, Limits, Many, Recipe, Results, Toy, Toys};
+use crate::error::Result;
+use crate::inference::true_values;
+use crate::model::Dataset;
+use crate::parallel::{Control, Job};
+use crate::random::Seed;
+
+/// A row each for the log-likelihood, the values and the errors, with a column for each fit; and the statuses.
+type Table<'py> = (Bound<'py, PyAny>, Bound<'py, PyArray1<u8>>);
+
+/// Runs a job straight into the arrays that Python will hold.
+fn tabulate<'py>(
+    py: Python<'py>,
+    job: &impl Job<Output = Results>,
+    width: usize,
+    count: usize,
+    options: &Options,
+) -> PyResult<Table<'py>> {
+    let mut figures = Output::new(py, &[width, count])?;
+    let (out, mut status) = (figures.values(), Vec::with_capacity(count));
+    run(py, options, |control| {
+        control.run_each(job, |unit| {
+            for (fit, &code) in unit.figures.chunks(width).zip(&unit.status) {
+                fit.iter().enumerate().for_each(|(k, &figure)| {
+                    out[k * count + status.len()] = if code == 0 { figure } else { f64::NAN }
+                });
+                status.push(code);
+            }
+        })
+    })?;
+    Ok((figures.finish(), PyArray1::from_vec(py, status)))
+}
+
+#[pyfunction]
+pub fn fit_many<'py>(
+    law: &Bound<'py, PyLaw>,
+    data: Held,
+    offsets: PyReadonlyArray1<usize>,
+    start: Vec<(String, f64)>,
+    sandwich: bool,
+    options: Options,
+) -> PyResult<Table<'py>> {
+    let (recipe, offsets) = (Recipe::new(law.get().model()?, &start, sandwich)?, offsets.to_vec()?);
+    let width = recipe.width();
+    tabulate(
+        law.py(),
+        &Many::new(recipe, &data.observations(), &offsets)?,
+        width,
+        offsets.len() - 1,
+        &options,
+    )
+}
+
+/// How simulated data sets are made.
+#[pyclass(name = "Design", module = "verosim._core", frozen)]
+pub struct PyDesign(Design);
+
+fn owned(arrays: Vec<Floats>) -> Vec<Vec<f64>> {
+    arrays.iter().map(|array| array.values().into()).collect()
+}
+
+#[pymethods]
+impl PyDesign {
+    #[new]
+    fn new(bytes: &[u8]) -> PyResult<Self> {
+        super::storage::from_bytes(bytes).map(Self)
+    }
+
+    /// `censor` holds an array for each modelled column, empty if it is not censored.
+    #[staticmethod]
+    fn of(
+        truth: &PyLaw,
+        estimates: Option<&PyEstimates>,
+        rows: Option<f64>,
+        given: Vec<(String, Floats)>,
+        censor: Vec<Floats>,
+    ) -> Result<Self> {
+        let model = truth.model()?;
+        let values = estimates.map_or_else(
+            || model.require_fixed().map(|()| vec![]),
+            |fit| Ok(fit.checked(model.parameters.len())?.values.clone()),
+        )?;
+        let given = given.into_iter().map(|(name, values)| (name, values.values().into())).collect();
+        Design::new(model, values, rows, given, owned(censor).into_iter().map(Limits::right).collect())
+            .map(Self)
+    }
+
+    /// Data sets like those of the first fit, with the covariates of all.
+    #[staticmethod]
+    fn like(fits: Vec<Source>, censor: Vec<Floats>) -> Result<Self> {
+        let opened =
+            fits.iter().map(|fit| Ok((fit.open()?, fit.observations()))).collect::<Result<Vec<_>>>()?;
+        let pairs: Vec<_> = opened.iter().map(|((model, ..), data)| (model, data)).collect();
+        Design::like(&pairs, &opened[0].0.1.values, owned(censor), &Control::serial()).map(Self)
+    }
+
+    /// The values at which `law` is the truth; NaN where there are none.
+    fn true_values(&self, py: Python, law: &PyLaw) -> PyResult<Vec<f64>> {
+        let (model, design) = (law.model()?, &self.0);
+        run(py, &Options::default(), |control| {
+            true_values((&design.truth, &design.values), &model, &design.given, control)
+        })
+    }
+
+    /// Toy `index` as the columns of `law`: each a kind and two arrays.
+    fn draw<'py>(
+        &self,
+        py: Python<'py>,
+        law: &PyLaw,
+        seed: u64,
+        index: usize,
+    ) -> Result<Vec<(&'static str, Vector<'py>, Vector<'py>)>> {
+        let (design, mut toy) = (&self.0, Toy::default());
+        design.draw(&mut design.samplers(), Design::seed(Seed(seed), index), &mut toy, &Control::serial())?;
+        let convert = |column: &crate::model::Column| {
+            let (kind, first, second) = match *column {
+                crate::model::Column::Values(values) => ("values", values, &[][..]),
+                crate::model::Column::Censored { low, high } => ("censored", low, high),
+                crate::model::Column::Histogram { counts, edges } => ("histogram", counts, edges),
+            };
+            (kind, vector(py, first.into()), vector(py, second.into()))
+        };
+        Ok(design.observe(&toy, &*law.model()?)?.columns.iter().map(convert).collect())
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, pyo3::types::PyType>, (Vec<u8>,))> {
+        Ok((this.get_type(), (super::storage::to_bytes(&this.get().0)?,)))
+    }
+
+    fn __eq__(&self, other: &Self) -> PyResult<bool> {
+        Ok(super::storage::to_bytes(&self.0)? == super::storage::to_bytes(&other.0)?)
+    }
+}
+
+/// A law to fit to each toy, values to start from if starts are hard to find, and whether the errors are a sandwich's.
+#[derive(FromPyObject)]
+pub struct Plan<'py>(PyRef<'py, PyLaw>, Vec<f64>, bool);
+
+impl Plan<'_> {
+    fn recipe(&self) -> Result<Recipe> {
+        let recipe = Recipe::new(self.0.model()?, &[], self.2)?;
+        Ok(if self.1.len() == recipe.start.len() { recipe.hinted(&self.1) } else { recipe })
+    }
+}
+
+#[pyfunction]
+pub fn toys<'py>(
+    py: Python<'py>,
+    design: &PyDesign,
+    plan: Plan,
+    count: usize,
+    seed: u64,
+    options: Options,
+) -> PyResult<Table<'py>> {
+    let recipe = plan.recipe()?;
+    let width = recipe.width();
+    tabulate(py, &Toys::fits(design.0.clone(), recipe, count, Seed(seed))?, width, count, &options)
+}
+
+#[pyfunction]
+pub fn toy_ratios<'py>(
+    py: Python<'py>,
+    design: &PyDesign,
+    null: Plan,
+    alt: Plan,
+    count: usize,
+    seed: u64,
+    options: Options,
+) -> PyResult<Vector<'py>> {
+    let (job, mut ratios) =
+        (Toys::ratios(design.0.clone(), null.recipe()?, alt.recipe()?, count, Seed(seed))?, Vec::new());
+    run(py, &options, |control| control.run_each(&job, |unit| ratios.extend(unit.figures)))?;
+    Ok(vector(py, ratios))
+}
+
+/// Gives the statistics, their p-values, the p-value of the whole, and the toys that had a fit.
+#[pyfunction]
+pub fn goodness(
+    py: Python,
+    design: &PyDesign,
+    plan: Plan,
+    data: Held,
+    count: usize,
+    seed: u64,
+    options: Options,
+) -> PyResult<(Vec<f64>, Vec<f64>, f64, usize)> {
+    let recipe = plan.recipe()?;
+    let data = Dataset::new(&recipe.model, &data.observations())?;
+    let found = run(py, &options, |control| {
+        batch::goodness(design.0.clone(), recipe, &data, count, Seed(seed), control)
+    })?;
+    Ok((found.statistics, found.pvalues, found.pvalue, found.toys))
+}
+
+/// The law with its numbers left out, where they can be fitted.
+#[pyfunction]
+pub fn freed(law: &PyLaw) -> Result<PyDefinition> {
+    law.model()?.freed().map(|(model, _)| PyDefinition::of(model))
+}
+
+#[pyfunction]
+pub fn statuses() -> Vec<&'static str> {
+    batch::STATUSES.into()
+}

@@ -1,0 +1,234 @@
+//! Carries a fit's uncertainty into a rate: the truth varies while the rule stays as it is.
+//!
+//! The rate at nearby parameters is the rate here times the mean likelihood ratio of the misclassified
+//! rows, so no new draws are needed. Only an end of the support is moved by drawing again.
+
+use super::Rate;
+use super::rate::logit;
+use super::trial::{Events, Trial};
+use crate::batch::refit_bias;
+use crate::error::Result;
+use crate::fit::Estimates;
+use crate::model::{Dataset, Model, Observations};
+use crate::parallel::Control;
+use crate::random::Seed;
+
+/// The step, in errors, of the differences that give the rate's slope and curvature.
+const STEP: f64 = 0.02;
+
+/// Estimates a trial's rate less precisely, always from the same random numbers.
+pub(super) type Again<'a> = &'a dyn Fn(&Trial) -> Result<f64>;
+
+struct Reweigher<'a> {
+    model: &'a Model,
+    fit: &'a Estimates,
+    rows: Dataset<'a>,
+    /// Each row's weight and its log-probability at the fit.
+    base: Vec<(f64, f64)>,
+    rate: f64,
+    control: &'a Control<'a>,
+}
+
+impl<'a> Reweigher<'a> {
+    /// `columns` are those of the events, the weights last.
+    fn new(
+        model: &'a Model,
+        fit: &'a Estimates,
+        columns: &'a [Vec<f64>],
+        rate: f64,
+        control: &'a Control,
+    ) -> Result<Self> {
+        let rows = Dataset::new(
+            model,
+            &Observations::plain(columns[..model.modelled].iter().map(|column| &column[..])),
+        )?;
+        let logs = model.log_probabilities(&fit.values, &rows, 0, control)?;
+        Ok(Self {
+            model,
+            fit,
+            rows,
+            base: columns[model.modelled].iter().copied().zip(logs).collect(),
+            rate,
+            control,
+        })
+    }
+
+    /// The change in the rate's logit from a move of each coordinate; NaN where that leaves the model.
+    fn change(&self, moves: &[f64]) -> Result<f64> {
+        self.control.check()?;
+        let logs = self.model.log_probabilities(
+            &moved(self.model, &self.fit.values, moves),
+            &self.rows,
+            0,
+            self.control,
+        )?;
+        let (mut gain, mut total) = (0.0, 0.0);
+        for (log, &(weight, base)) in
+            logs.into_iter().zip(&self.base).filter(|(_, (_, base))| base.is_finite())
+        {
+            let d = log - base;
+            // The moves are small, and the series is several times quicker than the exponential.
+            gain += weight
+                * if d.abs() < 0.05 {
+                    d * (1.0 + d * (0.5 + d * (1.0 / 6.0 + d / 24.0)))
+                } else {
+                    pxfm::f_expm1(d)
+                };
+            total += weight;
+        }
+        Ok(logit(self.rate * (1.0 + gain / total)) - logit(self.rate))
+    }
+}
+
+/// The parameters after a move of each one's coordinate, with each mixture's weights keeping their sum.
+fn moved(model: &Model, values: &[f64], moves: &[f64]) -> Vec<f64> {
+    let mut new: Vec<f64> = model
+        .parameters
+        .iter()
+        .zip(values)
+        .zip(moves)
+        .map(|((parameter, &value), &by)| {
+            let chart = parameter.chart;
+            if by == 0.0 {
+                value
+            } else {
+                parameter.at(value, parameter.bounds(value).clamp(chart.coordinate(value, value) + by))
+            }
+        })
+        .collect();
+    for mixture in model.root.mixtures() {
+        let (rest, total) = (model.remainder(mixture, &new), mixture.shares().map(|i| new[i]).sum::<f64>());
+        mixture.shares().for_each(|i| new[i] *= rest / total);
+    }
+    new
+}
+
+/// Each parameter's error in its coordinate; 0 for one on a bound or at an edge.
+fn scales(model: &Model, fit: &Estimates) -> Vec<f64> {
+    let edges = model.edge_params();
+    let scale = |i: usize| fit.error(i) / model.parameters[i].chart.slope(fit.values[i]);
+    (0..fit.values.len())
+        .map(|i| Some(scale(i)).filter(|scale| scale.is_finite() && !edges.contains(&i)).unwrap_or(0.0))
+        .collect()
+}
+
+/// Independent one-sigma moves of the coordinates: the columns of a Cholesky factor, less those that
+/// a mixture's weights leave empty.
+fn directions(model: &Model, fit: &Estimates) -> Vec<Vec<f64>> {
+    let (scales, mut columns) = (scales(model, fit), Vec::<Vec<f64>>::new());
+    for j in (0..scales.len()).filter(|&j| scales[j] != 0.0) {
+        let correlation = |i: usize| {
+            if scales[i] == 0.0 { 0.0 } else { fit.covariance[(i, j)] / fit.error(i) / fit.error(j) }
+        };
+        let mut rest: Vec<f64> = (0..scales.len()).map(correlation).collect();
+        for column in columns.iter().filter(|column| column[j] != 0.0) {
+            rest.iter_mut().zip(column).for_each(|(rest, l)| *rest -= l * column[j]);
+        }
+        if rest[j] > 1e-13 {
+            columns.push(rest.iter().map(|x| x / rest[j].sqrt()).collect());
+        }
+    }
+    columns
+        .into_iter()
+        .map(|column| column.iter().zip(&scales).map(|(l, scale)| l * scale).collect())
+        .collect()
+}
+
+fn by_column(events: &Events, width: usize) -> Vec<Vec<f64>> {
+    (0..=width).map(|c| events.iter().skip(c).step_by(width + 1).copied().collect()).collect()
+}
+
+/// Each fitted end of a support, its value one error further out, and what that does to the rate.
+fn edge_changes(trial: &Trial, fit: &Estimates, again: Again) -> Result<Vec<(usize, f64, f64)>> {
+    let (model, mut changes, mut base) = (&trial.truth.model, Vec::new(), None);
+    for i in (0..fit.values.len()).filter(|&i| !fit.at_bound[i]) {
+        let Some((leaf, _)) = crate::fit::edge_law(model, i) else { continue };
+        let mut values = fit.values.clone();
+        values[i] += if leaf.args[0].as_param() == Some(i) { -fit.error(i) } else { fit.error(i) };
+        let base = *match &mut base {
+            Some(base) => base,
+            none => none.insert(again(&trial.at(fit.values.clone()))?),
+        };
+        changes.push((i, values[i], again(&trial.at(values))? - base));
+    }
+    Ok(changes)
+}
+
+pub(super) fn propagate(
+    trial: &Trial,
+    rate: &mut Rate,
+    events: &Events,
+    again: Again,
+    seed: Seed,
+    control: &Control,
+) -> Result<()> {
+    let (model, Some(fit)) = (&trial.truth.model, &trial.truth.fit) else { return Ok(()) };
+    rate.training = if fit.values.is_empty() { 0.0 } else { fit.size };
+    rate.edges = edge_changes(trial, fit, again)?.into_iter().map(|(.., change)| change).collect();
+    let directions = directions(model, fit);
+    if events.is_empty() || rate.value >= 1.0 || directions.is_empty() {
+        return Ok(());
+    }
+    let columns = by_column(events, trial.width());
+    let reweigher = Reweigher::new(model, fit, &columns, rate.value, control)?;
+    let both_ways = |direction: &[f64]| -> Result<[f64; 2]> {
+        let [ahead, back] =
+            [STEP, -STEP].map(|by| reweigher.change(&direction.iter().map(|x| x * by).collect::<Vec<_>>()));
+        Ok(match (ahead?, back?) {
+            (ahead, back) if ahead.is_finite() && back.is_finite() => {
+                [(ahead - back) / (2.0 * STEP), (ahead + back) / (STEP * STEP)]
+            }
+            (ahead, back) => {
+                [[ahead, -back, 0.0].into_iter().find(|x| x.is_finite()).unwrap_or(0.0) / STEP, 0.0]
+            }
+        })
+    };
+    let (mut variance, mut bend) = (0.0, 0.0);
+    for direction in &directions {
+        let [slope, curvature] = both_ways(direction)?;
+        (variance, bend) = (variance + slope * slope, bend + curvature / 2.0);
+    }
+    // A fit hugs its own rows, so the truth tends to lie on one side of it: wider, for a scale.
+    let (bias, scales) = (refit_bias(model, fit, seed.child("bias"), control)?, scales(model, fit));
+    let shift: Vec<f64> =
+        bias.iter().zip(&scales).map(|(bias, scale)| (-bias).clamp(-scale.abs(), scale.abs())).collect();
+    rate.spread = variance.sqrt();
+    rate.drift = (both_ways(&shift)?[0] + bend).clamp(-3.0 * rate.spread, 3.0 * rate.spread);
+    Ok(())
+}
+
+/// The truth's parameters, each moved one error to the side that raises the rate.
+pub(super) fn pessimistic(
+    trial: &Trial,
+    rate: f64,
+    events: &Events,
+    again: Again,
+    control: &Control,
+) -> Result<Trial> {
+    let (model, Some(fit)) = (&trial.truth.model, &trial.truth.fit) else { return Ok(trial.clone()) };
+    let (mut moves, columns) = (vec![0.0; fit.values.len()], by_column(events, trial.width()));
+    if !events.is_empty() && rate < 1.0 {
+        let reweigher = Reweigher::new(model, fit, &columns, rate, control)?;
+        for (i, scale) in scales(model, fit).into_iter().enumerate().filter(|(_, scale)| *scale != 0.0) {
+            let nudge: Vec<f64> = (0..moves.len()).map(|j| if j == i { STEP * scale } else { 0.0 }).collect();
+            let side = if reweigher.change(&nudge)? < 0.0 { -1.0 } else { 1.0 };
+            // One error in the parameter itself, unless that would leave its range.
+            let (parameter, value) = (&model.parameters[i], fit.values[i]);
+            let target = value + side * fit.error(i);
+            let [to, from] = [target, value].map(|at| parameter.chart.coordinate(value, at));
+            moves[i] = if parameter.chart.can_start(target) { to - from } else { side * scale };
+        }
+    }
+    // Correlations, for one, may not all move so far at once.
+    let candidates = (0..12).map(|halvings| {
+        moved(model, &fit.values, &moves.iter().map(|by| by / f64::from(1 << halvings)).collect::<Vec<_>>())
+    });
+    let mut values = candidates
+        .into_iter()
+        .find(|values| trial.truth.at(values.clone()).check().is_ok())
+        .unwrap_or(fit.values.clone());
+    for (i, outward, change) in edge_changes(trial, fit, again)? {
+        values[i] = if change > 0.0 { outward } else { values[i] };
+    }
+    Ok(trial.at(values))
+}

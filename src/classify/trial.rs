@@ -1,0 +1,212 @@
+//! Rows drawn from one class's truth and put to the rule.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Class, Rule};
+use crate::error::Result;
+use crate::expr::{BLOCK, Expr, Graph, Machine, Rows, Tape};
+use crate::math::simd::*;
+use crate::model::{Kind, Scope, Source, compiled};
+use crate::parallel::Control;
+use crate::random::Seed;
+use crate::{refuse, vectorized};
+
+/// Rows drawn from one random stream.
+pub(super) const CHUNK: u64 = 32 * BLOCK as u64;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Trial {
+    pub rule: Rule,
+    pub truth: Class,
+    /// Whether the rows are good, so that an error is a rejection.
+    pub is_good: bool,
+    /// Whether the truth is the rule's own model of this class.
+    pub is_own: bool,
+}
+
+/// Misclassified rows in the truth's columns, each followed by its weight.
+pub(super) type Events = Vec<f64>;
+
+impl Trial {
+    /// `truth` defaults to the rule's own class.
+    pub fn new(rule: &Rule, is_good: bool, truth: Option<&Class>) -> Result<Self> {
+        let own = &rule.classes[usize::from(!is_good)];
+        let (model, good) = (&truth.unwrap_or(own).model, rule.models()[0]);
+        let drawn = &model.columns[..model.modelled];
+        if let Some(name) =
+            rule.columns().into_iter().chain(&model.columns).find(|name| !drawn.contains(name))
+        {
+            let what = if name.is_empty() {
+                "a bare distribution's values".into()
+            } else {
+                format!("column '{name}'")
+            };
+            refuse!(
+                Model,
+                "a simulation needs {what}, which is not drawn; pass truth= with models of every column that the classifier uses"
+            );
+        }
+        let differs = |(c, place): &(usize, Option<usize>)| {
+            place.is_some_and(|at| at < good.modelled && good.is_discrete(at) && !model.is_discrete(*c))
+        };
+        if let Some((c, _)) = rule.places(model).into_iter().enumerate().find(differs) {
+            refuse!(Model, "{} is discrete in the classifier, but continuous in the truth", model.label(c));
+        }
+        truth.map_or(Ok(()), Class::check)?;
+        Ok(Self { rule: rule.clone(), truth: truth.unwrap_or(own).clone(), is_good, is_own: truth.is_none() })
+    }
+
+    /// The same rule, on rows from other values of the truth's parameters.
+    pub fn at(&self, values: Vec<f64>) -> Self {
+        Self { truth: self.truth.at(values), is_own: false, ..self.clone() }
+    }
+
+    #[inline]
+    pub fn is_error(&self, score: f64) -> bool {
+        (score > self.rule.cut) != self.is_good
+    }
+
+    pub fn width(&self) -> usize {
+        self.truth.model.modelled
+    }
+
+    /// The truth's column for each of the rule's.
+    fn sources(&self) -> Vec<usize> {
+        let places = self.rule.places(&self.truth.model);
+        (0..self.rule.columns().len())
+            .filter_map(|c| places.iter().position(|&place| place == Some(c)))
+            .collect()
+    }
+
+    /// A machine whose row outputs are the truth's columns and then a score, with the standard normals
+    /// that it reads if it is a `map` of them. Without `guarded` the score is the bare ratio, and a
+    /// further output says where it is valid, if that can vary; with it, an invalid score is NaN.
+    pub fn machine(&self, is_map: bool, guarded: bool) -> (Machine, usize, bool) {
+        let (truth, [good, bad], sources) = (&self.truth.model, self.rule.models(), self.sources());
+        let made =
+            compiled(&[truth, good, bad], ("trial", self.rule.key(), &sources, is_map, guarded), || {
+                let (graph, mut source) =
+                    (Graph::default(), if is_map { Source::Normals(0) } else { Source::Random });
+                let mut scope = Scope::new(&graph, truth);
+                scope.draw(&truth.root, &mut source);
+                let columns = sources.iter().map(|&c| scope.columns[c]).collect();
+                let judgement = self
+                    .rule
+                    .judge(&Scope { columns, ..self.rule.row(&graph, &vec![Kind::Exact; good.modelled]) });
+                let is_valid = judgement.is_valid.and(scope.valid(&truth.root));
+                let last: Vec<Expr> = match guarded {
+                    true => vec![if is_valid.varies() {
+                        is_valid.select(judgement.score(), f64::NAN)
+                    } else {
+                        judgement.score()
+                    }],
+                    false => {
+                        [judgement.ratio].into_iter().chain(is_valid.varies().then_some(is_valid)).collect()
+                    }
+                };
+                let normals = if let Source::Normals(used) = source { used } else { 0 };
+                (
+                    Arc::new(Tape::new(&graph, &[], &[&scope.columns[..], &last].concat())),
+                    normals,
+                    last.len() > 1,
+                )
+            });
+        (
+            Machine::new(&made.0, &[truth.inputs(self.truth.values()), self.rule.inputs()].concat()),
+            made.1,
+            made.2,
+        )
+    }
+
+    /// The error for a simulated row, given in the truth's columns, whose score is not valid.
+    pub fn explain(&self, columns: &[&[f64]], row: usize) -> crate::error::Error {
+        let own = crate::model::Group::of(columns.iter().map(|column| vec![column[row]]).collect());
+        match self.truth.model.check_arguments(self.truth.values(), &own) {
+            Err(error) => crate::error::Error::Model(error.to_string().replace("row 0", "a simulated row")),
+            Ok(()) => {
+                self.rule.explain(&self.sources().iter().map(|&c| columns[c]).collect::<Vec<_>>(), row, None)
+            }
+        }
+    }
+
+    /// A rough time for one row.
+    pub fn row_nanos(&self) -> f64 {
+        self.machine(false, false).0.tape().row_nanos()
+    }
+}
+
+/// Draws blocks of rows with their scores.
+pub struct Drawer {
+    machine: Machine,
+    checks_validity: bool,
+    /// Applies the guards, in the blocks that may need it.
+    guarded: Machine,
+    sources: Vec<usize>,
+}
+
+fn has_infinity(scores: &[Lanes]) -> bool {
+    vectorized!(simd => {
+        let mut found = Mask::splat(simd, false);
+        for lanes in scores {
+            found |= load(simd, lanes).simd_eq(f64::INFINITY);
+        }
+        found.any_true()
+    })
+}
+
+impl Drawer {
+    pub(super) fn new(trial: &Trial) -> Self {
+        let (machine, _, checks_validity) = trial.machine(false, false);
+        let guarded = trial.rule.scorer(&vec![Kind::Exact; trial.rule.models()[0].modelled], true);
+        Self { machine, checks_validity, guarded, sources: trial.sources() }
+    }
+
+    /// Shows `visit` the scores of rows `range`, a block at a time, with a way to read the rows. A
+    /// score of NaN stands for minus infinity. `range` must begin at a chunk.
+    #[inline(always)]
+    pub(super) fn each_block(
+        &mut self,
+        trial: &Trial,
+        seed: Seed,
+        range: std::ops::Range<u64>,
+        control: &Control,
+        mut visit: impl FnMut(&[f64], &crate::expr::Block),
+    ) -> Result<()> {
+        let (width, is_slow) = (trial.width(), self.machine.tape().row_nanos() > 20.0);
+        for first in range.clone().step_by(CHUNK as usize) {
+            self.machine.seed(seed.stream(first / CHUNK));
+            let rows = Rows::new([], CHUNK.min(range.end - first) as usize);
+            for start in (0..rows.len()).step_by(BLOCK) {
+                let block = self.machine.block(&rows, start);
+                if self.checks_validity
+                    && let Some(row) = block.values(width + 1).iter().position(|&holds| holds == 0.0)
+                {
+                    return Err(trial.explain(&(0..width).map(|c| block.values(c)).collect::<Vec<_>>(), row));
+                }
+                // A row outside the bad model's support has an infinite ratio. The other guard takes
+                // rows beyond the 1e-14 tail of both models, which no simulation of either will meet.
+                if trial.is_own && !has_infinity(block.vectors(width)) {
+                    visit(block.values(width), &block);
+                } else {
+                    let drawn =
+                        Rows::new(self.sources.iter().map(|&c| block.values(c)), block.values(0).len());
+                    visit(self.guarded.block(&drawn, 0).values(0), &block);
+                }
+                if is_slow {
+                    control.check()?;
+                }
+            }
+            if (first / CHUNK) % 16 == 15 {
+                control.check()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The rows of each of at most `most` units, in whole chunks. It depends on nothing but its arguments.
+pub(super) fn unit_rows(draws: u64, most: u64) -> u64 {
+    draws.div_ceil(most).div_ceil(CHUNK).max(2) * CHUNK
+}
