@@ -18,7 +18,7 @@ def table(n=90, levels=11, seed=1, spread=1.0):
     b = spread * rng.normal(size=(5, levels))[:, g]
     y = x + b[0] + 0.7 * b[1] * x + 0.5 * b[2] * z + spread * rng.normal(size=6)[h] + rng.normal(size=n)
     return pd.DataFrame(
-        {"y": y, "x": x + 1, "z": z, "w": w, "v": v, "g": g, "h": h, "f": np.where(w > 0, "p", "q")}
+        {"y": y, "x": x + 1, "z": z, "w": w, "v": v, "g": g, "h": h, "f": np.where(w > 0, "p", "q"), "a": z * w, "b": z * v, "c": w * v, "d": x * v}
     )
 
 
@@ -64,6 +64,7 @@ MODELS = {
     "(x + z | g)": [("g", ["Intercept", "x", "z"])],
     "(x | g) + (0 + z + w || g)": [("g", ["Intercept", "x"]), ("g", ["z"]), ("g", ["w"])],
     "(x + z + w + v || g)": [("g", [name]) for name in ("Intercept", "x", "z", "w", "v")],
+    "(x + z + w + v + a + b + c + d || h)": [("h", [name]) for name in ("Intercept", *"xzwvabcd")],
     "(1 | g) + (1 | h)": [("g", ["Intercept"]), ("h", ["Intercept"])],
     "(1 | h / g)": [("h", ["Intercept"]), ("h:g", ["Intercept"])],
     "(z | h) + (x | g)": [("h", ["Intercept", "z"]), ("g", ["Intercept", "x"])],
@@ -120,6 +121,19 @@ def test_balanced_crossed_groups_give_the_analysis_of_variance(rows, columns, sp
     expected = [y.mean(1).var(ddof=1) - noise / columns, y.mean(0).var(ddof=1) - noise / rows, noise]
     found = [fit.random["g"].sd["Intercept"], fit.random["h"].sd["Intercept"], fit.sigma]
     assert_allclose(found, np.sqrt(expected), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("top", "depth"), [(2100, 2), (400, 4)])
+def test_many_balanced_nested_groups_give_the_analysis_of_variance(top, depth):
+    rng, shape = np.random.default_rng(4), (top, *[2] * depth)
+    y = sum(rng.normal(size=shape[: k + 1] + (1,) * (depth - k)) for k in range(depth + 1))
+    names = "abcd"[:depth]
+    data = {"y": y.ravel(), **dict(zip(names, np.indices(shape).reshape(depth + 1, -1), strict=False))}
+    fit = vs.regress(f"y ~ (1 | {'/'.join(names)})", data)
+    spreads = [y.mean(tuple(range(k + 1, depth + 1))).var(axis=k, ddof=1).mean() for k in range(depth + 1)]
+    expected = np.array(spreads) - np.array([*spreads[1:], 0]) / 2
+    found = [*(effects.sd["Intercept"] for effects in fit.random.values()), fit.sigma]
+    assert_allclose(found, np.sqrt(expected), rtol=1e-5)
 
 
 def test_a_zero_variance_is_a_result_with_an_interval():

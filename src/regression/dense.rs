@@ -115,6 +115,14 @@ impl Square {
         sum
     }
 
+    /// Sets `sum` to that of some `rows`, weighted.
+    pub fn gather_rows(&self, rows: &[u32], weights: &[f64], sum: &mut [f64]) {
+        sum.fill(0.0);
+        vectorized!(_ => for k in 0..rows.len() {
+            add_scaled(sum, weights[k], &self[rows[k] as usize]);
+        });
+    }
+
     pub fn product(&self, right: &Self) -> Self {
         Self { size: self.size, entries: (0..self.size).flat_map(|i| right.combine_rows(&self[i])).collect() }
     }

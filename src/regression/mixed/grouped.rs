@@ -17,7 +17,7 @@ use crate::regression::panel::{ROWS, Strip, add_cross_products};
 use crate::vectorized;
 
 /// The most effects a group that the kernel is compiled for.
-pub const MAX_WIDTH: usize = 4;
+pub const MAX_WIDTH: usize = 8;
 
 type Small<S, const Q: usize> = [[V<S>; Q]; Q];
 
@@ -28,6 +28,10 @@ macro_rules! with_width {
             1 => $this.$method::<_, 1>(simd, $($argument),*),
             2 => $this.$method::<_, 2>(simd, $($argument),*),
             3 => $this.$method::<_, 3>(simd, $($argument),*),
+            4 => $this.$method::<_, 4>(simd, $($argument),*),
+            5 => $this.$method::<_, 5>(simd, $($argument),*),
+            6 => $this.$method::<_, 6>(simd, $($argument),*),
+            7 => $this.$method::<_, 7>(simd, $($argument),*),
             _ => $this.$method::<_, MAX_WIDTH>(simd, $($argument),*),
         })
     };
@@ -57,9 +61,9 @@ fn triangulate(squares: &[f64], r: &mut [[f64; MAX_WIDTH]], c: &mut [f64]) {
     }
 }
 
-/// `R Λ`, and the Cholesky factor of `I + R Λ Λ' R'` with its diagonal inverted, and its determinant.
+/// The Cholesky factor of `I + R Λ Λ' R'` with its diagonal inverted, and its determinant.
 #[inline(always)]
-fn factor<S: Simd, const Q: usize>(r: &[Lanes], block: &Small<S, Q>) -> (Small<S, Q>, Small<S, Q>, V<S>) {
+fn factor<S: Simd, const Q: usize>(r: &[Lanes], block: &Small<S, Q>) -> (Small<S, Q>, V<S>) {
     let simd = block[0][0].simd;
     let (mut b, mut l) = ([[splat(simd, 0.0); Q]; Q], [[splat(simd, 0.0); Q]; Q]);
     let mut determinant = splat(simd, 1.0);
@@ -70,10 +74,7 @@ fn factor<S: Simd, const Q: usize>(r: &[Lanes], block: &Small<S, Q>) -> (Small<S
             }
         }
         for j in 0..=i {
-            let mut entry = splat(simd, f64::from(i == j));
-            for k in 0..Q {
-                entry = b[i][k].mul_add(b[j][k], entry);
-            }
+            let mut entry = inner(&b[i], &b[j]) + f64::from(i == j);
             for k in 0..j {
                 entry = (-l[i][k]).mul_add(l[j][k], entry);
             }
@@ -85,7 +86,7 @@ fn factor<S: Simd, const Q: usize>(r: &[Lanes], block: &Small<S, Q>) -> (Small<S
             }
         }
     }
-    (b, l, determinant)
+    (l, determinant)
 }
 
 #[inline(always)]
@@ -97,6 +98,15 @@ fn forward<S: Simd, const Q: usize>(l: &Small<S, Q>, mut x: [V<S>; Q]) -> [V<S>;
         x[i] *= l[i][i];
     }
     x
+}
+
+#[inline(always)]
+fn inner<S: Simd, const Q: usize>(a: &[V<S>; Q], b: &[V<S>; Q]) -> V<S> {
+    let mut sum = a[0] * b[0];
+    for k in 1..Q {
+        sum = a[k].mul_add(b[k], sum);
+    }
+    sum
 }
 
 #[inline(always)]
@@ -189,7 +199,7 @@ impl Grouped {
             let mut logs = splat(simd, 0.0);
             for (v, eight) in batch.chunks_exact(stride).enumerate() {
                 let (r, c) = eight.split_at(Q * Q);
-                let (_, l, determinant) = factor(r, &block);
+                let (l, determinant) = factor(r, &block);
                 logs += log(determinant);
                 for j in 0..m {
                     let column = forward(&l, load_column(simd, &c.as_chunks().0[j]));
@@ -204,36 +214,65 @@ impl Grouped {
         log_determinant.reduce_sum()
     }
 
-    /// `Λ⁻¹ b` at the effects' conditional mean, level by level, given the residual `[X y] weights`.
-    pub fn standard_effects(&self, block: &Square, weights: &[f64]) -> Vec<f64> {
-        with_width!(self.solve(block, weights))
+    /// The gradient in `Λ` of `log |V| + Σ t' [X y]' V⁻¹ [X y] t` over these vectors `t`.
+    pub fn slope(&self, block: &Square, weights: &[Vec<f64>]) -> Square {
+        let mut slope = with_width!(self.scores(block, weights, None)).product(block);
+        slope.entries.iter_mut().for_each(|entry| *entry *= 2.0);
+        slope
     }
 
+    /// The effects given the data and the residual `[X y] weights`, level by level and with padding.
+    pub fn effects(&self, block: &Square, weights: Vec<f64>) -> Vec<f64> {
+        let (mut scores, weights, q) = (Vec::new(), [weights], self.q);
+        with_width!(self.scores(block, &weights, Some(&mut scores)));
+        for e in scores.chunks_mut(q) {
+            (0..q).for_each(|j| e[j] = (j..q).map(|i| block[i][j] * e[i]).sum());
+        }
+        block.times_each(scores)
+    }
+
+    /// The groups' sum of `Z' V⁻¹ Z - Σ e e'`, where `e = Z' V⁻¹ [X y] t`. `kept` gets each `e`.
     #[inline(always)]
-    fn solve<S: Simd, const Q: usize>(&self, simd: S, block: &Square, weights: &[f64]) -> Vec<f64> {
-        let (block, mut effects) = (broadcast::<S, Q>(simd, block), Vec::new());
-        for eight in self.packed.chunks_exact(Q * (Q + weights.len())) {
+    fn scores<S: Simd, const Q: usize>(
+        &self,
+        simd: S,
+        block: &Square,
+        weights: &[Vec<f64>],
+        mut kept: Option<&mut Vec<f64>>,
+    ) -> Square {
+        let (block, zeros) = (broadcast::<S, Q>(simd, block), [splat(simd, 0.0); Q]);
+        let mut sums = [zeros; Q];
+        for eight in self.packed.chunks_exact(Q * (Q + self.within.size)) {
             let (r, c) = eight.split_at(Q * Q);
-            let ((b, l, _), mut residual) = (factor(r, &block), [splat(simd, 0.0); Q]);
-            for j in 0..weights.len() {
-                for k in 0..Q {
-                    residual[k] = load(simd, &c[j * Q + k]).mul_add(weights[j], residual[k]);
+            let ((l, _), mut whitened) = (factor(r, &block), [zeros; Q]);
+            for j in 0..Q {
+                for k in 0..=j {
+                    whitened[j][k] = load(simd, &r[k * Q + j]);
+                }
+                whitened[j] = forward(&l, whitened[j]);
+                for i in 0..=j {
+                    sums[j][i] += inner(&whitened[j], &whitened[i]);
                 }
             }
-            let (residual, mut found) = (forward(&l, residual), [[0.0; LANES]; Q]);
-            for j in 0..Q {
-                let (mut column, mut sum) = (residual, splat(simd, 0.0));
-                for k in 0..Q {
-                    column[k] = b[k][j];
+            for weights in weights {
+                let (mut column, mut e) = (zeros, zeros);
+                for j in 0..weights.len() {
+                    for k in 0..Q {
+                        column[k] = load(simd, &c[j * Q + k]).mul_add(weights[j], column[k]);
+                    }
                 }
                 column = forward(&l, column);
-                for k in 0..Q {
-                    sum = column[k].mul_add(residual[k], sum);
+                for j in 0..Q {
+                    e[j] = inner(&whitened[j], &column);
+                    for i in 0..=j {
+                        sums[j][i] = (-e[j]).mul_add(e[i], sums[j][i]);
+                    }
                 }
-                found[j] = sum.to_array();
+                if let Some(kept) = &mut kept {
+                    kept.extend((0..LANES * Q).map(|k| e[k % Q][k / Q]));
+                }
             }
-            effects.extend((0..LANES * Q).map(|k| found[k % Q][k / Q]));
         }
-        effects
+        Square::from_fn(Q, |i, j| sums[i.max(j)][i.min(j)].reduce_sum())
     }
 }

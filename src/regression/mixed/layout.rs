@@ -196,6 +196,10 @@ impl<'a> Layout<'a> {
         blocks
     }
 
+    pub fn entries(&self, blocks: &[Square]) -> Vec<f64> {
+        self.slots.iter().map(|&[g, i, j]| blocks[g][i][j]).collect()
+    }
+
     /// Adds to `y` new group effects with `truth`'s covariance.
     pub fn add_drawn_effects(&self, truth: &Solution, y: &mut [f64], stream: &mut Stream) {
         for (groups, variation) in self.groups.iter().zip(&truth.variations) {

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::grouped::Grouped;
 use super::layout::{Groups, Layout};
 use super::newton::Reading;
-use super::sparse::Sparse;
+use super::search::Optimum;
+use super::sparse::{Solved, Sparse};
 use crate::error::Result;
 use crate::parallel::Control;
 use crate::refuse;
@@ -38,7 +39,7 @@ enum Engine<'a> {
 pub struct Likelihood<'a> {
     pub(super) layout: &'a Layout<'a>,
     basis: &'a Basis<'a>,
-    reml: bool,
+    pub(super) reml: bool,
     /// Coefficients of the original columns, whose part has been taken off `y`.
     pub near: Vec<f64>,
     pub(super) y: Vec<f64>,
@@ -55,9 +56,11 @@ pub struct Reduced {
     /// `X' V⁻¹ y`, whitened by `factor`.
     whitened: Vec<f64>,
     /// `r' V⁻¹ r` for the residuals `r`.
-    squares: f64,
+    pub squares: f64,
     /// The sum of squares of which `squares` is what was left.
     before: f64,
+    solved: Option<Solved>,
+    has_gradient: bool,
 }
 
 impl Reduced {
@@ -65,11 +68,22 @@ impl Reduced {
         if !constraints.is_empty() {
             let step = self.factor.step_to(constraints, &self.coefficients());
             self.squares += dot(&step, &step);
+            add_scaled(&mut self.whitened, 1.0, &step);
         }
     }
 
     fn coefficients(&self) -> Vec<f64> {
         self.factor.inverse.combine_rows(&self.whitened)
+    }
+
+    /// The weights on `[X y]` that give the residuals over `sigma`.
+    pub fn residual(&self, sigma: f64) -> Vec<f64> {
+        self.coefficients().into_iter().map(|c| -c / sigma).chain([1.0 / sigma]).collect()
+    }
+
+    /// Vectors `t` such that `Σ t' [X y]' V⁻¹ [X y] t` has the gradient of `log |X' V⁻¹ X|`.
+    pub fn restriction(&self) -> Vec<Vec<f64>> {
+        (0..self.whitened.len()).map(|j| self.factor.inverse[j][..=j].to_vec()).collect()
     }
 }
 
@@ -101,7 +115,7 @@ impl Layout<'_> {
         let mut likelihood = centred_on(near.to_vec())?;
         if matches!(likelihood.engine, Engine::Grouped(_)) {
             // Where the groups dwarf the noise, least squares misses the slopes by many times the noise.
-            let reduced = likelihood.reduce(&likelihood.first_blocks, control)?;
+            let reduced = likelihood.reduce(&likelihood.first_blocks, false, control)?;
             if reduced.before > 100.0 * reduced.squares && reduced.squares > 0.0 {
                 likelihood = centred_on(likelihood.coefficients(&reduced))?;
             }
@@ -121,16 +135,37 @@ impl Likelihood<'_> {
         500.0 + own + m * m * m / 8.0
     }
 
-    pub(super) fn reduce(&self, blocks: &[Square], control: &Control) -> Result<Reduced> {
+    pub(super) fn reduce(&self, blocks: &[Square], for_gradient: bool, control: &Control) -> Result<Reduced> {
         let p = self.near.len();
-        let ((log_determinant, reduced), before) = match &self.engine {
-            Engine::Grouped(grouped) => (grouped.reduce(&blocks[0]), None),
-            Engine::Sparse(sparse) => (sparse.reduce(blocks, control)?, Some(sparse.gram[p][p])),
+        let ((log_determinant, reduced), before, solved, has_gradient) = match &self.engine {
+            Engine::Grouped(grouped) => (grouped.reduce(&blocks[0]), None, None, for_gradient),
+            Engine::Sparse(sparse) => {
+                let has_gradient = for_gradient && sparse.has_gradient(self.layout.slots.len());
+                let (log_determinant, reduced, solved) = sparse.reduce(blocks, has_gradient, control)?;
+                ((log_determinant, reduced), Some(sparse.gram[p][p]), Some(solved), has_gradient)
+            }
         };
+        if self.nanos() > 1e4 {
+            control.check()?;
+        }
         let factor = Factor::new(&reduced, p, control)?;
-        let whitened = factor.whiten(&reduced[p]);
+        let (whitened, before) = (factor.whiten(&reduced[p]), before.unwrap_or(reduced[p][p]));
         let squares = if factor.is_complete() { reduced[p][p] - dot(&whitened, &whitened) } else { f64::NAN };
-        Ok(Reduced { log_determinant, factor, whitened, squares, before: before.unwrap_or(reduced[p][p]) })
+        Ok(Reduced { log_determinant, factor, whitened, squares, before, solved, has_gradient })
+    }
+
+    /// The gradient in each block of `log |V| + Σ t' [X y]' V⁻¹ [X y] t`, if `reduced` allows one.
+    pub(super) fn slopes(
+        &self,
+        blocks: &[Square],
+        reduced: &Reduced,
+        weights: &[Vec<f64>],
+    ) -> Option<Vec<Square>> {
+        match &self.engine {
+            _ if !reduced.has_gradient => None,
+            Engine::Grouped(grouped) => Some(vec![grouped.slope(&blocks[0], weights)]),
+            Engine::Sparse(sparse) => Some(sparse.slopes(blocks, reduced.solved.as_ref()?, weights)),
+        }
     }
 
     pub(super) fn degrees_of_freedom(&self) -> f64 {
@@ -149,7 +184,7 @@ impl Likelihood<'_> {
         let value = reduced.log_determinant + restriction + spread + reduced.squares / (sigma * sigma);
         let terms =
             reduced.log_determinant + spread.abs() + reduced.before.max(reduced.squares) / (sigma * sigma);
-        Reading { value, noise: 4.0 * f64::EPSILON * terms }
+        Reading { value, noise: 4.0 * f64::EPSILON * terms, gradient: None }
     }
 
     fn coefficients(&self, reduced: &Reduced) -> Vec<f64> {
@@ -159,15 +194,18 @@ impl Likelihood<'_> {
     }
 
     /// Each grouping's effects given the data, on its own columns.
-    fn effects(&self, blocks: &[Square], reduced: &Reduced, control: &Control) -> Result<Vec<Vec<f64>>> {
-        let weights: Vec<_> = reduced.coefficients().into_iter().map(|c| -c).chain([1.0]).collect();
+    fn effects(&self, blocks: &[Square], reduced: &Reduced) -> Vec<Vec<f64>> {
         match &self.engine {
             Engine::Grouped(grouped) => {
-                let mut effects = grouped.standard_effects(&blocks[0], &weights);
+                let mut effects = grouped.effects(&blocks[0], reduced.residual(1.0));
                 effects.truncate(self.layout.groups[0].effects());
-                Ok(vec![blocks[0].times_each(effects)])
+                vec![effects]
             }
-            Engine::Sparse(sparse) => sparse.effects(blocks, &weights, control),
+            Engine::Sparse(sparse) => reduced
+                .solved
+                .iter()
+                .flat_map(|solved| sparse.effects(blocks, solved, &reduced.residual(1.0)))
+                .collect(),
         }
     }
 
@@ -191,30 +229,30 @@ impl Likelihood<'_> {
         if full {
             self.check_identified(control)?;
         }
-        let (blocks, reduced) = self.best_blocks(control)?;
-        let (deviance, sigma) = (self.criterion(&reduced, None).value, self.best_sigma(&reduced));
+        let optimum = self.optimum(control)?;
+        let Optimum { ref blocks, ref reduced, deviance, sigma, .. } = optimum;
         let groups = &self.layout.groups;
         let mut variations: Vec<_> =
-            groups.iter().zip(&blocks).map(|(g, block)| variation(g, block, sigma)).collect();
+            groups.iter().zip(blocks).map(|(g, block)| variation(g, block, sigma)).collect();
         let mut residuals = Vec::new();
         if full {
             residuals = self.basis.design.residuals(&self.y, &reduced.coefficients(), control)?;
             for ((groups, effects), variation) in
-                groups.iter().zip(self.effects(&blocks, &reduced, control)?).zip(&mut variations)
+                groups.iter().zip(self.effects(blocks, reduced)).zip(&mut variations)
             {
                 groups.add_effects(-1.0, &effects, &mut residuals);
                 variation.effects = groups.original_effects(&effects);
             }
         }
         Ok(Solution {
-            coefficients: self.coefficients(&reduced),
+            coefficients: self.coefficients(reduced),
             root: self.basis.covariance_root(&reduced.factor, sigma),
             loglik: -0.5 * deviance,
             deviance,
             sigma,
             residuals,
             variations,
-            spread_errors: self.spread_errors(&blocks, &reduced, control)?,
+            spread_errors: self.spread_errors(&optimum, control)?,
         })
     }
 }

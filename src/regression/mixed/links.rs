@@ -70,27 +70,34 @@ impl Links {
         }
     }
 
-    /// The matrix with `size` rows, transposed.
-    pub fn transposed(&self, size: usize) -> Self {
+    /// The matrix with `size` rows, transposed, and where each of its entries came from.
+    pub fn transposed(&self, size: usize) -> (Self, Vec<usize>) {
         let mut starts = vec![0; size + 2];
         self.rows.iter().for_each(|&row| starts[row as usize + 2] += 1);
         (2..starts.len()).for_each(|i| starts[i] += starts[i - 1]);
-        let (mut rows, mut values) = (vec![0; self.rows.len()], vec![0.0; self.rows.len()]);
+        let (mut rows, mut sources) = (vec![0; self.rows.len()], vec![0; self.rows.len()]);
         for column in 0..self.starts.len() - 1 {
             for entry in self.range(column) {
                 let at = &mut starts[self.rows[entry] as usize + 1];
-                (rows[*at], values[*at]) = (column as u32, self.values[entry]);
+                (rows[*at], sources[*at]) = (column as u32, entry);
                 *at += 1;
             }
         }
         starts.pop();
-        Self { starts, rows, values }
+        (Self { starts, rows, values: sources.iter().map(|&at| self.values[at]).collect() }, sources)
+    }
+
+    #[inline(always)]
+    pub fn dot(&self, column: usize, x: &[f64]) -> f64 {
+        let mut sum = 0.0;
+        for at in self.range(column) {
+            sum += self.values[at] * x[self.rows[at] as usize];
+        }
+        sum
     }
 
     /// Takes the product of each column with `x` from its entry of `out`.
     pub fn subtract_products(&self, x: &[f64], out: &mut [f64]) {
-        for (column, out) in out.iter_mut().enumerate() {
-            *out -= self.range(column).map(|at| self.values[at] * x[self.rows[at] as usize]).sum::<f64>();
-        }
+        (0..out.len()).for_each(|column| out[column] -= self.dot(column, x));
     }
 }

@@ -5,12 +5,14 @@
 //! `[X y]' V⁻¹ [X y]`, which come from cross-products that are formed once.
 
 mod grouped;
+mod information;
 mod layout;
 mod likelihood;
 mod links;
 mod newton;
 mod pattern;
 mod search;
+mod slopes;
 mod sparse;
 
 pub use layout::{Grouping, Layout};

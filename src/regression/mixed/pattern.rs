@@ -5,6 +5,7 @@
 //! `A = I + Λ' (Z₂' Z₂ - Z₂' Z₁ G Z₁' Z₂) Λ`, which gets a sparse Cholesky factor.
 
 use std::mem::{replace, take};
+use std::ops::Range;
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::sparse::linalg::SupernodalThreshold;
@@ -20,6 +21,7 @@ use super::links::Links;
 use crate::error::{Error, Result};
 use crate::parallel::Control;
 use crate::regression::dense::{Square, add_scaled};
+use crate::vectorized;
 
 const MAX_FACTOR_ENTRIES: usize = 1 << 27;
 
@@ -39,12 +41,16 @@ pub struct Pattern {
     /// `Z₁' Z₂` and `Z₂' Z₁`.
     pub down: Links,
     pub up: Links,
+    /// Where each entry of `down` is in `up`.
+    mirrors: Vec<usize>,
     /// The blocks of `A` on and above the diagonal, and `Z₂' Z₂` there.
     shape: SymbolicSparseColMat<u32>,
     squares: Vec<f64>,
     plan: SymbolicCholesky<u32>,
     /// A rough time to form and factor `A`.
     pub nanos: f64,
+    /// And one to invert it and form a gradient.
+    pub gradient_nanos: f64,
 }
 
 fn too_large() -> Error {
@@ -77,7 +83,7 @@ impl Pattern {
             control.check()?;
         }
         up.extend(&groups[first], &others);
-        let (size, down) = (places.len(), up.transposed(places.len()));
+        let (size, (down, mirrors)) = (places.len(), up.transposed(places.len()));
         let (mut starts, mut rows, mut squares, mut work) = (vec![0], Vec::new(), Vec::new(), 0);
         let (mut seen, mut sums) = (vec![false; size], vec![0.0; size]);
         for (column, place) in places.iter().enumerate() {
@@ -116,7 +122,10 @@ impl Pattern {
         let plan = factorize_symbolic_cholesky(shape.as_ref(), Side::Upper, Default::default(), settings);
         let plan = plan.ok().filter(|plan| plan.len_val() <= MAX_FACTOR_ENTRIES).ok_or_else(too_large)?;
         let nanos = (work + 5 * down.rows.len() + 10 * (plan.len_val() + groups[first].effects())) as f64;
-        Ok(Self { first, places, down, up, shape, squares, plan, nanos })
+        let per_column =
+            plan.len_val() / if matches!(plan.raw(), SymbolicCholeskyRaw::Simplicial(_)) { 1 } else { 10 };
+        let gradient_nanos = size as f64 * (per_column + up.rows.len() / 16 + 10 * size) as f64;
+        Ok(Self { first, places, down, up, mirrors, shape, squares, plan, nanos, gradient_nanos })
     }
 
     /// Multiplies by `Λ'` a vector whose entries belong to these effects, each level's together.
@@ -131,22 +140,66 @@ impl Pattern {
         }
     }
 
-    /// The entries of `A`, given each level's `G` of `q` rows.
-    fn matrix(&self, blocks: &[Square], gains: &[f64], q: usize, control: &Control) -> Result<Vec<f64>> {
-        let (Self { down, up, shape, .. }, mut values) = (self, self.squares.clone());
-        let mut sums = vec![0.0; self.places.len()];
-        for (column, place) in self.places.iter().enumerate() {
-            let last = (column + usize::from(place.following)) as u32;
-            for level in down.range(column).step_by(q) {
-                for at in level..level + q {
-                    let effect = down.rows[at] as usize;
-                    let weight: f64 = (0..q).map(|j| gains[effect * q + j] * down.values[level + j]).sum();
-                    let (rows, entries) = (&up.rows[up.range(effect)], &up.values[up.range(effect)]);
-                    for i in (0..rows.len()).take_while(|&i| rows[i] <= last) {
-                        sums[rows[i] as usize] += weight * entries[i];
-                    }
+    /// Each level of the smaller groupings, as its grouping and its effects.
+    pub fn levels(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let firsts = self.places.iter().enumerate().filter(|(_, place)| place.index == 0);
+        firsts.map(|(at, place)| (usize::from(place.grouping), at..at + 1 + usize::from(place.following)))
+    }
+
+    /// Multiplies by `Λ` each of the vectors that `all` holds end to end.
+    pub fn expand(&self, blocks: &[Square], mut all: Vec<f64>) -> Vec<f64> {
+        for values in all.chunks_mut(self.places.len().max(1)) {
+            for at in (0..values.len()).rev() {
+                let (place, mut sum) = (self.places[at], 0.0);
+                let (k, row) = (
+                    usize::from(place.index),
+                    &blocks[usize::from(place.grouping)][usize::from(place.index)],
+                );
+                for j in 0..=k {
+                    sum += row[j] * values[at - k + j];
                 }
+                values[at] = sum;
             }
+        }
+        all
+    }
+
+    /// The symmetric matrix with these entries in the shape of `A`.
+    pub fn dense(&self, values: &[f64]) -> Square {
+        let mut dense = Square::zeros(self.places.len());
+        for column in 0..dense.size {
+            for at in self.shape.col_range(column) {
+                let row = self.shape.row_idx()[at] as usize;
+                (dense[row][column], dense[column][row]) = (values[at], values[at]);
+            }
+        }
+        dense
+    }
+
+    /// The entries of `Z₂' Z₂ - Z₂' Z₁ G Z₁' Z₂`, given each level's `G` of `q` rows.
+    pub fn schur(&self, gains: &[f64], q: usize, control: &Control) -> Result<Vec<f64>> {
+        let (Self { down, up, shape, .. }, mut values) = (self, self.squares.clone());
+        let (mut sums, mut merged) = (vec![0.0; self.places.len()], vec![0.0; self.places.len()]);
+        for (column, place) in self.places.iter().enumerate() {
+            let following = usize::from(place.following);
+            vectorized!(_ => for level in down.range(column).step_by(q) {
+                let effect = down.rows[level] as usize;
+                let weight = |i: usize| (0..q).map(|j| gains[(effect + i) * q + j] * down.values[level + j]).sum::<f64>();
+                let reach = up.starts[effect]..self.mirrors[level] + following + 1;
+                let (rows, entries) = (&up.rows[reach.clone()], &up.values[reach]);
+                // A level's effects reach the same rows, so they are scattered once.
+                let (scale, entries) = if q == 1 { (gains[effect] * down.values[level], entries) } else {
+                    let merged = &mut merged[..rows.len()];
+                    merged.fill(0.0);
+                    for i in 0..q {
+                        add_scaled(merged, weight(i), &up.values[up.starts[effect + i]..]);
+                    }
+                    (1.0, &*merged)
+                };
+                for i in 0..rows.len() {
+                    sums[rows[i] as usize] += scale * entries[i];
+                }
+            });
             for at in shape.col_range(column) {
                 values[at] -= take(&mut sums[shape.row_idx()[at] as usize]);
             }
@@ -154,6 +207,12 @@ impl Pattern {
                 control.check()?;
             }
         }
+        Ok(values)
+    }
+
+    /// The entries of `A`, from those of [`Pattern::schur`].
+    fn matrix(&self, blocks: &[Square], mut values: Vec<f64>) -> Vec<f64> {
+        let shape = &self.shape;
         for (column, place) in self.places.iter().enumerate() {
             let (block, k) = (&blocks[usize::from(place.grouping)], usize::from(place.index));
             let rows = &shape.row_idx()[shape.col_range(column)];
@@ -165,22 +224,16 @@ impl Pattern {
             self.shrink(blocks, |at| rows[at] as usize, own);
             own[rows.len() - block.size + k] += 1.0;
         }
-        Ok(values)
+        values
     }
 
     /// Replaces the columns of `right` by `A⁻¹` times them, and returns `log |A|`, or NaN.
-    pub fn solve(
-        &self,
-        blocks: &[Square],
-        gains: &[f64],
-        right: &mut [f64],
-        control: &Control,
-    ) -> Result<f64> {
+    pub fn solve(&self, blocks: &[Square], schur: Vec<f64>, right: &mut [f64]) -> f64 {
         let (size, plan) = (self.places.len(), &self.plan);
         if size == 0 {
-            return Ok(0.0);
+            return 0.0;
         }
-        let values = self.matrix(blocks, gains, blocks[self.first].size, control)?;
+        let values = self.matrix(blocks, schur);
         let right = MatMut::from_column_major_slice_mut(right, size, right.len() / size);
         let scratch = plan.factorize_numeric_llt_scratch::<f64>(Par::Seq, Default::default());
         let mut memory =
@@ -191,7 +244,7 @@ impl Pattern {
         match plan.factorize_numeric_llt(&mut entries, matrix, Side::Upper, exact, Par::Seq, stack, defaults)
         {
             Ok(factor) => factor.solve_in_place_with_conj(Conj::No, right, Par::Seq, stack),
-            Err(_) => return Ok(f64::NAN),
+            Err(_) => return f64::NAN,
         }
         let diagonal: Vec<f64> = match plan.raw() {
             SymbolicCholeskyRaw::Simplicial(plan) => {
@@ -203,6 +256,6 @@ impl Pattern {
                 nodes.flat_map(|node| (0..node.ncols()).map(move |j| node[(j, j)])).collect()
             }
         };
-        Ok(2.0 * sum_of_logs(&diagonal))
+        2.0 * sum_of_logs(&diagonal)
     }
 }

@@ -2,18 +2,16 @@
 
 use super::layout::Layout;
 use super::likelihood::{Likelihood, Reduced};
-use super::newton::{Reading, Surface, differences, minimize, moved};
+use super::newton::{Minimum, Reading, Surface, minimize};
 use crate::error::{Error, Result};
 use crate::parallel::Control;
-use crate::refuse;
-use crate::regression::basis::listed;
-use crate::regression::dense::{Constraint, Factor, Square, add_scaled, dot};
+use crate::regression::dense::{Constraint, Square, add_scaled, dot};
 use crate::regression::problem::Target;
 
 /// In a grouping's units. A smaller standard deviation is zero: it adds 1e-8 to a variance of one.
 const NEGLIGIBLE: f64 = 1e-4;
-/// With no more levels than this for each of its first three effects, the likelihood may well have several maxima.
-const FEW_LEVELS: usize = 15;
+/// With no more levels than this and three an effect, a likelihood may well have several maxima.
+const FEW_LEVELS: usize = 12;
 
 /// What a profile holds: coefficients of the basis, and at most one standard deviation.
 #[derive(Default)]
@@ -27,6 +25,10 @@ pub struct Optimum {
     pub blocks: Vec<Square>,
     pub deviance: f64,
     pub sigma: f64,
+    pub(super) reduced: Reduced,
+    /// Of the criterion, along the rows of `frame`.
+    pub(super) hessian: Square,
+    pub(super) frame: Square,
 }
 
 /// A held standard deviation. Its term's effects are turned so that it is `σ` times one diagonal entry
@@ -61,7 +63,7 @@ impl Search<'_> {
         let (Layout { slots, groups, .. }, mut starts) = (self.likelihood.layout, Vec::new());
         for (diagonal, &[g, i, j]) in slots.iter().enumerate() {
             let is_held = self.turned.as_ref().is_some_and(|turned| turned.slot == diagonal);
-            if i != j || is_held || groups[g].levels > FEW_LEVELS * groups[g].width().min(3) {
+            if i != j || is_held || groups[g].levels > FEW_LEVELS + 3 * groups[g].width() {
                 continue;
             }
             let row = || (0..slots.len()).filter(|&k| slots[k][..2] == [g, i]);
@@ -77,15 +79,31 @@ impl Search<'_> {
         starts
     }
 
-    /// Moves `point` to the lowest minimum that is found, and returns the value there.
-    fn lowest(&self, point: &mut Vec<f64>, control: &Control) -> Result<f64> {
-        let mut lowest = minimize(self, point, control);
-        for mut start in self.restarts(point) {
-            match (minimize(self, &mut start, control), &lowest) {
-                (Err(Error::Stopped), _) | (_, Err(Error::Stopped)) => return Err(Error::Stopped),
-                (Ok(value), Ok(least)) if value > least - 1e-6 => {}
-                (Ok(value), _) => (*point, lowest) = (start, Ok(value)),
-                (Err(_), _) => {}
+    /// Moves `point` to the lowest minimum that is found.
+    fn lowest(&self, point: &mut Vec<f64>, control: &Control) -> Result<Minimum> {
+        let Layout { slots, groups, .. } = self.likelihood.layout;
+        // As if each level's effects were seen without much noise.
+        let curvature = |(slot, &[g, i, j]): (usize, &[usize; 3])| match &self.turned {
+            Some(turned) if turned.slot == slot => 4.0 * self.likelihood.degrees_of_freedom(),
+            _ => groups[g].levels as f64 * if i == j { 3.0 } else { 1.5 },
+        };
+        let curvatures: Vec<_> = slots.iter().enumerate().map(curvature).collect();
+        let mut lowest = minimize(self, point, &curvatures, control);
+        let starts = self.restarts(point);
+        let again = |(): &mut (), k: usize, control: &Control| {
+            let mut start = starts[k].clone();
+            match minimize(self, &mut start, &curvatures, control) {
+                Err(Error::Fit(..)) => Ok(None),
+                found => Ok(Some((start, found?))),
+            }
+        };
+        let nanos = self.nanos() * (starts.len() * (20 + slots.len())) as f64;
+        for (end, found) in control.map(starts.len(), nanos, || (), again)?.into_iter().flatten() {
+            if lowest
+                .as_ref()
+                .map_or_else(|error| *error != Error::Stopped, |least| found.value < least.value - 1e-6)
+            {
+                (*point, lowest) = (end, Ok(found));
             }
         }
         lowest
@@ -93,15 +111,32 @@ impl Search<'_> {
 }
 
 impl Surface for Search<'_> {
-    fn read(&self, point: &[f64], control: &Control) -> Result<Reading> {
-        let (mut blocks, sigma) = self.unpack(point);
-        if let Some(Turned { slot, turn, .. }) = &self.turned {
-            let g = self.likelihood.layout.slots[*slot][0];
-            blocks[g] = lower_root(&turn.product(&blocks[g]), 0.0);
-        }
-        let mut reduced = self.likelihood.reduce(&blocks, control)?;
+    fn read(&self, point: &[f64], with_gradient: bool, control: &Control) -> Result<Reading> {
+        let (likelihood, (mut blocks, sigma)) = (self.likelihood, self.unpack(point));
+        let turned = self.turned.as_ref().map(|turned| {
+            let [g, axis, _] = likelihood.layout.slots[turned.slot];
+            let (held, (root, rotation)) =
+                (blocks[g][axis][axis], rotate(&turned.turn.product(&blocks[g]), 0.0));
+            blocks[g] = root;
+            (turned, g, held, rotation)
+        });
+        let mut reduced = likelihood.reduce(&blocks, with_gradient, control)?;
         reduced.hold(&self.held.coefficients);
-        Ok(self.likelihood.criterion(&reduced, sigma))
+        let (reading, sigma) =
+            (likelihood.criterion(&reduced, sigma), sigma.unwrap_or(likelihood.best_sigma(&reduced)));
+        let mut weights = if likelihood.reml { reduced.restriction() } else { Vec::new() };
+        weights.push(reduced.residual(sigma));
+        let gradient = likelihood.slopes(&blocks, &reduced, &weights).map(|mut slopes| {
+            let Some((Turned { slot, turn, .. }, g, held, rotation)) = turned else {
+                return likelihood.layout.entries(&slopes);
+            };
+            slopes[g] = turn.product(&slopes[g]).product(&rotation.transposed());
+            let mut gradient = likelihood.layout.entries(&slopes);
+            gradient[*slot] = 2.0 * (likelihood.degrees_of_freedom() - reduced.squares / (sigma * sigma))
+                - held * gradient[*slot];
+            gradient
+        });
+        Ok(Reading { gradient, ..reading })
     }
 
     fn frame(&self, point: &[f64]) -> Square {
@@ -124,24 +159,31 @@ impl Surface for Search<'_> {
     }
 }
 
-/// The lower-triangular `L` with `L L' = B B' + floor² I`, by rotations, which square nothing.
-fn lower_root(b: &Square, floor: f64) -> Square {
+/// The lower-triangular `L` with `L L' = B B' + floor² I`, by rotations, which square nothing; and `Q`
+/// such that `B = L Q'` if there is no floor.
+fn rotate(b: &Square, floor: f64) -> (Square, Square) {
     let q = b.size;
-    let mut root = Square::from_fn(q, |i, j| if i == j { floor } else { 0.0 });
+    let (mut root, mut rotation) =
+        (Square::from_fn(q, |i, j| if i == j { floor } else { 0.0 }), Square::zeros(q));
     for column in 0..q {
-        let mut rest: Vec<_> = (0..q).map(|i| b[i][column]).collect();
+        let mut rest: Vec<_> =
+            (0..q).map(|i| b[i][column]).chain((0..q).map(|i| f64::from(i == column))).collect();
         for j in 0..q {
             let length = (root[j][j] * root[j][j] + rest[j] * rest[j]).sqrt();
             if length > 0.0 {
                 let (cos, sin) = (root[j][j] / length, rest[j] / length);
-                for i in j..q {
-                    (root[i][j], rest[i]) =
-                        (cos * root[i][j] + sin * rest[i], cos * rest[i] - sin * root[i][j]);
+                for i in j..2 * q {
+                    let entry = if i < q { &mut root[i][j] } else { &mut rotation[i - q][j] };
+                    (*entry, rest[i]) = (cos * *entry + sin * rest[i], cos * rest[i] - sin * *entry);
                 }
             }
         }
     }
-    root
+    (root, rotation)
+}
+
+fn lower_root(b: &Square, floor: f64) -> Square {
+    rotate(b, floor).0
 }
 
 /// The reflection that swaps `direction`, up to its sign, with axis `axis`.
@@ -155,10 +197,6 @@ fn reflection(direction: &[f64], axis: usize) -> Square {
 }
 
 impl Likelihood<'_> {
-    fn entries(&self, blocks: &[Square]) -> Vec<f64> {
-        self.layout.slots.iter().map(|&[g, i, j]| blocks[g][i][j]).collect()
-    }
-
     /// Uncorrelated effects, each of `size` of its grouping's units.
     fn round_blocks(&self, size: f64) -> Vec<Square> {
         self.layout
@@ -172,7 +210,7 @@ impl Likelihood<'_> {
     pub(super) fn start(&self, control: &Control) -> Result<Vec<Square>> {
         let (mut best, mut best_size, mut size) = (f64::INFINITY, 1.0, 1.0);
         while size < 4.0 * best_size && size < 1e17 {
-            let value = self.criterion(&self.reduce(&self.round_blocks(size), control)?, None).value;
+            let value = self.criterion(&self.reduce(&self.round_blocks(size), false, control)?, None).value;
             if value < best {
                 (best, best_size) = (value, size);
             }
@@ -181,11 +219,11 @@ impl Likelihood<'_> {
         Ok(self.round_blocks(best_size))
     }
 
-    /// The blocks at the maximum, with what is negligible set to zero.
-    pub(super) fn best_blocks(&self, control: &Control) -> Result<(Vec<Square>, Reduced)> {
+    /// The maximum, with what is negligible set to zero.
+    pub fn optimum(&self, control: &Control) -> Result<Optimum> {
         let search = Search { likelihood: self, held: &Held::default(), turned: None };
-        let mut point = self.entries(&self.first_blocks);
-        let converged = search.lowest(&mut point, control);
+        let mut point = self.layout.entries(&self.first_blocks);
+        let minimum = search.lowest(&mut point, control);
         let mut blocks = self.layout.blocks(&point);
         for (block, groups) in blocks.iter_mut().zip(&self.layout.groups) {
             let negligible = NEGLIGIBLE * groups.unit();
@@ -195,60 +233,17 @@ impl Likelihood<'_> {
                 }
             }
         }
-        let reduced = self.reduce(&blocks, control)?;
+        let reduced = self.reduce(&blocks, false, control)?;
         self.check_noise(&reduced)?;
-        converged.map(|_| (blocks, reduced))
-    }
-
-    pub fn optimum(&self, control: &Control) -> Result<Optimum> {
-        let (blocks, reduced) = self.best_blocks(control)?;
+        let (deviance, sigma) = (self.criterion(&reduced, None).value, self.best_sigma(&reduced));
         Ok(Optimum {
             blocks,
-            deviance: self.criterion(&reduced, None).value,
-            sigma: self.best_sigma(&reduced),
+            reduced,
+            deviance,
+            sigma,
+            hessian: minimum?.hessian,
+            frame: search.frame(&point),
         })
-    }
-
-    /// The errors of each grouping's standard deviations and then of `σ`, from the observed information.
-    /// One that is zero has none.
-    pub(super) fn spread_errors(
-        &self,
-        blocks: &[Square],
-        reduced: &Reduced,
-        control: &Control,
-    ) -> Result<Vec<f64>> {
-        let search = Search { likelihood: self, held: &Held::default(), turned: None };
-        let (point, here) = (self.entries(blocks), self.criterion(reduced, None));
-        let (frame, h) = (search.frame(&point), here.spacing());
-        let value = |step: &[f64], control: &Control| {
-            Ok(search.read(&moved(&point, &frame, 1.0, step), control)?.value)
-        };
-        let (_, hessian) = differences(point.len(), here.value, h, self.nanos(), None, value, control)?;
-        let spreads = |blocks: &[Square], reduced: &Reduced| -> Vec<f64> {
-            let sigma = self.best_sigma(reduced);
-            let roots =
-                self.layout.groups.iter().zip(blocks).map(|(groups, block)| groups.root(block, sigma));
-            roots.flat_map(|root| root.column_lengths()).chain([sigma]).collect()
-        };
-        let (units, nanos) = (Square::identity(point.len()), self.nanos() * point.len() as f64);
-        let nudged = control.map(
-            point.len(),
-            nanos,
-            || (),
-            |(), k, control| {
-                let blocks = self.layout.blocks(&moved(&point, &frame, h, &units[k]));
-                Ok(spreads(&blocks, &self.reduce(&blocks, control)?))
-            },
-        )?;
-        let factor = Factor::of(&hessian);
-        let error = |(i, spread): (usize, f64)| {
-            let slope =
-                factor.whiten(&nudged.iter().map(|near| (near[i] / spread - 1.0) / h).collect::<Vec<_>>());
-            // The second term is the error of σ at a given Λ.
-            let relative = (2.0 * dot(&slope, &slope) + 0.5 / self.degrees_of_freedom()).sqrt();
-            if spread > 0.0 && factor.is_complete() { spread * relative } else { f64::NAN }
-        };
-        Ok(spreads(blocks, reduced).into_iter().enumerate().map(error).collect())
     }
 
     /// The least criterion with one parameter held.
@@ -265,45 +260,6 @@ impl Likelihood<'_> {
             turned = Some(Turned { slot, turn, value: value / dot(weights, weights).sqrt() });
         }
         let search = Search { likelihood: self, held, turned };
-        search.lowest(&mut self.entries(&blocks), control)
-    }
-
-    /// Refuses variances that trade off against each other, the noise or the fixed effects.
-    ///
-    /// Their expected information is minus the Hessian of the restricted criterion's log-determinants,
-    /// in parameters that `V` is linear in (Harville 1977).
-    pub(super) fn check_identified(&self, control: &Control) -> Result<()> {
-        let (slots, groups) = (&self.layout.slots, &self.layout.groups);
-        let determinants = |step: &[f64], control: &Control| {
-            let mut blocks = self.layout.blocks(step);
-            for (block, groups) in blocks.iter_mut().zip(groups) {
-                let variance = |i: usize, j: usize| block[i.max(j)][i.min(j)] + f64::from(i == j);
-                *block = Factor::of(&Square::from_fn(block.size, variance)).lower;
-                block.entries.iter_mut().for_each(|entry| *entry *= groups.unit());
-            }
-            let reduced = self.reduce(&blocks, control)?;
-            Ok(reduced.log_determinant + reduced.factor.log_determinant())
-        };
-        let centre = determinants(&[], control)?;
-        let (slope, bend) =
-            differences(slots.len(), centre, 1e-3, self.nanos(), None, determinants, control)?;
-        let free = (self.y.len() - self.near.len()) as f64;
-        let information = Square::from_fn(slots.len(), |i, j| -bend[i][j] - slope[i] * slope[j] / free);
-        let factor = Factor::of(&information);
-        let lost = |j: usize| {
-            let left = factor.lower[j][j] * factor.lower[j][j];
-            !(left > 1e-5 * -bend[j][j] + 1e-8 * (10.0 + centre.abs()) && factor.growth[j] < 1e6)
-        };
-        let Some(j) = (0..slots.len()).find(|&j| lost(j)) else { return Ok(()) };
-        let part = |k: usize| (factor.inverse[j][k] / factor.inverse[j][j]).abs();
-        let mut names: Vec<_> =
-            (0..=j).filter(|&k| part(k) > 0.01).map(|k| groups[slots[k][0]].name.to_owned()).collect();
-        names.dedup();
-        refuse!(
-            Fit(NotIdentified),
-            "the variances of {} cannot be told from each other, the residual noise or the fixed effects; look \
-             for a grouping that is repeated or is also a fixed term, or a slope that never varies within a group",
-            listed(names.iter())
-        )
+        Ok(search.lowest(&mut self.layout.entries(&blocks), control)?.value)
     }
 }

@@ -13,12 +13,22 @@ use crate::regression::dense::{Square, add_scaled, dot};
 use crate::regression::design::Design;
 
 pub struct Sparse<'a> {
-    pattern: &'a Pattern,
-    groups: &'a [Groups<'a>],
+    pub pattern: &'a Pattern,
+    pub groups: &'a [Groups<'a>],
     /// `P₁` and `P₂` for each column of `[X y]`.
     products: Vec<[Vec<f64>; 2]>,
     /// The cross-products of `[X y]`.
     pub gram: Square,
+}
+
+/// What a reduction leaves behind.
+pub struct Solved {
+    pub gains: Vec<f64>,
+    /// `P₂ - Z₂' Z₁ G P₁`, column by column.
+    rests: Vec<f64>,
+    /// `A⁻¹ B`, column by column. For a gradient `A⁻¹` follows, and `schur` is kept.
+    pub columns: Vec<f64>,
+    pub schur: Vec<f64>,
 }
 
 /// Each level's `G`, and `log |I + Λ' Z₁' Z₁ Λ|`.
@@ -56,8 +66,8 @@ fn gains(groups: &Groups, block: &Square) -> (Vec<f64>, f64) {
     (gains, -2.0 * sum_of_logs(&pivots))
 }
 
-/// `G x`.
-fn apply(gains: &[f64], x: &[f64]) -> Vec<f64> {
+/// `G x`, or the like for any matrix that has a block a level.
+pub fn apply(gains: &[f64], x: &[f64]) -> Vec<f64> {
     match gains.len() / x.len() {
         1 => (0..x.len()).map(|i| gains[i] * x[i]).collect(),
         q => (0..x.len()).map(|i| (0..q).map(|j| gains[i * q + j] * x[i - i % q + j]).sum()).collect(),
@@ -93,56 +103,65 @@ impl<'a> Sparse<'a> {
         self.pattern.nanos * (1.0 + self.gram.size as f64 / 10.0)
     }
 
-    /// A column's `G P₁` and `B`.
-    fn eliminate(
-        &self,
-        blocks: &[Square],
-        gains: &[f64],
-        [first, rest]: &[Vec<f64>; 2],
-    ) -> (Vec<f64>, Vec<f64>) {
-        let (gained, mut rest) = (apply(gains, first), rest.clone());
-        self.pattern.down.subtract_products(&gained, &mut rest);
-        self.pattern.shrink(blocks, |at| at, &mut rest);
-        (gained, rest)
+    /// Whether the gradient costs less than differences in so many parameters would.
+    pub fn has_gradient(&self, parameters: usize) -> bool {
+        self.pattern.places.len() <= 2000
+            && self.pattern.gradient_nanos < (parameters - 1) as f64 * self.nanos()
     }
 
     /// `log |V|` and `[X y]' V⁻¹ [X y]`.
-    pub fn reduce(&self, blocks: &[Square], control: &Control) -> Result<(f64, Square)> {
-        let (first, size) = (self.pattern.first, self.pattern.places.len());
+    pub fn reduce(
+        &self,
+        blocks: &[Square],
+        for_gradient: bool,
+        control: &Control,
+    ) -> Result<(f64, Square, Solved)> {
+        let (pattern, first, size) = (self.pattern, self.pattern.first, self.pattern.places.len());
         let (gains, log_determinant) = gains(&self.groups[first], &blocks[first]);
-        let (mut reduced, mut right) = (self.gram.clone(), Vec::new());
-        for (i, column) in self.products.iter().enumerate() {
-            let (gained, rest) = self.eliminate(blocks, &gains, column);
+        let (mut reduced, mut rests, mut right) = (self.gram.clone(), Vec::new(), Vec::new());
+        for (i, [own, rest]) in self.products.iter().enumerate() {
+            let (gained, mut rest) = (apply(&gains, own), rest.clone());
             (0..=i).for_each(|j| reduced[i][j] -= dot(&gained, &self.products[j][0]));
+            pattern.down.subtract_products(&gained, &mut rest);
+            rests.extend(&rest);
+            pattern.shrink(blocks, |at| at, &mut rest);
             right.extend(rest);
             control.check()?;
         }
-        let mut solved = right.clone();
-        let log_determinant = log_determinant + self.pattern.solve(blocks, &gains, &mut solved, control)?;
+        let (schur, mut columns, mut kept) =
+            (pattern.schur(&gains, blocks[first].size, control)?, right.clone(), Vec::new());
+        if for_gradient {
+            columns.extend(Square::identity(size).entries);
+            kept.clone_from(&schur);
+        }
+        let log_determinant = log_determinant + pattern.solve(blocks, schur, &mut columns);
         for (i, j) in (0..reduced.size).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-            reduced[i][j] -= dot(&right[i * size..][..size], &solved[j * size..]);
+            reduced[i][j] -= dot(&right[i * size..][..size], &columns[j * size..]);
             reduced[j][i] = reduced[i][j];
         }
-        Ok((log_determinant, reduced))
+        Ok((log_determinant, reduced, Solved { gains, rests, columns, schur: kept }))
+    }
+
+    /// `P₁`, `P₂ - Z₂' Z₁ G P₁` and `A⁻¹ B` of the column `[X y] weights`.
+    pub fn combine(&self, solved: &Solved, weights: &[f64]) -> ([Vec<f64>; 2], Vec<f64>) {
+        let size = self.pattern.places.len();
+        let (mut own, mut rest, mut standard) =
+            (vec![0.0; self.products[0][0].len()], vec![0.0; size], vec![0.0; size]);
+        for (j, &weight) in weights.iter().enumerate() {
+            add_scaled(&mut own, weight, &self.products[j][0]);
+            add_scaled(&mut rest, weight, &solved.rests[j * size..]);
+            add_scaled(&mut standard, weight, &solved.columns[j * size..]);
+        }
+        ([own, rest], standard)
     }
 
     /// Each grouping's effects given the data and the residual `[X y] weights`.
-    pub fn effects(&self, blocks: &[Square], weights: &[f64], control: &Control) -> Result<Vec<Vec<f64>>> {
-        let Pattern { first, places, up, .. } = self.pattern;
-        let mut residual = [vec![0.0; self.groups[*first].effects()], vec![0.0; places.len()]];
-        for (column, &weight) in self.products.iter().zip(weights) {
-            (0..2).for_each(|part| add_scaled(&mut residual[part], weight, &column[part]));
-        }
-        let (gains, _) = gains(&self.groups[*first], &blocks[*first]);
-        let (_, mut rest) = self.eliminate(blocks, &gains, &residual);
-        self.pattern.solve(blocks, &gains, &mut rest, control)?;
-        let (mut effects, mut rest) = (Vec::new(), rest.into_iter());
-        for (g, groups) in self.groups.iter().enumerate() {
-            let count = if g == *first { 0 } else { groups.effects() };
-            effects.push(blocks[g].times_each(rest.by_ref().take(count).collect()));
-        }
-        up.subtract_products(&effects.concat(), &mut residual[0]);
-        effects[*first] = apply(&gains, &residual[0]);
-        Ok(effects)
+    pub fn effects(&self, blocks: &[Square], solved: &Solved, weights: &[f64]) -> Vec<Vec<f64>> {
+        let ([mut own, _], standard) = self.combine(solved, weights);
+        let (others, mut effects) = (self.pattern.expand(blocks, standard), vec![Vec::new(); blocks.len()]);
+        self.pattern.levels().for_each(|(g, level)| effects[g].extend(&others[level]));
+        self.pattern.up.subtract_products(&others, &mut own);
+        effects[self.pattern.first] = apply(&solved.gains, &own);
+        effects
     }
 }
