@@ -4,6 +4,19 @@
 //! entries of `Λ` are searched. With `V = I + Z Λ Λ' Z'`, each step needs `log |V|` and
 //! `[X y]' V⁻¹ [X y]`, which come from cross-products that are formed once.
 
+/// Compiles `body` apart for the commonest numbers of effects a level, so that its loops unroll.
+macro_rules! unrolled {
+    ($q:ident = $width:expr => $body:expr) => {
+        match $width {
+            $q @ 1 => $body,
+            $q @ 2 => $body,
+            $q @ 3 => $body,
+            $q @ 4 => $body,
+            $q => $body,
+        }
+    };
+}
+
 mod grouped;
 mod information;
 mod layout;

@@ -21,7 +21,6 @@ use super::links::Links;
 use crate::error::{Error, Result};
 use crate::parallel::Control;
 use crate::regression::dense::{Square, add_scaled};
-use crate::vectorized;
 
 const MAX_FACTOR_ENTRIES: usize = 1 << 27;
 
@@ -60,9 +59,9 @@ fn too_large() -> Error {
     ))
 }
 
-/// The sum of the logarithms of numbers between 1e-19 and 1e19.
+/// The sum of the logarithms of numbers between 1e-38 and 1e38.
 pub fn sum_of_logs(values: &[f64]) -> f64 {
-    let part = |values: &[f64]| values.chunks(16).map(|few| pxfm::f_log(few.iter().product())).sum::<f64>();
+    let part = |values: &[f64]| values.chunks(8).map(|few| pxfm::f_log(few.iter().product())).sum::<f64>();
     values.chunks(1024).map(part).sum()
 }
 
@@ -176,30 +175,41 @@ impl Pattern {
         dense
     }
 
+    /// Adds a column of `Z₂' Z₁ G Z₁' Z₂` to `sums`, down to `following` rows past the diagonal.
+    #[inline(always)]
+    fn add_paths(&self, column: usize, following: usize, gains: &[f64], q: usize, sums: &mut [f64]) {
+        const AT_ONCE: usize = 4;
+        let Self { down, up, mirrors, .. } = self;
+        for level in down.range(column).step_by(q) {
+            let effect = down.rows[level] as usize;
+            let rows = &up.rows[up.starts[effect]..=mirrors[level] + following];
+            // A level's effects reach the same rows, so several share one scatter.
+            for first in (0..q).step_by(AT_ONCE) {
+                let count = (q - first).min(AT_ONCE);
+                let (mut weights, mut entries) = ([0.0; AT_ONCE], [&up.values[..rows.len()]; AT_ONCE]);
+                for i in 0..count {
+                    entries[i] = &up.values[up.starts[effect + first + i]..][..rows.len()];
+                    for j in 0..q {
+                        weights[i] += gains[(effect + first + i) * q + j] * down.values[level + j];
+                    }
+                }
+                for at in 0..rows.len() {
+                    let mut sum = weights[0] * entries[0][at];
+                    for i in 1..count {
+                        sum += weights[i] * entries[i][at];
+                    }
+                    sums[rows[at] as usize] += sum;
+                }
+            }
+        }
+    }
+
     /// The entries of `Z₂' Z₂ - Z₂' Z₁ G Z₁' Z₂`, given each level's `G` of `q` rows.
     pub fn schur(&self, gains: &[f64], q: usize, control: &Control) -> Result<Vec<f64>> {
-        let (Self { down, up, shape, .. }, mut values) = (self, self.squares.clone());
-        let (mut sums, mut merged) = (vec![0.0; self.places.len()], vec![0.0; self.places.len()]);
+        let (shape, mut values) = (&self.shape, self.squares.clone());
+        let mut sums = vec![0.0; self.places.len()];
         for (column, place) in self.places.iter().enumerate() {
-            let following = usize::from(place.following);
-            vectorized!(_ => for level in down.range(column).step_by(q) {
-                let effect = down.rows[level] as usize;
-                let weight = |i: usize| (0..q).map(|j| gains[(effect + i) * q + j] * down.values[level + j]).sum::<f64>();
-                let reach = up.starts[effect]..self.mirrors[level] + following + 1;
-                let (rows, entries) = (&up.rows[reach.clone()], &up.values[reach]);
-                // A level's effects reach the same rows, so they are scattered once.
-                let (scale, entries) = if q == 1 { (gains[effect] * down.values[level], entries) } else {
-                    let merged = &mut merged[..rows.len()];
-                    merged.fill(0.0);
-                    for i in 0..q {
-                        add_scaled(merged, weight(i), &up.values[up.starts[effect + i]..]);
-                    }
-                    (1.0, &*merged)
-                };
-                for i in 0..rows.len() {
-                    sums[rows[i] as usize] += scale * entries[i];
-                }
-            });
+            unrolled!(q = q => self.add_paths(column, usize::from(place.following), gains, q, &mut sums));
             for at in shape.col_range(column) {
                 values[at] -= take(&mut sums[shape.row_idx()[at] as usize]);
             }

@@ -7,7 +7,6 @@
 use super::layout::Groups;
 use super::pattern::{Pattern, sum_of_logs};
 use crate::error::Result;
-use crate::math::linalg::{factor, forward};
 use crate::parallel::Control;
 use crate::regression::dense::{Square, add_scaled, dot};
 use crate::regression::design::Design;
@@ -32,46 +31,68 @@ pub struct Solved {
 }
 
 /// Each level's `G`, and `log |I + Λ' Z₁' Z₁ Λ|`.
-fn gains(groups: &Groups, block: &Square) -> (Vec<f64>, f64) {
-    let q = block.size;
-    if q == 1 {
-        let variance = block[0][0] * block[0][0];
-        let mut gains: Vec<_> = groups.squares.iter().map(|square| 1.0 + variance * square).collect();
-        let log_determinant = sum_of_logs(&gains);
-        gains.iter_mut().for_each(|gain| *gain = variance / *gain);
-        return (gains, log_determinant);
-    }
-    let (mut gains, mut pivots) =
-        (Vec::with_capacity(groups.squares.len()), Vec::with_capacity(groups.effects()));
-    let (mut half, mut inner, mut whitened) = (Square::zeros(q), vec![0.0; q * q], block.clone());
-    for squares in groups.squares.chunks(q * q) {
-        for (i, j) in (0..q).flat_map(|i| (0..q).map(move |j| (i, j))) {
-            half[i][j] = (j..q).map(|k| squares[i * q + k] * block[k][j]).sum();
-        }
-        for (i, j) in (0..q).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-            inner[i * q + j] = f64::from(i == j) + (i..q).map(|k| block[k][i] * half[k][j]).sum::<f64>();
-        }
-        if factor(&mut inner, q).is_none() {
-            inner.fill(f64::NAN);
-        }
-        whitened.entries.copy_from_slice(&block.entries);
+#[inline(always)]
+fn gains(groups: &Groups, block: &[f64], q: usize) -> (Vec<f64>, f64) {
+    let (mut gains, mut pivots) = (vec![0.0; groups.squares.len()], vec![0.0; groups.effects()]);
+    let mut room = vec![0.0; 2 * q * q];
+    let ((half, inner), block) = (room.split_at_mut(q * q), &block[..q * q]);
+    for level in 0..groups.levels {
+        let (squares, gains) =
+            (&groups.squares[level * q * q..][..q * q], &mut gains[level * q * q..][..q * q]);
+        multiply(q, half, |i, k| squares[i * q + k], |k, j| block[k * q + j]);
+        multiply(q, inner, |i, k| block[k * q + i], |k, j| half[k * q + j]);
+        // Solves for `half = L⁻¹ Λ'` beside the factors `L D L'`, which take no square root.
+        let pivots = &mut pivots[level * q..][..q];
         for i in 0..q {
-            pivots.push(inner[i * q + i]);
-            forward(&inner, q, &mut whitened[i]);
+            for j in 0..q {
+                half[i * q + j] = block[j * q + i];
+            }
         }
         for i in 0..q {
-            gains.extend((0..q).map(|j| (0..q).map(|k| whitened[i][k] * whitened[j][k]).sum::<f64>()));
+            pivots[i] = 1.0 / (inner[i * q + i] + 1.0);
+            for below in i + 1..q {
+                let ratio = inner[below * q + i] * pivots[i];
+                for j in 0..q {
+                    inner[below * q + j] -= ratio * inner[i * q + j];
+                    half[below * q + j] -= ratio * half[i * q + j];
+                }
+            }
+        }
+        multiply(q, gains, |i, k| half[k * q + i] * pivots[k], |k, j| half[k * q + j]);
+    }
+    (gains, -sum_of_logs(&pivots))
+}
+
+/// The product of two matrices of `q` rows.
+#[inline(always)]
+fn multiply(
+    q: usize,
+    out: &mut [f64],
+    left: impl Fn(usize, usize) -> f64,
+    right: impl Fn(usize, usize) -> f64,
+) {
+    for i in 0..q {
+        for j in 0..q {
+            let mut sum = left(i, 0) * right(0, j);
+            for k in 1..q {
+                sum += left(i, k) * right(k, j);
+            }
+            out[i * q + j] = sum;
         }
     }
-    (gains, -2.0 * sum_of_logs(&pivots))
 }
 
 /// `G x`, or the like for any matrix that has a block a level.
 pub fn apply(gains: &[f64], x: &[f64]) -> Vec<f64> {
-    match gains.len() / x.len() {
-        1 => (0..x.len()).map(|i| gains[i] * x[i]).collect(),
-        q => (0..x.len()).map(|i| (0..q).map(|j| gains[i * q + j] * x[i - i % q + j]).sum()).collect(),
-    }
+    let mut out = vec![0.0; x.len()];
+    unrolled!(q = gains.len() / x.len() => for level in 0..x.len() / q {
+        for i in level * q..level * q + q {
+            for j in 0..q {
+                out[i] += gains[i * q + j] * x[level * q + j];
+            }
+        }
+    });
+    out
 }
 
 impl<'a> Sparse<'a> {
@@ -106,7 +127,7 @@ impl<'a> Sparse<'a> {
     /// Whether the gradient costs less than differences in so many parameters would.
     pub fn has_gradient(&self, parameters: usize) -> bool {
         self.pattern.places.len() <= 2000
-            && self.pattern.gradient_nanos < (parameters - 1) as f64 * self.nanos()
+            && self.pattern.gradient_nanos < (2 * parameters).saturating_sub(3) as f64 * self.nanos()
     }
 
     /// `log |V|` and `[X y]' V⁻¹ [X y]`.
@@ -117,7 +138,8 @@ impl<'a> Sparse<'a> {
         control: &Control,
     ) -> Result<(f64, Square, Solved)> {
         let (pattern, first, size) = (self.pattern, self.pattern.first, self.pattern.places.len());
-        let (gains, log_determinant) = gains(&self.groups[first], &blocks[first]);
+        let (gains, log_determinant) =
+            unrolled!(q = blocks[first].size => gains(&self.groups[first], &blocks[first].entries, q));
         let (mut reduced, mut rests, mut right) = (self.gram.clone(), Vec::new(), Vec::new());
         for (i, [own, rest]) in self.products.iter().enumerate() {
             let (gained, mut rest) = (apply(&gains, own), rest.clone());
