@@ -90,6 +90,7 @@ def multilevel(work, groups, rows, levels, goal, others=0):
     data = pd.DataFrame({"x": x, "g": g, "h": rng.integers(others, size=rows) if others else g // 10})
     slopes = 1 + 0.5 * rng.normal(size=levels)[g] * ("x |" in groups)
     effects = rng.normal(size=levels)[g] + 0.7 * rng.normal(size=levels)[data["h"]] * ("h" in groups)
+    slopes = slopes + 0.5 * rng.normal(size=levels)[data["h"]] * ("x | h" in groups)
     data["y"] = slopes * x + effects + rng.normal(size=rows)
     formula = f"y ~ x + {groups}"
     assert abs(mixedlm.lmer(formula, data).deviance - vs.regress(formula, data).deviance) < 0.01
@@ -110,5 +111,7 @@ if __name__ == "__main__":
     multilevel("random slopes, 100 rows, 10 groups", "(x | g)", 100, 10, 1)
     multilevel("random slopes, 6e5 rows, 100,000 groups", "(x | g)", 600_000, 100_000, 1)
     multilevel("nested, 1e5 rows, 10,000 in 1,000 groups", "(1 | h) + (1 | g)", 100_000, 10_000, 1)
+    multilevel("nested slopes, 6e4 rows, 5,000 in 500 groups", "(x | h) + (x | g)", 60_000, 5000, 1)
+    multilevel("crossed slopes, 5,000 rows, 100 by 50 groups", "(x | g) + (x | h)", 5000, 100, 1, others=50)
     multilevel("crossed, 1e5 rows, 2,000 by 300 groups", "(1 | g) + (1 | h)", 100_000, 2000, 1, others=300)
     multilevel("crossed, 1e4 rows, 200 by 50 groups", "(1 | g) + (1 | h)", 10_000, 200, 1, others=50)

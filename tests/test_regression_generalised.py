@@ -81,7 +81,9 @@ def test_profile_intervals_of_nearly_separated_rows():
             continue
         wrong, checked = np.where(y, -1, 1)[:, None] * x, checked + 1
         for end in fit.confint(0.9999)["a"]:
-            least = optimize.minimize_scalar(lambda b, a=end, w=wrong: 2 * np.logaddexp(0, w @ [a, b]).sum()).fun
+            least = optimize.minimize_scalar(
+                lambda b, a=end, w=wrong: 2 * np.logaddexp(0, w @ [a, b]).sum()
+            ).fun
             assert_allclose(least - fit.deviance, stats.chi2.isf(1e-4, 1), rtol=1e-4)
 
 

@@ -18,7 +18,20 @@ def table(n=90, levels=11, seed=1, spread=1.0):
     b = spread * rng.normal(size=(5, levels))[:, g]
     y = x + b[0] + 0.7 * b[1] * x + 0.5 * b[2] * z + spread * rng.normal(size=6)[h] + rng.normal(size=n)
     return pd.DataFrame(
-        {"y": y, "x": x + 1, "z": z, "w": w, "v": v, "g": g, "h": h, "f": np.where(w > 0, "p", "q"), "a": z * w, "b": z * v, "c": w * v, "d": x * v}
+        {
+            "y": y,
+            "x": x + 1,
+            "z": z,
+            "w": w,
+            "v": v,
+            "g": g,
+            "h": h,
+            "f": np.where(w > 0, "p", "q"),
+            "a": z * w,
+            "b": z * v,
+            "c": w * v,
+            "d": x * v,
+        }
     )
 
 

@@ -2,7 +2,7 @@
 //!
 //! Cross-products are fast but square the condition number. So a column that lies close to the span
 //! of the earlier ones is replaced by its distance from that span, computed from the original data in
-//! twice the precision, until none is left. This is Cholesky QR repeated (Yamamoto and others 2015),
+//! twice the precision, until none is left. This is Cholesky QR repeated,
 //! on the few columns that need it. Most designs need no more than a shift, and are not copied.
 
 use std::borrow::Cow;
