@@ -177,3 +177,21 @@ def test_light_tails_reach_the_limiting_family(model, name, limit, censored):
     fit, expected = vs.fit(model, data), vs.fit(limit, data)
     assert fit.params[name] == np.inf and list(fit.at_bound) == [name]
     assert fit.loglik == pytest.approx(expected.loglik, rel=1e-12)
+
+
+@each_of([family for family in FAMILIES if family.name not in ("Beta", "Bernoulli", "Binomial")])
+def test_a_wild_outlier_does_not_stop_a_fit(family):
+    params = family.cases[0]
+    x = np.append(make(family, params).sample(2000, seed=8), 1e9)
+    fit = vs.fit(free(family, params), x)
+    assert fit.loglik == pytest.approx(fit.model.logpdf(x).sum(), rel=1e-10)
+    for name, value in fit.params.items():
+        for step in (1 - 1e-3, 1 + 1e-3):
+            assert make(family, fit.params | {name: value * step}).loglik(x) <= fit.loglik
+
+
+def test_a_tiny_gamma_shape_is_fitted_from_limits_near_underflow():
+    truth = vs.Gamma(0.012, rate=1e5)
+    x, limit = truth.ppf(np.linspace(0.002, 0.998, 400)), truth.ppf([0.003, 0.5, 0.99, 0.9] * 100)
+    data = vs.Censored.right(np.minimum(x, limit), censored=x > limit)
+    assert 0 <= vs.fit(vs.Gamma(), data).loglik - truth.loglik(data) < 3

@@ -42,7 +42,9 @@ impl Family for Logistic {
 
     fn quick_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         let z = x.standardize(args[0], args[1]);
-        x.graph.terms([z, z.exp().ln_1p() * -2.0, -args[1].ln()])
+        // Unlike `abs`, this keeps the curvature at 0.
+        let low = z * z.lt(0.0).select(1.0, -1.0);
+        x.graph.terms([low, low.exp().ln_1p() * -2.0, -args[1].ln()])
     }
 
     fn log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {

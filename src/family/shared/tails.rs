@@ -70,12 +70,16 @@ fn signed<S: Simd, const N: usize>(x: V<S>, upper: V<S>) -> Jet<S, N> {
     Jet::constant(upper.simd_ne(0.0).select(-x, x))
 }
 
+/// The position is measured in a unit that makes it `position`.
 #[inline(always)]
-fn odds_partials<S: Simd>(u: V<S>, a: Jet<S, 1>, r: Jet<S, 1>, offset: V<S>, upper: V<S>) -> [V<S>; 5] {
-    let u = off_zero(u);
-    let point = Point::of_odds(Jet::constant(u), a, r).with_offset(offset);
-    let (log, hazard) = Shapes::new(a, r).tails(&point).log_and_hazard(upper.simd_ne(0.0));
-    with_position(log, hazard / signed(u, upper), -(point.excess.value + 1.0) / u)
+fn odds_partials<S: Simd>(
+    point: Point<Jet<S, 1>>,
+    shapes: Shapes<Jet<S, 1>>,
+    position: V<S>,
+    upper: V<S>,
+) -> [V<S>; 5] {
+    let (log, hazard) = shapes.tails(&point).log_and_hazard(upper.simd_ne(0.0));
+    with_position(log, hazard / signed(position, upper), -(point.excess.value + 1.0) / position)
 }
 
 #[inline(always)]
@@ -114,16 +118,28 @@ pub(in crate::family) use tail_function;
 tail_function!(
     GAMMA_TAIL,
     2,
-    |u, a, r, offset, log_peak, upper, logged| {
+    |one, a, u, offset, log_peak, upper, logged| {
+        let r = a.like(0.0);
         finish(Shapes { a, r, log_peak }.tails(&Point::of_odds(u, a, r).with_offset(offset)), upper, logged)
     },
-    odds_partials(u, Jet::variable(a, 0), Jet::constant(r), offset, upper)
+    {
+        let (a, r) = (Jet::variable(a, 0), Jet::constant(a.like(0.0)));
+        odds_partials(
+            Point::of_odds(Jet::constant(u), a, r).with_offset(offset),
+            Shapes::new(a, r),
+            a.value.like(1.0),
+            upper,
+        )
+    }
 );
 tail_function!(
     COUNT_TAIL,
     2,
     |u, r, a, upper, logged| finish(Shapes::new(a, r).tails(&Point::of_odds(u, a, r)), upper, logged),
-    odds_partials(u, Jet::constant(a), Jet::variable(r, 0), u - a, upper)
+    {
+        let (u, a, r) = (off_zero(u), Jet::constant(a), Jet::variable(r, 0));
+        odds_partials(Point::of_odds(Jet::constant(u), a, r), Shapes::new(a, r), u, upper)
+    }
 );
 tail_function!(
     BETA_TAIL,
@@ -144,7 +160,8 @@ function!(BETA_QUANTILE, 100.0, |p, a, r, log_peak, upper| {
 /// A tail at `u` of the gamma law of unit scale, given `offset = u - a` to full precision.
 pub fn gamma_tail<'g>(u: Expr<'g>, a: Expr<'g>, offset: Expr<'g>, tail: Tail) -> Expr<'g> {
     let [upper, logged] = tail.flags(u);
-    u.graph.call(&GAMMA_TAIL, &[u, a, u.number(0.0), offset, log_peak(a, 0.0), upper, logged])
+    // It is differentiated in `u` relative to itself, since a small shape makes 1 / u² overflow.
+    u.graph.call(&GAMMA_TAIL, &[u / u.frozen(), a, u, offset, log_peak(a, 0.0), upper, logged])
 }
 
 /// A tail at `k` of the negative binomial law of size `1 / r`, which at `r = 0` is Poisson's.
