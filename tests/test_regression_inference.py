@@ -97,6 +97,28 @@ def test_toys_have_the_same_bits_wherever_they_run():
         assert_array_equal(vs.lr_test(null, alt, toys=100, seed=3, executor=pool).toys, alone)
 
 
+def test_a_linear_bootstrap_has_students_pulls():
+    fit = vs.regress("y ~ x + offset(z)", DATA[:8])
+    assert stats.kstest(fit.bootstrap(4000, seed=1).pulls["x"], stats.t(6).cdf).pvalue > 1e-3
+
+
+def test_a_multilevel_bootstrap_draws_new_groups():
+    (fit,) = fits("x + (1 | g)")
+    again = fit.bootstrap(2000, seed=1)
+    # Five errors of a standard deviation from 2,000 draws.
+    assert_allclose(again.params["Intercept"].std(), fit.errors["Intercept"], rtol=5 / np.sqrt(4000))
+    variances = again.params["g.Intercept.sd"] ** 2
+    assert abs(variances.mean() - fit.random["g"].sd["Intercept"] ** 2) < 5 * stats.sem(variances)
+    none = fits("x + (1 | h)")[0].bootstrap(200, seed=1)
+    assert_array_equal(none.at_bound["h.Intercept.sd"], none.params["h.Intercept.sd"] == 0)
+
+
+def test_a_bootstrap_counts_separated_toys():
+    again = vs.regress("b ~ x", DATA[:12], "binomial").bootstrap(500, seed=1)
+    assert set(again.status) == {"ok", "separation"}
+    assert_array_equal(np.isnan(again.params["x"]), again.status == "separation")
+
+
 def test_a_linear_contour_is_the_ellipse_of_the_ratio():
     (fit,) = fits("x + z")
     edge = fit.contour("Intercept", "x")

@@ -16,7 +16,7 @@ use crate::refuse;
 enum Top<'a> {
     Linear,
     Generalised(Generalised<'a>, Peak),
-    Mixed(Likelihood<'a>, Optimum),
+    Mixed(Likelihood<'a>, Box<Optimum>),
 }
 
 /// Gives log L less its maximum, which spares the differences a large constant.
@@ -83,8 +83,8 @@ impl Problem<'_> {
             Some(layout) => {
                 let likelihood =
                     layout.likelihood(prepared, &y, &linear::first_guess(&prepared.basis), false, control)?;
-                let (optimum, solution) = (likelihood.optimum(control)?, likelihood.fit(false, control)?);
-                (Top::Mixed(likelihood, optimum), solution)
+                let (optimum, solution) = (likelihood.optimum(control)?, likelihood.fit(None, control)?);
+                (Top::Mixed(likelihood, Box::new(optimum)), solution)
             }
             None if self.is_linear() => (Top::Linear, prepared.fit_observed(control)?),
             None => {

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
+from verosim._batch import STATUSES, Fits
 from verosim._core import regression as core
 from verosim._data import Floats
 from verosim._errors import DataError, ModelError
@@ -22,10 +23,14 @@ from verosim._result import Report, cell, precise
 from verosim._run import Options, Progress
 
 if TYPE_CHECKING:
-    from verosim._batch import Fits
     from verosim._goodness import Goodness
 
 _TITLES = {"gaussian": "Linear", "binomial": "Logistic", "poisson": "Poisson"}
+
+
+def _refuse_censoring(censor: Any) -> None:
+    if censor is not None:
+        raise ModelError("censor is for fits of a Model; a regression's response is never censored")
 
 
 class RegressionFit(Fit):
@@ -188,16 +193,14 @@ class RegressionFit(Fit):
     def _nesting(self, null: Self, options: Options) -> tuple[str, str]:
         return _compare.nesting(null, self)
 
-    def _null_statistics(self, null: Self, toys: int, seed: int, options: Options) -> Floats:
+    def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
+        _refuse_censoring(censor)
         problems = [fit._source("lr_test by toys") for fit in (null, self)]
         smaller, larger = (figures[2] for figures, _ in core.toys(problems, toys, seed, options))
         return 2 * (larger - smaller)
 
     def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
-        from verosim._batch import STATUSES, Fits
-
-        if censor is not None:
-            raise ModelError("censor is for fits of a Model; a regression's response is never censored")
+        _refuse_censoring(censor)
         (((values, errors, loglik), failures),) = core.toys(
             [self._source("bootstrap")], repeats, seed, options
         )

@@ -57,7 +57,7 @@ impl Likelihood<'_> {
         let site = Site::new(&surface, vec![0.0; slots.len()], control)?;
         let (slope, bend) =
             site.derivatives(if site.here.gradient.is_some() { 1e-6 } else { 1e-3 }, control)?;
-        let free = (self.y.len() - self.near.len()) as f64;
+        let free = (self.basis.design.rows - self.near.len()) as f64;
         let factor =
             Factor::of(&Square::from_fn(slots.len(), |i, j| -bend[i][j] - slope[i] * slope[j] / free));
         let noise = 1e-8 * (10.0 + site.here.value.abs());

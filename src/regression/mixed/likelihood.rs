@@ -14,6 +14,7 @@ use crate::parallel::Control;
 use crate::refuse;
 use crate::regression::basis::Basis;
 use crate::regression::dense::{Constraint, Factor, Square, add_scaled, dot};
+use crate::regression::design::Design;
 use crate::regression::problem::{Prepared, Solution};
 
 /// How one grouping's effects vary.
@@ -38,11 +39,12 @@ enum Engine<'a> {
 
 pub struct Likelihood<'a> {
     pub(super) layout: &'a Layout<'a>,
-    basis: &'a Basis<'a>,
+    pub(super) basis: &'a Basis<'a>,
     pub(super) reml: bool,
     /// Coefficients of the original columns, whose part has been taken off `y`.
     pub near: Vec<f64>,
-    pub(super) y: Vec<f64>,
+    /// The sum of squares of what is left of `y`.
+    total: f64,
     engine: Engine<'a>,
     pub(super) first_blocks: Vec<Square>,
 }
@@ -101,6 +103,7 @@ impl Layout<'_> {
         let centred_on = |near: Vec<f64>| -> Result<Likelihood> {
             let y = prepared.problem.design.residuals(y, &near, control)?;
             let gram = basis.design.plain_gram(Some(&y), 0.0, control)?;
+            let total = gram[near.len()][near.len()];
             let engine = match &self.pattern {
                 None => Engine::Grouped(Grouped::new(&self.groups[0], &basis.design, &y, gram, control)?),
                 Some(pattern) => {
@@ -108,7 +111,7 @@ impl Layout<'_> {
                 }
             };
             let mut likelihood =
-                Likelihood { layout: self, basis, reml, near, y, engine, first_blocks: Vec::new() };
+                Likelihood { layout: self, basis, reml, near, total, engine, first_blocks: Vec::new() };
             likelihood.first_blocks = likelihood.start(control)?;
             Ok(likelihood)
         };
@@ -169,7 +172,7 @@ impl Likelihood<'_> {
     }
 
     pub(super) fn degrees_of_freedom(&self) -> f64 {
-        (self.y.len() - if self.reml { self.near.len() } else { 0 }) as f64
+        (self.basis.design.rows - if self.reml { self.near.len() } else { 0 }) as f64
     }
 
     pub(super) fn best_sigma(&self, reduced: &Reduced) -> f64 {
@@ -214,7 +217,7 @@ impl Likelihood<'_> {
         let reading = self.criterion(reduced, None);
         if !(reading.value.is_finite()
             && reading.noise < 1e-3
-            && reduced.squares > 1e-26 * dot(&self.y, &self.y))
+            && reduced.squares > 1e-26 * self.total)
         {
             refuse!(
                 Fit(Unbounded),
@@ -225,8 +228,9 @@ impl Likelihood<'_> {
         Ok(())
     }
 
-    pub fn fit(&self, full: bool, control: &Control) -> Result<Solution> {
-        if full {
+    /// A full fit, which is given the original design and `y` again, checks the model and has residuals.
+    pub fn fit(&self, full: Option<(&Design, &[f64])>, control: &Control) -> Result<Solution> {
+        if full.is_some() {
             self.check_identified(control)?;
         }
         let optimum = self.optimum(control)?;
@@ -235,8 +239,8 @@ impl Likelihood<'_> {
         let mut variations: Vec<_> =
             groups.iter().zip(blocks).map(|(g, block)| variation(g, block, sigma)).collect();
         let mut residuals = Vec::new();
-        if full {
-            residuals = self.basis.design.residuals(&self.y, &reduced.coefficients(), control)?;
+        if let Some((design, y)) = full {
+            residuals = design.residuals(y, &self.coefficients(reduced), control)?;
             for ((groups, effects), variation) in
                 groups.iter().zip(self.effects(blocks, reduced)).zip(&mut variations)
             {
