@@ -157,7 +157,9 @@ def test_a_zero_variance_is_a_result_with_an_interval():
     assert_allclose(fit.loglik, plain.loglik, rtol=1e-13)
     low, high = fit.confint()["g.Intercept.sd"]
     assert low == 0 < high
-    assert_allclose(fit.profile("g.Intercept.sd", [0, high]).statistic, [0, stats.chi2.isf(0.05, 1)], atol=1e-6)
+    assert_allclose(
+        fit.profile("g.Intercept.sd", [0, high]).statistic, [0, stats.chi2.isf(0.05, 1)], atol=1e-6
+    )
 
 
 def test_a_perfect_correlation_is_on_a_bound():

@@ -148,7 +148,9 @@ impl Prepared<'_> {
     pub fn fit(&self, y: &[f64], near: &[f64], full: bool, control: &Control) -> Result<Solution> {
         let Self { problem, basis, layout } = self;
         match (layout, problem.family) {
-            (Some(layout), _) => layout.likelihood(self, y, near, problem.reml, control)?.fit(full.then_some((&problem.design, y)), control),
+            (Some(layout), _) => layout
+                .likelihood(self, y, near, problem.reml, control)?
+                .fit(full.then_some((&problem.design, y)), control),
             (None, Family::Gaussian) => linear::fit(&problem.design, basis, y, near.to_vec(), full, control),
             (None, _) => Generalised { problem, basis, y }.fit(full, control),
         }

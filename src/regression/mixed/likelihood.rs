@@ -215,10 +215,7 @@ impl Likelihood<'_> {
     /// Refuses a fit whose noise is too small beside the group effects to be measured.
     pub(super) fn check_noise(&self, reduced: &Reduced) -> Result<()> {
         let reading = self.criterion(reduced, None);
-        if !(reading.value.is_finite()
-            && reading.noise < 1e-3
-            && reduced.squares > 1e-26 * self.total)
-        {
+        if !(reading.value.is_finite() && reading.noise < 1e-3 && reduced.squares > 1e-26 * self.total) {
             refuse!(
                 Fit(Unbounded),
                 "the group effects leave no residual noise that float64 can measure, so the likelihood has no \
