@@ -1,9 +1,7 @@
 //! The Gumbel law of maxima: lower tail `exp(-exp(-z))`, with `z = (x - loc) / scale`.
 
-use std::f64::consts::PI;
-
 use super::shared::logs::{exponential_log_tail, exponential_quantile, exponential_tail};
-use super::shared::{EULER, LOCATION_SCALE};
+use super::shared::{LOCATION_SCALE, extreme_value_start};
 use super::{Argument, Family, Sample, Side};
 use crate::expr::Expr;
 
@@ -54,15 +52,9 @@ impl Family for Gumbel {
     }
 
     fn start<'g>(&self, sample: &Sample<'g>, given: &[Option<Expr<'g>>]) -> Vec<Expr<'g>> {
-        let scale = match given {
-            [_, Some(scale)] => sample.mean(*scale),
-            [Some(loc), _] => {
-                (sample.mean((sample.x - *loc).square()) / (PI * PI / 6.0 + EULER * EULER)).sqrt()
-            }
-            _ => (sample.variance(sample.x) / (PI * PI / 6.0)).sqrt(),
-        };
-        let least = sample.x.least();
-        let shift = sample.mean(least.standardize(sample.x, scale).exp()).ln();
-        vec![scale.select(least - scale * shift, least), scale]
+        let (x, least) = (sample.x, sample.x.least());
+        let [k, centre] =
+            extreme_value_start(sample, least - x, [given[1].map(Expr::recip), given[0].map(|loc| loc - x)]);
+        vec![least - centre, k.recip()]
     }
 }

@@ -187,7 +187,10 @@ impl Family for StudentT {
         let [mu, spread] = robust_location_scale(sample, given[1]);
         // This mean rises from 0.85 for the normal law to 1.39 at one degree of freedom.
         let weight = sample.mean(sample.x.standardize(mu, spread).square().ln_1p());
-        let r = given[0].map_or(((weight - 0.85) * 1.9).max(0.05), |df| sample.mean(df.recip()));
-        vec![spread.select(r.recip(), 1.0), mu, spread / (r * 0.32 + 0.68)]
+        // A few rows often have several maxima, and a heavy, narrow start finds the highest most often.
+        let few = sample.size().lt(25.0);
+        let r = given[0]
+            .map_or(few.select(0.67, ((weight - 0.85) * 1.9).max(0.05)), |df| sample.mean(df.recip()));
+        vec![spread.select(r.recip(), 1.0), mu, spread * few.select(0.6, (r * 0.32 + 0.68).recip())]
     }
 }

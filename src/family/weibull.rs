@@ -1,9 +1,7 @@
 //! The Weibull law: upper tail `exp(-(x / scale)^shape)`.
 
-use std::f64::consts::PI;
-
 use super::shared::logs::{exponential_log_tail, exponential_quantile, exponential_tail, log_ratio};
-use super::shared::{EULER, half_line};
+use super::shared::{extreme_value_start, half_line};
 use super::{Argument, Domain, Family, Sample, Side};
 use crate::expr::Expr;
 
@@ -63,14 +61,8 @@ impl Family for Weibull {
 
     fn start<'g>(&self, sample: &Sample<'g>, given: &[Option<Expr<'g>>]) -> Vec<Expr<'g>> {
         let [top, y] = logs(sample);
-        let shape = match given {
-            [Some(shape), _] => sample.mean(*shape),
-            [_, Some(scale)] => {
-                ((PI * PI / 6.0 + EULER * EULER) / sample.mean(log_ratio(sample.x, *scale).square())).sqrt()
-            }
-            // The greatest `y` is 0, so their mean is within √n deviations of 0 and little cancels.
-            _ => (PI * PI / 6.0 / (sample.mean(y.square()) - sample.mean(y).square())).sqrt(),
-        };
-        vec![shape, (sample.mean((y * shape).exp()).ln() / shape).exp() * top]
+        let [shape, centre] =
+            extreme_value_start(sample, y, [given[0], given[1].map(|scale| log_ratio(sample.x, scale))]);
+        vec![shape, centre.exp() * top]
     }
 }

@@ -36,8 +36,7 @@ pub fn edge_law(model: &Model, i: usize) -> Option<(&Leaf, f64)> {
 }
 
 /// The middle of the points that halve the weight.
-fn median(mut x: Vec<f64>, weights: Option<Vec<f64>>) -> f64 {
-    let Some(weights) = weights else { return moments::median(&mut x) };
+fn weighted_median(x: Vec<f64>, weights: Vec<f64>) -> f64 {
     let half = weights.iter().sum::<f64>() / 2.0;
     let mut rows: Vec<_> = x.into_iter().zip(weights).collect();
     rows.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -54,6 +53,21 @@ fn median(mut x: Vec<f64>, weights: Option<Vec<f64>>) -> f64 {
 impl Problem<'_> {
     fn column(&self, column: usize) -> impl Iterator<Item = f64> {
         self.data.groups.iter().flat_map(move |group| group.columns[column].iter().copied())
+    }
+
+    fn median(&self, column: usize) -> f64 {
+        match (&self.data.groups[..], &self.data.layout) {
+            (_, layout) if layout.weighted => {
+                weighted_median(self.column(column).collect(), self.column(layout.weight_column()).collect())
+            }
+            ([only], _) => moments::median(&only.columns[column]),
+            _ => moments::median(&self.column(column).collect::<Vec<_>>()),
+        }
+    }
+
+    fn extremes(&self, column: usize) -> [f64; 2] {
+        let each = self.data.groups.iter().map(|group| moments::extremes(&group.columns[column]));
+        each.fold([f64::INFINITY, f64::NEG_INFINITY], |[a, b], [c, d]| [a.min(c), b.max(d)])
     }
 
     /// Estimates what it can in closed form, and holds it.
@@ -82,7 +96,7 @@ impl Problem<'_> {
     }
 
     fn order_statistics(&self, leaf: &Leaf, values: &mut [f64], held: &[bool]) -> Result<Vec<usize>> {
-        let (model, mut params) = (self.model, Vec::new());
+        let (model, mut params, mut ends) = (self.model, Vec::new(), None);
         let is_corner = leaf.family.irregularity() == Some(Irregular::Corner);
         for (k, arg) in leaf.args.iter().enumerate().take(if is_corner { 1 } else { 2 }) {
             let is_alone = if is_corner {
@@ -91,26 +105,10 @@ impl Problem<'_> {
                 arg.as_param().is_some_and(|i| edge_law(model, i).is_some())
             };
             let Some(i) = own(model, arg).filter(|&i| !held[i] && is_alone) else { continue };
-            let estimate = match (is_corner, k) {
-                (true, _) => median(
-                    self.column(leaf.column).collect(),
-                    self.data
-                        .layout
-                        .weighted
-                        .then(|| self.column(self.data.layout.weight_column()).collect()),
-                ),
-                (_, 0) => self
-                    .data
-                    .groups
-                    .iter()
-                    .map(|g| moments::extremes(&g.columns[leaf.column])[0])
-                    .fold(f64::INFINITY, f64::min),
-                _ => self
-                    .data
-                    .groups
-                    .iter()
-                    .map(|g| moments::extremes(&g.columns[leaf.column])[1])
-                    .fold(f64::NEG_INFINITY, f64::max),
+            let estimate = if is_corner {
+                self.median(leaf.column)
+            } else {
+                ends.get_or_insert_with(|| self.extremes(leaf.column))[k]
             };
             values[i] = estimate.clamp(model.parameters[i].lower, model.parameters[i].upper);
             params.push(i);

@@ -7,6 +7,8 @@ pub mod masses;
 pub mod smooth;
 pub mod tails;
 
+use std::f64::consts::PI;
+
 use super::{Argument, Domain, Sample};
 use crate::expr::Expr;
 
@@ -28,4 +30,33 @@ pub fn robust_location_scale<'g>(sample: &Sample<'g>, centre: Option<Expr<'g>>) 
     }
     let [low, median, high] = sample.quartiles();
     [median, low.lt(high).select((high - low) * 0.5, by_roots(median))]
+}
+
+/// Starts `k` and `c` for a law in which `exp(k (y - c))` is unit exponential, as in Weibull's and
+/// Gumbel's. The greatest `y` must be 0. `given` holds `k`, and each row's `y - c`, if they are known.
+pub fn extreme_value_start<'g>(
+    sample: &Sample<'g>,
+    y: Expr<'g>,
+    given: [Option<Expr<'g>>; 2],
+) -> [Expr<'g>; 2] {
+    const VARIANCE: f64 = PI * PI / 6.0;
+    let k = match given {
+        [Some(k), _] => sample.mean(k),
+        [_, Some(offset)] => ((VARIANCE + EULER * EULER) / sample.mean(offset.square())).sqrt(),
+        // The mean is within √n deviations of 0, so little cancels.
+        _ => (VARIANCE / (sample.mean(y.square()) - sample.mean(y).square())).sqrt(),
+    };
+    let z = y * k;
+    let (tilt, total) = (z.exp(), sample.mean(z.exp()));
+    if given.iter().any(Option::is_some) {
+        return [k, total.ln() / k];
+    }
+    // The same pass gives the tilted cumulants, and with them a step of Halley's method on `k`.
+    let [mean, second, third] = [tilt * z, tilt * z * z, tilt * z * z * z].map(|of| sample.mean(of) / total);
+    let (variance, skew) = (second - mean.square(), third - mean * (second * 3.0 - mean.square() * 2.0));
+    let newton = ((1.0 + sample.mean(y) * k - mean) / (variance + 1.0)).max(-0.3).min(0.3);
+    let step = newton / (1.0 + newton * (skew * 0.5 - 1.0) / (variance + 1.0)).max(0.7);
+    let log_total = total.ln() + step * (mean + step * (variance * 0.5 + step * skew / 6.0));
+    let is_constant = k.equals(f64::INFINITY);
+    [is_constant.select(k, k * (step + 1.0)), is_constant.select(0.0, log_total / (k * (step + 1.0)))]
 }
