@@ -195,3 +195,9 @@ def test_a_tiny_gamma_shape_is_fitted_from_limits_near_underflow():
     x, limit = truth.ppf(np.linspace(0.002, 0.998, 400)), truth.ppf([0.003, 0.5, 0.99, 0.9] * 100)
     data = vs.Censored.right(np.minimum(x, limit), censored=x > limit)
     assert 0 <= vs.fit(vs.Gamma(), data).loglik - truth.loglik(data) < 3
+
+
+@each_of([family for family in FAMILIES if len(family.arguments) > 1 and not family.discrete])
+def test_constant_data_is_refused_as_unbounded(family):
+    with pytest.raises(vs.FitError, match="unbounded"):
+        vs.fit(free(family, family.cases[0]), [0.3] * 10)

@@ -64,7 +64,7 @@ def test_toys_cover_the_truth(family):
     fit = vs.fit(model, make(family, params).sample(1000, seed=4))
     coverage = vs.toys(fit, 1000, 400, seed=5).coverage(0.9)
     # 4.5 binomial errors.
-    assert all(abs(share.value - 0.9) < 0.068 for share in coverage.values())
+    assert all(abs(share - 0.9) < 0.068 for share in coverage.values())
 
 
 @each_family
