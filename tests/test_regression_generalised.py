@@ -120,6 +120,14 @@ def test_kinds_of_separation(formula, family, subject, n):
         vs.regress(formula, table(n), family)
 
 
+@pytest.mark.parametrize("size", [1e6, 1e12])
+@pytest.mark.parametrize(("response", "family"), [("y", "poisson"), ("y + rest", "binomial")])
+def test_separation_beside_huge_counts(response, family, size):
+    data = table(60).assign(y=lambda d: np.round(d.t * size) * (d.g != "a"), rest=size)
+    with pytest.raises(vs.FitError, match="separates"):
+        vs.regress(f"{response} ~ x * g", data, family)
+
+
 def test_separation_is_reported_exactly_when_it_exists():
     rng, refused = np.random.default_rng(2), 0
     for trial in range(300):

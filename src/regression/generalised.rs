@@ -5,7 +5,7 @@ use super::dense::{Constraint, Factor, Square, add_scaled, dot};
 use super::family::Family;
 use super::panel::Strip;
 use super::problem::{Problem, Solution};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::math::simd::*;
 use crate::parallel::Control;
 use crate::{refuse, vectorized};
@@ -58,6 +58,27 @@ impl Generalised<'_> {
     }
 
     pub fn peak(&self, control: &Control) -> Result<Peak> {
+        let found = self.climb_from_guess(control);
+        if !matches!(found, Err(Error::Fit(Cause::NoConvergence, _))) {
+            return found;
+        }
+        // Huge counts can drown the sign of separation, which depends only on which counts are zero.
+        let y: Vec<_> = self.y.iter().map(|y| y.min(1.0)).collect();
+        let capped =
+            |trials: &[f64]| (0..y.len()).map(|row| y[row] + (trials[row] - self.y[row]).min(1.0)).collect();
+        let problem = Problem {
+            response_name: self.problem.response_name.clone(),
+            response: y.as_slice().into(),
+            trials: self.problem.trials.as_deref().map(capped),
+            offset: None,
+            design: self.problem.design.view(),
+            groupings: Vec::new(),
+            ..*self.problem
+        };
+        Generalised { problem: &problem, basis: self.basis, y: &y }.climb_from_guess(control).and(found)
+    }
+
+    fn climb_from_guess(&self, control: &Control) -> Result<Peak> {
         let p = self.basis.design.width();
         let (gram, _) = self.pass(None, control)?;
         let factor = Factor::new(&gram, p, control)?;
