@@ -56,10 +56,9 @@ class Classifier(Plottable):
     def __reduce__(self) -> tuple[Any, ...]:
         return Classifier, (*self._classes, *self._settings), {"seed": self.seed}
 
-    def _scores(self, data: Any, guarded: bool, rejects: bool, threads: int | None) -> Floats:
+    def _read(self, data: Any, rejects: bool) -> tuple[Observed, tuple[int, ...]]:
         columns = read_columns(self._rule.columns, known_law(self.good, "good")[0]._table(data), ndim=None)
-        observed = Observed(columns, drop_missing=rejects)
-        return self._rule.scores(observed, first(columns[0]).shape, guarded, (threads, None, None))
+        return Observed(columns, drop_missing=rejects), first(columns[0]).shape
 
     def log_ratio(self, data: Any, *, threads: int | None = None) -> Floats:
         """Each row's log likelihood ratio; -inf for a row that neither class can make.
@@ -67,7 +66,7 @@ class Classifier(Plottable):
         >>> vs.Classifier(vs.Normal(0, 1), vs.Normal(2, 1)).log_ratio([0.0, 1.0, 3.0])
         array([ 2.,  0., -4.])
         """
-        return self._scores(data, False, False, threads)[()]
+        return self._rule.log_ratio(*self._read(data, False), (threads, None, None))[()]
 
     def predict(self, data: Any, missing: str = "raise", *, threads: int | None = None) -> NDArray[np.bool_]:
         """True for each row that is accepted. `missing="reject"` rejects a row with a missing or
@@ -76,8 +75,8 @@ class Classifier(Plottable):
         >>> vs.Classifier(vs.Normal(0, 1), vs.Normal(2, 1)).predict([0.0, None, 3.0], missing="reject")
         array([ True, False, False])
         """
-        rejects = choice("missing", missing, ("raise", "reject")) == "reject"
-        return np.greater(self._scores(data, True, rejects, threads), self._settings[0])
+        observed, shape = self._read(data, choice("missing", missing, ("raise", "reject")) == "reject")
+        return self._rule.predict(observed, (threads, None, None)).reshape(shape)[()]
 
     def _count(self, data: Any, what: str, missing: str, threads: int | None) -> tuple[int, int]:
         """The rows accepted, and all the rows."""

@@ -1,5 +1,6 @@
 //! Classifiers and their rates.
 
+use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
@@ -38,19 +39,29 @@ impl PyRule {
         self.0.columns()
     }
 
-    /// Each row's log ratio or, if `guarded`, its score.
-    fn scores<'py>(
+    fn log_ratio<'py>(
         &self,
         py: Python<'py>,
         data: Held,
         shape: Vec<usize>,
-        guarded: bool,
         options: Options,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (data, mut out) = (data.observations(), Output::new(py, &shape)?);
-        let scores = out.values();
-        run(py, &options, |control| self.0.scores(&data, guarded, scores, control))?;
+        let ratios = out.values();
+        run(py, &options, |control| self.0.scores(&data, false, ratios, control))?;
         Ok(out.finish())
+    }
+
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        data: Held,
+        options: Options,
+    ) -> PyResult<Bound<'py, PyArray1<bool>>> {
+        let data = data.observations();
+        let mut accepted = vec![false; data.len()];
+        run(py, &options, |control| self.0.predict(&data, &mut accepted, control))?;
+        Ok(PyArray1::from_vec(py, accepted))
     }
 
     fn tuned_cut(

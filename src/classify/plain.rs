@@ -4,10 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::trial::{Drawer, Events, Trial, unit_rows};
 use crate::error::Result;
-use crate::math::simd::*;
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
-use crate::vectorized;
 
 const MAX_UNITS: u64 = 512;
 /// About this many misclassified rows are kept, to carry a fit's uncertainty into the rate.
@@ -19,16 +17,6 @@ pub struct Count {
     trials: Vec<(Trial, Seed)>,
     draws: u64,
     nanos: f64,
-}
-
-fn count_above(scores: &[f64], cut: f64) -> u64 {
-    vectorized!(simd => {
-        let ((whole, rest), mut count) = (scores.as_chunks(), 0);
-        for lanes in whole {
-            count += u64::from(load(simd, lanes).simd_gt(cut).to_bitmask().count_ones());
-        }
-        count + rest.iter().filter(|&&score| score > cut).count() as u64
-    })
 }
 
 impl Count {
@@ -65,19 +53,24 @@ impl Job for Count {
             0
         };
         let (mut errors, mut events) = (0, Events::new());
-        drawer.each_block(trial, *seed, first..self.draws.min(first + rows), control, |scores, block| {
-            let accepted = count_above(scores, trial.rule.cut);
-            let found = if trial.is_good { scores.len() as u64 - accepted } else { accepted };
-            errors += found;
-            if found > 0 && events.len() < room {
-                for row in (0..scores.len())
-                    .filter(|&row| trial.is_error(scores[row]))
-                    .take((room - events.len()) / (trial.width() + 1))
-                {
-                    events.extend((0..trial.width()).map(|c| block.values(c)[row]).chain([1.0]));
+        drawer.each_block(
+            trial,
+            *seed,
+            first..self.draws.min(first + rows),
+            control,
+            |scores, accepted, block| {
+                let found = if trial.is_good { scores.len() - accepted } else { accepted };
+                errors += found as u64;
+                if found > 0 && events.len() < room {
+                    for row in (0..scores.len())
+                        .filter(|&row| trial.is_error(scores[row]))
+                        .take((room - events.len()) / (trial.width() + 1))
+                    {
+                        events.extend((0..trial.width()).map(|c| block.values(c)[row]).chain([1.0]));
+                    }
                 }
-            }
-        })?;
+            },
+        )?;
         Ok((errors, events))
     }
 }

@@ -93,7 +93,7 @@ impl Job for Tally {
             *seed,
             first..self.draws.min(first + rows),
             control,
-            |scores, _| {
+            |scores, _, _| {
                 let bins = &mut bins[..scores.len()];
                 crate::vectorized!(_ => for i in 0..scores.len() {
                     bins[i] = bin(scores[i], per_unit);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, show};
-use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
+use crate::expr::{BLOCK, Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::fit::Estimates;
 use crate::model::{Column, Dataset, Group, Kind, Model, Observations, Scope, compiled};
 use crate::parallel::Control;
@@ -68,11 +68,18 @@ pub(super) struct Judgement<'g> {
     /// NaN where both classes give a density of zero, or both an infinite one.
     pub ratio: Expr<'g>,
     pub is_guarded: Expr<'g>,
+    /// True wherever `is_guarded` is, and cheaper.
+    pub is_unusual: Expr<'g>,
     /// True where both models' arguments are valid.
     pub is_valid: Expr<'g>,
 }
 
 impl<'g> Judgement<'g> {
+    /// The ratio, with NaN wherever a closer look is needed to tell that it is valid.
+    pub fn quick_ratio(&self) -> Expr<'g> {
+        if self.is_valid.varies() { self.is_valid.select(self.ratio, f64::NAN) } else { self.ratio }
+    }
+
     /// What is compared with the cut: the ratio, or minus infinity for a row that is never accepted.
     pub fn score(&self) -> Expr<'g> {
         self.is_guarded.select(f64::NEG_INFINITY, self.plain_ratio())
@@ -89,7 +96,7 @@ fn log_probability<'g>(scope: &Scope<'g>, model: &Model) -> (Expr<'g>, Expr<'g>)
     let (mut log, mut is_valid) = (scope.number(0.0), scope.number(1.0));
     for part in model.root.factors() {
         let (own, holds) = (scope.log_probability(part), scope.valid(part));
-        if holds.varies() {
+        if holds.varies() && !scope.trusting {
             let is_over = log.gathered().equals(f64::NEG_INFINITY);
             (log, is_valid) = (log.plus(is_over.select(0.0, own)), is_valid.and(holds.or(is_over)));
         } else {
@@ -97,6 +104,19 @@ fn log_probability<'g>(scope: &Scope<'g>, model: &Model) -> (Expr<'g>, Expr<'g>)
         }
     }
     (log, is_valid)
+}
+
+/// Decides a block by its ratios, and tells whether those were enough.
+fn decide(ratios: &[f64], is_unusual: &[f64], cut: f64, out: &mut [bool]) -> bool {
+    let (ratios, is_unusual) = (&ratios[..out.len()], &is_unusual[..out.len()]);
+    crate::vectorized!(_ => {
+        let mut is_doubtful = false;
+        for i in 0..out.len() {
+            out[i] = ratios[i] > cut;
+            is_doubtful |= !ratios[i].is_finite() | (ratios[i] > cut) & (is_unusual[i] != 0.0);
+        }
+        !is_doubtful
+    })
 }
 
 impl Rule {
@@ -173,6 +193,7 @@ impl Rule {
                 columns: places.iter().map(|&c| row.columns[c]).collect(),
                 uppers: modelled().map(|&c| row.uppers[c]).collect(),
                 kinds: modelled().map(|&c| row.kinds[c]).collect(),
+                trusting: row.trusting,
                 ..Scope::new(graph, model)
             }
         });
@@ -189,6 +210,7 @@ impl Rule {
         Judgement {
             ratio: good_log.plus(-bad_log).gathered(),
             is_guarded: is_far.or(is_unsupported),
+            is_unusual: scopes[0].beyond(&good.root, guard.max(NEITHER)),
             is_valid: good_is_valid.and(bad_is_valid),
         }
     }
@@ -233,6 +255,56 @@ impl Rule {
             .map_or("the log ratio cannot be computed".into(), |error| error.to_string());
         let place = number.map_or(" at a simulated row".into(), |number| format!(" at row {number}"));
         Error::Model(text.replace(" at row 0", &place))
+    }
+
+    /// Sets `out` to whether each row is accepted. Most blocks need only the ratio: the full rule runs
+    /// on one with a ratio that is not finite, or with an unusual row that the ratio would accept.
+    pub fn predict(&self, data: &Observations, out: &mut [bool], control: &Control) -> Result<()> {
+        const PART: usize = 64 * BLOCK;
+        let (good, plain) = (self.models()[0], |column: &Column| matches!(column, Column::Values(_)));
+        let in_full = |out: &mut [bool]| {
+            let mut scores = vec![0.0; out.len()];
+            self.scores(data, true, &mut scores, control)?;
+            out.iter_mut().zip(scores).for_each(|(is_accepted, score)| *is_accepted = score > self.cut);
+            Ok(())
+        };
+        if !data.columns.iter().all(plain) {
+            return in_full(out);
+        }
+        let kinds = vec![Kind::Exact; good.modelled];
+        let tape = compiled(&self.models(), ("predict", self.key()), || {
+            let graph = Graph::default();
+            let row = Scope { trusting: true, ..self.row(&graph, &kinds) };
+            let judgement = self.judge(&row);
+            let ratio = row.columns[good.modelled..]
+                .iter()
+                .fold(judgement.quick_ratio(), |ratio, &x| x * 0.0 + ratio);
+            Tape::new(&graph, &[], &[ratio, judgement.is_unusual])
+        });
+        let (rows, inputs) = (
+            Rows::new(data.columns.iter().filter_map(|column| Some(column.limits()?[0])), out.len()),
+            self.inputs(),
+        );
+        let init = || (Machine::new(&tape, &inputs), None);
+        let nanos = tape.row_nanos() * out.len() as f64;
+        let has_nan =
+            control.map_parts(out.chunks_mut(PART), nanos, init, |(quick, full), part, out, _| {
+                let mut has_nan = false;
+                for (k, out) in out.chunks_mut(BLOCK).enumerate() {
+                    let block = quick.block(&rows, part * PART + k * BLOCK);
+                    if !decide(block.values(0), block.values(1), self.cut, out) {
+                        let block = full
+                            .get_or_insert_with(|| self.scorer(&kinds, true))
+                            .block(&rows, part * PART + k * BLOCK);
+                        out.iter_mut()
+                            .zip(block.values(0))
+                            .for_each(|(is_accepted, &score)| *is_accepted = score > self.cut);
+                        has_nan |= block.values(0).iter().any(|score| score.is_nan());
+                    }
+                }
+                Ok(has_nan)
+            })?;
+        if has_nan.contains(&true) { in_full(out) } else { Ok(()) }
     }
 
     /// Fills `out` with each row's score, or with `guarded` off its log ratio. A row with a missing

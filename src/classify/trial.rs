@@ -81,30 +81,34 @@ impl Trial {
     }
 
     /// A machine whose row outputs are the truth's columns and then a score, with the standard normals
-    /// that it reads if it is a `map` of them. Without `guarded` the score is the bare ratio, and a
-    /// further output says where it is valid, if that can vary; with it, an invalid score is NaN.
+    /// that it reads if it is a `map` of them. Without `guarded` the score is the quick ratio, and a
+    /// further output says where the truth is valid, if that can vary; with it, an invalid score is NaN.
     pub fn machine(&self, is_map: bool, guarded: bool) -> (Machine, usize, bool) {
         let (truth, [good, bad], sources) = (&self.truth.model, self.rule.models(), self.sources());
         let made =
             compiled(&[truth, good, bad], ("trial", self.rule.key(), &sources, is_map, guarded), || {
                 let (graph, mut source) =
                     (Graph::default(), if is_map { Source::Normals(0) } else { Source::Random });
-                let mut scope = Scope::new(&graph, truth);
+                let mut scope = Scope { trusting: !guarded, ..Scope::new(&graph, truth) };
                 scope.draw(&truth.root, &mut source);
                 let columns = sources.iter().map(|&c| scope.columns[c]).collect();
-                let judgement = self
-                    .rule
-                    .judge(&Scope { columns, ..self.rule.row(&graph, &vec![Kind::Exact; good.modelled]) });
-                let is_valid = judgement.is_valid.and(scope.valid(&truth.root));
+                let judgement = self.rule.judge(&Scope {
+                    columns,
+                    trusting: !guarded,
+                    ..self.rule.row(&graph, &vec![Kind::Exact; good.modelled])
+                });
+                let is_drawn = scope.valid(&truth.root);
+                let is_valid = judgement.is_valid.and(is_drawn);
                 let last: Vec<Expr> = match guarded {
                     true => vec![if is_valid.varies() {
                         is_valid.select(judgement.score(), f64::NAN)
                     } else {
                         judgement.score()
                     }],
-                    false => {
-                        [judgement.ratio].into_iter().chain(is_valid.varies().then_some(is_valid)).collect()
-                    }
+                    false => [judgement.quick_ratio()]
+                        .into_iter()
+                        .chain(is_drawn.varies().then_some(is_drawn))
+                        .collect(),
                 };
                 let normals = if let Source::Normals(used) = source { used } else { 0 };
                 (
@@ -146,13 +150,23 @@ pub struct Drawer {
     sources: Vec<usize>,
 }
 
-fn has_infinity(scores: &[Lanes]) -> bool {
+/// Counts the scores above `cut`, and tells whether all are below infinity.
+#[inline]
+fn count_above(scores: &[f64], cut: f64) -> (usize, bool) {
     vectorized!(simd => {
-        let mut found = Mask::splat(simd, false);
-        for lanes in scores {
-            found |= load(simd, lanes).simd_eq(f64::INFINITY);
+        let (fours, rest) = scores.as_chunks::<{ 4 * LANES }>();
+        let (mut counts, mut is_ordinary) = ([Bits::splat(simd, 0); 4], Mask::splat(simd, true));
+        for four in fours {
+            let mut x = [splat(simd, 0.0); 4];
+            for k in 0..4 {
+                x[k] = V::from_slice(simd, &four[k * LANES..][..LANES]);
+                counts[k] = x[k].simd_gt(cut).select(counts[k] + 1, counts[k]);
+            }
+            // A sum is NaN or infinite if any term is.
+            is_ordinary &= ((x[0] + x[1]) + (x[2] + x[3])).simd_lt(f64::INFINITY);
         }
-        found.any_true()
+        let count = (counts[0] + counts[1] + counts[2] + counts[3]).reduce_sum() as usize;
+        (count + rest.iter().filter(|&&x| x > cut).count(), is_ordinary.all_true() && rest.iter().all(|&x| x < f64::INFINITY))
     })
 }
 
@@ -163,8 +177,8 @@ impl Drawer {
         Self { machine, checks_validity, guarded, sources: trial.sources() }
     }
 
-    /// Shows `visit` the scores of rows `range`, a block at a time, with a way to read the rows. A
-    /// score of NaN stands for minus infinity. `range` must begin at a chunk.
+    /// Shows `visit` the scores of rows `range`, a block at a time, with how many are accepted and a
+    /// way to read the rows. `range` must begin at a chunk.
     #[inline(always)]
     pub(super) fn each_block(
         &mut self,
@@ -172,7 +186,7 @@ impl Drawer {
         seed: Seed,
         range: std::ops::Range<u64>,
         control: &Control,
-        mut visit: impl FnMut(&[f64], &crate::expr::Block),
+        mut visit: impl FnMut(&[f64], usize, &crate::expr::Block),
     ) -> Result<()> {
         let (width, is_slow) = (trial.width(), self.machine.tape().row_nanos() > 20.0);
         for first in range.clone().step_by(CHUNK as usize) {
@@ -180,19 +194,27 @@ impl Drawer {
             let rows = Rows::new([], CHUNK.min(range.end - first) as usize);
             for start in (0..rows.len()).step_by(BLOCK) {
                 let block = self.machine.block(&rows, start);
+                let explain =
+                    |row| trial.explain(&(0..width).map(|c| block.values(c)).collect::<Vec<_>>(), row);
                 if self.checks_validity
                     && let Some(row) = block.values(width + 1).iter().position(|&holds| holds == 0.0)
                 {
-                    return Err(trial.explain(&(0..width).map(|c| block.values(c)).collect::<Vec<_>>(), row));
+                    return Err(explain(row));
                 }
                 // A row outside the bad model's support has an infinite ratio. The other guard takes
                 // rows beyond the 1e-14 tail of both models, which no simulation of either will meet.
-                if trial.is_own && !has_infinity(block.vectors(width)) {
-                    visit(block.values(width), &block);
+                let (accepted, is_ordinary) = count_above(block.values(width), trial.rule.cut);
+                if trial.is_own && is_ordinary {
+                    visit(block.values(width), accepted, &block);
                 } else {
                     let drawn =
                         Rows::new(self.sources.iter().map(|&c| block.values(c)), block.values(0).len());
-                    visit(self.guarded.block(&drawn, 0).values(0), &block);
+                    let scores = self.guarded.block(&drawn, 0).values(0);
+                    let (accepted, is_ordinary) = count_above(scores, trial.rule.cut);
+                    if !is_ordinary && let Some(row) = scores.iter().position(|score| score.is_nan()) {
+                        return Err(explain(row));
+                    }
+                    visit(scores, accepted, &block);
                 }
                 if is_slow {
                     control.check()?;

@@ -13,7 +13,7 @@ const PRECISION: f64 = 0.01;
 /// The finite scores of a few rows, in order.
 pub(super) fn pilot_scores(trial: &Trial, seed: Seed, control: &Control) -> Result<Vec<f64>> {
     let mut scores = Vec::new();
-    Drawer::new(trial).each_block(trial, seed.child("scores"), 0..4096, control, |found, _| {
+    Drawer::new(trial).each_block(trial, seed.child("scores"), 0..4096, control, |found, _, _| {
         scores.extend(found.iter().filter(|x| x.is_finite()))
     })?;
     scores.sort_by(f64::total_cmp);

@@ -55,6 +55,7 @@ impl<'a> Call<'a> {
         self.len
     }
 
+    #[inline(always)]
     pub fn arity(&self) -> usize {
         self.operands.len()
     }
@@ -93,6 +94,7 @@ impl<'a> Call<'a> {
         unsafe { std::slice::from_raw_parts_mut(self.address(self.results[k]), len) }
     }
 
+    #[inline(always)]
     fn extras(&mut self) -> (&mut Stream, &mut State) {
         let (stream, state) = self.extras.as_mut().expect("primitives get a stream and a state");
         (stream, state)

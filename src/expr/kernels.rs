@@ -41,6 +41,7 @@ pub(super) fn arithmetic<S: Simd, const SINGLE: bool>(simd: S, code: Code, call:
 }
 
 impl Reduction {
+    #[inline(always)]
     pub(super) fn identity(self) -> f64 {
         match self {
             Self::Min => f64::INFINITY,
@@ -87,10 +88,11 @@ fn fold<S: Simd, const N: usize>(
 ) -> [[V<S>; N]; 4] {
     let simd = valid.depths.simd;
     let mut running = [start; 4];
-    let (fours, _) = a[..valid.whole].as_chunks::<4>();
-    for (a, b) in fours.iter().zip(b.as_chunks::<4>().0) {
+    // Index loops: an iterator adaptor may stay a call, which would spill every register.
+    let (fours, others) = (a[..valid.whole].as_chunks::<4>().0, b[..valid.whole].as_chunks::<4>().0);
+    for i in 0..fours.len() {
         for k in 0..4 {
-            running[k] = step(running[k], load(simd, &a[k]), load(simd, &b[k]));
+            running[k] = step(running[k], load(simd, &fours[i][k]), load(simd, &others[i][k]));
         }
     }
     for i in 4 * fours.len()..a.len() {

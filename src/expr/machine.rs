@@ -19,6 +19,22 @@ const CHUNK: usize = 64 * BLOCK;
 /// Vectors from one register to the next. The extra one keeps their addresses from aliasing.
 const STRIDE: usize = BLOCK / LANES + 1;
 
+/// About as many values as a second-level cache holds.
+const CACHED: usize = 100_000;
+
+/// Asks for a block that will be needed soon. Reading comes in bursts between the arithmetic, and the
+/// hardware would not fetch ahead through the pauses.
+#[inline(always)]
+fn prefetch(block: *const f64) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..BLOCK / LANES {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch is a hint, and cannot fault at any address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(block.wrapping_add(LANES * line).cast()) };
+    }
+    let _ = block;
+}
+
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 struct Aligned(Lanes);
@@ -108,11 +124,15 @@ impl Memory {
             }
             let depths = load(simd, &rows.depths());
             let shallowest = if rows.lanes.is_some() { depths.reduce_min() as usize } else { rows.len / LANES };
+            let is_large = rows.len * pass.columns.len() > CACHED;
             for start in range.clone().step_by(BLOCK) {
                 self.filled = BLOCK.min(range.end - start);
                 let len = self.filled.div_ceil(LANES);
                 for &(index, place) in &pass.columns {
                     let values = &rows.columns[index][start..start + self.filled];
+                    if is_large {
+                        prefetch(values.as_ptr().wrapping_add(2 * BLOCK));
+                    }
                     self.addresses[place as usize] = if values.len().is_multiple_of(LANES) {
                         values.as_ptr().cast_mut().cast()
                     } else {

@@ -86,7 +86,7 @@ impl Plan {
             size = size + graph.number(1.0).sum(table, self.layout.weights(&scope, table).map(Expr::abs));
             if self.goal == Goal::Match {
                 let misfit = (scope.row_term(&model.root) - extra(table)).square().sum(table, None);
-                value = value + misfit * 0.5 + scope.invalidity(model);
+                value = value + misfit * 0.5 + scope.invalidity(model, table);
             }
         }
         if self.goal == Goal::Likelihood {

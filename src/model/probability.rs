@@ -237,9 +237,11 @@ impl<'g> Scope<'g> {
     }
 
     /// NaN if an argument is not valid, or a covariate not finite, in some row; else 0.
-    pub fn invalidity(&self, model: &Model) -> Expr<'g> {
+    pub fn invalidity(&self, model: &Model, table: usize) -> Expr<'g> {
         // A function of a covariate might hide that it is not finite.
-        let covariates = self.columns[model.modelled..].iter().map(|x| x.within(f64::MIN, f64::MAX));
+        let covariates = self.columns[model.modelled..]
+            .iter()
+            .map(|&x| (if self.trusting { x.sum(table, None) } else { x }).within(f64::MIN, f64::MAX));
         covariates
             .chain([self.valid(&model.root)])
             .fold(self.number(0.0), |sum, holds| sum + self.unless_all(holds, f64::NAN))
@@ -249,7 +251,8 @@ impl<'g> Scope<'g> {
     pub fn loglik(&self, model: &Model, layout: &Layout, purpose: Purpose, factor: Expr<'g>) -> Expr<'g> {
         let (mut total, mut events) = (self.number(0.0), self.number(0.0));
         for (table, kinds) in layout.groups.iter().enumerate() {
-            let (scope, weights) = (self.on(table, kinds), layout.weights(self, table));
+            let scope = Self { trusting: purpose != Purpose::Careful, ..self.on(table, kinds) };
+            let weights = layout.weights(self, table);
             for part in model.root.factors() {
                 let sum = scope.factor_loglik(part, table, weights, purpose);
                 // A lane with no rows in this table must not take NaN from its statistics.
@@ -260,7 +263,7 @@ impl<'g> Scope<'g> {
                     events = events + self.number(1.0).sum(table, weights);
                 }
             }
-            total = total + scope.invalidity(model);
+            total = total + scope.invalidity(model, table);
         }
         let total = total * factor;
         model

@@ -20,6 +20,9 @@ pub struct Scope<'g> {
     pub kinds: Vec<Kind>,
     /// Set where derivatives will be taken, so that formulas keep them finite.
     pub differentiable: bool,
+    /// Set where a result that is not finite gets a second look, so that an argument that may be any
+    /// real number needs no check in each row.
+    pub trusting: bool,
     pub rounding: Option<Rounding<'g>>,
 }
 
@@ -46,6 +49,7 @@ impl<'g> Scope<'g> {
             uppers: vec![],
             kinds: vec![],
             differentiable: false,
+            trusting: false,
             rounding: None,
         }
     }
@@ -112,7 +116,8 @@ impl<'g> Scope<'g> {
                 all.push(Condition { column, what, value, holds, rule });
             };
             let mut in_domain = |what: String, arg: &Arg, domain: Domain| {
-                if !arg.is_constant() {
+                if !(arg.is_constant() || self.trusting && domain == Domain::Real && self.eval(arg).varies())
+                {
                     require(what, self.eval(arg), domain.holds(self.eval(arg)), domain.rule());
                 }
             };

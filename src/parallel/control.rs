@@ -25,11 +25,14 @@ pub trait Host {
 /// What the threads of one [`Control::map`] share.
 #[derive(Default)]
 struct Team {
-    next: AtomicUsize,
     done: AtomicUsize,
     total: usize,
     stop: AtomicBool,
 }
+
+/// The next unit of a stretch, and its end, on a cache line of their own.
+#[repr(align(64))]
+struct Stretch(AtomicUsize, usize);
 
 /// Passed down through every long computation.
 #[derive(Default)]
@@ -113,30 +116,37 @@ impl<'a> Control<'a> {
         init: impl Fn() -> W + Sync,
         work: impl Fn(&mut W, usize, &Control) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let team = Team { total: units, ..Team::default() };
-        let results = Mutex::new(Vec::with_capacity(units));
-        self.spread(&team, self.threads_for(units, nanos), &|outer| {
+        let (team, threads) = (Team { total: units, ..Team::default() }, self.threads_for(units, nanos));
+        // Each thread begins on a stretch of its own, which keeps its reading sequential and its cache
+        // warm from call to call, and then helps with the others.
+        let stretches: Vec<_> = (0..threads)
+            .map(|t| Stretch(AtomicUsize::new(units * t / threads), units * (t + 1) / threads))
+            .collect();
+        let (results, first_failure) = (Mutex::new(Vec::with_capacity(units)), AtomicUsize::new(units));
+        self.spread(&team, threads, &|thread, outer| {
             let control = Control { threads: Some(1), team: Some(&team), outer, ..Control::default() };
-            let (mut state, mut mine) = (None, Vec::new());
-            let mut unchecked = 0.0;
-            loop {
-                let unit = team.next.fetch_add(1, Ordering::Relaxed);
-                if unit >= units {
-                    break;
+            let (mut state, mut mine, mut unchecked) = (None, Vec::new(), 0);
+            for Stretch(next, end) in stretches[thread..].iter().chain(&stretches[..thread]) {
+                // Earlier units run on after a refusal, so the one reported is always the first.
+                let is_wanted = |&unit: &usize| {
+                    unit < first_failure.load(Ordering::Relaxed).min(*end)
+                        && !team.stop.load(Ordering::Relaxed)
+                };
+                for unit in
+                    std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(is_wanted)
+                {
+                    let mut result = work(state.get_or_insert_with(&init), unit, &control);
+                    unchecked += 1;
+                    if unchecked as f64 * nanos > 50_000.0 * units as f64 {
+                        team.done.fetch_add(std::mem::take(&mut unchecked), Ordering::Relaxed);
+                        result = result.and_then(|value| control.check().map(|()| value));
+                    }
+                    if let Err(error) = &result {
+                        first_failure.fetch_min(unit, Ordering::Relaxed);
+                        team.stop.fetch_or(*error == Error::Stopped, Ordering::Relaxed);
+                    }
+                    mine.push((unit, result));
                 }
-                let mut result = work(state.get_or_insert_with(&init), unit, &control);
-                unchecked += nanos / units as f64;
-                if unchecked > 20_000.0 {
-                    unchecked = 0.0;
-                    team.done.fetch_max(unit, Ordering::Relaxed);
-                    result = result.and_then(|value| control.check().map(|()| value));
-                }
-                if let Err(error) = &result {
-                    // Earlier units run on after a refusal, so the one reported is always the first.
-                    team.next.store(units, Ordering::Relaxed);
-                    team.stop.fetch_or(*error == Error::Stopped, Ordering::Relaxed);
-                }
-                mine.push((unit, result));
             }
             results.lock().expect("no holder panics").append(&mut mine);
         });
@@ -164,20 +174,20 @@ impl<'a> Control<'a> {
     }
 
     /// Runs `body` on this thread and `threads - 1` others.
-    fn spread(&self, team: &Team, threads: usize, body: &(dyn Fn(Option<&Control>) + Sync)) {
+    fn spread(&self, team: &Team, threads: usize, body: &(dyn Fn(usize, Option<&Control>) + Sync)) {
         let Some(pool) = (threads > 1).then(|| pool::with_workers(threads - 1)).flatten() else {
-            return body(Some(self));
+            return body(0, Some(self));
         };
         // A worker holds a sender while it lives, so the channel closes even if one panics.
         let (alive, ended) = std::sync::mpsc::channel::<()>();
         pool.in_place_scope(|scope| {
-            for alive in std::iter::repeat_n(alive, threads - 1) {
+            for (thread, alive) in (1..).zip(std::iter::repeat_n(alive, threads - 1)) {
                 scope.spawn(move |_| {
-                    body(None);
+                    body(thread, None);
                     drop(alive);
                 });
             }
-            body(Some(self));
+            body(0, Some(self));
             // Spin first: falling asleep and waking would cost more than a short job's last unit.
             let began = Instant::now();
             while ended.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
