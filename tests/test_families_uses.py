@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+import verosim as vs
 from test_families_fit import free
 from test_families_oracle import each_family, make
-
-import verosim as vs
 
 # The argument that moves when a class goes bad, if it is not the first.
 MOVED = {"Uniform": "high", "StudentT": "mu", "Binomial": "p", "Weibull": "scale"}

@@ -67,7 +67,7 @@ smooth!(LOG1P_OVER, 1.2, |z, r;| log1p_over([z, z], r));
 
 /// The first two derivatives in `r` of `value = log(1 + r s) / r`, given `w = 1 / (1 + r s)`.
 #[inline(always)]
-fn in_shape<S: Simd>([s, r, w, value]: [V<S>; 4]) -> [V<S>; 2] {
+fn in_shape<S: Simd>(s: V<S>, r: V<S>, w: V<S>, value: V<S>) -> [V<S>; 2] {
     // The second over s³, in -r s.
     const BEND: [f64; 10] = [
         2. / 3.,
@@ -94,7 +94,7 @@ static IN_SHAPE: Function = Function {
     outputs: 2,
     ..Function::new(
         0.6,
-        |call| vectorized!(simd => call.map_many(simd, #[inline(always)] |args| in_shape(args))),
+        |call| vectorized!(simd => call.map_many(simd, #[inline(always)] |[s, r, w, value]| in_shape(s, r, w, value))),
     )
 };
 

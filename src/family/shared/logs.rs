@@ -54,7 +54,7 @@ function!(
 /// A gap as `term - log(factor)`: by its series near 0, and elsewhere by a logarithm that a sum can
 /// take of a product.
 #[inline(always)]
-fn split_gap<S: Simd>([ratio, t]: [V<S>; 2]) -> [V<S>; 2] {
+fn split_gap<S: Simd>(ratio: V<S>, t: V<S>) -> [V<S>; 2] {
     const SERIES: [f64; 10] =
         [1. / 2., -1. / 3., 1. / 4., -1. / 5., 1. / 6., -1. / 7., 1. / 8., -1. / 9., 1. / 10., -1. / 11.];
     let near = t.abs().simd_lt(0.04);
@@ -65,7 +65,7 @@ static SPLIT_GAP: Function = Function {
     outputs: 2,
     ..Function::new(
         0.2,
-        |call| vectorized!(simd => call.map_many(simd, #[inline(always)] |args| split_gap(args))),
+        |call| vectorized!(simd => call.map_many(simd, #[inline(always)] |[ratio, t]| split_gap(ratio, t))),
     )
 };
 smooth!(LOG_FAILURE, 1.8, |w;| log_failure(w));
