@@ -1,0 +1,185 @@
+//! The fit of a model or a function, as a file holds it. Figures go by name, so that the order in
+//! which a release lists a model's parameters and columns does not matter.
+
+use pyo3::prelude::*;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::SavedModel;
+use crate::bindings::definition::PyDefinition;
+use crate::bindings::fit::PyEstimates;
+use crate::bindings::law::PyLaw;
+use crate::error::{Result, show};
+use crate::fit::Estimates;
+use crate::math::linalg::Matrix;
+use crate::model::Model;
+use crate::real::{self, Real};
+use crate::refuse;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModelFit {
+    model: SavedModel,
+    estimates: Figures,
+    digests: Vec<(String, Digest)>,
+    weighted: bool,
+    /// Whether a column was censored or binned.
+    incomplete: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FunctionFit {
+    estimates: Figures,
+    bounds: Vec<(String, Real, Real)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Figures {
+    parameters: Vec<Parameter>,
+    covariance: Vec<Vec<Real>>,
+    #[serde(with = "real::one")]
+    loglik: f64,
+    n: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Parameter {
+    name: String,
+    #[serde(with = "real::one")]
+    value: f64,
+    at_bound: bool,
+    /// The sandwich variance over the Hessian's.
+    inflation: Option<Real>,
+}
+
+/// Written in hexadecimal, since many readers of JSON round a 64-bit integer.
+#[derive(Clone, Copy, Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[serde(into = "String", try_from = "String")]
+pub struct Digest(u64);
+
+impl From<Digest> for String {
+    fn from(digest: Digest) -> Self {
+        format!("{:016x}", digest.0)
+    }
+}
+
+impl TryFrom<String> for Digest {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
+        u64::from_str_radix(&text, 16).map(Self).map_err(|_| "a digest is not 16 hexadecimal digits")
+    }
+}
+
+/// Where each of `wanted` stands among `found`, which must hold the same names once each.
+fn places<'a>(
+    wanted: &[String],
+    found: impl ExactSizeIterator<Item = &'a String>,
+    what: &str,
+) -> Result<Vec<usize>> {
+    let count = found.len();
+    let mut known: FxHashMap<_, _> = found.zip(0..).collect();
+    match wanted.iter().map(|name| known.remove(name)).collect::<Option<Vec<usize>>>() {
+        Some(places) if places.len() == count => Ok(places),
+        _ => refuse!(Argument, "its {what} must be those of {wanted:?}"),
+    }
+}
+
+impl Figures {
+    fn of(names: Vec<String>, estimates: &PyEstimates) -> Result<Self> {
+        let own = estimates.checked(names.len())?;
+        let parameter = |(i, name): (usize, String)| Parameter {
+            name,
+            value: own.values[i],
+            at_bound: own.at_bound[i],
+            inflation: own.inflation.get(i).copied().map(Real),
+        };
+        let row = |i| own.covariance.row(i).iter().copied().map(Real).collect();
+        let covariance = (0..names.len()).map(row).collect();
+        let parameters = names.into_iter().enumerate().map(parameter).collect();
+        Ok(Self { parameters, covariance, loglik: own.loglik, n: own.size })
+    }
+
+    fn open(&self, names: &[String]) -> Result<PyEstimates> {
+        let order = places(names, self.parameters.iter().map(|parameter| &parameter.name), "estimates")?;
+        let (count, parameters) = (order.len(), || order.iter().map(|&i| &self.parameters[i]));
+        if self.covariance.len() != count || self.covariance.iter().any(|row| row.len() != count) {
+            refuse!(Argument, "its covariance must have a row and a column for each of {count} parameters");
+        }
+        let covariance = Matrix::from_fn(count, |i, j| self.covariance[order[i]][order[j]].0);
+        for (i, Parameter { name, value, .. }) in parameters().enumerate() {
+            let variance = covariance[(i, i)];
+            if value.is_nan() || !(variance >= 0.0) {
+                refuse!(
+                    Argument,
+                    "'{name}' has the value {} and the variance {}",
+                    show(*value),
+                    show(variance)
+                );
+            }
+        }
+        if self.n < 0.0 || self.loglik.is_nan() {
+            refuse!(Argument, "its n is {} and its loglik {}", show(self.n), show(self.loglik));
+        }
+        let estimates = PyEstimates(Estimates {
+            values: parameters().map(|parameter| parameter.value).collect(),
+            covariance,
+            at_bound: parameters().map(|parameter| parameter.at_bound).collect(),
+            loglik: self.loglik,
+            size: self.n,
+            inflation: parameters().filter_map(|parameter| Some(parameter.inflation?.0)).collect(),
+        });
+        estimates.checked(count)?;
+        Ok(estimates)
+    }
+}
+
+fn names(model: &Model) -> Vec<String> {
+    model.parameters.iter().map(|parameter| parameter.name.clone()).collect()
+}
+
+/// A fit's law and estimates, each column's digest, and whether the data were weighted or incomplete.
+type Parts<Law, Estimates> = (Law, Estimates, Vec<Digest>, bool, bool);
+
+impl ModelFit {
+    pub fn of(parts: Parts<PyRef<PyLaw>, PyRef<PyEstimates>>) -> PyResult<Self> {
+        let (law, estimates, digests, weighted, incomplete) = parts;
+        let model = law.model()?;
+        Ok(Self {
+            model: SavedModel::of(&law)?,
+            estimates: Figures::of(names(&model), &estimates)?,
+            digests: model.columns.iter().cloned().zip(digests).collect(),
+            weighted,
+            incomplete,
+        })
+    }
+
+    pub fn open(self) -> Result<Parts<PyDefinition, PyEstimates>> {
+        let model = Model::define(self.model.0)?;
+        let estimates = self.estimates.open(&names(&model))?;
+        let order = places(&model.columns, self.digests.iter().map(|(column, _)| column), "digests")?;
+        let digests = order.into_iter().map(|i| self.digests[i].1).collect();
+        Ok((PyDefinition::of(model), estimates, digests, self.weighted, self.incomplete))
+    }
+}
+
+/// Each parameter's name and its lower and upper bound.
+type Bounds = Vec<(String, f64, f64)>;
+
+impl FunctionFit {
+    pub fn of((bounds, estimates): (Bounds, PyRef<PyEstimates>)) -> Result<Self> {
+        Ok(Self {
+            estimates: Figures::of(bounds.iter().map(|(name, ..)| name.clone()).collect(), &estimates)?,
+            bounds: bounds.into_iter().map(|(name, lower, upper)| (name, Real(lower), Real(upper))).collect(),
+        })
+    }
+
+    pub fn open(self) -> Result<(Bounds, PyEstimates)> {
+        let names: Vec<_> = self.bounds.iter().map(|(name, ..)| name.clone()).collect();
+        let bounds = self.bounds.into_iter().map(|(name, lower, upper)| (name, lower.0, upper.0));
+        Ok((bounds.collect(), self.estimates.open(&names)?))
+    }
+}

@@ -1,0 +1,172 @@
+//! A regression as a file holds it. Python holds each of these records as a dict with the same keys.
+
+use std::collections::BTreeMap;
+
+use pyo3::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::fit::Digest;
+use crate::bindings::storage::from_json;
+use crate::error::Result;
+use crate::real;
+use crate::refuse;
+
+#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[serde(deny_unknown_fields)]
+#[pyo3(from_item_all)]
+pub struct Regression {
+    formula: String,
+    family: String,
+    reml: bool,
+    n: u64,
+    dropped: u64,
+    terms: Terms,
+    reads: BTreeMap<String, Vec<String>>,
+    levels: BTreeMap<String, Vec<Plain>>,
+    transforms: BTreeMap<String, Plain>,
+    coefficients: Vec<Coefficient>,
+    #[serde(with = "real::many")]
+    covariance_root: Vec<f64>,
+    #[serde(with = "real::one")]
+    loglik: f64,
+    #[serde(with = "real::one")]
+    deviance: f64,
+    #[serde(with = "real::one")]
+    sigma: f64,
+    analysis: Option<Analysis>,
+    groupings: Vec<Grouping>,
+    /// Of each grouping's standard deviations, and then of sigma.
+    #[serde(with = "real::many")]
+    sd_errors: Vec<f64>,
+    digest: Digest,
+}
+
+#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[serde(deny_unknown_fields)]
+#[pyo3(from_item_all)]
+struct Terms {
+    response: Vec<Factor>,
+    fixed: Vec<Vec<Factor>>,
+    offsets: Vec<Factor>,
+    groups: Vec<GroupTerm>,
+}
+
+#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[serde(deny_unknown_fields)]
+#[pyo3(from_item_all)]
+struct GroupTerm {
+    effects: Vec<Vec<Factor>>,
+    by: Vec<Factor>,
+    correlated: bool,
+}
+
+#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[serde(deny_unknown_fields)]
+#[pyo3(from_item_all)]
+struct Factor {
+    text: String,
+    is_code: bool,
+}
+
+#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[serde(deny_unknown_fields)]
+#[pyo3(from_item_all)]
+struct Coefficient {
+    name: String,
+    #[serde(with = "real::one")]
+    value: f64,
+    #[serde(with = "real::one")]
+    error: f64,
+    #[serde(with = "real::one")]
+    statistic: f64,
+    #[serde(with = "real::one")]
+    pvalue: f64,
+}
+
+#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[serde(deny_unknown_fields)]
+#[pyo3(from_item_all)]
+struct Analysis {
+    #[serde(with = "real::one")]
+    r_squared: f64,
+    #[serde(with = "real::one")]
+    adj_r_squared: f64,
+    #[serde(with = "real::one")]
+    f: f64,
+    df: u64,
+    residual_df: u64,
+    #[serde(with = "real::one")]
+    pvalue: f64,
+}
+
+#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[serde(deny_unknown_fields)]
+#[pyo3(from_item_all)]
+struct Grouping {
+    name: String,
+    terms: Vec<Vec<String>>,
+    singular: Vec<bool>,
+    #[serde(with = "real::many")]
+    sd: Vec<f64>,
+    #[serde(with = "real::many")]
+    covariance_root: Vec<f64>,
+    levels: Vec<Plain>,
+    #[serde(with = "real::many")]
+    effects: Vec<f64>,
+}
+
+/// A level, or what a transform learnt. Python holds it as JSON text.
+#[derive(Serialize, Deserialize)]
+struct Plain(serde_json::Value);
+
+impl FromPyObject<'_, '_> for Plain {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
+        from_json(&object.extract::<String>()?)
+    }
+}
+
+impl<'py> IntoPyObject<'py> for Plain {
+    type Target = <String as IntoPyObject<'py>>::Target;
+    type Output = Bound<'py, Self::Target>;
+    type Error = std::convert::Infallible;
+
+    fn into_pyobject(self, py: Python<'py>) -> std::result::Result<Self::Output, Self::Error> {
+        self.0.to_string().into_pyobject(py)
+    }
+}
+
+impl Grouping {
+    fn is_whole(&self) -> bool {
+        let width = self.sd.len();
+        width > 0
+            && self.terms.iter().map(Vec::len).sum::<usize>() == width
+            && self.singular.len() == self.terms.len()
+            && self.covariance_root.len() == width * width
+            && self.effects.len() == width * self.levels.len()
+    }
+}
+
+impl Regression {
+    /// Refuses parts that do not belong together.
+    pub fn checked(self) -> Result<Self> {
+        if !["gaussian", "binomial", "poisson"].contains(&self.family.as_str()) {
+            refuse!(Argument, "there is no family '{}' of regressions", self.family);
+        }
+        let (width, is_multilevel) = (self.coefficients.len(), !self.groupings.is_empty());
+        let spreads: usize = self.groupings.iter().map(|grouping| grouping.sd.len()).sum();
+        let rules = [
+            ("covariance_root", self.covariance_root.len() == width * width),
+            ("n", self.n >= width.max(1) as u64),
+            ("groupings", self.groupings.iter().all(Grouping::is_whole)),
+            ("terms", self.terms.groups.is_empty() != is_multilevel),
+            ("sd_errors", self.sd_errors.len() == spreads + usize::from(is_multilevel)),
+            ("analysis", self.analysis.is_some() == (self.family == "gaussian" && !is_multilevel)),
+        ];
+        match rules.into_iter().find(|(_, holds)| !holds) {
+            Some((field, _)) => refuse!(Argument, "its '{field}' does not fit the rest of the regression"),
+            None => Ok(self),
+        }
+    }
+}
