@@ -144,7 +144,7 @@ def test_a_limit_is_a_bound(law, data, name, value, interval):
 
 
 def test_light_tails_give_the_limiting_family():
-    y = np.array([3, 4, 5, 4, 3, 5, 4, 4, 6, 2.0])
+    y = np.arange(20.0, 30)
     for law, limit, name in [
         (vs.StudentT(), vs.Normal(), "df"),
         (vs.NegativeBinomial(), vs.Poisson(), "size"),
@@ -196,3 +196,14 @@ def test_a_fit_with_no_maximum_says_why(cause, model, data, method):
     with pytest.raises(vs.FitError) as caught:
         vs.fit(model, data, method=method)
     assert caught.value.cause == cause, caught.value
+
+
+def test_a_maximum_at_a_kink_is_found():
+    model = vs.Model(y=vs.Normal(a + b * x + c * np.maximum(x - vs.Param("knot"), 0)))
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        t = np.sort(rng.uniform(0, 10, 60))
+        table = {"x": t, "y": 1 + 0.5 * t + 1.5 * (t - 6).clip(0) + rng.normal(0, 0.5, 60)}
+        fit = vs.fit(model, table)
+        assert fit.loglik >= vs.fit(model.fix({"knot": 6}), table).loglik
+        assert 0.05 < fit.errors["knot"] < 0.5

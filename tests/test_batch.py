@@ -1,0 +1,214 @@
+"""Many fits at once: `fit_many`, toys, the bootstrap and goodness of fit."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from conftest import assert_share, errors, values
+from scipy import special, stats
+
+import verosim as vs
+
+a, b, x = vs.Param("a"), vs.Param("b"), vs.col("x")
+
+
+def assert_each_is_its_own_fit(fits, fit_alone):
+    found = [figures(fits).reshape(-1, len(fits)).T for figures in (values, errors)]
+    for row in range(len(fits)):
+        try:
+            want = fit_alone(row)
+        except (vs.FitError, vs.DataError) as error:
+            assert fits.status[row] == getattr(error, "cause", "bad data"), row
+            assert np.isnan([*found[0][row], *found[1][row], fits.loglik[row]]).all()
+            continue
+        assert fits.status[row] == "ok", row
+        assert fits.loglik[row] == pytest.approx(want.loglik, abs=1e-8), row
+        np.testing.assert_allclose(found[0][row], values(want), rtol=1e-6, atol=1e-8, err_msg=str(row))
+        np.testing.assert_allclose(found[1][row], errors(want), rtol=1e-5, err_msg=str(row))
+        assert [name for name, flags in fits.at_bound.items() if flags[row]] == want.at_bound
+
+
+TRUTHS = [
+    vs.Normal(1e6, 2),
+    vs.Uniform(1, 3),
+    vs.Exponential(rate=3),
+    vs.Gamma(0.4, rate=2),
+    vs.LogNormal(1, 2),
+    vs.Weibull(1.5, 100),
+    vs.Beta(0.7, 3),
+    vs.StudentT(4, 1, 2),
+    vs.Cauchy(1, 2),
+    vs.Laplace(1, 2),
+    vs.Logistic(1, 2),
+    vs.Gumbel(1, 2),
+    vs.ChiSquared(3),
+    vs.Bernoulli(0.1),
+    vs.Poisson(0.2),
+    vs.NegativeBinomial(3, 6),
+]
+
+
+@pytest.mark.parametrize("n", [5, 40])
+@pytest.mark.parametrize("truth", TRUTHS, ids=repr)
+def test_each_row_is_what_fit_gives(truth, n):
+    law, rows = type(truth)(), truth.sample(61 * n, seed=1).reshape(61, n)
+    rows[3], rows[9, 1], rows[17, 0], rows[20, 2] = rows[3, 0], np.nan, -1, np.inf
+    assert_each_is_its_own_fit(vs.fit_many(law, rows), lambda row: vs.fit(law, rows[row]))
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        vs.Normal().truncate(0, 30),
+        vs.Normal(vs.Param("mu", lower=3.5)),
+        vs.Mixture(peak=vs.Normal(3, 0.5), rest=vs.Exponential(), extended=True),
+        vs.Mixture(u=vs.Normal(), v=vs.Normal()),
+        vs.Density(lambda t: a * np.log(t) - t, (0, None)),
+        vs.Gamma(3, rate=1),
+    ],
+    ids=repr,
+)
+def test_ragged_rows_of_composed_models(rng, law):
+    rows = [rng.gamma(3, 1, n) for n in (0, 1, 2, 30, 31, 50, 50, 70, 300, 2500)]
+    assert_each_is_its_own_fit(vs.fit_many(law, rows), lambda row: vs.fit(law, rows[row]))
+
+
+@pytest.mark.parametrize("table", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("option", [None, "counts", "weights"])
+def test_groups_of_a_table(rng, table, option):
+    lot, t, w = rng.choice(list("dbcaefghij"), 120), rng.normal(size=120), rng.integers(0, 4, 120)
+    y = np.where(rng.random(120) < 0.05, np.nan, rng.random(120) < special.expit(2 * t))
+    model, options = vs.Model(y=vs.Bernoulli(special.expit(a + b * x))), {option: "w"} if option else {}
+    fits = vs.fit_many(
+        model, table({"lot": lot, "x": t, "y": y, "w": w}), by="lot", missing="drop", **options
+    )
+    assert list(fits.keys) == list("abcdefghij")
+
+    def alone(row):
+        own = lot == fits.keys[row]
+        return vs.fit(model, {"x": t[own], "y": y[own], "w": w[own]}, missing="drop", **options)
+
+    assert_each_is_its_own_fit(fits, alone)
+
+
+def test_censored_rows(rng):
+    t = rng.weibull(2, (60, 6))
+    lives = vs.Censored.right(t.clip(max=0.6), t > 0.6)
+    assert_each_is_its_own_fit(vs.fit_many(vs.Weibull(), lives), lambda row: vs.fit(vs.Weibull(), lives[row]))
+
+
+def test_toys_of_a_normal_have_the_exact_laws():
+    study = vs.toys(vs.Normal(3, 2), 6, 20_000, seed=1)
+    assert len(np.unique(study.loglik)) == 20_000
+    assert stats.kstest(study.pulls["mu"] * np.sqrt(5 / 6), stats.t(5).cdf).pvalue > 1e-4
+    assert stats.kstest(6 * study.params["sigma"] ** 2 / 4, stats.chi2(5).cdf).pvalue > 1e-4
+    assert_share(
+        round(20_000 * study.coverage()["mu"]), 20_000, 1 - 2 * stats.t.sf(1.959964 * np.sqrt(5 / 6), 5)
+    )
+
+
+@pytest.mark.parametrize("truth", TRUTHS, ids=repr)
+def test_toys_cover_and_each_can_be_drawn_again(truth):
+    study = vs.toys(truth, 1500, 400, seed=1)
+    assert study.ok.all()
+    for share in study.coverage(0.9).values():
+        assert_share(round(400 * share), 400, 0.9)
+    assert study.fit(399).loglik == pytest.approx(study.loglik[399])
+
+
+def test_one_seed_gives_the_same_data_whatever_is_fitted():
+    means = [
+        vs.toys(vs.Gamma(3, rate=1), 25, repeats, model, seed=1).params[name][:50]
+        for model, name, repeats in [(vs.Normal(), "mu", 50), (vs.Gamma(a, rate=a / b), "b", 999)]
+    ]
+    np.testing.assert_allclose(*means, rtol=1e-7)
+
+
+def test_toys_with_covariates_and_limits():
+    t, model = np.linspace(-1, 1, 30), vs.Model(y=vs.Normal(b * x, 1))
+    slopes = vs.toys(model.fix({"b": 2}), 30, 4000, model, given={"x": t}, seed=1).params["b"]
+    assert stats.kstest(slopes, stats.norm(2, (t @ t) ** -0.5).cdf).pvalue > 1e-4
+    study = vs.toys(vs.Exponential(rate=1), 2, 4000, censor=[0.2, 0.5], seed=1)
+    assert_share(study.at_bound["rate"].sum(), 4000, np.exp(-0.7))
+    with pytest.raises(ValueError, match="'x'"):
+        vs.toys(model.fix({"b": 2}), 30, 10, model)
+
+
+def test_summaries_count_failed_and_bound_fits():
+    text = str(vs.fit_many(vs.Poisson(), [[0, 0], [0, 0], [0, 0], [1, 2], [-1, 2], [-1, 2]]))
+    assert "2 bad data" in text and text.splitlines()[2].endswith(" 3")
+
+
+def test_the_bootstrap_repeats_the_design(rng):
+    t = rng.normal(size=400)
+    life = np.exp(t) * rng.weibull(2, 400)
+    lives = vs.Censored.right(life.clip(max=1), life > 1)
+    for fit in (
+        vs.fit(vs.Model(y=vs.Weibull(scale=np.exp(b * x))), {"x": t, "y": lives}),
+        vs.fit(vs.Normal(), vs.Censored.left(t.clip(0), t < 0)),
+        vs.fit(vs.Normal(), vs.Histogram(*np.histogram(t, 6, (-2, 1.5)))),
+        vs.fit(vs.Poisson(), [0, 1, 2, 3], counts=[100, 200, 150, 50]),
+        vs.fit(vs.Model(y=vs.Normal(b * x)), {"x": t[:9], "y": life[:9]}, counts=np.arange(9) * 20),
+        vs.fit(vs.Normal(), np.where(t > 0, life, np.nan), missing="drop"),
+    ):
+        np.testing.assert_allclose(values(fit.bootstrap(1500, seed=1)).std(axis=1), errors(fit), rtol=0.15)
+
+
+def test_the_bootstrap_refuses_a_design_that_it_cannot_repeat(rng):
+    life, limit = rng.exponential(size=(2, 300))
+    fit = vs.fit(vs.Exponential(), vs.Censored.right(np.minimum(life, limit), life > limit))
+    with pytest.raises(ValueError, match="censor"):
+        fit.bootstrap(10)
+    assert fit.bootstrap(2000, 1, censor=limit).params["rate"].std() == pytest.approx(
+        fit.errors["rate"], rel=0.15
+    )
+    with pytest.raises(ValueError, match="weight"):
+        vs.fit(vs.Exponential(), life, weights=limit).bootstrap(10)
+
+
+def pair(law, other):
+    return vs.Model(x=law, y=other)
+
+
+GOOD_FITS = {
+    "plain": (vs.Gamma(2, rate=1), vs.Gamma(), None),
+    "counts": (vs.Poisson(1.5), vs.Poisson(), None),
+    "rounded": (vs.Normal(0, 2), vs.Normal(), lambda y: vs.Histogram(*np.histogram(y, np.arange(-5, 6)))),
+    "censored": (vs.Weibull(2, 1), vs.Weibull(), lambda y: vs.Censored.right(y.clip(max=1), y > 1)),
+    "chain": (
+        pair(vs.Normal(0, 1), vs.Poisson(np.exp(x))),
+        pair(vs.Normal(), vs.Poisson(np.exp(b * x))),
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GOOD_FITS)
+def test_goodness_has_its_size(name):
+    truth, model, observe = GOOD_FITS[name]
+    samples = (truth.sample(60, seed=seed) for seed in range(300))
+    pvalues = np.array(
+        [
+            vs.fit(model, observe(y) if observe else y).goodness(199, seed).pvalue
+            for seed, y in enumerate(samples)
+        ]
+    )
+    for size in (0.05, 0.5):
+        assert_share(np.sum(pvalues <= size), 300, size)
+
+
+@pytest.mark.parametrize(
+    ("truth", "model", "culprit"),
+    [
+        (vs.StudentT(3, 0, 1), vs.Normal(), "shape"),
+        (vs.NegativeBinomial(4, 3), vs.Poisson(), "shape"),
+        (pair(vs.Normal(0, 1), vs.Gamma(3, rate=1)), pair(vs.Normal(), vs.Normal()), "y"),
+        (pair(vs.Normal(0, 1), vs.Normal(0.3 * x, 1)), pair(vs.Normal(), vs.Normal()), "dependence"),
+        (pair(vs.Normal(0, 1), vs.Normal(x * x, 1)), pair(vs.Normal(), vs.Normal()), "dependence"),
+        (pair(vs.Normal(0, 1), vs.Normal(0, np.exp(x / 2))), vs.Model(y=vs.Normal(b * x)), "dependence"),
+    ],
+)
+def test_goodness_finds_what_is_wrong(truth, model, culprit):
+    found = vs.fit(model, truth.sample(400, seed=1)).goodness(199, seed=1)
+    assert found.pvalues[culprit] <= 0.01 and found.pvalue <= 0.03

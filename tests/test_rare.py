@@ -1,0 +1,117 @@
+"""Rates far below one in the number of draws, against exact values."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import verosim as vs
+
+norm = stats.norm
+
+
+def columns(law, count):
+    return vs.Model({f"c{i}": law for i in range(count)})
+
+
+def poisson_pair():
+    """A row is accepted if its two counts add up to at most 19."""
+    sorter = vs.Classifier(columns(vs.Poisson(2), 2), columns(vs.Poisson(10), 2), 16 - 19.5 * np.log(5))
+    return sorter, stats.poisson.sf(19, 4), stats.poisson.cdf(19, 20)
+
+
+def spheres(count, radius):
+    """Good rows have spread 1 and bad ones 10, and a row is accepted inside `radius`."""
+    good, bad = columns(vs.Normal(0, 1), count), columns(vs.Normal(0, 10), count)
+    sorter = vs.Classifier(good, bad, cut=count * np.log(10) - 0.495 * radius**2)
+    return sorter, stats.chi2.sf(radius**2, count), stats.chi2.cdf(radius**2 / 100, count)
+
+
+def plane(count, distance, gap):
+    """The classes lie `gap` apart, and the cut lies `distance` from the good one."""
+    good, bad = (columns(vs.Normal(mu, 1), count) for mu in (0, gap / np.sqrt(count)))
+    return vs.Classifier(good, bad, gap * (gap / 2 - distance)), norm.sf(distance), norm.sf(gap - distance)
+
+
+# Each is a classifier with its exact alpha and beta.
+STUDIES = {"two-sided": spheres(1, 6), "twenty columns": plane(20, 5.5, 6), "discrete": poisson_pair()}
+OTHERS = {
+    "1e-12": plane(1, 7, 14),
+    "a shell in twenty columns": spheres(20, 9),
+    "a sliver": spheres(1, 1e-8),
+    "a small disc": spheres(2, 1e-4),
+    "sixty columns": plane(60, 5, 10),
+    "the guard": (
+        vs.Classifier(vs.Normal(0, 1), vs.Uniform(-1e-9, 1e-9), guard=1e-9),
+        2e-9 + 2e-9 * norm.pdf(0),
+        0,
+    ),
+    "an overlap": (vs.Classifier(vs.Uniform(0, 1), vs.Uniform(1 - 1e-8, 3), guard=0), 0, 1e-8 / 2),
+    "a heavy tail": (
+        vs.Classifier(vs.Uniform(1e8, 2e8), vs.Cauchy(0, 1)),
+        0,
+        stats.cauchy.sf(1e8) - stats.cauchy.sf(2e8),
+    ),
+    "gamma": (
+        vs.Classifier(vs.Gamma(20, rate=1), vs.Gamma(20, rate=0.1)),
+        stats.gamma.sf(20 * np.log(10) / 0.9, 20),
+        stats.gamma.cdf(2 * np.log(10) / 0.9, 20),
+    ),
+    "flags": (
+        vs.Classifier(columns(vs.Bernoulli(0.02), 15), columns(vs.Bernoulli(0.98), 15)),
+        stats.binom.sf(7, 15, 0.02),
+        stats.binom.sf(7, 15, 0.02),
+    ),
+    "one rare flag": (vs.Classifier(vs.Bernoulli(1e-9), vs.Bernoulli(1 - 1e-7)), 1e-9, 1e-7),
+    "a rare component": (
+        vs.Classifier(
+            vs.Normal(0, 1), vs.Mixture(u=vs.Normal(0, 1), v=vs.Normal(40, 1), weights={"u": 1e-8}), guard=0
+        ),
+        0,
+        1e-8,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_intervals_of_rare_rates_cover(name):
+    sorter, alpha, _ = STUDIES[name]
+    found = [vs.simulate(sorter, rtol=0.1, seed=seed) for seed in range(200)]
+    low, high = np.transpose([rates.alpha.interval() for rates in found])
+    assert np.mean((low <= alpha) & (alpha <= high)) >= 0.92
+
+
+@pytest.mark.parametrize("name", [*STUDIES, *OTHERS])
+def test_a_rare_rate_reaches_its_precision(name):
+    sorter, *exact = (STUDIES | OTHERS)[name]
+    rates = vs.simulate(sorter, rtol=0.03, seed=1)
+    for rate, want in zip((rates.alpha, rates.beta), exact, strict=True):
+        if want:
+            assert rate.resolved and abs(rate.value - want) <= 4 * rate.error <= 4 * 0.03 * rate.value, (
+                rate,
+                want,
+            )
+        else:
+            assert rate.value < 1e-12
+
+
+def test_a_rate_out_of_reach_gets_a_bound_and_says_so():
+    rates = vs.simulate(vs.Classifier(vs.Uniform(0, 1), vs.Uniform(2, 3)), seed=1)
+    assert rates.beta.value == 0 < rates.beta.interval()[1] < 1e-4
+    assert not rates.beta.resolved and "bound" in str(rates)
+    remote = vs.simulate(plane(1, 50, 100)[0], seed=1).beta
+    assert remote.value == 0 < remote.interval()[1]
+
+
+def test_a_rare_rate_carries_the_fits_error(rng):
+    bad = vs.fit(vs.Normal(sigma=1), rng.normal(12, 1, 10_000))
+    half = bad.params["mu"] / 2
+    beta = vs.simulate(vs.Classifier(vs.Normal(0, 1), bad), seed=1).beta
+    assert beta.param_error == pytest.approx(norm.pdf(half) / 100, rel=0.1)
+
+
+def test_a_list_gives_what_each_gives_alone():
+    sorters = [sorter for sorter, *_ in STUDIES.values()]
+    for size in ({"rtol": 0.1}, {"n": 1000}):
+        alone = [vs.simulate(sorter, seed=1, **size).to_dict() for sorter in sorters]
+        assert [rates.to_dict() for rates in vs.simulate(sorters, seed=1, **size)] == alone
+    assert vs.simulate([], n=1) == []

@@ -1,0 +1,194 @@
+"""Likelihood-ratio tests: their guards, their choice of law, and their size."""
+
+import numpy as np
+import pytest
+from conftest import assert_share
+from scipy import special, stats
+
+import verosim as vs
+
+RNG = np.random.default_rng(11)
+Y, COUNTS = RNG.gamma(6, 1, 60), RNG.negative_binomial(8, 0.6, 60)
+TABLE = {"x": RNG.normal(size=60), "z": RNG.normal(size=60), "y": Y, "k": COUNTS, "f": COUNTS > 5}
+a, b, c, x, z = *map(vs.Param, "abc"), vs.col("x"), vs.col("z")
+up, also_up = vs.Param("up", lower=0), vs.Param("also", lower=0)
+
+
+def y(law):
+    return vs.Model(y=law)
+
+
+def k(law):
+    return vs.Model(k=law)
+
+
+def peak(*args):
+    return vs.Mixture(peak=vs.Normal(*args), flat=vs.Gamma())
+
+
+LAWS = {
+    "a fixed mean": (y(vs.Normal(6)), y(vs.Normal()), "chi2", 1),
+    "nothing free": (y(vs.Normal(6, 2)), y(vs.Normal()), "chi2", 2),
+    "a far null": (y(vs.Normal(1e4, 0.1)), y(vs.Normal()), "chi2", 2),
+    "exponential in gamma": (y(vs.Exponential()), y(vs.Gamma()), "chi2", 1),
+    "exponential in weibull": (y(vs.Exponential()), y(vs.Weibull()), "chi2", 1),
+    "chi-squared in gamma": (y(vs.ChiSquared()), y(vs.Gamma()), "chi2", 1),
+    "cauchy in t": (y(vs.Cauchy()), y(vs.StudentT()), "chi2", 1),
+    "slopes": (y(vs.Normal()), y(vs.Normal(a + b * x + c * z)), "chi2", 2),
+    "a shared slope": (y(vs.Normal(a + b * (x + z))), y(vs.Normal(a + b * x + c * z)), "chi2", 1),
+    "a spread": (y(vs.Normal()), y(vs.Normal(a, np.exp(b + c * x))), "chi2", 1),
+    "logistic": (vs.Model(f=vs.Bernoulli()), vs.Model(f=vs.Bernoulli(special.expit(a + b * x))), "chi2", 1),
+    "near a bound": (y(vs.Normal(6 + 0.01 * x)), y(vs.Normal(6 + up * x)), "chi2", 1),
+    "a correlation": (
+        vs.Model(x=vs.Normal(), y=vs.Normal()),
+        vs.Model({("y", "x"): vs.MultivariateNormal()}),
+        "chi2",
+        1,
+    ),
+    "a density": (y(vs.Exponential()), y(vs.Density(lambda t: a * np.log(t) - b * t, (0, None))), "chi2", 1),
+    "a window": (y(vs.Exponential().truncate(1, 30)), y(vs.Gamma().truncate(1, 30)), "chi2", 1),
+    "normal in t": (y(vs.Normal()), y(vs.StudentT()), "boundary", 1),
+    "poisson in negative binomial": (k(vs.Poisson()), k(vs.NegativeBinomial()), "boundary", 1),
+    "one of two on a bound": (k(vs.Poisson(5)), k(vs.NegativeBinomial()), "boundary", 2),
+    "a positive slope": (y(vs.Normal()), y(vs.Normal(a + up * x)), "boundary", 1),
+    "a known peak": (y(vs.Gamma()), y(peak(5, 0.5)), "boundary", 1),
+    "two on bounds": (y(vs.Normal()), y(vs.Normal(a + up * x + also_up * z)), "toys", 2),
+    "a peak anywhere": (y(vs.Gamma()), y(peak(None, 0.5)), "toys", 2),
+    "a vanishing rate": (
+        y(vs.Normal()),
+        y(vs.Normal(a + b * np.sin(vs.Param("pace", 2, 1, 3) * x))),
+        "toys",
+        2,
+    ),
+    "a moving support": (y(vs.Uniform(0, 20)), y(vs.Uniform(0)), "toys", 1),
+    "rivals": (y(vs.LogNormal()), y(vs.Gamma()), "toys", 0),
+    "larger but not nested": (y(vs.Exponential()), y(vs.LogNormal()), "toys", 1),
+    "other covariates": (y(vs.Normal(a + b * x)), y(vs.Normal(a + b * z + c * z * z)), "toys", 1),
+}
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_the_law_is_chosen_by_how_the_models_nest(name):
+    *models, method, df = LAWS[name]
+    null, alt = (vs.fit(model, TABLE) for model in models)
+    test = vs.lr_test(null, alt, seed=1)
+    assert (test.method, test.df) == (method, df), test
+    assert test.statistic == pytest.approx(2 * (alt.loglik - null.loglik), abs=1e-7)
+    if method == "toys":
+        assert test.pvalue == (np.sum(test.toys >= test.statistic - 1e-7) + 1) / (len(test.toys) + 1)
+        return
+
+    def tail(t):
+        lower = stats.chi2.sf(t, df - 1) if df > 1 else float(t <= 1e-9)
+        return stats.chi2.sf(t, df) if method == "chi2" else (lower + stats.chi2.sf(t, df)) / 2
+
+    assert test.pvalue == pytest.approx(tail(test.statistic))
+    assert tail(test.critical(0.99)) == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-12), (0, 1e12)])
+def test_the_law_does_not_depend_on_units(shift, scale):
+    moved = shift + scale * Y
+    fits = [vs.fit(law, moved) for law in (vs.Normal(shift + 6 * scale), vs.Normal(), vs.StudentT())]
+    assert [test.method for test in vs.compare(*fits).tests[1:]] == ["chi2", "boundary"]
+
+
+def test_an_explicit_df_forces_chi_squared():
+    test = vs.lr_test(vs.fit(vs.Poisson(), COUNTS), vs.fit(vs.NegativeBinomial(), COUNTS), df=2)
+    assert (test.method, test.pvalue) == ("chi2", pytest.approx(stats.chi2.sf(test.statistic, 2)))
+
+
+def test_fits_of_different_rows_are_refused():
+    table = {
+        "y": [12, 19, 33, 38, 54, 57, 73, 78, 95, 97],
+        "x": range(1, 11),
+        "z": [3, 1, None, 4, 1, 5, None, 2, 6, 5],
+    }
+    models = y(vs.Normal(a + b * x)), y(vs.Normal(a + b * x + c * z))
+    for call in (vs.lr_test, vs.compare):
+        with pytest.raises(vs.DataError, match="10 and 8"):
+            call(*(vs.fit(model, table, missing="drop") for model in models))
+        for other in (Y + 1e-9, np.append(Y[1:], 3.0)):
+            with pytest.raises(vs.DataError, match="different rows"):
+                call(vs.fit(vs.Normal(6), Y), vs.fit(vs.Normal(), other))
+
+
+def test_meaningless_pairs_are_refused():
+    small, large = vs.fit(vs.Normal(6), COUNTS), vs.fit(vs.Normal(), COUNTS)
+    weighted = [vs.fit(law, Y, weights=Y) for law in (vs.Normal(6), vs.Normal())]
+    censored = vs.fit(vs.Normal(), vs.Censored.right(COUNTS, COUNTS > 8))
+    for pair, words in [
+        ((large, small), "smaller model first"),
+        ((large, large), "nothing to test"),
+        ((vs.fit(vs.Poisson(), COUNTS), large), "discrete"),
+        (weighted, "weighted"),
+        ((small, censored), "different rows"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            vs.lr_test(*pair)
+
+
+def test_two_mle_fits():
+    def nll(mu, sigma):
+        return -stats.norm.logpdf(Y, mu, sigma).sum()
+
+    null = vs.mle(lambda sigma: nll(5, sigma), {"sigma": 1})
+    free, bounded = (vs.mle(nll, {"mu": 6, "sigma": 1}, bounds) for bounds in (None, {"mu": (5, None)}))
+    want = stats.chi2.sf(60 * np.log(np.mean((Y - 5) ** 2) / Y.var()), 1)
+    assert (vs.lr_test(null, free).pvalue, vs.lr_test(null, bounded).pvalue) == pytest.approx(
+        (want, want / 2)
+    )
+
+
+def test_compare():
+    fits = [vs.fit(law, Y) for law in (vs.Exponential(), vs.Gamma(), vs.LogNormal())]
+    table, dof = vs.compare(*fits), np.array([1, 2, 2])
+    deviance = np.array(
+        [-2 * law.logpdf(Y, *law.fit(Y, floc=0)).sum() for law in (stats.expon, stats.gamma, stats.lognorm)]
+    )
+    np.testing.assert_allclose(table.bic, deviance + dof * np.log(60))
+    np.testing.assert_allclose(table.aicc, deviance + 2 * dof * 60 / (60 - dof - 1))
+    np.testing.assert_allclose(table.pvalue, [np.nan, stats.chi2.sf(deviance[0] - deviance[1], 1), np.nan])
+
+
+def test_toys_reproduce_the_exact_t_test():
+    test = vs.lr_test(vs.fit(vs.Normal(4), Y[:5]), vs.fit(vs.Normal(), Y[:5]), toys=20_000, seed=1)
+    assert_share(round(test.pvalue * 20_001) - 1, 20_000, stats.ttest_1samp(Y[:5], 4).pvalue)
+
+
+def test_toys_count_ties_of_a_discrete_statistic():
+    test = vs.lr_test(vs.fit(vs.Binomial(10, 0.5), [8]), vs.fit(vs.Binomial(10), [8]), toys=20_000, seed=1)
+    assert_share(round(test.pvalue * 20_001) - 1, 20_000, stats.binomtest(8, 10).pvalue)
+
+
+BACKGROUND = vs.Exponential(rate=0.3).truncate(0, 10)
+NULLS = {
+    "regular": (vs.Exponential(rate=2), vs.Exponential(), vs.Weibull(), "chi2", 4000),
+    "on a bound": (vs.Normal(0, 1), vs.Normal(0), vs.Normal(up), "boundary", 4000),
+    "at a limit": (vs.Poisson(4), vs.Poisson(), vs.NegativeBinomial(), "boundary", 2000),
+    "mixture": (
+        BACKGROUND,
+        vs.Exponential().truncate(0, 10),
+        vs.Mixture(peak=vs.Normal(vs.Param("at", lower=1, upper=9), 0.5), rest=vs.Exponential()).truncate(
+            0, 10
+        ),
+        "toys",
+        600,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NULLS)
+def test_a_five_percent_test_rejects_five_percent(name):
+    truth, *models, method, repeats = NULLS[name]
+    test = vs.lr_test(*(vs.toys(truth, 400, repeats, model, seed=1) for model in models), seed=2)
+    assert test.method == method
+    assert not np.isnan(test.pvalue).any()
+    assert_share(np.sum(test.pvalue <= 0.05), repeats, 0.05)
+
+
+def test_a_power_study_matches_the_z_test():
+    null, alt = (vs.toys(vs.Normal(0.4, 1), 30, 5000, vs.Normal(mu, 1), seed=1) for mu in (0, None))
+    assert_share(np.sum(vs.lr_test(null, alt).pvalue < 0.05), 5000, stats.ncx2.sf(3.841459, 1, 30 * 0.16))
+    with pytest.raises(vs.DataError, match="different rows"):
+        vs.lr_test(null, vs.toys(vs.Normal(0.4, 1), 30, 5000, vs.Normal(None, 1), seed=2))
