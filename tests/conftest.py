@@ -7,10 +7,9 @@ import textwrap
 
 import numpy as np
 import pytest
+import verosim as vs
 from iminuit import Minuit
 from scipy import stats
-
-import verosim as vs
 
 GOOD = vs.Model(diam=vs.Normal(65, 0.7), weig=vs.Normal(57.5, 0.25))
 BAD = vs.Model(diam=vs.Uniform(55, 75), weig=vs.Normal(55, 1.5))

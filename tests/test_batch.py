@@ -5,10 +5,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import verosim as vs
 from conftest import assert_share, errors, values
 from scipy import special, stats
-
-import verosim as vs
 
 a, b, x = vs.Param("a"), vs.Param("b"), vs.col("x")
 

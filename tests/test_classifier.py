@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+import verosim as vs
 from conftest import BAD, GOOD, assert_share
 from scipy import integrate, stats
-
-import verosim as vs
 
 SORTER = vs.Classifier(GOOD, BAD)
 SHIFTED = vs.Classifier(vs.Normal(0, 1), vs.Normal(3, 1))

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+import verosim as vs
 from conftest import BAD, GOOD
 from scipy import stats
-
-import verosim as vs
 
 TEN = [f"c{i}" for i in range(10)]
 

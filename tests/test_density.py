@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+import verosim as vs
 from conftest import errors, values
 from scipy import stats
-
-import verosim as vs
 
 a, b = vs.Param("a"), vs.Param("b")
 SHAPES = {

@@ -5,10 +5,9 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import verosim as vs
 from conftest import BAD, GOOD
 from distributed import Client, LocalCluster
-
-import verosim as vs
 
 SORTER = vs.Classifier(GOOD, BAD)
 

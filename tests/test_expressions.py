@@ -5,10 +5,9 @@ import math
 import mpmath as mp
 import numpy as np
 import pytest
+import verosim as vs
 from conftest import assert_matches_minuit
 from scipy import special, stats
-
-import verosim as vs
 
 a, b, x = vs.Param("a"), vs.Param("b"), vs.col("x")
 REAL, POSITIVE, UNIT = [-3.3, -0.4, 0.0, 0.7, 2.6], [0.03, 0.7, 1.0, 9.5], [-0.9, 0.0, 0.3]
@@ -84,8 +83,9 @@ def test_value_slope_and_curvature(name):
 
 
 UNARY = (
-    "negative positive square reciprocal sqrt cbrt absolute fabs sign floor ceil trunc rint exp exp2 expm1 log "
-    "log2 log10 log1p sin cos tan arcsin arccos arctan deg2rad rad2deg sinh cosh tanh arcsinh arccosh arctanh"
+    "negative positive square reciprocal sqrt cbrt absolute fabs sign floor ceil trunc rint exp exp2 "
+    "expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan deg2rad rad2deg sinh cosh tanh arcsinh "
+    "arccosh arctanh"
 )
 BINARY = (
     "add subtract multiply divide floor_divide power float_power hypot remainder maximum minimum fmax fmin "

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+import verosim as vs
 from conftest import assert_matches_minuit, errors, values
 from scipy import optimize, special, stats
-
-import verosim as vs
 
 a, b, c, x = vs.Param("a"), vs.Param("b"), vs.Param("c"), vs.col("x")
 

@@ -8,11 +8,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import verosim as vs
 from conftest import errors, run_python, values
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-
-import verosim as vs
 
 sweep = settings(
     max_examples=250, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+import verosim as vs
 from conftest import assert_matches_minuit, errors, values
 from scipy import stats
-
-import verosim as vs
 
 a, b, x = vs.Param("a"), vs.Param("b"), vs.col("x")
 norm, weibull = stats.norm, stats.weibull_min

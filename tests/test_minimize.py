@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 import pytest
+import verosim as vs
 from conftest import errors, values
 from scipy import optimize, special, stats
-
-import verosim as vs
 
 
 @pytest.fixture(params=["nelder-mead", "bfgs"])

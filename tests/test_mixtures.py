@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
+import verosim as vs
 from conftest import assert_matches_minuit, minuit
 from scipy import special, stats
 from sklearn.mixture import GaussianMixture
-
-import verosim as vs
 
 norm = stats.norm
 

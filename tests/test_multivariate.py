@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import stats
-
 import verosim as vs
+from scipy import stats
 
 COV = np.array([[4, 1.8, -0.5], [1.8, 1, 0], [-0.5, 0, 9]])
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+import verosim as vs
 from conftest import errors, values
 from scipy import optimize, stats
-
-import verosim as vs
 
 Y = np.random.default_rng(5).normal(3, 2, 12)
 a, b, x = vs.Param("a"), vs.Param("b"), vs.col("x")

@@ -4,10 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
+import verosim as vs
 from conftest import GOOD, assert_share
 from scipy import fft, stats
-
-import verosim as vs
 
 NORMAL = vs.Normal(0, 1)
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import stats
-
 import verosim as vs
+from scipy import stats
 
 norm = stats.norm
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+import verosim as vs
 from conftest import assert_share
 from scipy import special, stats
-
-import verosim as vs
 
 RNG = np.random.default_rng(11)
 Y, COUNTS = RNG.gamma(6, 1, 60), RNG.negative_binomial(8, 0.6, 60)

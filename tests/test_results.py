@@ -7,7 +7,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-
 import verosim as vs
 
 NAME = "<i>&é"

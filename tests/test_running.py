@@ -11,9 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BAD, GOOD, run_python
-
 import verosim as vs
+from conftest import BAD, GOOD, run_python
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and fork")
 SORTER = vs.Classifier(GOOD, BAD)

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import stats
-
 import verosim as vs
+from scipy import stats
 
 
 @pytest.mark.parametrize("n", [2, 3, 9, 10, 11, 1000, 70_001])
