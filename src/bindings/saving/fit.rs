@@ -103,22 +103,20 @@ impl Figures {
         Ok(Self { parameters, covariance, loglik: own.loglik, n: own.size })
     }
 
-    fn open(&self, names: &[String]) -> Result<PyEstimates> {
-        let order = places(names, self.parameters.iter().map(|parameter| &parameter.name), "estimates")?;
+    fn open(&self, bounds: &Bounds) -> Result<PyEstimates> {
+        let order =
+            places(&names(bounds), self.parameters.iter().map(|parameter| &parameter.name), "estimates")?;
         let (count, parameters) = (order.len(), || order.iter().map(|&i| &self.parameters[i]));
         if self.covariance.len() != count || self.covariance.iter().any(|row| row.len() != count) {
             refuse!(Argument, "its covariance must have a row and a column for each of {count} parameters");
         }
         let covariance = Matrix::from_fn(count, |i, j| self.covariance[order[i]][order[j]].0);
-        for (i, Parameter { name, value, .. }) in parameters().enumerate() {
-            let variance = covariance[(i, i)];
-            if value.is_nan() || !(variance >= 0.0) {
-                refuse!(
-                    Argument,
-                    "'{name}' has the value {} and the variance {}",
-                    show(*value),
-                    show(variance)
-                );
+        for (i, (Parameter { name, value, .. }, (_, lower, upper))) in parameters().zip(bounds).enumerate() {
+            if !(lower..=upper).contains(&value) {
+                refuse!(Argument, "'{name}' is {}, which is outside its range", show(*value));
+            }
+            if covariance[(i, i)].is_nan() {
+                refuse!(Argument, "the variance of '{name}' is NaN");
             }
         }
         if self.n < 0.0 || self.loglik.is_nan() {
@@ -137,8 +135,15 @@ impl Figures {
     }
 }
 
-fn names(model: &Model) -> Vec<String> {
-    model.parameters.iter().map(|parameter| parameter.name.clone()).collect()
+/// Each parameter's name and its lower and upper bound.
+type Bounds = Vec<(String, f64, f64)>;
+
+fn bounds(model: &Model) -> Bounds {
+    model.parameters.iter().map(|own| (own.name.clone(), own.lower, own.upper)).collect()
+}
+
+fn names(bounds: &Bounds) -> Vec<String> {
+    bounds.iter().map(|(name, ..)| name.clone()).collect()
 }
 
 /// A fit's law and estimates, each column's digest, and whether the data were weighted or incomplete.
@@ -150,7 +155,7 @@ impl ModelFit {
         let model = law.model()?;
         Ok(Self {
             model: SavedModel::of(&law)?,
-            estimates: Figures::of(names(&model), &estimates)?,
+            estimates: Figures::of(names(&bounds(&model)), &estimates)?,
             digests: model.columns.iter().cloned().zip(digests).collect(),
             weighted,
             incomplete,
@@ -159,27 +164,24 @@ impl ModelFit {
 
     pub fn open(self) -> Result<Parts<PyDefinition, PyEstimates>> {
         let model = Model::define(self.model.0)?;
-        let estimates = self.estimates.open(&names(&model))?;
+        let estimates = self.estimates.open(&bounds(&model))?;
         let order = places(&model.columns, self.digests.iter().map(|(column, _)| column), "digests")?;
         let digests = order.into_iter().map(|i| self.digests[i].1).collect();
         Ok((PyDefinition::of(model), estimates, digests, self.weighted, self.incomplete))
     }
 }
 
-/// Each parameter's name and its lower and upper bound.
-type Bounds = Vec<(String, f64, f64)>;
-
 impl FunctionFit {
     pub fn of((bounds, estimates): (Bounds, PyRef<PyEstimates>)) -> Result<Self> {
         Ok(Self {
-            estimates: Figures::of(bounds.iter().map(|(name, ..)| name.clone()).collect(), &estimates)?,
+            estimates: Figures::of(names(&bounds), &estimates)?,
             bounds: bounds.into_iter().map(|(name, lower, upper)| (name, Real(lower), Real(upper))).collect(),
         })
     }
 
     pub fn open(self) -> Result<(Bounds, PyEstimates)> {
-        let names: Vec<_> = self.bounds.iter().map(|(name, ..)| name.clone()).collect();
-        let bounds = self.bounds.into_iter().map(|(name, lower, upper)| (name, lower.0, upper.0));
-        Ok((bounds.collect(), self.estimates.open(&names)?))
+        let bounds = self.bounds.into_iter().map(|(name, lower, upper)| (name, lower.0, upper.0)).collect();
+        let estimates = self.estimates.open(&bounds)?;
+        Ok((bounds, estimates))
     }
 }
