@@ -211,3 +211,18 @@ def test_goodness_has_its_size(name):
 def test_goodness_finds_what_is_wrong(truth, model, culprit):
     found = vs.fit(model, truth.sample(400, seed=1)).goodness(199, seed=1)
     assert found.pvalues[culprit] <= 0.01 and found.pvalue <= 0.03
+
+
+def test_toys_of_an_extended_model_may_be_empty():
+    parts = {"s": vs.Normal(0, 1), "b": vs.Uniform(-5, 5)}
+    truth = vs.Mixture(parts, weights={"s": 1, "b": 1}, extended=True)
+    study = vs.toys(truth, None, 1000, vs.Mixture(parts, extended=True), seed=1)
+    assert study.ok.all() and min(study.coverage().values()) > 0.9
+    assert_share(np.sum(values(study).sum(axis=0) == 0), 1000, np.exp(-2))
+
+
+def test_toys_of_a_histogram_have_no_bias():
+    for law, edges in [(vs.Normal(), np.arange(-3, 4)), (vs.Poisson(), np.arange(7))]:
+        fit = vs.fit(law, vs.Histogram([21, 136, 341, 341, 136, 21], edges))
+        for pulls in fit.bootstrap(1000, seed=1).pulls.values():
+            assert abs(pulls.mean()) < 0.2

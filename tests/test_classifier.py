@@ -201,3 +201,9 @@ def test_purity_of_a_clean_production_stays_in_range():
 def test_purity_is_refused_where_the_rule_may_tell_nothing():
     with pytest.raises(ValueError, match="alpha"):
         vs.purity(SHIFTED, np.zeros(100), rates=SHIFTED.evaluate([0, 0, 3], [3, 3, 0]), seed=1)
+
+
+def test_a_parameter_on_a_bound_still_widens_the_interval():
+    # Twenty bad rows, all flagged, leave room for one in ten to go unflagged.
+    sorter = vs.Classifier(vs.fit(vs.Bernoulli(), [0] * 50), vs.fit(vs.Bernoulli(), [1] * 20))
+    assert vs.simulate(sorter, n=10**5, seed=1).beta.interval()[1] > 0.08

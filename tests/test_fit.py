@@ -206,3 +206,18 @@ def test_a_maximum_at_a_kink_is_found():
         fit = vs.fit(model, table)
         assert fit.loglik >= vs.fit(model.fix({"knot": 6}), table).loglik
         assert 0.05 < fit.errors["knot"] < 0.5
+
+
+def test_a_heavy_tailed_location_is_the_best_of_its_peaks():
+    y = [-10, -9, -5, 0, 3, 7, 7.05, 7.1]
+    assert vs.fit(vs.Cauchy(scale=0.1), y).params["loc"] == pytest.approx(7.05, abs=0.01)
+
+
+def test_a_maximum_where_an_argument_meets_its_limit_is_on_a_bound():
+    fit = vs.fit(vs.Poisson(a + 3), [0])
+    assert (fit.params["a"], fit.at_bound) == (pytest.approx(-3), ["a"])
+
+
+def test_the_half_width_of_a_uniform_covers(rng):
+    ends = np.array([vs.fit(vs.Uniform(a - c, a + c), rng.random(20)).confint()["c"] for _ in range(200)])
+    assert np.sum(ends[:, 1] >= 0.5) >= stats.binom.ppf(1e-3, 200, 0.95)

@@ -208,3 +208,44 @@ def test_pulls_of_extended_fits():
 def test_what_has_no_meaning_is_refused_by_name(call, words):
     with pytest.raises((vs.DataError, vs.ModelError), match=words):
         call()
+
+
+@pytest.mark.parametrize("sigma", [1e3, 1e9, 1e15])
+def test_a_window_far_narrower_than_its_law_is_uniform(sigma):
+    for law in (vs.Normal(0.3, sigma), vs.Logistic(0.3, sigma), vs.StudentT(4, 0.3, sigma)):
+        assert law.truncate(0, 2).pdf(0.5) == pytest.approx(0.5, rel=1e-5)
+        assert law.truncate(0, 2).cdf(0.5) == pytest.approx(0.25, rel=1e-5)
+
+
+def test_intervals_of_a_shape_that_its_window_barely_shows():
+    # As sigma grows the law tends to an exponential, which these data do not reject.
+    for seed in range(8):
+        y = stats.truncnorm.rvs(-0.8, 0.9, size=100, random_state=seed)
+        slope = vs.fit(vs.Density(lambda t: b * t, (-0.8, 0.9)), y)
+        try:
+            fit = vs.fit(vs.Normal().truncate(-0.8, 0.9), y)
+        except vs.FitError:
+            assert vs.fit(vs.Density(lambda t: b * t + a * t * t, (-0.8, 0.9)), y).params["a"] > 0
+        else:
+            is_open = 2 * (fit.loglik - slope.loglik) < stats.chi2.ppf(0.95, 1)
+            assert (fit.confint()["sigma"][1] == np.inf) == is_open
+
+
+def test_a_laplace_in_a_window_is_found_beside_the_plateau_outside_it():
+    truth = vs.Laplace(0.4, 1).truncate(0, None)
+    for seed in range(10):
+        y = truth.sample(600, seed=seed)
+        lives = vs.Censored.right(y.clip(max=1.5), y > 1.5)
+        fit = vs.fit(vs.Laplace().truncate(0, None), lives)
+        assert fit.loglik >= truth.loglik(lives)
+
+
+def test_two_filled_bins_cannot_give_a_width():
+    with pytest.raises(vs.FitError):
+        vs.fit(vs.Normal(), vs.Histogram([0, 9, 4, 0], range(5)))
+
+
+def test_a_uniforms_end_beyond_the_censoring_limit_is_regular():
+    y = np.linspace(0.005, 0.995, 100)
+    fit = vs.fit(vs.Uniform(0), vs.Censored.right(y.clip(max=0.5), y > 0.5))
+    assert (fit.params["high"], fit.errors["high"]) == pytest.approx((1, 0.1))

@@ -181,3 +181,11 @@ def test_a_fitted_mixture_is_a_class(rng):
 def test_a_meaningless_mixture_is_refused(make):
     with pytest.raises(vs.ModelError):
         make()
+
+
+def test_a_component_that_is_mostly_censored_is_found():
+    truth = vs.Mixture(u=vs.Logistic(6.6, 1), v=vs.Gumbel(14.8, 1), weights={"u": 0.39})
+    for seed in range(5):
+        y = truth.sample(600, seed=seed)
+        lives = vs.Censored.right(y.clip(max=15.2), y > 15.2)
+        assert vs.fit(vs.Mixture(u=vs.Logistic(), v=vs.Gumbel()), lives).loglik >= truth.loglik(lives)
