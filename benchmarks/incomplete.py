@@ -142,7 +142,7 @@ def binned(bins):
 
 
 def own_shape(n):
-    a, b = vs.Param("a", start=0.1), vs.Param("b", start=0.1)
+    a, b = vs.Param("a", start=1), vs.Param("b", start=1)
     model = vs.Density(lambda x: np.log1p(a * x * x) - b * x, (0, 5))
     x, (nodes, weights) = model.fix({"a": 2, "b": 1.2}).sample(n, seed=1), special.roots_legendre(40)
 
@@ -153,7 +153,7 @@ def own_shape(n):
         return total + len(x) * math.log((weights * (1 + a * nodes**2) * np.exp(-b * nodes)).sum())
 
     rule = 2.5 * (nodes + 1), 2.5 * weights
-    fits = by_numba(kernel, lambda f: lambda p: f(x, *rule, *p), [0.1, 0.1], [(0, None), None])
+    fits = by_numba(kernel, lambda f: lambda p: f(x, *rule, *p), [1, 1], [(0, None), None])
     compete(f"`fit`: a `Density`, {n:,} rows", model, x, fits, 2)
 
 

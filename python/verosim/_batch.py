@@ -142,7 +142,9 @@ class Fits(Plottable):
         """
         reach, shares = _core.reach(level), {}
         example = (
-            self._example([self]) if self._sets is not None and "Uniform" in repr(self._sets.law) else None
+            self._example([self])
+            if self._sets is not None and _core.Traits(self._sets.law).has_edges
+            else None
         )
         for name, pulls in self.pulls.items():
             low, high = -reach, reach
@@ -175,7 +177,7 @@ class Fits(Plottable):
         >>> vs.fit_many(vs.Normal(), [[1, 2], [1, 5]]).dof
         2
         """
-        return len(self.params) if self._sets is None else _core.degrees_of_freedom(self._sets.law)
+        return len(self.params) if self._sets is None else _core.Traits(self._sets.law).dof
 
     def _example(self, batches: Sequence[Self]) -> list[ModelFit] | None:
         """Each batch's fit of one data set that all could fit, with the first batch's off its bounds."""

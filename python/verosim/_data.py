@@ -55,6 +55,8 @@ def floats(values: Any, what: str) -> Floats:
     if hasattr(getattr(values, "type", None), "index_type"):
         # NumPy would read the nulls of an Arrow dictionary column as values.
         values = values.cast(values.type.value_type)
+    elif hasattr(values, "cast") and str(getattr(values, "dtype", "")).endswith("Int128"):
+        values = values.cast(float)
     try:
         array = np.asarray(values)
     except ValueError:
@@ -93,6 +95,8 @@ class Table:
         elif isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())) and data.columns.is_unique:
             # Indexing it directly saves more than a small fit takes.
             self.names = data.columns.tolist()
+        elif hasattr(data, "column_names") and len(set(data.column_names)) == len(data.column_names):
+            self.names = list(data.column_names)
         else:
             import narwhals as nw
 

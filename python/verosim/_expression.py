@@ -74,6 +74,7 @@ class Expression:
     __mul__, __rmul__ = _forward("multiply"), _reflected("multiply")
     __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
     __pow__, __rpow__ = _forward("power"), _reflected("power")
+    __floordiv__, __rfloordiv__ = _forward("floor_divide"), _reflected("floor_divide")
     __mod__, __rmod__ = _forward("remainder"), _reflected("remainder")
     __neg__, __pos__, __abs__ = _forward("negative"), _forward("positive"), _forward("absolute")
     __lt__, __le__ = _forward("less"), _forward("less_equal")

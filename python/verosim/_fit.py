@@ -14,7 +14,7 @@ from verosim._errors import ModelError
 from verosim._estimate import Estimate
 from verosim._expression import Expression, Param, operand
 from verosim._profile import Contour, Profile
-from verosim._result import Plottable, Report, cell, precise
+from verosim._result import Plottable, Report, cell, precise, probability
 from verosim._run import Options, Progress, Seed, choice, resolve_seed, whole
 
 if TYPE_CHECKING:
@@ -55,6 +55,10 @@ class Fit(Plottable):
 
     def _covariance(self) -> Floats:
         raise NotImplementedError
+
+    def _root(self) -> Floats | None:
+        """A factor F of the covariance, F F', where that holds digits that the covariance has lost."""
+        return None
 
     def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
         raise NotImplementedError
@@ -227,7 +231,9 @@ class Fit(Plottable):
         3 ± 1.5
         """
         formula = operand(Param(expression) if isinstance(expression, str) else expression, "the expression")
-        return Estimate(*_core.derive(formula, list(self.params), list(self.params.values()), self.cov))
+        return Estimate(
+            *_core.derive(formula, list(self.params), list(self.params.values()), self.cov, self._root())
+        )
 
     def bootstrap(
         self,
@@ -282,7 +288,13 @@ class Fit(Plottable):
             error = self.errors[name]
             z = value / error if error > 0 else math.nan
             rows.append(
-                [name, precise(value, error), cell(error, 4), cell(z, 3), cell(_core.two_sided(z), 3)]
+                [
+                    name,
+                    precise(value, error),
+                    cell(error, 4),
+                    cell(z, 3 if abs(z) < 100 else 4),
+                    probability(_core.two_sided(z)),
+                ]
             )
         title = f"Fit of {self._name()}" + (
             f" to {self.n:,} observation{'s' * (self.n > 1)}" if self.n else ""
@@ -299,3 +311,6 @@ class EstimatedFit(Fit):
 
     def _covariance(self) -> Floats:
         return self._estimates.covariance()
+
+    def _root(self) -> Floats | None:
+        return self._estimates.root()

@@ -32,10 +32,13 @@ class Source(NamedTuple):
 class ModelFit(EstimatedFit):
     """The fit of a model. It refers to the data, and a saved one goes without."""
 
+    # What a loaded fit remembers of its data: whether they were "weighted" or "incomplete".
+    _lost: frozenset[str] = frozenset()
+
     def __init__(
         self, law: Law, estimates: _core.Estimates, digests: list[int], observed: Observed | None
     ) -> None:
-        super().__init__(law.free, estimates, _core.degrees_of_freedom(law))
+        super().__init__(law.free, estimates, _core.Traits(law).dof)
         self._law, self._digests, self._observed = law, digests, observed
 
     @property
@@ -53,7 +56,14 @@ class ModelFit(EstimatedFit):
         return Source(self._law, self._estimates, self._observed, self._digests)
 
     def _is_incomplete(self) -> bool:
-        return self._observed is not None and any(isinstance(c, tuple) for c in self._observed.columns)
+        return (
+            "incomplete" in self._lost
+            if self._observed is None
+            else any(isinstance(c, tuple) for c in self._observed.columns)
+        )
+
+    def _is_weighted(self) -> bool:
+        return "weighted" in self._lost if self._observed is None else self._observed.weights is not None
 
     def _name(self) -> str:
         return f"{self._law!r:.200}"
@@ -70,7 +80,7 @@ class ModelFit(EstimatedFit):
 
     def _aligned(self, others: Sequence[Self]) -> tuple[Sequence[Self], list[str]]:
         for other in others:
-            if other._observed is not None and other._observed.weights is not None:
+            if other._is_weighted():
                 raise ModelError(
                     "the likelihood ratio of weighted fits is not chi-squared; use their sandwich errors"
                 )
@@ -119,7 +129,7 @@ def check_comparable(a: Law, b: Law) -> None:
         raise ModelError(
             "one model is discrete where the other is continuous; a mass and a density cannot be compared"
         )
-    if _core.is_extended(a) != _core.is_extended(b):
+    if _core.Traits(a).is_extended != _core.Traits(b).is_extended:
         raise ModelError(
             "one model is extended and the other is not; only one of the likelihoods counts the rows"
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import pickle
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from verosim._fit import EstimatedFit, Question
 from verosim._model import named_numbers
 from verosim._result import Plottable, Report, cell
 from verosim._run import Options, choice, whole
+
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
 
 MAX_VARIABLES = 2000
 
@@ -58,6 +61,19 @@ class Trace(Plottable):
 
     def __getitem__(self, step: int) -> tuple[Floats, float]:
         return self.x[step], float(self.fun[step])
+
+    def animate(
+        self, curve: Callable[[Floats, Floats], Any], x: Any, y: Any, frames: int | None = None
+    ) -> FuncAnimation:
+        """An animation of `curve(x, point)` over the data `x`, `y`, for each point tried or for `frames` of them.
+
+        >>> trace = vs.minimize(lambda p: (p[0] - 2) ** 2, [0.0], trace=True).trace
+        >>> movie = trace.animate(lambda x, p: p[0] * x, [1, 2], [2, 4], frames=3)
+        >>> movie.save("steps.gif", writer="pillow")
+        """
+        from verosim._plot import animate
+
+        return animate(self, curve, x, y, frames)
 
     def _report(self) -> Report:
         steps = range(0, len(self), len(self) // 10 + 1)

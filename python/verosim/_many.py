@@ -131,6 +131,15 @@ def _labels(values: Any, what: str, rows: int) -> tuple[NDArray[Any], NDArray[np
         absent = np.flatnonzero(
             (array != array) | np.ma.getmaskarray(values if np.ma.isMaskedArray(values) else array)
         )
+        if (
+            not len(absent)
+            and array.dtype.kind == "i"
+            and rows
+            and int(array.max()) - int(array.min()) < 4 * rows
+        ):
+            # Counting small numbers is several times quicker than sorting them.
+            is_used = np.bincount(offsets := array.astype(np.intp) - array.min()) > 0
+            return np.flatnonzero(is_used) + array.min(), (np.cumsum(is_used) - 1)[offsets]
         if not len(absent):
             return np.unique(array, return_inverse=True)
     else:

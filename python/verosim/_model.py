@@ -59,7 +59,7 @@ class Law(_core.Law):
 
     def _table(self, data: Any) -> Any:
         """The data, with the columns of a bare multivariate distribution's 2-D array named."""
-        if isinstance(self, Model) or self._modelled == 1 or isinstance(data, Table) or is_table(data):
+        if self._modelled == 1 or isinstance(data, Table) or is_table(data) or not _core.Traits(self).is_bare:
             return data
         array, width = floats(data, "the data"), self._modelled
         if array.ndim not in (1, 2) or array.shape[-1] != width:
@@ -67,7 +67,10 @@ class Law(_core.Law):
         return dict(zip(self._columns, array.T, strict=False))
 
     def _observe(self, data: Any) -> Observed:
-        return Observed(read_columns(self._columns, self._table(data)))
+        names = self._columns
+        if type(data) is np.ndarray and data.ndim == 1 and not names[0]:
+            return Observed([floats(data, "the data")])
+        return Observed(read_columns(names, self._table(data)))
 
     def _points(self, data: Any) -> Observed:
         return Observed(read_columns(self._columns, self._table(data), ndim=None))
@@ -93,7 +96,7 @@ class Law(_core.Law):
         return whole("n", n, 0, MAX_SAMPLE // self._modelled), self._covariates(given)
 
     def _sampled(self, table: dict[str, Floats]) -> Any:
-        is_bare = not isinstance(self, Model) and list(table) == [f"x{i}" for i in range(self._modelled)]
+        is_bare = _core.Traits(self).is_bare and len(table) == self._modelled
         return np.column_stack(list(table.values())) if is_bare else table
 
     def __reduce__(self) -> tuple[Any, ...]:

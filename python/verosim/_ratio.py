@@ -15,7 +15,7 @@ from verosim._data import Floats
 from verosim._errors import DataError, FitError, ModelError
 from verosim._expression import number
 from verosim._fit import MAX_REPEATS, Fit
-from verosim._result import Plottable, Report, Result, cell
+from verosim._result import Plottable, Report, Result, probability
 from verosim._run import Options, Progress, Seed, resolve_seed, whole
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class RatioTest(Plottable):
             header = ["tests", "failed", "df", "rejected at 5%", "at 1%"]
             row = [len(done), len(self.pvalue) - len(done), self.df, *shares]
             return Report(f"Likelihood-ratio tests, by {law}", header, [row], self.notes)
-        row = [self.statistic, self.df, self.critical(), cell(self.pvalue, 4)]
+        row = [self.statistic, self.df, self.critical(), probability(self.pvalue, 4)]
         return Report(
             f"Likelihood-ratio test, by {law}",
             ["statistic", "df", "95% critical", "p-value"],
@@ -192,6 +192,10 @@ class Comparison(Result):
 
     def __init__(self, fits: Sequence[Fit], tests: list[RatioTest | None], notes: list[str]) -> None:
         self.names, self.tests, self.notes = [fit._name() for fit in fits], tests, notes
+        if max(map(len, self.names)) > 60:
+            # Long models that nest begin alike, but their parameters tell them apart.
+            lists = (", ".join(fit.params) or "nothing free" for fit in fits)
+            self.names = [text if len(text) <= 60 else f"...{text[-57:]}" for text in lists]
         self.dof, self.loglik, self.aic, self.bic = (
             np.array([getattr(fit, figure) for fit in fits]) for figure in ("dof", "loglik", "aic", "bic")
         )
@@ -214,7 +218,7 @@ class Comparison(Result):
             self.df,
             self.pvalue,
         )
-        rows = [[name[:60], *row] for name, *row in zip(self.names, *figures, strict=True)]
+        rows = [list(row) for row in zip(self.names, *figures, strict=True)]
         header = ["", "parameters", "-2 log L", "AIC", "AICc", "BIC", "statistic", "df", "p-value"]
         return Report("Comparison of fits", header, rows, self.notes)
 

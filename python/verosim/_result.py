@@ -37,6 +37,10 @@ def precise(value: float, error: float) -> str:
     return cell(value, min(17, max(6, math.ceil(math.log10(ratio)) + 3)) if 0 < ratio < math.inf else 6)
 
 
+def probability(value: float, digits: int = 3) -> str:
+    return "< 1e-300" if value < 1e-300 else cell(value, digits)
+
+
 def _plain(value: Any) -> Any:
     if hasattr(value, "to_dict"):
         return value.to_dict()

@@ -78,7 +78,7 @@ def null_statistics(
 ) -> Floats:
     law, values, _ = plan(alt)
     # The alternative must search each toy as it searched the data, or it would find fewer false peaks.
-    searching = (law, [] if "Mixture" in repr(law) else values, False)
+    searching = (law, [] if _core.Traits(law).has_mixture else values, False)
     return _core.toy_ratios(
         design_like([null, alt], censor), (*plan(null)[:2], False), searching, count, seed, options
     )

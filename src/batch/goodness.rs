@@ -215,7 +215,7 @@ pub fn goodness(
     let statistics =
         Examiner::default().statistics(model, &design.values, data, seed.child("data"), control)?;
     let mut all = statistics.clone();
-    control.run_each(&Toys::new(design, vec![recipe], Report::Goodness, count, seed)?, |unit| {
+    control.run_each(&Toys::new(design, vec![recipe], Report::Goodness, count, seed, control)?, |unit| {
         all.extend(unit.figures)
     })?;
     let (width, sets) = (statistics.len(), all.len() / statistics.len());

@@ -76,10 +76,11 @@ impl Toys {
         report: Report,
         count: usize,
         seed: Seed,
+        control: &Control,
     ) -> Result<Self> {
         // What is wrong with the first toy is wrong with all.
         let mut toy = Toy::default();
-        design.draw(&mut design.samplers(), Design::seed(seed, 0), &mut toy, &Control::serial())?;
+        design.draw(&mut design.samplers(), Design::seed(seed, 0), &mut toy, control)?;
         for recipe in &recipes {
             design.observe(&toy, &recipe.model)?.check_shape(&recipe.model)?;
         }
@@ -87,13 +88,20 @@ impl Toys {
         Ok(Self { design, recipes, report, count, seed, nanos })
     }
 
-    pub fn fits(design: Design, recipe: Recipe, count: usize, seed: Seed) -> Result<Self> {
-        Self::new(design, vec![recipe], Report::Fits, count, seed)
+    pub fn fits(design: Design, recipe: Recipe, count: usize, seed: Seed, control: &Control) -> Result<Self> {
+        Self::new(design, vec![recipe], Report::Fits, count, seed, control)
     }
 
     /// Each unit gives a figure for each toy, NaN where a fit fails.
-    pub fn ratios(design: Design, null: Recipe, alt: Recipe, count: usize, seed: Seed) -> Result<Self> {
-        Self::new(design, vec![null, alt], Report::Ratio, count, seed)
+    pub fn ratios(
+        design: Design,
+        null: Recipe,
+        alt: Recipe,
+        count: usize,
+        seed: Seed,
+        control: &Control,
+    ) -> Result<Self> {
+        Self::new(design, vec![null, alt], Report::Ratio, count, seed, control)
     }
 }
 
@@ -214,7 +222,7 @@ pub fn refit_bias(model: &Arc<Model>, fit: &Estimates, seed: Seed, control: &Con
         vec![Limits::default(); model.modelled],
     )?;
     let (shrink, width) = (design.rows / fit.size, recipe.width());
-    let found = control.run(&Toys::fits(design, recipe, REFITS, seed)?)?;
+    let found = control.run(&Toys::fits(design, recipe, REFITS, seed, control)?)?;
     for i in free {
         let at = |value: f64| model.parameters[i].chart.coordinate(fit.values[i], value);
         let refits = found.iter().flat_map(|unit| unit.figures.chunks(width));

@@ -164,7 +164,8 @@ pub fn toys<'py>(
 ) -> PyResult<Table<'py>> {
     let recipe = plan.recipe()?;
     let width = recipe.width();
-    tabulate(py, &Toys::fits(design.0.clone(), recipe, count, Seed(seed))?, width, count, &options)
+    let job = run(py, &options, |control| Toys::fits(design.0.clone(), recipe, count, Seed(seed), control))?;
+    tabulate(py, &job, width, count, &options)
 }
 
 #[pyfunction]
@@ -177,9 +178,12 @@ pub fn toy_ratios<'py>(
     seed: u64,
     options: Options,
 ) -> PyResult<Vector<'py>> {
-    let (job, mut ratios) =
-        (Toys::ratios(design.0.clone(), null.recipe()?, alt.recipe()?, count, Seed(seed))?, Vec::new());
-    run(py, &options, |control| control.run_each(&job, |unit| ratios.extend(unit.figures)))?;
+    let (null, alt, mut ratios) = (null.recipe()?, alt.recipe()?, Vec::new());
+    run(py, &options, |control| {
+        control.run_each(&Toys::ratios(design.0.clone(), null, alt, count, Seed(seed), control)?, |unit| {
+            ratios.extend(unit.figures)
+        })
+    })?;
     Ok(vector(py, ratios))
 }
 

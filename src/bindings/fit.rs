@@ -55,6 +55,15 @@ impl PyEstimates {
         matrix(py, &covariance)
     }
 
+    fn root<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.0
+            .root
+            .as_ref()
+            .filter(|_| !self.0.at_bound.contains(&true))
+            .map(|root| matrix(py, root))
+            .transpose()
+    }
+
     #[getter]
     fn is_sandwich(&self) -> bool {
         !self.0.inflation.is_empty()
@@ -106,14 +115,30 @@ pub fn adapt(
     .map(PyDefinition::of))
 }
 
-#[pyfunction]
-pub fn is_extended(law: &PyLaw) -> Result<bool> {
-    Ok(law.model()?.extended().is_some())
+/// What Python needs to know of a model's structure.
+#[pyclass(module = "verosim._core", frozen, get_all)]
+pub struct Traits {
+    dof: usize,
+    /// Whether its columns have no names of the user's.
+    is_bare: bool,
+    is_extended: bool,
+    has_mixture: bool,
+    has_edges: bool,
 }
 
-#[pyfunction]
-pub fn degrees_of_freedom(law: &PyLaw) -> Result<usize> {
-    Ok(law.model()?.degrees_of_freedom())
+#[pymethods]
+impl Traits {
+    #[new]
+    fn new(law: &PyLaw) -> Result<Self> {
+        let model = law.model()?;
+        Ok(Self {
+            dof: model.degrees_of_freedom(),
+            is_bare: model.definition.law.column_names().is_none(),
+            is_extended: model.extended().is_some(),
+            has_mixture: !model.root.mixtures().is_empty(),
+            has_edges: !model.edge_params().is_empty(),
+        })
+    }
 }
 
 fn fingerprints(model: &Model, data: &Dataset) -> Vec<u64> {
@@ -228,6 +253,7 @@ pub fn derive(
     names: Vec<String>,
     values: Vec<f64>,
     covariance: Floats,
+    root: Option<Floats>,
 ) -> Result<(f64, f64)> {
     let (arg, constants) = Model::resolve(&names, &formula.0)?;
     let ((value, gradient), used) =
@@ -238,6 +264,12 @@ pub fn derive(
     let row = |i: usize| {
         used().into_iter().map(|j| covariance.values()[i * names.len() + j] * gradient[j]).sum::<f64>()
     };
-    let variance: f64 = used().into_iter().map(|i| gradient[i] * row(i)).sum();
+    let along = |root: &[f64], j: usize| {
+        used().into_iter().map(|i| gradient[i] * root[i * names.len() + j]).sum::<f64>()
+    };
+    let variance: f64 = match root {
+        Some(root) => (0..names.len()).map(|j| along(root.values(), j).powi(2)).sum(),
+        None => used().into_iter().map(|i| gradient[i] * row(i)).sum(),
+    };
     Ok((value, if variance < 0.0 { 0.0 } else { variance.abs().sqrt() }))
 }

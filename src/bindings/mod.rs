@@ -42,7 +42,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
         arrays: check_column;
         batch: fit_many, freed, goodness, statuses, toy_ratios, toys;
         classify: purity, simulate;
-        fit: adapt, degrees_of_freedom, derive, edge_interval, fit, fitted_law, is_extended, nesting, profile, surface;
+        fit: adapt, derive, edge_interval, fit, fitted_law, nesting, profile, surface;
         functions: minimize, mle, mle_profile;
         run: run_units;
         statistics: binomtest, clopper_pearson, describe, ratio_critical, ratio_pvalues, reach, two_sided;
@@ -51,6 +51,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<classify::PyRate>()?;
     module.add_class::<classify::PyRule>()?;
     module.add_class::<fit::PyEstimates>()?;
+    module.add_class::<fit::Traits>()?;
     module.add_class::<definition::PyFormula>()?;
     module.add_class::<definition::PyDefinition>()?;
     module.add_class::<law::PyLaw>()?;

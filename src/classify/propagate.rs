@@ -112,26 +112,15 @@ fn scales(model: &Model, fit: &Estimates) -> Vec<f64> {
         .collect()
 }
 
-/// Independent one-sigma moves of the coordinates: the columns of a Cholesky factor, less those that
-/// a mixture's weights leave empty.
+/// Independent one-sigma moves of the coordinates.
 fn directions(model: &Model, fit: &Estimates) -> Vec<Vec<f64>> {
-    let (scales, mut columns) = (scales(model, fit), Vec::<Vec<f64>>::new());
-    for j in (0..scales.len()).filter(|&j| scales[j] != 0.0) {
-        let correlation = |i: usize| {
-            if scales[i] == 0.0 { 0.0 } else { fit.covariance[(i, j)] / fit.error(i) / fit.error(j) }
-        };
-        let mut rest: Vec<f64> = (0..scales.len()).map(correlation).collect();
-        for column in columns.iter().filter(|column| column[j] != 0.0) {
-            rest.iter_mut().zip(column).for_each(|(rest, l)| *rest -= l * column[j]);
-        }
-        if rest[j] > 1e-13 {
-            columns.push(rest.iter().map(|x| x / rest[j].sqrt()).collect());
-        }
-    }
-    columns
-        .into_iter()
-        .map(|column| column.iter().zip(&scales).map(|(l, scale)| l * scale).collect())
-        .collect()
+    let (scales, columns) = (scales(model, fit), fit.root().transposed());
+    let direction = |j: usize| {
+        (0..scales.len())
+            .map(|i| if scales[i] == 0.0 { 0.0 } else { columns[(j, i)] * scales[i] / fit.error(i) })
+            .collect::<Vec<_>>()
+    };
+    (0..scales.len()).map(direction).filter(|direction| direction.iter().any(|&by| by != 0.0)).collect()
 }
 
 fn by_column(events: &Events, width: usize) -> Vec<Vec<f64>> {

@@ -87,7 +87,15 @@ impl<'g> Expr<'g> {
 
     /// The same value with its uniform terms added up first, which saves work on every row.
     pub fn gathered(self) -> Self {
-        let (uniform, varying) = self.parts();
+        let (mut uniform, mut varying) = self.parts();
+        // A choice between two uniform values can take in its factor and the uniform terms.
+        let is_choice = |(_, part): &(Self, Self)| {
+            part.op() == Op::Select && !part.args()[1..].iter().any(|arg| arg.varies())
+        };
+        if let Some((scale, choice)) = varying.iter().position(is_choice).map(|at| varying.remove(at)) {
+            let args = choice.args();
+            uniform = args[0].select(scale * args[1] + uniform, scale * args[2] + uniform);
+        }
         varying.into_iter().fold(uniform, |total, (scale, part)| total + scale * part)
     }
 

@@ -127,22 +127,46 @@ impl<'g> Expr<'g> {
 }
 
 static UNIFORM: Function = Function::new(0.2, |call| {
-    vectorized!(simd => call.draw(simd, #[inline(always)] |generator, []| generator.uniform()));
+    vectorized!(simd => call.draw(simd, #[inline(always)] |generator, [low, width]| generator.uniform().mul_add(width, low)));
 });
 
 static NORMAL: Function = Function::new(0.5, |call| {
-    let (out, stream) = call.output_and_stream();
-    stream.normals(out);
+    vectorized!(simd => {
+        let mut spare = None;
+        call.draw(simd, #[inline(always)] |generator, [mean, sigma]| {
+            let z = match spare.take() {
+                Some(z) => z,
+                None => {
+                    let (first, second) = generator.normal_pair();
+                    spare = Some(second);
+                    first
+                }
+            };
+            z.mul_add(sigma, mean)
+        });
+    });
 });
+
+impl<'g> Expr<'g> {
+    /// A fresh uniform number between `self` and `self + width` for each row.
+    pub fn plus_uniform(self, width: impl Operand<'g>) -> Self {
+        self.graph.draw(&UNIFORM, &[self, width.on(self.graph)])
+    }
+
+    /// A fresh normal number about `self` for each row.
+    pub fn plus_normal(self, sigma: impl Operand<'g>) -> Self {
+        self.graph.draw(&NORMAL, &[self, sigma.on(self.graph)])
+    }
+}
 
 impl Graph {
     /// A fresh uniform number in (0, 1) for each row.
     pub fn uniform(&self) -> Expr<'_> {
-        self.draw(&UNIFORM, &[])
+        self.number(0.0).plus_uniform(1.0)
     }
 
     /// A fresh standard normal number for each row.
     pub fn normal(&self) -> Expr<'_> {
-        self.draw(&NORMAL, &[])
+        self.number(0.0).plus_normal(1.0)
     }
 }

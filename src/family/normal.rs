@@ -64,7 +64,7 @@ impl Family for Normal {
     }
 
     fn draw<'g>(&self, args: &[Expr<'g>]) -> Expr<'g> {
-        args[0].graph.normal() * args[1] + args[0]
+        args[0].plus_normal(args[1])
     }
 
     fn start<'g>(&self, sample: &Sample<'g>, given: &[Option<Expr<'g>>]) -> Vec<Expr<'g>> {

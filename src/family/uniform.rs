@@ -38,7 +38,7 @@ impl Family for Uniform {
     }
 
     fn draw<'g>(&self, args: &[Expr<'g>]) -> Expr<'g> {
-        args[0].graph.uniform() * (args[1] - args[0]) + args[0]
+        args[0].plus_uniform(args[1] - args[0])
     }
 
     fn start<'g>(&self, sample: &Sample<'g>, _: &[Option<Expr<'g>>]) -> Vec<Expr<'g>> {

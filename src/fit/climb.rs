@@ -26,7 +26,7 @@ impl Problem<'_> {
         let coordinates = Coordinates::new(self.model, held);
         let plan = super::Plan { purpose, rounded: self.model.is_irregular(held), ..self.plan(held) };
         let is_rounded = plan.rounded;
-        let mut objective = Likelihood::new(self.model, plan, self.data, &self.setting, self.control);
+        let mut objective = self.likelihood(plan);
         (objective.origin, objective.rounding) = (values.to_vec(), [0.1, 0.0]);
         let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
         coordinates.begin(values, &mut x, &mut bounds);
@@ -116,6 +116,14 @@ impl Problem<'_> {
                 }
                 continue;
             }
+            // The quick form of the likelihood may be what stopped the search.
+            if matches!(minimum.verdict, Verdict::Unfinished)
+                && far.is_empty()
+                && std::mem::replace(&mut purpose, Purpose::Careful) != Purpose::Careful
+                && effort > 1
+            {
+                continue;
+            }
             if self.request.goal == super::Goal::Likelihood && (!is_regular || self.may_spike()) {
                 solution.failure = self.find_spike(&solution.values, &solution.held, !is_regular)?;
             }
@@ -167,7 +175,7 @@ impl Problem<'_> {
                 _ => fail(
                     Cause::NoConvergence,
                     format!(
-                        "no convergence: the search ended at {} without a maximum; try other start values",
+                        "no convergence: the search ended at {} without a smooth maximum; try other start values",
                         self.model.describe(&solution.values)
                     ),
                 ),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coordinates, Likelihood, Output, Plan, Problem, Request, Solution};
+use super::{Coordinates, Output, Plan, Problem, Request, Solution};
 use crate::error::Result;
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Model};
@@ -25,6 +25,10 @@ pub struct Estimates {
     /// Each sandwich variance over the Hessian's; empty if the errors are the Hessian's.
     #[serde(with = "real::many")]
     pub inflation: Vec<f64>,
+    /// A matrix whose product with its transpose is the covariance, kept where the estimates are so
+    /// nearly collinear that the covariance itself has lost digits.
+    #[serde(default)]
+    pub root: Option<Matrix>,
 }
 
 impl Estimates {
@@ -33,11 +37,16 @@ impl Estimates {
         if self.at_bound[i] { f64::NAN } else { self.covariance[(i, i)].max(0.0).sqrt() }
     }
 
+    /// Columns of independent one-sigma changes in the parameters.
+    pub fn root(&self) -> Matrix {
+        self.root.clone().unwrap_or_else(|| self.covariance.root())
+    }
+
     /// Whether it can belong to `count` parameters, as one read from a file may not.
     pub fn is_for(&self, count: usize) -> bool {
         self.values.len() == count
             && self.at_bound.len() == count
-            && self.covariance.has_size(count)
+            && self.root.iter().chain([&self.covariance]).all(|matrix| matrix.has_size(count))
             && [0, count].contains(&self.inflation.len())
     }
 }
@@ -57,30 +66,30 @@ impl Problem<'_> {
         let (inner, basis, _) = solution.curvature.as_ref().expect("a maximum has a curvature");
         let jacobian = coordinates.jacobian(&solution.values);
         let outer = basis.as_ref().map_or(jacobian.clone(), |basis| jacobian.times(basis));
-        let mut covariance = outer.around(inner).spread(&coordinates.free, count);
-        let (mut inflation, mut size) = (Vec::new(), self.data.size);
-        if self.request.needs_scores {
-            let total = |column: usize| {
-                self.data
-                    .groups
-                    .iter()
-                    .flat_map(|group| group.columns[column].iter())
-                    .map(|w| w.abs())
-                    .sum::<f64>()
-            };
-            let [weight, square] =
-                [self.data.layout.weight_column(), self.data.layout.extra_column()].map(total);
-            let (plain, typical) = (covariance, if square > 0.0 { square / weight } else { 1.0 });
-            covariance = outer
-                .around(&inner.around(&self.scores(solution, &coordinates)?))
-                .spread(&coordinates.free, count);
-            inflation = (0..count)
+        let plain = Matrix::from_fn(inner.size(), |i, j| inner[(i, j)] * self.gain);
+        let robust = self
+            .request
+            .needs_scores
+            .then(|| self.scores(solution, &coordinates))
+            .transpose()?
+            .map(|scores| plain.around(&scores));
+        let in_full = |inner: &Matrix| outer.around(inner).spread(&coordinates.free, count);
+        let mut covariance = in_full(robust.as_ref().unwrap_or(&plain));
+        let inflation = robust.as_ref().map_or(Vec::new(), |_| {
+            let plain = in_full(&plain);
+            (0..count)
                 .map(|i| {
-                    Some(covariance[(i, i)] / plain[(i, i)]).filter(|r| r.is_finite()).unwrap_or(typical)
+                    Some(covariance[(i, i)] / plain[(i, i)])
+                        .filter(|r| r.is_finite())
+                        .unwrap_or(1.0 / self.gain)
                 })
-                .collect();
-            size = if square > 0.0 { weight / typical } else { size };
-        }
+                .collect()
+        });
+        let weights =
+            self.data.groups.iter().flat_map(|group| group.columns[self.data.layout.weight_column()].iter());
+        let size = if self.gain == 1.0 { self.data.size } else { weights.sum::<f64>() * self.gain };
+        let root = (basis.is_some() && solution.exact.is_empty())
+            .then(|| outer.times(&robust.as_ref().unwrap_or(&plain).root()).spread(&coordinates.free, count));
         for exact in &solution.exact {
             let block = self.exact_covariance(exact, &values, size);
             for (a, &i) in exact.params.iter().enumerate() {
@@ -108,6 +117,7 @@ impl Problem<'_> {
             loglik: solution.loglik,
             size: self.data.size,
             inflation,
+            root,
         })
     }
 
@@ -115,7 +125,7 @@ impl Problem<'_> {
     fn scores(&self, solution: &Solution, coordinates: &Coordinates) -> Result<Matrix> {
         let (_, basis, purpose) = solution.curvature.as_ref().expect("a maximum has a curvature");
         let plan = Plan { output: Output::Scores, purpose: *purpose, ..self.plan(&solution.held) };
-        let mut scores = Likelihood::new(self.model, plan, self.data, &self.setting, self.control);
+        let mut scores = self.likelihood(plan);
         scores.origin.clone_from(&solution.values);
         let mut x = vec![0.0; coordinates.len()];
         coordinates.begin(&solution.values, &mut x, &mut vec![Bounds::NONE; coordinates.len()]);

@@ -125,6 +125,9 @@ pub struct Likelihood<'a> {
     pub origin: Vec<f64>,
     /// The width of rounded corners, and whether their curvature is the expected one.
     pub rounding: [f64; 2],
+    /// A factor on the objective.
+    pub gain: f64,
+    pub is_rugged: bool,
     unchecked: u32,
 }
 
@@ -145,6 +148,8 @@ impl<'a> Likelihood<'a> {
             machines: [None, None],
             origin: Vec::new(),
             rounding: [0.0; 2],
+            gain: 1.0,
+            is_rugged: false,
             unchecked: 0,
         }
     }
@@ -177,13 +182,18 @@ impl<'a> Likelihood<'a> {
     /// The objective at `values`, for a plan that holds every parameter.
     pub fn at(&mut self, values: &[f64]) -> Result<f64> {
         values.clone_into(&mut self.origin);
-        Ok(self.run(&[], None)?.output(0)[0])
+        Ok(self.gain * self.run(&[], None)?.output(0)[0])
     }
 }
 
 impl Objective for Likelihood<'_> {
     fn evaluate(&mut self, x: &[f64], basis: Option<&Matrix>, out: &mut Quadratic) -> Result<()> {
-        out.all.iter_mut().zip(self.run(x, basis)?.outputs()).for_each(|(to, from)| *to = from);
+        let gain = self.gain;
+        out.all.iter_mut().zip(self.run(x, basis)?.outputs()).for_each(|(to, from)| *to = gain * from);
         Ok(())
+    }
+
+    fn is_rugged(&self) -> bool {
+        self.is_rugged
     }
 }

@@ -105,6 +105,10 @@ pub struct Problem<'a> {
     /// The data tier's inputs, as [`Plan`] lists them; missing ones are 0.
     pub setting: Vec<f64>,
     pub control: &'a Control<'a>,
+    /// Undoes the scale of event weights, so that a change of 1/2 is one sigma as the tolerances assume.
+    pub gain: f64,
+    /// Whether steps keep to the valley that they start in.
+    pub is_cautious: bool,
 }
 
 impl Plan {
@@ -120,7 +124,21 @@ impl<'a> Problem<'a> {
         request: &'a Request,
         control: &'a Control<'a>,
     ) -> Self {
-        Self { model, data, request, setting: Vec::new(), control }
+        let total = |column: usize| {
+            data.groups.iter().flat_map(|group| group.columns[column].iter()).map(|w| w.abs()).sum::<f64>()
+        };
+        let gain = if data.layout.weighted {
+            total(data.layout.weight_column()) / total(data.layout.extra_column())
+        } else {
+            1.0
+        };
+        Self { model, data, request, setting: Vec::new(), control, gain, is_cautious: model.is_nonlinear() }
+    }
+
+    pub(super) fn likelihood(&self, plan: Plan) -> Likelihood<'_> {
+        let mut likelihood = Likelihood::new(self.model, plan, self.data, &self.setting, self.control);
+        (likelihood.gain, likelihood.is_rugged) = (self.gain, self.is_cautious);
+        likelihood
     }
 
     pub(super) fn plan(&self, held: &[bool]) -> Plan {
@@ -130,7 +148,7 @@ impl<'a> Problem<'a> {
     /// The objective at `values`.
     pub(super) fn value(&self, values: &[f64]) -> Result<f64> {
         let plan = self.plan(&vec![true; values.len()]).careful();
-        Likelihood::new(self.model, plan, self.data, &self.setting, self.control).at(values)
+        self.likelihood(plan).at(values)
     }
 
     /// About `rows` evenly spaced rows, and the setting that makes them count for all; or `None` if
@@ -157,6 +175,21 @@ impl<'a> Problem<'a> {
 
     /// Gives an error for bad data or a bad model, and a `failure` where there is no maximum.
     pub fn maximize(&self) -> Result<Solution> {
+        let mut solution = self.attempt()?;
+        // Another path may succeed, and Newton's own is the one that can tell why none does.
+        if solution.failure.is_some() && (self.request.method.is_some() || self.is_cautious) {
+            let request = Request { method: None, ..self.request.clone() };
+            let is_cautious = self.is_cautious && self.request.method.is_some();
+            let other = Problem { request: &request, is_cautious, ..self.clone() }.attempt()?;
+            if self.request.method.is_some() || other.is_regular() && other.loglik > solution.loglik - 1e-6 {
+                solution = other;
+            }
+        }
+        solution.loglik /= self.gain;
+        Ok(solution)
+    }
+
+    fn attempt(&self) -> Result<Solution> {
         let (model, request) = (self.model, self.request);
         if self.data.is_empty() {
             refuse!(Data, "the data is empty: there are no rows to fit");
@@ -180,7 +213,7 @@ impl<'a> Problem<'a> {
         let solution = if model.component_params().into_iter().any(|i| !known[i]) {
             self.search_mixtures(&blank, &known)?
         } else {
-            self.climb_once(blank, &known)?
+            self.search_expressions(&blank, &known, self.climb_once(blank.clone(), &known)?)?
         };
         if solution.loglik.is_nan() && solution.failure.is_none() {
             return self.recover(solution, &known);
@@ -223,15 +256,27 @@ impl<'a> Problem<'a> {
         let mut is_exact = true;
         if known.contains(&false) {
             let is_weighted = !self.data.layout.is_plain();
-            let table = representative(model, self.data, is_weighted);
-            let shares = super::partition::even_shares(model, table.len);
-            self.start(
-                &super::partition::with_shares(model, &table, &shares),
-                is_weighted,
-                known,
-                &mut solution.values,
-            )?;
-            is_exact = shares.is_empty()
+            // A few rows give a good start, but only all can show that one lies at a limit.
+            let few = (self.data.len() > 20_000 && !model.is_irregular(&solution.held))
+                .then(|| self.thinned(2000))
+                .flatten();
+            for data in few.iter().map(|(data, _)| data).chain([self.data]) {
+                let table = representative(model, data, is_weighted);
+                let shares = super::partition::even_shares(model, table.len);
+                self.start(
+                    &super::partition::with_shares(model, &table, &shares),
+                    is_weighted,
+                    known,
+                    None,
+                    &mut solution.values,
+                )?;
+                if (0..known.len())
+                    .all(|i| known[i] || model.parameters[i].chart.can_start(solution.values[i]))
+                {
+                    break;
+                }
+            }
+            is_exact = model.root.mixtures().is_empty()
                 && (0..model.modelled).all(|c| self.data.layout.is_exact(c))
                 && model.constraints.is_empty()
                 && self.request.goal == Goal::Likelihood;

@@ -1,7 +1,7 @@
-//! The search among a mixture's many maxima for the best regular one.
+//! The search among the many maxima of a mixture, or of a curve, for the best regular one.
 
 use super::partition::{Partitioner, with_shares};
-use super::{Problem, Solution, representative};
+use super::{Problem, Solution, Starter, representative};
 use crate::error::{Cause, Result};
 use crate::expr::Tier;
 use crate::model::Part;
@@ -14,6 +14,38 @@ const DECISIVE: f64 = 10.0;
 const BATCH: usize = 8;
 
 impl Problem<'_> {
+    /// A curve in parameters that have no start may have many maxima, so more starts are tried, to see
+    /// whether any does better than the `first`.
+    pub(super) fn search_expressions(
+        &self,
+        blank: &Solution,
+        known: &[bool],
+        first: Solution,
+    ) -> Result<Solution> {
+        let is_curved =
+            self.model.is_nonlinear() || !first.is_regular() && first.cause() != Some(Cause::Separation);
+        if !is_curved || !(1..=12).contains(&Starter::new(self.model, known, false).loose.len()) {
+            return Ok(first);
+        }
+        let thinned = self.thinned(2000);
+        let (data, setting) =
+            thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
+        let found = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() }
+            .explore(blank, known)?;
+        let mut best = first;
+        let highest =
+            found.iter().filter(|other| !other.loglik.is_nan()).max_by(|a, b| a.loglik.total_cmp(&b.loglik));
+        for other in [Some(&found[0]), highest].into_iter().flatten() {
+            if !(best.is_regular() && thinned.is_none() && other.loglik < best.loglik + 1e-6) {
+                let further = self.climb(Solution { values: other.values.clone(), ..blank.clone() }, 12)?;
+                if further.loglik > best.loglik + 1e-6 || best.loglik.is_nan() && further.is_regular() {
+                    best = further;
+                }
+            }
+        }
+        Ok(best)
+    }
+
     pub(super) fn search_mixtures(&self, blank: &Solution, known: &[bool]) -> Result<Solution> {
         let mut rows = FIRST_ROWS;
         let found = loop {
@@ -78,6 +110,7 @@ impl Problem<'_> {
         let partitioners: Vec<_> =
             model.root.mixtures().iter().map(|m| Partitioner::new(model, m, &table, is_weighted)).collect();
         let spare: usize = model.root.mixtures().iter().map(|mixture| mixture.parts.len() - 1).sum();
+        let spare = spare + 2 * Starter::new(model, known, false).loose.len().min(2);
         let nanos =
             20.0 * BATCH as f64 * self.plan(&blank.held).tape(model).nanos(Tier::Step, self.data.len());
         let (shared, mut found) = (self.shared(), Vec::<Solution>::new());
@@ -98,6 +131,7 @@ impl Problem<'_> {
                         &with_shares(model, &table, &shares),
                         is_weighted,
                         known,
+                        (first + k >= BATCH || partitioners.is_empty()).then_some(&mut stream),
                         &mut solution.values,
                     )?;
                     for i in (0..known.len()).filter(|&i| !known[i]) {
@@ -170,6 +204,8 @@ struct Shared<'a> {
     data: &'a crate::model::Dataset<'a>,
     request: &'a super::Request,
     setting: &'a [f64],
+    gain: f64,
+    is_cautious: bool,
 }
 
 impl<'a> Shared<'a> {
@@ -180,12 +216,21 @@ impl<'a> Shared<'a> {
             request: self.request,
             setting: self.setting.into(),
             control,
+            gain: self.gain,
+            is_cautious: self.is_cautious,
         }
     }
 }
 
 impl Problem<'_> {
     fn shared(&self) -> Shared<'_> {
-        Shared { model: self.model, data: self.data, request: self.request, setting: &self.setting }
+        Shared {
+            model: self.model,
+            data: self.data,
+            request: self.request,
+            setting: &self.setting,
+            gain: self.gain,
+            is_cautious: self.is_cautious,
+        }
     }
 }

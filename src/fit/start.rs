@@ -7,10 +7,12 @@ use super::{Likelihood, Problem};
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Sample;
+use crate::math::moments::extremes;
 use crate::model::{
     Arg, Chart, Dataset, Gaussian, Group, Kind, Layout, Leaf, Model, Part, Scope, Weight, compiled,
 };
 use crate::parallel::Control;
+use crate::random::Stream;
 
 /// One exact value for each row: a censored one's limit, a bin's middle. If it `is_weighted`, as it
 /// must be for data that are not plain, the model's columns are followed by weights for each modelled one.
@@ -278,12 +280,14 @@ fn quartiles(x: &[f64], weight: Option<&dyn Fn(usize) -> f64>) -> [f64; 3] {
 }
 
 impl Problem<'_> {
-    /// Sets the parameters that are not `known`, from the rows of a representative table.
+    /// Sets the parameters that are not `known`, from the rows of a representative table. With
+    /// `luck`, those inside expressions set out from a random choice of likely values.
     pub(super) fn start(
         &self,
         rows: &Rows,
         is_weighted: bool,
         known: &[bool],
+        luck: Option<&mut Stream>,
         values: &mut [f64],
     ) -> Result<()> {
         let (model, starter) = (self.model, Starter::new(self.model, known, is_weighted));
@@ -308,16 +312,39 @@ impl Problem<'_> {
             );
         }
         candidates.extend([0.5, -1.0, 2.0, 0.1]);
-        self.search_loose(rows, is_weighted, &starter, &candidates, values)
+        // A parameter beside a covariate is often a place on it, a width, or a rate.
+        for column in rows.columns()[model.modelled..model.columns.len()].iter().take(3) {
+            let ([low, high], few) = (extremes(column), quartiles(column, None));
+            let width = (high - low) / 8.0;
+            candidates.extend(
+                few.into_iter()
+                    .chain([width, 1.0 / width, -1.0 / width, 0.2 / width])
+                    .filter(|x| x.is_finite()),
+            );
+        }
+        let mut picks = vec![0.0; if luck.is_some() { 2 * starter.loose.len() } else { 0 }];
+        luck.into_iter().for_each(|stream| stream.uniforms(&mut picks));
+        let pick = |(&i, u): (&usize, &[f64])| match model.parameters[i].upper - model.parameters[i].lower {
+            f64::INFINITY => within(
+                model,
+                i,
+                candidates[(u[0] * candidates.len() as f64) as usize]
+                    * if u[1] < 0.5 { 1.0 } else { 2.0 * u[1] - 0.5 },
+            ),
+            span => model.parameters[i].lower + span * u[0],
+        };
+        let drawn: Vec<f64> = starter.loose.iter().zip(picks.chunks(2)).map(pick).collect();
+        self.search_loose(rows, is_weighted, &starter, (&candidates, &drawn), values)
     }
 
-    /// Tries each candidate for all the loose parameters at once, and then for each in turn.
+    /// Tries each candidate for all the loose parameters at once, unless values were `drawn` for them,
+    /// and then for each in turn.
     fn search_loose(
         &self,
         rows: &Rows,
         is_weighted: bool,
         first: &Starter,
-        candidates: &[f64],
+        (candidates, drawn): (&[f64], &[f64]),
         values: &mut [f64],
     ) -> Result<()> {
         let (model, loose) = (self.model, &first.loose);
@@ -350,15 +377,22 @@ impl Problem<'_> {
                 .any(|i| !known[i] && model.parameters[i].chart == Chart::Log && trial[i] == 0.0);
             let value = if is_perfect { f64::MAX } else { objective.at(&trial)? };
             if value < best - 1e-3
-                || best == f64::INFINITY && (which.len() == loose.len() && candidate == 1.0)
+                || best == f64::INFINITY
+                    && (which.len() == loose.len() && candidate == 1.0 || which.is_empty())
             {
                 best = value.min(f64::INFINITY);
                 values.copy_from_slice(&trial);
             }
             Ok(())
         };
-        candidates.iter().try_for_each(|&candidate| attempt(values, loose, candidate))?;
-        for i in loose.iter().cycle().take(if loose.len() > 1 { (2 * loose.len()).min(200) } else { 0 }) {
+        loose.iter().zip(drawn).for_each(|(&i, &value)| values[i] = value);
+        match drawn.is_empty() {
+            true => candidates.iter().try_for_each(|&candidate| attempt(values, loose, candidate))?,
+            false => attempt(values, &[], 0.0)?,
+        }
+        // A drawn start is only nudged, or all would end alike.
+        let turns = if drawn.is_empty() { 2 * loose.len() } else { loose.len() / 2 };
+        for i in loose.iter().cycle().take(if loose.len() > 1 { turns.min(200) } else { 0 }) {
             candidates.iter().try_for_each(|&candidate| attempt(values, &[*i], candidate))?;
         }
         starter.run(model, &mut machine, rows, values, self.control)

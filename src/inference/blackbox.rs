@@ -55,13 +55,15 @@ impl Blackbox<'_> {
         if !first.is_finite() {
             refuse!(Argument, "nll is {} at the start; it must be finite there", show(first));
         }
-        let methods = method.map_or(vec![Method::Bfgs, Method::NelderMead], |method| vec![method]);
+        let methods = method.map_or(vec![Method::RoughBfgs, Method::NelderMead], |method| vec![method]);
         let Minimum { x, value, verdict } = self.minimize(&[], &methods)?;
         let names = |which: Vec<usize>| {
             which.into_iter().map(|i| format!("'{}'", self.parameters[i].name)).collect::<Vec<_>>().join(", ")
         };
-        let covariance = match verdict {
-            Verdict::Regular { inner, basis } => basis.map_or(inner.clone(), |basis| basis.around(&inner)),
+        let (covariance, root) = match verdict {
+            Verdict::Regular { inner, basis } => basis.map_or((inner.clone(), None), |basis| {
+                (basis.around(&inner), Some(basis.times(&inner.root())))
+            }),
             Verdict::Runaway(away) => {
                 refuse!(
                     Fit(Unbounded),
@@ -81,12 +83,12 @@ impl Blackbox<'_> {
             ),
         };
         let at_bound = self.parameters.iter().zip(&x).map(|(p, &x)| x == p.lower || x == p.upper).collect();
-        Ok(Estimates { values: x, covariance, at_bound, loglik: -value, size, inflation: Vec::new() })
+        Ok(Estimates { values: x, covariance, at_bound, loglik: -value, size, inflation: Vec::new(), root })
     }
 }
 
 impl Refit for Blackbox<'_> {
     fn loglik(&mut self, held: &[(usize, f64)]) -> Result<f64> {
-        Ok(-self.minimize(held, &[Method::Bfgs, Method::NelderMead])?.value)
+        Ok(-self.minimize(held, &[Method::RoughBfgs, Method::NelderMead])?.value)
     }
 }

@@ -75,6 +75,27 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
     let request = request.near(model, &matched.values);
     let problem = Problem::new(model, &data, &request, control);
     let Ok(exactly) = problem.estimates(&problem.maximize()?) else { return vanishing() };
+    // A parameter may be on its bound only because it has stopped mattering, and was left there.
+    for &i in &on_bound {
+        let (parameter, mut moved) = (&model.parameters[i], request.clone());
+        let far = if matched.values[i] == parameter.lower { parameter.upper } else { parameter.lower };
+        moved.start[i] = Some(if (far - matched.values[i]).is_finite() {
+            matched.values[i] + 0.37 * (far - matched.values[i])
+        } else if parameter.chart == Chart::Reciprocal {
+            3.0
+        } else {
+            matched.values[i]
+                + (matched.values[i].abs() + (alt.1.values[i] - matched.values[i]).abs())
+                    .max(1.0)
+                    .copysign(far)
+        });
+        if Problem::new(model, &data, &moved, control)
+            .maximize()
+            .is_ok_and(|solution| solution.loglik > -1e-7)
+        {
+            return vanishing();
+        }
+    }
     let rows = (alt.1.size / data.size).sqrt();
     if (0..request.held.len())
         .any(|i| model.parameters[i].chart == Chart::Linear && exactly.error(i) > 1e5 * rows * alt.1.error(i))
@@ -85,6 +106,8 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
         (Some(i), _) => Nesting::Irregular(format!("the null's {} is on a bound", null.0.names([i]))),
         (None, []) => Nesting::Regular,
         (None, &[i]) => Nesting::Boundary(model.parameters[i].name.clone()),
-        _ => Nesting::Irregular(format!("{} are all on bounds under the null", model.names(on_bound))),
+        _ => {
+            Nesting::Irregular(format!("{} are on bounds, or vanish, under the null", model.names(on_bound)))
+        }
     })
 }

@@ -141,6 +141,18 @@ impl Matrix {
         }))
     }
 
+    /// A lower triangular factor of a covariance, with a column of zeros for each dependent variable.
+    pub fn root(&self) -> Self {
+        let mut l = Self::from_fn(self.size, |_, _| 0.0);
+        for j in 0..self.size {
+            let pivot = self[(j, j)] - dot(&l.row(j)[..j], &l.row(j)[..j]);
+            for i in (j..self.size).filter(|_| pivot > 1e-14 * self[(j, j)]) {
+                l[(i, j)] = (self[(i, j)] - dot(&l.row(i)[..j], &l.row(j)[..j])) / pivot.sqrt();
+            }
+        }
+        l
+    }
+
     /// The inverse of a symmetric matrix, if it is positive definite.
     pub fn inverse(&self) -> Option<Self> {
         let (n, mut l, mut inverse) = (self.size, self.values.clone(), Self::identity(self.size));

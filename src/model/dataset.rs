@@ -75,13 +75,10 @@ pub struct Dataset<'a> {
 
 impl Kind {
     fn of(low: f64, high: f64) -> Self {
-        match (low == f64::NEG_INFINITY, high == f64::INFINITY) {
-            _ if low == high => Self::Exact,
-            (false, false) => Self::Between,
-            (false, true) => Self::Above,
-            (true, false) => Self::Below,
-            (true, true) => Self::Absent,
-        }
+        // A table, since censoring follows no pattern that a branch could learn.
+        const KINDS: [Kind; 5] = [Kind::Between, Kind::Above, Kind::Below, Kind::Absent, Kind::Exact];
+        let open = 2 * usize::from(low == f64::NEG_INFINITY) + usize::from(high == f64::INFINITY);
+        KINDS[open.max(4 * usize::from(low == high))]
     }
 }
 
@@ -364,38 +361,52 @@ impl<'a> Dataset<'a> {
         let limits: SmallVec<[_; 4]> = data.columns.iter().map(|column| column.limits()).collect();
         let factors =
             |row: usize| [data.counts, data.weights].map(|values| values.map_or(1.0, |values| values[row]));
-        let (mut kinds, mut last): (Kinds, _) = (smallvec![Kind::Absent; model.modelled], None);
-        'rows: for row in 0..len {
-            let mut changed = false;
-            for (c, &[low, high]) in
-                limits.iter().enumerate().filter_map(|(c, limits)| Some((c, limits.as_ref()?)))
+        // Each column splits the patterns found so far. Pattern 0 is that of the rows left out.
+        let mut patterns: Vec<Kinds> = vec![smallvec![], smallvec![Kind::Absent; model.modelled]];
+        let mut pattern_of: Vec<u16> = match self.layout.weighted {
+            true => {
+                (0..len).map(factors).map(|[count, weight]| u16::from((count * weight).abs() > 0.0)).collect()
+            }
+            false => vec![1; len],
+        };
+        for (c, &[low, high]) in
+            limits.iter().enumerate().filter_map(|(c, limits)| Some((c, limits.as_ref()?)))
+        {
+            let before = std::mem::replace(&mut patterns, vec![smallvec![]]);
+            let mut next = vec![[u16::MAX; 5]; before.len()];
+            next[0] = [0; 5];
+            for (row, (pattern, (&low, &high))) in pattern_of.iter_mut().zip(low.iter().zip(high)).enumerate()
             {
-                if low[row].is_nan() || high[row].is_nan() {
-                    if data.drop_missing {
-                        last = None;
-                        continue 'rows;
-                    }
-                    return Err(model.missing(c, row));
+                if low.is_nan() || high.is_nan() {
+                    *pattern = if data.drop_missing { 0 } else { return Err(model.missing(c, row)) };
+                    continue;
                 }
-                if let Some(kind) = kinds.get_mut(c) {
-                    changed |= std::mem::replace(kind, Kind::of(low[row], high[row])) != *kind;
+                let kind = Kind::of(low, high);
+                let found = &mut next[usize::from(*pattern)][kind as usize];
+                if *found == u16::MAX {
+                    let mut kinds = before[usize::from(*pattern)].clone();
+                    kinds.iter_mut().skip(c).take(1).for_each(|own| *own = kind);
+                    *found = patterns.len() as u16;
+                    patterns.push(kinds);
                 }
+                *pattern = *found;
             }
-            let [count, weight] = factors(row);
-            if !((count * weight).abs() > 0.0) {
-                last = None;
-                continue;
-            }
-            let table = last.filter(|_| !changed).unwrap_or_else(|| self.table(&kinds));
-            if self.groups.len() > MAX_GROUPS {
+            if patterns.len() > MAX_GROUPS {
                 refuse!(
                     Data,
                     "the rows are censored in too many different ways; the limit is {MAX_GROUPS} patterns"
                 );
             }
-            self.groups[table].origin.push(row as u32);
-            self.size += count;
-            last = Some(table);
+        }
+        let mut origins: Vec<Vec<u32>> =
+            (0..patterns.len()).map(|k| Vec::with_capacity(len.min(1024 * k))).collect();
+        pattern_of.iter().zip(0..).for_each(|(&pattern, row)| origins[usize::from(pattern)].push(row));
+        for (kinds, origin) in patterns.iter().zip(origins).skip(1).filter(|(_, origin)| !origin.is_empty()) {
+            self.size += data
+                .counts
+                .map_or(origin.len() as f64, |counts| origin.iter().map(|&row| counts[row as usize]).sum());
+            let table = self.table(kinds);
+            self.groups[table].origin = origin;
         }
         for (group, kinds) in self.groups.iter_mut().zip(&self.layout.groups) {
             let Group { columns, len, origin } = group;

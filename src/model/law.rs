@@ -95,6 +95,7 @@ impl Law {
     pub fn width(&self) -> Option<usize> {
         match self {
             Self::Family { .. } | Self::Density { .. } => Some(1),
+            Self::Mixture { components, .. } if components.is_empty() => Some(1),
             Self::Truncated { law, .. } => law.width(),
             Self::Mixture { components, .. } => components.iter().find_map(|component| component.law.width()),
             Self::MultivariateNormal { mu, sigma, .. } => {
@@ -105,7 +106,7 @@ impl Law {
     }
 
     /// The columns that it names.
-    pub(super) fn column_names(&self) -> Option<Vec<String>> {
+    pub fn column_names(&self) -> Option<Vec<String>> {
         match self {
             Self::Joint(parts) => Some(parts.iter().flat_map(|(names, _)| names.clone()).collect()),
             Self::Truncated { law, .. } => law.column_names(),

@@ -116,6 +116,11 @@ impl<'g> Scope<'g> {
             [None, None] => self.number(0.0),
             [Some(low), None] => tail(low, Side::Upper),
             [None, Some(high)] => tail(high, Side::Lower),
+            // A log-tail near 0 keeps the digits of the other tail, until that underflows.
+            [Some(low), Some(high)] if self.trusting && low.varies() && leaf.family.name() != "Density" => {
+                let outer = tail(high, Side::Lower);
+                outer.plus(log_complement(tail(low, Side::Lower) - outer))
+            }
             [Some(low), Some(high)] => {
                 // Subtract in whichever tail the interval lies, where the digits are.
                 let early = tail(low, Side::Lower).lt(-std::f64::consts::LN_2);
@@ -169,7 +174,9 @@ impl<'g> Scope<'g> {
 
     /// `log Σ amount × probability` over a mixture's components.
     fn log_blend(&self, mixture: &Mixture, amounts: &[Expr<'g>]) -> Expr<'g> {
-        let logs = mixture.parts.iter().map(|part| self.log_probability(part));
+        // One component's failure would not show in the sum.
+        let careful = Self { trusting: false, ..self.clone() };
+        let logs = mixture.parts.iter().map(|part| careful.log_probability(part));
         // A fit must be able to reach a weight of 0, so there the weights stay outside the exponentials.
         let (logs, factors): (Vec<Expr>, Vec<Expr>) = logs
             .zip(amounts)

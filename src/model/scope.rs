@@ -20,8 +20,8 @@ pub struct Scope<'g> {
     pub kinds: Vec<Kind>,
     /// Set where derivatives will be taken, so that formulas keep them finite.
     pub differentiable: bool,
-    /// Set where a result that is not finite gets a second look, so that an argument that may be any
-    /// real number needs no check in each row.
+    /// Set where a result that is not finite gets a second look, so that formulas may take short
+    /// cuts that fail in that way.
     pub trusting: bool,
     pub rounding: Option<Rounding<'g>>,
 }

@@ -63,17 +63,35 @@ fn arcsin(x: Expr) -> Expr {
 
 fn arctan2<'g>(y: Expr<'g>, x: Expr<'g>) -> Expr<'g> {
     let (steep, up) = (x.abs().lt(y.abs()), y.lt(0.0).select(-1.0, 1.0));
-    let angle = arctan(steep.select(x, y) / steep.select(y, x));
+    let angle = arctan(steep.select(x, y) / steep.select(y, x.equals(0.0).select(1.0, x)));
     steep.select(up * FRAC_PI_2 - angle, angle + x.lt(0.0) * up * PI)
+}
+
+fn hypot<'g>(a: Expr<'g>, b: Expr<'g>) -> Expr<'g> {
+    let size = a.abs().max(b.abs()).max(f64::MIN_POSITIVE).frozen();
+    ((a / size).square() + (b / size).square()).sqrt() * size
+}
+
+/// The quotient rounded down, also where it underflows to -0.
+fn floor_divide<'g>(a: Expr<'g>, b: Expr<'g>) -> Expr<'g> {
+    let whole = (a / b).floor();
+    whole - ((a - whole * b) * b.sign()).lt(0.0)
+}
+
+/// To the nearest whole number, and at a half to the even one.
+fn rint(x: Expr) -> Expr {
+    let (below, rest) = (x.floor(), x - x.floor());
+    below + rest.equals(0.5).select(below - (below * 0.5).floor() * 2.0, x.number(0.5).lt(rest))
 }
 
 fn arcsinh(x: Expr) -> Expr {
     let sign = x.lt(0.0).select(-1.0, 1.0);
-    (x * sign + x.square() / ((x.square() + 1.0).sqrt() + 1.0)).ln_1p() * sign
+    (x * sign + x * (x / (hypot(x, x.number(1.0)) + 1.0))).ln_1p() * sign
 }
 
 fn logaddexp<'g>(a: Expr<'g>, b: Expr<'g>) -> Expr<'g> {
-    a.max(b) + a.graph.call(&SOFTPLUS, &[a.min(b) - a.max(b)])
+    let (low, high) = (a.lt(b).select(a, b), a.lt(b).select(b, a));
+    high + a.graph.call(&SOFTPLUS, &[low - high])
 }
 
 pub struct Ufunc {
@@ -107,13 +125,22 @@ pub static UFUNCS: &[Ufunc] = ufuncs! {
     "reciprocal": |x| x.recip(),
     "sqrt": |x| x.sqrt(),
     "cbrt": |x| x.abs().pow(1.0 / 3.0) * x.sign(),
-    "hypot": |a, b| (a.square() + b.square()).sqrt(),
+    "hypot": |a, b| hypot(a, b),
     "absolute": |x| x.abs(),
     "fabs": |x| x.abs(),
     "sign": |x| x.sign(),
     "floor": |x| x.floor(),
     "ceil": |x| -(-x).floor(),
-    "remainder": |a, b| a - (a / b).floor() * b,
+    "trunc": |x| x.abs().floor() * x.sign(),
+    "rint": |x| rint(x),
+    "floor_divide": |a, b| floor_divide(a, b),
+    "remainder": |a, b| a - floor_divide(a, b) * b,
+    "float_power": |a, b| a.pow(b),
+    "copysign": |a, b| a.abs() * b.lt(0.0).select(-1.0, 1.0),
+    "heaviside": |x, at_zero| x.equals(0.0).select(at_zero, x.number(0.0).lt(x)),
+    "fmax": |a, b| a.lt(b).or(a.equals(a).negated()).select(b, a),
+    "fmin": |a, b| b.lt(a).or(a.equals(a).negated()).select(b, a),
+    "logical_xor": |a, b| a.equals(0.0).equals(b.equals(0.0)).negated(),
     "maximum": |a, b| a.max(b),
     "minimum": |a, b| a.min(b),
     "exp": |x| x.exp(),
@@ -139,7 +166,7 @@ pub static UFUNCS: &[Ufunc] = ufuncs! {
     "cosh": |x| (x.exp() + (-x).exp()) * 0.5,
     "tanh": |x| x.graph.call(&TANH, &[x]),
     "arcsinh": |x| arcsinh(x),
-    "arccosh": |x| (x - 1.0 + ((x - 1.0) * (x + 1.0)).sqrt()).ln_1p(),
+    "arccosh": |x| (x - 1.0 + (x - 1.0).sqrt() * (x + 1.0).sqrt()).ln_1p(),
     "arctanh": |x| (x.ln_1p() - (-x).ln_1p()) * 0.5,
     "expit": |x| expit(x),
     "logit": |x| x.ln() - (-x).ln_1p(),

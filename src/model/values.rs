@@ -1,6 +1,7 @@
 //! A model's expressions at given values of its parameters.
 
 use super::structure::Step;
+use super::ufunc::UFUNCS;
 use super::{Arg, Mixture, Model, Part, Scope, Weight, cache, compiled};
 use crate::error::show;
 use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
@@ -27,7 +28,47 @@ impl Arg {
     }
 }
 
+impl Arg {
+    /// Whether it is anything but a monotone function of one sum that is linear in the parameters.
+    fn is_nonlinear(&self) -> bool {
+        // 0 has no parameter, 1 is linear, 2 is a monotone function of that, and 3 is anything else.
+        let mut degrees = smallvec::SmallVec::<[u8; 16]>::new();
+        for step in &self.0 {
+            let degree = match *step {
+                Step::Param(_) => 1,
+                Step::Power(base, _) => 3 * degrees[base as usize].min(1),
+                Step::Apply(ufunc, args) => {
+                    let ufunc = &UFUNCS[usize::from(ufunc)];
+                    let [a, b, c] =
+                        [0, 1, 2].map(|k| if k < ufunc.arity { degrees[args[k] as usize] } else { 0 });
+                    match (ufunc.name, a, b) {
+                        ("add" | "subtract", ..=1, ..=1) | ("add" | "subtract" | "multiply", 0, _) => {
+                            a.max(b)
+                        }
+                        ("add" | "subtract" | "multiply" | "divide" | "negative", _, 0) => a,
+                        ("exp" | "expit" | "ndtr" | "sqrt" | "divide", 0, 1..)
+                        | ("exp" | "expit" | "ndtr" | "sqrt", 1.., _) => a.max(b).max(2),
+                        _ => 3 * a.max(b).max(c).min(1),
+                    }
+                }
+                _ => 0,
+            };
+            degrees.push(degree);
+        }
+        degrees.last() == Some(&3)
+    }
+}
+
 impl Model {
+    /// Whether some argument is a curve in the parameters, so that there may be many maxima.
+    pub fn is_nonlinear(&self) -> bool {
+        let mut found = false;
+        self.root.walk(&mut |part| {
+            found |= matches!(part, Part::Leaf(leaf) if leaf.args.iter().any(Arg::is_nonlinear))
+        });
+        found
+    }
+
     /// The value of an argument, or NaN if that differs by row.
     pub fn value(&self, arg: &Arg, values: &[f64]) -> f64 {
         match arg.0[..] {

@@ -51,7 +51,7 @@ fn escape(f: &mut Unbounded, x: &mut [f64], value: f64, floor: f64) -> Result<bo
 }
 
 /// Gives the reason if it fails.
-pub(super) fn minimize(f: &mut Unbounded, x: &mut [f64]) -> Result<Option<&'static str>> {
+pub(super) fn minimize(f: &mut Unbounded, x: &mut [f64], is_rough: bool) -> Result<Option<&'static str>> {
     let n = x.len();
     let [mut g, mut next, mut next_g, mut direction, mut bent] = std::array::from_fn(|_| vec![0.0; n]);
     let (mut steps, mut inverse) = (vec![f64::INFINITY; n], Matrix::identity(n));
@@ -96,6 +96,9 @@ pub(super) fn minimize(f: &mut Unbounded, x: &mut [f64]) -> Result<Option<&'stat
                 };
             }
             let Some(found) = accepted else { break };
+            if is_rough && began - value > 0.1 && -slope < 1e-6 {
+                return Ok(None);
+            }
             idle = if value - found <= 4e-16 * value.abs() + 1e-6 * floor { idle + 1 } else { 0 };
             // From here `direction` is the step, and `g` the change in the gradient.
             (0..n).for_each(|i| (direction[i], g[i]) = (next[i] - x[i], next_g[i] - g[i]));

@@ -48,6 +48,8 @@ pub enum Outcome {
 #[derive(Clone)]
 pub struct Newton {
     pub bounds: Vec<Bounds>,
+    /// Whether to keep to the valley that it starts in, at the cost of more steps.
+    pub is_cautious: bool,
     /// The best point, and the objective there.
     pub x: Vec<f64>,
     pub at: Quadratic,
@@ -85,6 +87,7 @@ impl Newton {
         let zeros = vec![0.0; n];
         Self {
             bounds: vec![Bounds::NONE; n],
+            is_cautious: false,
             x: zeros.clone(),
             at: Quadratic::new(n),
             trial: zeros.clone(),
@@ -147,7 +150,10 @@ impl Newton {
             self.at.all[..found.len()].copy_from_slice(found);
             for i in 0..n {
                 // Remembering past curvature keeps a step out of regions where a parameter stops mattering.
-                self.scale[i] = found[1 + n + packed(i, i)].abs().sqrt().max(0.9 * self.scale[i]);
+                self.scale[i] = found[1 + n + packed(i, i)]
+                    .abs()
+                    .sqrt()
+                    .max(if self.is_cautious { 1.0 } else { 0.9 } * self.scale[i]);
             }
         }
         let (before, is_steady) = (self.decrement, self.propose(n));
@@ -263,7 +269,7 @@ impl Newton {
             if self.progress.radius.is_infinite() {
                 self.progress.radius = dot(g, g).sqrt().clamp(1.0, 1e150);
             }
-            trust::solve(a, g, self.progress.radius, p, l, spare);
+            trust::solve(a, g, (self.progress.radius, self.is_cautious), p, l, spare);
             (0..m).for_each(|i| p[i] /= self.scale[free(i)]);
         }
         self.step[..n].fill(0.0);

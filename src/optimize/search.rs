@@ -8,6 +8,8 @@ use crate::error::Result;
 pub enum Method {
     NelderMead,
     Bfgs,
+    /// BFGS to within a fraction of a sigma of a negative log-likelihood's minimum, unchecked.
+    RoughBfgs,
 }
 
 pub trait Function {
@@ -69,6 +71,27 @@ impl Unbounded<'_> {
         is_known
     }
 
+    /// A start such as 1e-17 may be a zero in disguise, so a tiny scale grows until it matters.
+    fn widen(&mut self, t: &mut [f64]) -> Result<()> {
+        let mut here = None;
+        for i in 0..t.len() {
+            let (start, most) =
+                (t[i], 0.5f64.min((self.folds[i].bounds.upper - self.folds[i].bounds.lower) / 4.0));
+            while self.scales[i] < 1e-4 * most {
+                here = Some(here.map_or_else(|| self.value(t), Ok)?);
+                let here = here.unwrap_or(f64::NAN);
+                t[i] = start + self.scales[i];
+                let change = (self.value(t)? - here).abs();
+                t[i] = start;
+                if !(change <= 1e-5 * here.abs()) {
+                    break;
+                }
+                self.scales[i] = (1e3 * self.scales[i]).max(1e-300);
+            }
+        }
+        Ok(())
+    }
+
     /// Why the search must give up, if it must.
     pub fn failure(&self) -> Option<&'static str> {
         let n = self.scales.len();
@@ -97,9 +120,10 @@ pub fn search(
     let mut t: Vec<f64> = folds.iter().zip(start).map(|(fold, &x)| fold.outward(x)).collect();
     let best = Found { x: start.into(), value: f64::INFINITY, evaluations: 0, failure: None };
     let mut f = Unbounded { function, folds, point: start.into(), best, scales };
+    f.widen(&mut t)?;
     let failure = match method {
         Method::NelderMead => nelder_mead::minimize(&mut f, &mut t)?,
-        Method::Bfgs => bfgs::minimize(&mut f, &mut t)?,
+        Method::Bfgs | Method::RoughBfgs => bfgs::minimize(&mut f, &mut t, method == Method::RoughBfgs)?,
     };
     // A minimum on a bound is approached from inside; put it there exactly.
     for (i, bounds) in bounds.iter().enumerate() {

@@ -15,6 +15,11 @@ pub trait Objective {
     /// Evaluates at `x`. The derivatives are by the coordinates, or along the columns of `basis`.
     fn evaluate(&mut self, x: &[f64], basis: Option<&Matrix>, out: &mut Quadratic) -> Result<()>;
 
+    /// Whether it may have many valleys, so that steps should keep to the one that they start in.
+    fn is_rugged(&self) -> bool {
+        false
+    }
+
     /// The least ratio of two curvatures that its derivatives can tell from zero.
     fn resolution(&self) -> f64 {
         1e-26
@@ -51,6 +56,8 @@ struct Settler<'a> {
     found: Quadratic,
     x: Vec<f64>,
     basis: Option<Matrix>,
+    /// Directions with no curvature but rounding, along which a step would be noise without limit.
+    frozen: Vec<usize>,
     rows: f64,
 }
 
@@ -71,8 +78,10 @@ pub fn settle(
         found: Quadratic::new(n),
         x: start.into(),
         basis: None,
+        frozen: Vec::new(),
         rows,
     };
+    this.newton.is_cautious = this.objective.is_rugged();
     let (mut verdict, mut inner, mut held) = (Verdict::Unfinished, vec![0.0; n * n], vec![true; n]);
     let mut idle_rounds = 0;
     for round in 0..effort.max(1) {
@@ -83,16 +92,24 @@ pub fn settle(
             break;
         }
         let pivot = this.newton.covariance(&mut inner);
-        // A stall this near the minimum is the objective's own rounding, or a kink.
+        let is_idle = round > 0 && outcome != Outcome::Exhausted && this.newton.at.value() > before - 1e-6;
+        // A lasting stall this near the minimum is the objective's own rounding, or a kink.
         let is_near = outcome == Outcome::Converged
-            || outcome == Outcome::Stalled && round > 0 && this.newton.decrement < 0.05;
+            || outcome == Outcome::Stalled && is_idle && this.newton.decrement < 0.05;
         if is_near && pivot > WELL_CONDITIONED {
-            let inner = Matrix::from_fn(n, |i, j| inner[i * n + j]);
-            verdict = match if round == 0 { None } else { this.find_level_direction()? } {
-                Some(coordinates) => Verdict::Degenerate(coordinates),
-                None => Verdict::Regular { inner, basis: this.basis.take() },
-            };
-            break;
+            if round > 0
+                && let Some(coordinates) = this.find_level_direction()?
+            {
+                verdict = Verdict::Degenerate(coordinates);
+                break;
+            }
+            if this.frozen.is_empty() {
+                verdict = Verdict::Regular {
+                    inner: Matrix::from_fn(n, |i, j| inner[i * n + j]),
+                    basis: this.basis.take(),
+                };
+                break;
+            }
         }
         if effort > 0
             && outcome != Outcome::Exhausted
@@ -101,7 +118,6 @@ pub fn settle(
             verdict = Verdict::Runaway(coordinates);
             break;
         }
-        let is_idle = round > 0 && outcome != Outcome::Exhausted && this.newton.at.value() > before - 1e-6;
         idle_rounds = if is_idle { idle_rounds + 1 } else { 0 };
         if idle_rounds == 3 {
             // A stall on a slope is a cliff or a jump, which says nothing of identification.
@@ -121,7 +137,11 @@ pub fn settle(
             (this.x[i] - bounds[i].lower).min(bounds[i].upper - this.x[i]) <= 1e-6 * this.x[i].abs().max(1e-3)
         };
         held = (0..n).map(is_near_bound).collect();
+        // The second pass mends what rounding left of the first.
         this.rebase(&held)?;
+        this.rebase(&held)?;
+        let (kept, resolution) = (this.kept_curvatures()?, this.objective.resolution());
+        this.frozen = (0..n).filter(|&j| !held[j] && kept[j].0.abs() < resolution).collect();
     }
     Ok(Minimum { value: this.newton.at.value(), x: this.x, verdict })
 }
@@ -149,7 +169,11 @@ impl Settler<'_> {
 
     fn run(&mut self, held: &[bool], max_steps: usize) -> Result<Outcome> {
         for (i, bounds) in self.bounds.iter().enumerate() {
-            let unbounded = Bounds { reach: bounds.reach, ..Bounds::NONE };
+            let unbounded = if self.frozen.contains(&i) {
+                Bounds::new(0.0, 0.0)
+            } else {
+                Bounds { reach: bounds.reach, ..Bounds::NONE }
+            };
             (self.newton.trial[i], self.newton.bounds[i]) =
                 if held[i] { (self.x[i], *bounds) } else { (0.0, unbounded) };
         }
@@ -209,23 +233,27 @@ impl Settler<'_> {
         Ok((0..self.x.len()).map(|i| self.found.hessian()[packed(i, i)].abs()).collect())
     }
 
-    /// How little of its coordinates' curvature the weakest direction keeps, and those coordinates.
-    fn weakest(&mut self) -> Result<(f64, Vec<usize>)> {
+    /// For each direction: how much of its coordinates' curvature it keeps, and those coordinates.
+    fn kept_curvatures(&mut self) -> Result<Vec<(f64, Vec<usize>)>> {
         let (plain, n) = (self.plain_curvatures()?, self.x.len());
+        self.evaluate(&self.x.clone())?;
         let basis = self.basis.clone().unwrap_or_else(|| Matrix::identity(n));
-        let parts = |j: usize| (0..n).map(|i| basis[(i, j)].powi(2) * plain[i]).collect::<Vec<_>>();
-        let kept =
-            |j: usize| (self.newton.at.hessian()[packed(j, j)] / parts(j).iter().sum::<f64>()).max(0.0);
-        let Some(j) = self.newton.free.iter().copied().min_by(|&a, &b| kept(a).total_cmp(&kept(b))) else {
-            return Ok((1.0, vec![]));
+        let of = |j: usize| {
+            let parts: Vec<f64> = (0..n).map(|i| basis[(i, j)].powi(2) * plain[i]).collect();
+            let total = parts.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+            let is_named =
+                |&i: &usize| i == j || parts[i] > 1e-6 * total || plain[i] == 0.0 && plain[j] == 0.0;
+            (self.found.hessian()[packed(j, j)] / total, (0..n).filter(is_named).collect())
         };
-        let largest = parts(j).into_iter().fold(0.0, f64::max);
-        let is_named = |&i: &usize| i == j || parts(j)[i] > 1e-6 * largest || plain[i] == 0.0;
+        Ok((0..n).map(of).collect())
+    }
+
+    /// [`Settler::kept_curvatures`] of the weakest direction that no bound holds.
+    fn weakest(&mut self) -> Result<(f64, Vec<usize>)> {
+        let (mut kept, open) = (self.kept_curvatures()?, [&self.newton.free[..], &self.frozen].concat());
+        let weakest = open.iter().copied().min_by(|&a, &b| kept[a].0.total_cmp(&kept[b].0));
         // Where no one direction is weak, the trouble lies among coordinates near their bounds.
-        Ok((
-            kept(j),
-            if kept(j) > 1e-3 { self.newton.free.clone() } else { (0..n).filter(is_named).collect() },
-        ))
+        Ok(weakest.map(|j| kept.swap_remove(j)).filter(|(kept, _)| *kept < 1e-3).unwrap_or((1.0, open)))
     }
 
     /// The coordinates of a direction whose curvature is only rounding, or only the residue of a curved

@@ -3,7 +3,14 @@
 use crate::math::linalg::{backward, dot, factor, forward};
 
 /// Minimises `g'p + p'Ap / 2` over `|p| <= radius`, roughly. `l` and `spare` are room to work in.
-pub(super) fn solve(a: &[f64], g: &[f64], radius: f64, p: &mut [f64], l: &mut [f64], spare: &mut [f64]) {
+pub(super) fn solve(
+    a: &[f64],
+    g: &[f64],
+    (radius, is_cautious): (f64, bool),
+    p: &mut [f64],
+    l: &mut [f64],
+    spare: &mut [f64],
+) {
     let n = g.len();
     let norm = |x: &[f64]| dot(x, x).sqrt();
     // Factors `A + shift I` and solves for the step.
@@ -19,6 +26,17 @@ pub(super) fn solve(a: &[f64], g: &[f64], radius: f64, p: &mut [f64], l: &mut [f
     let size = a.chunks(n).map(|row| row.iter().map(|x| x.abs()).sum()).fold(1e-290, f64::max);
     let (mut low, mut high) = (1e-15 * size, 1.01 * size + norm(g) / radius);
     let mut shift = low;
+    // Where the curvature is negative the model is poor, and its long steps leap into other valleys.
+    if is_cautious && attempt(1e-12 * size, p, l).is_none() {
+        let mut bracket = [1e-12 * size, 1.01 * size];
+        while bracket[1] > 1.2 * bracket[0] {
+            let middle = bracket[0].sqrt() * bracket[1].sqrt();
+            bracket[usize::from(attempt(middle, p, l).is_some())] = middle;
+        }
+        if attempt(16.0 * bracket[1], p, l).is_some_and(|length| length < radius && -dot(p, g) > 1e-3) {
+            return;
+        }
+    }
     for _ in 0..40 {
         let mut guess = f64::NAN;
         match attempt(shift, p, l) {

@@ -108,7 +108,15 @@ impl Problem<'_> {
         let (at_bound, size) = (vec![false; values.len()], self.design.rows as f64);
         work(&mut Profiler {
             parameters: &(0..values.len()).map(parameter).collect::<Vec<_>>(),
-            estimates: &Estimates { values, covariance, at_bound, loglik: 0.0, size, inflation: Vec::new() },
+            estimates: &Estimates {
+                values,
+                covariance,
+                at_bound,
+                loglik: 0.0,
+                size,
+                inflation: Vec::new(),
+                root: None,
+            },
             refit: &mut Holder { prepared, top, solution: &solution, control },
         })
     }

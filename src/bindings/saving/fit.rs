@@ -123,6 +123,7 @@ impl Figures {
             refuse!(Argument, "its n is {} and its loglik {}", show(self.n), show(self.loglik));
         }
         let estimates = PyEstimates(Estimates {
+            root: None,
             values: parameters().map(|parameter| parameter.value).collect(),
             covariance,
             at_bound: parameters().map(|parameter| parameter.at_bound).collect(),
