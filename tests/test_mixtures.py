@@ -189,3 +189,11 @@ def test_a_component_that_is_mostly_censored_is_found():
         y = truth.sample(600, seed=seed)
         lives = vs.Censored.right(y.clip(max=15.2), y > 15.2)
         assert vs.fit(vs.Mixture(u=vs.Logistic(), v=vs.Gumbel()), lives).loglik >= truth.loglik(lives)
+
+
+def test_a_background_whose_slope_ends_on_zero_is_still_a_model(rng):
+    y = np.concatenate([10 * rng.random(500) ** 0.9, rng.normal(5, 0.3, 60)])
+    fit = vs.fit(vs.Mixture(peak=vs.Normal(), rest=vs.Exponential()).truncate(0, 10), y)
+    assert fit.at_bound == ["rest.rate"]
+    assert fit.model.loglik(y) == pytest.approx(fit.loglik)
+    assert fit.bootstrap(20, seed=1).ok.all()

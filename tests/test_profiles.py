@@ -141,3 +141,10 @@ def test_bad_questions_are_refused():
     ):
         with pytest.raises(ValueError):
             call()
+
+
+def test_an_interval_leaves_a_limit_of_zero():
+    law, y = vs.StudentT(0.9).truncate(0, None), [7, 40, 1, 40, 0.1, 3, 0.5, 0.5, 40]
+    fit = vs.fit(law, y)
+    assert 2 * (fit.loglik - vs.fit(law.fix({"sigma": 2}), y).loglik) < 1
+    assert fit.confint()["sigma"][1] > 2

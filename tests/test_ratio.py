@@ -191,3 +191,13 @@ def test_a_power_study_matches_the_z_test():
     assert_share(np.sum(vs.lr_test(null, alt).pvalue < 0.05), 5000, stats.ncx2.sf(3.841459, 1, 30 * 0.16))
     with pytest.raises(vs.DataError, match="different rows"):
         vs.lr_test(null, vs.toys(vs.Normal(0.4, 1), 30, 5000, vs.Normal(None, 1), seed=2))
+
+
+def test_the_law_does_not_depend_on_the_sample(rng):
+    for _ in range(12):
+        sample = rng.gamma(3, 0.8, 150)
+        for data in (sample, vs.Histogram(*np.histogram(sample, 12))):
+            assert (
+                vs.lr_test(vs.fit(vs.Normal(), data), vs.fit(vs.StudentT(), data), seed=1).method
+                == "boundary"
+            )
