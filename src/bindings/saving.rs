@@ -115,6 +115,8 @@ fn read(py: Python, bytes: &[u8]) -> PyResult<Nested> {
 }
 
 fn parse(bytes: &[u8]) -> Result<File, String> {
+    // A cut inside a number counts as bad syntax, and not as an early end.
+    let is_unclosed = bytes.starts_with(b"{") && !bytes.trim_ascii_end().ends_with(b"}");
     match serde_json::from_slice::<Header>(bytes) {
         Ok(Header { format, version: VERSION }) if format == FORMAT => {
             serde_json::from_slice(bytes).map_err(|error| format!("it is damaged: {error}"))
@@ -122,7 +124,7 @@ fn parse(bytes: &[u8]) -> Result<File, String> {
         Ok(Header { format, version }) if format == FORMAT && version > VERSION => Err(format!(
             "it has format {version}, and this release reads up to format {VERSION}; upgrade verosim"
         )),
-        Err(error) if error.is_eof() => Err("it is empty or cut off".into()),
+        Err(error) if error.is_eof() || is_unclosed => Err("it is empty or cut off".into()),
         Err(error) if error.is_syntax() => Err(format!("it is not JSON, which verosim.save writes: {error}")),
         _ => Err("it was not written by verosim.save".into()),
     }

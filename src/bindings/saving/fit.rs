@@ -39,6 +39,8 @@ pub struct FunctionFit {
 struct Figures {
     parameters: Vec<Parameter>,
     covariance: Vec<Vec<Real>>,
+    /// A matrix `R` with a row for each parameter, where `R R'` is the covariance.
+    root: Option<Vec<Vec<Real>>>,
     #[serde(with = "real::one")]
     loglik: f64,
     n: f64,
@@ -97,18 +99,22 @@ impl Figures {
             at_bound: own.at_bound[i],
             inflation: own.inflation.get(i).copied().map(Real),
         };
-        let row = |i| own.covariance.row(i).iter().copied().map(Real).collect();
-        let covariance = (0..names.len()).map(row).collect();
+        let rows = |matrix: &Matrix| {
+            (0..matrix.size()).map(|i| matrix.row(i).iter().copied().map(Real).collect()).collect()
+        };
+        let (covariance, root) = (rows(&own.covariance), own.root.as_ref().map(rows));
         let parameters = names.into_iter().enumerate().map(parameter).collect();
-        Ok(Self { parameters, covariance, loglik: own.loglik, n: own.size })
+        Ok(Self { parameters, covariance, root, loglik: own.loglik, n: own.size })
     }
 
     fn open(&self, bounds: &Bounds) -> Result<PyEstimates> {
         let order =
             places(&names(bounds), self.parameters.iter().map(|parameter| &parameter.name), "estimates")?;
         let (count, parameters) = (order.len(), || order.iter().map(|&i| &self.parameters[i]));
-        if self.covariance.len() != count || self.covariance.iter().any(|row| row.len() != count) {
-            refuse!(Argument, "its covariance must have a row and a column for each of {count} parameters");
+        let is_square =
+            |rows: &Vec<Vec<Real>>| rows.len() == count && rows.iter().all(|row| row.len() == count);
+        if !self.root.iter().chain([&self.covariance]).all(is_square) {
+            refuse!(Argument, "its covariance and any root must have {count} rows and columns");
         }
         let covariance = Matrix::from_fn(count, |i, j| self.covariance[order[i]][order[j]].0);
         for (i, (Parameter { name, value, .. }, (_, lower, upper))) in parameters().zip(bounds).enumerate() {
@@ -123,7 +129,7 @@ impl Figures {
             refuse!(Argument, "its n is {} and its loglik {}", show(self.n), show(self.loglik));
         }
         let estimates = PyEstimates(Estimates {
-            root: None,
+            root: self.root.as_ref().map(|root| Matrix::from_fn(count, |i, j| root[order[i]][j].0)),
             values: parameters().map(|parameter| parameter.value).collect(),
             covariance,
             at_bound: parameters().map(|parameter| parameter.at_bound).collect(),
