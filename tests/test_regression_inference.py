@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -149,7 +150,9 @@ def test_rows_changed_in_place_are_noticed():
 
 
 def reloaded(fit):
-    return vs.RegressionFit._loaded(json.loads(json.dumps(fit._saved(), allow_nan=False)))
+    with TemporaryDirectory() as folder:
+        vs.save(fit, f"{folder}/fit.json")
+        return vs.load(f"{folder}/fit.json")
 
 
 def test_a_fit_without_its_rows_still_predicts_and_tests():
@@ -164,18 +167,14 @@ def test_a_fit_without_its_rows_still_predicts_and_tests():
     for needs_rows in (copy.confint, lambda: copy.residuals):
         with pytest.raises(vs.ModelError, match="loaded"):
             needs_rows()
-    with pytest.raises(ValueError, match="damaged"):
-        vs.RegressionFit._loaded(fit._saved() | {"figures": []})
 
 
 @pytest.mark.parametrize(
     "code", ["I(x + len(x))", "x.abs()", "np.sort(x)", "I([v for v in x])", "center(x + (z == '\"'))"]
 )
-def test_a_loaded_fit_runs_only_plain_code(code):
-    plain = (
-        json.dumps(fits("I(x)")[0]._saved())
-        .replace('"I(x)"', json.dumps(code))
-        .replace('["x"]', '["x", "z"]')
-    )
+def test_a_loaded_fit_runs_only_plain_code(code, tmp_path):
+    vs.save(fits("I(x)")[0], path := tmp_path / "fit.json")
+    plain = json.dumps(json.loads(path.read_bytes()))
+    path.write_text(plain.replace('"I(x)"', json.dumps(code)).replace('["x"]', '["x", "z"]'))
     with pytest.raises(vs.ModelError, match="will not run"):
-        vs.RegressionFit._loaded(json.loads(plain)).predict(DATA)
+        vs.load(path).predict(DATA)

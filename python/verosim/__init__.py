@@ -19,6 +19,7 @@ from verosim._profile import Contour, Profile, Surface, surface
 from verosim._rates import Purity, Rate, Rates, Roc
 from verosim._ratio import Comparison, RatioTest, compare, lr_test
 from verosim._regression import RegressionFit, regress
+from verosim._saving import load, save
 from verosim._simulation import purity, roc, simulate
 from verosim._summaries import BinomialTest, Description, binomtest, describe
 from verosim._toys import toys
@@ -62,12 +63,14 @@ __all__ = [
     "describe",
     "fit",
     "fit_many",
+    "load",
     "lr_test",
     "minimize",
     "mle",
     "purity",
     "regress",
     "roc",
+    "save",
     "simulate",
     "surface",
     "toys",

@@ -189,7 +189,7 @@ class Coder:
     def _categories(self, name: str, values: Any, contrasts: Any = None, order: Any = None) -> Categories:
         levels = as_levels(values, label(name))
         if not self._learns:
-            return Categories(levels.under(self.coding.levels[name], label(name), UNSEEN), contrasts)
+            return Categories(levels.under(self.coding.levels.get(name, []), label(name), UNSEEN), contrasts)
         if order is not None:
             levels = levels.under(list(order), label(name), "which is not among its given levels")
         self.coding.levels[name] = levels.labels

@@ -18,7 +18,6 @@ from verosim._regression._arrays import Problem
 from verosim._regression._design import Recipe
 from verosim._regression._parts import FTest, GroupEffects, Prediction
 from verosim._regression._predict import predict
-from verosim._regression._saved import decode, encode
 from verosim._result import Report, cell, precise
 from verosim._run import Options, Progress
 
@@ -213,16 +212,6 @@ class RegressionFit(Fit):
         raise ModelError(
             "goodness is for fits of a Model; look at a regression's residuals, or test a richer formula"
         )
-
-    def _saved(self) -> dict[str, Any]:
-        return {"recipe": encode(self._recipe), "figures": encode(self._figures)}
-
-    @classmethod
-    def _loaded(cls, saved: dict[str, Any]) -> Self:
-        try:
-            return cls(decode(saved["recipe"]), decode(saved["figures"]), None)
-        except (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError) as error:
-            raise ValueError(f"the saved regression is damaged: {type(error).__name__}: {error}") from None
 
     def _notes(self) -> list[str]:
         notes, left = [], self._recipe.rows - len(self.params)
