@@ -4,6 +4,8 @@ The pupils are generated. Schools differ by 6 points in level and by 1.5 points 
 homework brings, which is 3 points on average.
 """
 
+from pathlib import Path
+
 import numpy as np
 import verosim as vs
 
@@ -34,3 +36,6 @@ schools = slopes.random["school"]
 best = schools.effects["hours"].argmax()
 predicted = slopes.params["hours"] + schools.effects["hours"][best]
 print(f"An hour brings most in school {schools.levels[best]}: {predicted:.1f} (truly {gain[best]:.1f}).")
+
+Path("plots").mkdir(exist_ok=True)
+slopes.plot().figure.savefig("plots/multilevel.png")

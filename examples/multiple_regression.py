@@ -4,6 +4,8 @@ The data are those of Efron and others (2004), which scikit-learn ships: 442 pat
 the progression of their disease a year later.
 """
 
+from pathlib import Path
+
 import verosim as vs
 from sklearn.datasets import load_diabetes
 
@@ -24,3 +26,7 @@ print(vs.lr_test(null, with_blood), end="\n\n")
 new = {"bmi": [22.0, 32.0], "bp": [90, 110], "sex": [1, 2], "s3": [55, 40], "s5": [4.3, 5.1]}
 print(with_blood.predict(new, interval="confidence"), end="\n\n")
 print(with_blood.predict(new, interval="prediction"))
+
+Path("plots").mkdir(exist_ok=True)
+with_blood.plot(data=patients, x="bmi").figure.savefig("plots/regression_line.png")
+with_blood.plot().figure.savefig("plots/regression_residuals.png")

@@ -3,6 +3,9 @@
 All the balls are generated, so each estimate can be checked against the truth.
 """
 
+from importlib.util import find_spec
+from pathlib import Path
+
 import numpy as np
 import verosim as vs
 
@@ -38,3 +41,14 @@ worse = vs.purity(sorter, production, pessimistic, seed=1)
 print(f"With the pessimistic rates the purity is {worse.value:.5f}.")
 truly = vs.simulate(sorter, n=10_000_000, truth=(true_good, true_bad), seed=2)
 print(f"The true purity is {truly.purity(bad_to_good=0.04 / 0.96):.5f}.")
+
+if find_spec("matplotlib"):
+    import matplotlib.pyplot as plt
+
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
+    sorter.plot(left, kind="region", good=good_balls, bad=bad_balls)
+    left.set(xlabel="diameter (mm)", ylabel="weight (g)", title="Generated tennis balls, and the rule")
+    sorter.plot(right).set_title("What the rule gets wrong")
+    Path("plots").mkdir(exist_ok=True)
+    figure.savefig("plots/tennis_balls.png", dpi=130)
+    print("The picture is in plots/tennis_balls.png.")
