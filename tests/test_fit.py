@@ -34,7 +34,7 @@ def test_linear_predictors_match_statsmodels(rng, method, kind, peer_kind):
         fit = vs.fit(vs.Model(y=law), {"x": t, "y": y}, method=method, errors=kind)
         want = peer(y * 1.0, sm.add_constant(t)).fit(disp=0, cov_type=peer_kind)
         np.testing.assert_allclose(values(fit), want.params, atol=1e-6)
-        np.testing.assert_allclose(fit.cov, want.cov_params(), rtol=1e-5)
+        np.testing.assert_allclose(fit.cov, want.cov_params(), atol=1e-5 * want.bse.min() ** 2)
         assert fit.loglik == pytest.approx(want.llf, rel=1e-11)
 
 
@@ -219,5 +219,7 @@ def test_a_maximum_where_an_argument_meets_its_limit_is_on_a_bound():
 
 
 def test_the_half_width_of_a_uniform_covers(rng):
-    ends = np.array([vs.fit(vs.Uniform(a - c, a + c), rng.random(20)).confint()["c"] for _ in range(200)])
+    ends = np.array(
+        [vs.fit(vs.Uniform(a - c, a + c), rng.random(20)).confint(names="c")["c"] for _ in range(200)]
+    )
     assert np.sum(ends[:, 1] >= 0.5) >= stats.binom.ppf(1e-3, 200, 0.95)

@@ -80,3 +80,14 @@ def test_a_bad_seed_is_refused(seed):
     for call in (lambda: GOOD.sample(1, seed=seed), lambda: vs.toys(NORMAL, 5, 5, seed=seed)):
         with pytest.raises(ValueError, match="seed"):
             call()
+
+
+def test_seeded_draws_are_pinned():
+    # A change here alters every user's seeded results, so it belongs in the release notes.
+    rows = [0, 1, 100_000]
+    normal, uniform = (law.sample(100_001, seed=1)[rows].tolist() for law in (NORMAL, vs.Uniform(0, 1)))
+    assert normal == pytest.approx([0.7821632041775313, 0.1621606660959399, 1.0356392732057096], rel=1e-13)
+    assert uniform == [0.7237875127993155, 0.9690219692590657, 0.544859790426771]
+    rates = vs.simulate(vs.Classifier(NORMAL, vs.Normal(2, 1)), n=1e6, seed=1)
+    assert (rates.alpha.events, rates.beta.events) == (158714, 158770)
+    assert vs.toys(vs.Poisson(5), 8, 3, seed=1).params["rate"] == pytest.approx([4.625, 6, 5.5])
