@@ -13,8 +13,8 @@ def columns(law, count):
 
 
 def poisson_pair():
-    """A row is accepted if its two counts add up to at most 19."""
-    sorter = vs.Classifier(columns(vs.Poisson(2), 2), columns(vs.Poisson(10), 2), 16 - 19.5 * np.log(5))
+    """A row is accepted if its count is at most 19."""
+    sorter = vs.Classifier(vs.Poisson(4), vs.Poisson(20), 16 - 19.5 * np.log(5))
     return sorter, stats.poisson.sf(19, 4), stats.poisson.cdf(19, 20)
 
 
@@ -55,10 +55,10 @@ OTHERS = {
         stats.gamma.sf(20 * np.log(10) / 0.9, 20),
         stats.gamma.cdf(2 * np.log(10) / 0.9, 20),
     ),
-    "flags": (
-        vs.Classifier(columns(vs.Bernoulli(0.02), 15), columns(vs.Bernoulli(0.98), 15)),
-        stats.binom.sf(7, 15, 0.02),
-        stats.binom.sf(7, 15, 0.02),
+    "three counts": (
+        vs.Classifier(columns(vs.Poisson(2), 3), columns(vs.Poisson(18), 3)),
+        stats.poisson.sf(21, 6),
+        stats.poisson.cdf(21, 54),
     ),
     "one rare flag": (vs.Classifier(vs.Bernoulli(1e-9), vs.Bernoulli(1 - 1e-7)), 1e-9, 1e-7),
     "a rare component": (
