@@ -226,3 +226,11 @@ def test_toys_of_a_histogram_have_no_bias():
         fit = vs.fit(law, vs.Histogram([21, 136, 341, 341, 136, 21], edges))
         for pulls in fit.bootstrap(1000, seed=1).pulls.values():
             assert abs(pulls.mean()) < 0.2
+
+
+def test_what_is_missing_in_a_batch_stays_missing():
+    row = np.ma.array([1.0, 2, 99], mask=[0, 0, 1])
+    assert vs.fit_many(vs.Normal(), [row, row], missing="drop").params["mu"] == pytest.approx([1.5, 1.5])
+    lots = pa.chunked_array([pa.array(["a", "a", "b", "b", None]).dictionary_encode()])
+    with pytest.raises(vs.DataError, match=r"missing.*row 4"):
+        vs.fit_many(vs.Normal(), np.arange(5), by=lots)

@@ -58,3 +58,8 @@ def test_binomtest(rng, alternative):
 def test_binomtest_refuses(arguments):
     with pytest.raises(ValueError, match="must"):
         vs.binomtest(*arguments)
+
+
+def test_describe_near_the_largest_float():
+    got = vs.describe([1e308, 1.5e308, -1e308])
+    assert (got.mean, got.sd) == pytest.approx((0.5e308, 1e308 * np.sqrt(1.75)))
