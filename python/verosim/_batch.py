@@ -148,7 +148,7 @@ class Fits(Plottable):
         )
         for name, pulls in self.pulls.items():
             low, high = -reach, reach
-            if example is not None:
+            if example is not None and example[0]._edge_interval(name, level) is not None:
                 value, error = example[0].params[name], example[0].errors[name]
                 high, low = ((value - end) / error for end in example[0]._wald(name, level))
             known = pulls[~np.isnan(pulls)]

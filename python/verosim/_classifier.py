@@ -129,7 +129,7 @@ class Classifier(Plottable):
     def _report(self) -> Report:
         def source(own: Class) -> str:
             return (
-                f"{own.model!r:.300}, fitted to {own.n:,} rows"
+                f"{own.model!r:.300}, fitted to {own.n or 0:,} rows"
                 if isinstance(own, ModelFit)
                 else f"{own!r:.300}"
             )

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from verosim._goodness import Goodness
 
 MAX_POINTS = 100_000
-MAX_REPEATS = 1_000_000_000
+MAX_REPEATS = 100_000_000
 
 # What a profile is asked: "intervals", "curve" or "contour"; parameters, level, points and values.
 Question = tuple[str, list[int], float, int, list[float] | None]

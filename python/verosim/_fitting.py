@@ -74,8 +74,11 @@ class ModelFit(EstimatedFit):
     def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
         return _core.profile(self._source("a profile"), question, options)
 
+    def _edge_interval(self, name: str, level: float) -> list[float] | None:
+        return _core.edge_interval(self._law, self._estimates, self._index(name), level)
+
     def _wald(self, name: str, level: float) -> tuple[float, float]:
-        exact = _core.edge_interval(self._law, self._estimates, self._index(name), level)
+        exact = self._edge_interval(name, level)
         return super()._wald(name, level) if exact is None else (exact[0], exact[1])
 
     def _aligned(self, others: Sequence[Self]) -> tuple[Sequence[Self], list[str]]:

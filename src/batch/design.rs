@@ -13,7 +13,7 @@ use crate::random::{Seed, binomial, poisson};
 use crate::{refuse, vectorized};
 
 /// The most values in one simulated data set.
-const MAX_VALUES: f64 = 1e9;
+const MAX_VALUES: f64 = 1e8;
 
 /// How a modelled column is observed.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -54,6 +54,7 @@ impl Design {
         given: Vec<(String, Vec<f64>)>,
         limits: Vec<Limits>,
     ) -> Result<Self> {
+        let values = truth.usable(&values);
         let lengths = given.iter().map(|(name, x)| (format!("given column '{name}'"), x.len()));
         let censored = limits.iter().flat_map(|limits| &limits.censoring).filter(|x| x.len() > 1);
         let lengths: Vec<_> = lengths.chain(censored.map(|x| ("censor".into(), x.len()))).collect();
@@ -154,7 +155,7 @@ impl Design {
         for (c, censor) in censor.into_iter().enumerate() {
             let mut own = match data.columns[c] {
                 Column::Histogram { counts, edges } => {
-                    Limits::of_histogram(truth, values, data, c, (counts, edges), control)?
+                    Limits::of_histogram(truth, &truth.usable(values), data, c, (counts, edges), control)?
                 }
                 _ => Limits::of_rows(truth, &sorted, c, !censor.is_empty())?,
             };

@@ -195,12 +195,7 @@ pub fn refit_bias(model: &Arc<Model>, fit: &Estimates, seed: Seed, control: &Con
     recipe.held = (0..count).map(|i| fit.at_bound[i] || edges.contains(&i)).collect();
     for part in model.root.factors() {
         let Part::Gaussian(gaussian) = part else { continue };
-        // The inverse of a sample covariance is too large by (d + 2) / n, and that is what a rule feels.
-        gaussian
-            .sigma
-            .iter()
-            .filter_map(|arg| arg.as_param())
-            .for_each(|i| bias[i] = -0.5 * (gaussian.columns.len() + 1) as f64 / fit.size);
+        gaussian.sigma.iter().filter_map(|arg| arg.as_param()).for_each(|i| bias[i] = -1.0 / fit.size);
         part.args().iter().flat_map(|arg| arg.params()).for_each(|i| recipe.held[i] = true);
     }
     let free: Vec<usize> = (0..count).filter(|&i| !recipe.held[i]).collect();

@@ -11,6 +11,7 @@ use super::run::{Options, run};
 use super::storage::{from_json, to_json};
 use crate::classify::{self, Class, Rate, Rule, Size, Truth};
 use crate::error::{Result, check_level};
+use crate::fit::Estimates;
 use crate::random::Seed;
 
 /// A law, and its estimates if it has free parameters.
@@ -19,7 +20,14 @@ pub struct Given<'py>(PyRef<'py, PyLaw>, Option<PyRef<'py, PyEstimates>>);
 
 impl Given<'_> {
     fn class(&self) -> Result<Class> {
-        Ok(Class { model: self.0.model()?, fit: self.1.as_ref().map(|estimates| estimates.0.clone()) })
+        let model = self.0.model()?;
+        let usable = |fit: &PyRef<PyEstimates>| {
+            Ok(Estimates {
+                values: model.usable(&fit.0.values),
+                ..fit.checked(model.parameters.len())?.clone()
+            })
+        };
+        Ok(Class { fit: self.1.as_ref().map(usable).transpose()?, model, is_exact: false })
     }
 }
 

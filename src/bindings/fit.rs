@@ -193,7 +193,7 @@ impl Source<'_> {
 pub fn profile(py: Python, source: Source, question: Question, options: Options) -> PyResult<Answer> {
     let (model, estimates, data) = source.open()?;
     run(py, &options, |control| {
-        let mut refit = ModelRefit::new(&model, &data, &estimates.values, control);
+        let mut refit = ModelRefit::of(&model, &data, estimates, control);
         let exact = |i, level| exact_interval(&model, estimates, i, level);
         question.put(&mut Profiler { parameters: &model.parameters, estimates, refit: &mut refit }, &exact)
     })

@@ -1,7 +1,7 @@
 //! Carries a fit's uncertainty into a rate: the truth varies while the rule stays as it is.
 //!
 //! The rate at nearby parameters is the rate here times the mean likelihood ratio of the misclassified
-//! rows, so no new draws are needed. Only an end of the support is moved by drawing again.
+//! rows, so no new draws are needed. Only what changes the support is moved by drawing again.
 
 use super::Rate;
 use super::rate::logit;
@@ -9,7 +9,7 @@ use super::trial::{Events, Trial};
 use crate::batch::refit_bias;
 use crate::error::Result;
 use crate::fit::Estimates;
-use crate::model::{Dataset, Model, Observations};
+use crate::model::{Chart, Dataset, Leaf, Model, Observations};
 use crate::parallel::Control;
 use crate::random::Seed;
 
@@ -25,6 +25,8 @@ struct Reweigher<'a> {
     rows: Dataset<'a>,
     /// Each row's weight and its log-probability at the fit.
     base: Vec<(f64, f64)>,
+    /// The rows nearest to the cut, and the rate's relative slope in the cut.
+    border: (Vec<usize>, f64),
     rate: f64,
     control: &'a Control<'a>,
 }
@@ -32,12 +34,13 @@ struct Reweigher<'a> {
 impl<'a> Reweigher<'a> {
     /// `columns` are those of the events, the weights last.
     fn new(
-        model: &'a Model,
+        trial: &'a Trial,
         fit: &'a Estimates,
         columns: &'a [Vec<f64>],
         rate: f64,
         control: &'a Control,
     ) -> Result<Self> {
+        let model = &*trial.truth.model;
         let rows = Dataset::new(
             model,
             &Observations::plain(columns[..model.modelled].iter().map(|column| &column[..])),
@@ -48,25 +51,25 @@ impl<'a> Reweigher<'a> {
             fit,
             rows,
             base: columns[model.modelled].iter().copied().zip(logs).collect(),
+            border: if trial.is_own { border(trial, columns, control)? } else { (Vec::new(), 0.0) },
             rate,
             control,
         })
     }
 
-    /// The change in the rate's logit from a move of each coordinate; NaN where that leaves the model.
-    fn change(&self, moves: &[f64]) -> Result<f64> {
+    /// The change in the rate's logit from a move of each coordinate, NaN where that leaves the model;
+    /// and how much less that change would be had the rule made the same move, to second order.
+    fn change(&self, moves: &[f64]) -> Result<(f64, f64)> {
         self.control.check()?;
-        let logs = self.model.log_probabilities(
+        let mut gaps = self.model.log_probabilities(
             &moved(self.model, &self.fit.values, moves),
             &self.rows,
             0,
             self.control,
         )?;
         let (mut gain, mut total) = (0.0, 0.0);
-        for (log, &(weight, base)) in
-            logs.into_iter().zip(&self.base).filter(|(_, (_, base))| base.is_finite())
-        {
-            let d = log - base;
+        for (gap, &(weight, base)) in gaps.iter_mut().zip(&self.base) {
+            let d = if base.is_finite() { *gap - base } else { 0.0 };
             // The moves are small, and the series is several times quicker than the exponential.
             gain += weight
                 * if d.abs() < 0.05 {
@@ -74,10 +77,24 @@ impl<'a> Reweigher<'a> {
                 } else {
                     pxfm::f_expm1(d)
                 };
-            total += weight;
+            (total, *gap) = (total + weight, d);
         }
-        Ok(logit(self.rate * (1.0 + gain / total)) - logit(self.rate))
+        let (rows, slope) = &self.border;
+        let overlap = rows.iter().map(|&row| gaps[row] * (gaps[row] - gain / total)).sum::<f64>()
+            / rows.len().max(1) as f64;
+        Ok((logit(self.rate * (1.0 + gain / total)) - logit(self.rate), slope * overlap / (1.0 - self.rate)))
     }
+}
+
+/// The fifth of the errors that lie nearest to the cut, and the slope that their distance implies.
+fn border(trial: &Trial, columns: &[Vec<f64>], control: &Control) -> Result<(Vec<usize>, f64)> {
+    let mut distances = vec![0.0; columns[0].len()];
+    let rows = Observations::plain(trial.sources().into_iter().map(|c| &columns[c][..]));
+    trial.rule.scores(&Observations { drop_missing: true, ..rows }, true, &mut distances, control)?;
+    distances.iter_mut().for_each(|score| *score = (*score - trial.rule.cut).abs());
+    let reach = *distances.clone().select_nth_unstable_by(distances.len() / 5, f64::total_cmp).1;
+    let rows: Vec<usize> = (0..distances.len()).filter(|&row| distances[row] <= reach).collect();
+    Ok((rows, if distances.len() < 20 { 0.0 } else { (-pxfm::f_log(0.8) / reach).min(2.0) }))
 }
 
 /// The parameters after a move of each one's coordinate, with each mixture's weights keeping their sum.
@@ -127,13 +144,33 @@ fn by_column(events: &Events, width: usize) -> Vec<Vec<f64>> {
     (0..=width).map(|c| events.iter().skip(c).step_by(width + 1).copied().collect()).collect()
 }
 
-/// Each fitted end of a support, its value one error further out, and what that does to the rate.
+/// For an estimate that the truth can lie on only one side of: its value one error to that side.
+fn one_sided(model: &Model, fit: &Estimates, i: usize) -> Option<f64> {
+    let (value, is_df) = (fit.values[i], |leaf: &&Leaf| {
+        leaf.family.name() == "StudentT" && leaf.args[0].as_param() == Some(i)
+    });
+    if !fit.at_bound[i] {
+        let is_low = crate::fit::edge_law(model, i)?.0.args[0].as_param() == Some(i);
+        return Some(if is_low { value - fit.error(i) } else { value + fit.error(i) });
+    }
+    // What was never seen in so many rows may well happen once in as many.
+    match (model.parameters[i].chart, value) {
+        (Chart::Log | Chart::Logit, 0.0) => Some(1.0 / (fit.size + 1.0)),
+        (Chart::Logit, 1.0) => Some(fit.size / (fit.size + 1.0)),
+        (Chart::Reciprocal, f64::INFINITY) if model.root.leaves().iter().any(is_df) => {
+            Some(2.5 * fit.size.sqrt())
+        }
+        _ => None,
+    }
+}
+
+/// Each such parameter, that value, and what it does to the rate.
 fn edge_changes(trial: &Trial, fit: &Estimates, again: Again) -> Result<Vec<(usize, f64, f64)>> {
     let (model, mut changes, mut base) = (&trial.truth.model, Vec::new(), None);
-    for i in (0..fit.values.len()).filter(|&i| !fit.at_bound[i]) {
-        let Some((leaf, _)) = crate::fit::edge_law(model, i) else { continue };
+    for i in 0..fit.values.len() {
+        let Some(outward) = one_sided(model, fit, i) else { continue };
         let mut values = fit.values.clone();
-        values[i] += if leaf.args[0].as_param() == Some(i) { -fit.error(i) } else { fit.error(i) };
+        values[i] = outward;
         let base = *match &mut base {
             Some(base) => base,
             none => none.insert(again(&trial.at(fit.values.clone()))?),
@@ -153,29 +190,32 @@ pub(super) fn propagate(
 ) -> Result<()> {
     let (model, Some(fit)) = (&trial.truth.model, &trial.truth.fit) else { return Ok(()) };
     rate.training = if fit.values.is_empty() { 0.0 } else { fit.size };
+    if trial.truth.is_exact {
+        return Ok(());
+    }
     rate.edges = edge_changes(trial, fit, again)?.into_iter().map(|(.., change)| change).collect();
     let directions = directions(model, fit);
     if events.is_empty() || rate.value >= 1.0 || directions.is_empty() {
         return Ok(());
     }
     let columns = by_column(events, trial.width());
-    let reweigher = Reweigher::new(model, fit, &columns, rate.value, control)?;
+    let reweigher = Reweigher::new(trial, fit, &columns, rate.value, control)?;
+    // The slope, and the mean that a move of one error, to either side, adds to the true rate's logit.
     let both_ways = |direction: &[f64]| -> Result<[f64; 2]> {
         let [ahead, back] =
             [STEP, -STEP].map(|by| reweigher.change(&direction.iter().map(|x| x * by).collect::<Vec<_>>()));
-        Ok(match (ahead?, back?) {
-            (ahead, back) if ahead.is_finite() && back.is_finite() => {
-                [(ahead - back) / (2.0 * STEP), (ahead + back) / (STEP * STEP)]
-            }
-            (ahead, back) => {
-                [[ahead, -back, 0.0].into_iter().find(|x| x.is_finite()).unwrap_or(0.0) / STEP, 0.0]
-            }
-        })
+        let ((ahead, overlap), (back, other)) = (ahead?, back?);
+        if !(ahead + back + overlap + other).is_finite() {
+            return Ok([[ahead, -back, 0.0].into_iter().find(|x| x.is_finite()).unwrap_or(0.0) / STEP, 0.0]);
+        }
+        // A rule made from the same estimates is shaped to their errors, and so looks better than it is.
+        let mean = if trial.is_own { overlap + other - (ahead + back) } else { ahead + back };
+        Ok([(ahead - back) / (2.0 * STEP), mean / (2.0 * STEP * STEP)])
     };
     let (mut variance, mut bend) = (0.0, 0.0);
     for direction in &directions {
-        let [slope, curvature] = both_ways(direction)?;
-        (variance, bend) = (variance + slope * slope, bend + curvature / 2.0);
+        let [slope, mean] = both_ways(direction)?;
+        (variance, bend) = (variance + slope * slope, bend + mean);
     }
     // A fit hugs its own rows, so the truth tends to lie on one side of it: wider, for a scale.
     let (bias, scales) = (refit_bias(model, fit, seed.child("bias"), control)?, scales(model, fit));
@@ -197,10 +237,10 @@ pub(super) fn pessimistic(
     let (model, Some(fit)) = (&trial.truth.model, &trial.truth.fit) else { return Ok(trial.clone()) };
     let (mut moves, columns) = (vec![0.0; fit.values.len()], by_column(events, trial.width()));
     if !events.is_empty() && rate < 1.0 {
-        let reweigher = Reweigher::new(model, fit, &columns, rate, control)?;
+        let reweigher = Reweigher::new(trial, fit, &columns, rate, control)?;
         for (i, scale) in scales(model, fit).into_iter().enumerate().filter(|(_, scale)| *scale != 0.0) {
             let nudge: Vec<f64> = (0..moves.len()).map(|j| if j == i { STEP * scale } else { 0.0 }).collect();
-            let side = if reweigher.change(&nudge)? < 0.0 { -1.0 } else { 1.0 };
+            let side = if reweigher.change(&nudge)?.0 < 0.0 { -1.0 } else { 1.0 };
             // One error in the parameter itself, unless that would leave its range.
             let (parameter, value) = (&model.parameters[i], fit.values[i]);
             let target = value + side * fit.error(i);

@@ -132,5 +132,5 @@ pub fn roc(rule: &Rule, draws: u64, seed: Seed, control: &Control) -> Result<Roc
             curve.beta.push((draws - below[1]) as f64 / n);
         }
     }
-    Ok(curve)
+    Ok(Roc { auc: curve.auc.min(1.0), ..curve })
 }

@@ -21,6 +21,8 @@ const NEITHER: f64 = 1e-14;
 pub struct Class {
     pub model: Arc<Model>,
     pub fit: Option<Estimates>,
+    /// Whether the values are taken as exact.
+    pub is_exact: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,12 +42,8 @@ impl Class {
 
     /// The same model, known to have these values.
     pub fn at(&self, values: Vec<f64>) -> Self {
-        let fit = self.fit.as_ref().map(|fit| Estimates {
-            values,
-            at_bound: vec![true; fit.values.len()],
-            ..fit.clone()
-        });
-        Self { model: self.model.clone(), fit }
+        let fit = self.fit.as_ref().map(|fit| Estimates { values, ..fit.clone() });
+        Self { model: self.model.clone(), fit, is_exact: true }
     }
 
     pub fn check(&self) -> Result<()> {

@@ -73,7 +73,7 @@ impl Trial {
     }
 
     /// The truth's column for each of the rule's.
-    fn sources(&self) -> Vec<usize> {
+    pub fn sources(&self) -> Vec<usize> {
         let places = self.rule.places(&self.truth.model);
         (0..self.rule.columns().len())
             .filter_map(|c| places.iter().position(|&place| place == Some(c)))

@@ -4,7 +4,9 @@ use super::{Coordinates, FAR, Likelihood, Problem, Solution};
 use crate::error::{Cause, Error, Result};
 use crate::math::linalg::{Matrix, packed};
 use crate::model::{Chart, Purpose};
-use crate::optimize::{Bounds, Function, Method, Minimum, Objective, Quadratic, Verdict, search, settle};
+use crate::optimize::{
+    Bounds, Found, Function, Method, Minimum, Objective, Quadratic, Verdict, search, settle,
+};
 
 /// Lets a search without Hessians use the tape, in coordinates of about one sigma from its start.
 struct Plain<'a, 'b>(&'a mut Likelihood<'b>, Quadratic);
@@ -31,9 +33,12 @@ impl Problem<'_> {
         let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
         coordinates.begin(values, &mut x, &mut bounds);
         if let Some(method) = self.request.method.filter(|_| !x.is_empty()) {
-            x = self.approach(&mut objective, method, x, &bounds)?;
+            x = self.approach(&mut objective, method, &x, &bounds)?.map_or(x, |found| found.x);
         }
         let mut minimum = settle(&mut objective, &x, &bounds, self.data.size, effort)?;
+        if effort > 1 && matches!(minimum.verdict, Verdict::Unfinished) && self.model.has_kinks() {
+            self.settle_on_kink(&mut objective, &mut minimum, &bounds)?;
+        }
         if is_rounded && matches!(minimum.verdict, Verdict::Regular { .. }) {
             self.sharpen(&mut objective, &mut minimum, &bounds, &coordinates)?;
         }
@@ -51,12 +56,12 @@ impl Problem<'_> {
         &self,
         objective: &mut Likelihood,
         method: Method,
-        x: Vec<f64>,
+        x: &[f64],
         bounds: &[Bounds],
-    ) -> Result<Vec<f64>> {
+    ) -> Result<Option<Found>> {
         let mut plain = Plain(objective, Quadratic::new(x.len()));
-        if !plain.value(&x)?.is_finite() {
-            return Ok(x);
+        if !plain.value(x)?.is_finite() {
+            return Ok(None);
         }
         let scale = |k: usize| {
             Some(3.0 / plain.1.hessian()[packed(k, k)].abs().sqrt())
@@ -65,7 +70,34 @@ impl Problem<'_> {
                 .min(bounds[k].reach)
         };
         let scales: Vec<f64> = (0..x.len()).map(scale).collect();
-        Ok(search(&mut plain, method, &x, bounds, Some(&scales))?.x)
+        search(&mut plain, method, x, bounds, Some(&scales)).map(Some)
+    }
+
+    /// A maximum on a kink of the user's curve has no zero slope, but a simplex can verify it. One
+    /// row's kink hardly changes the curvature.
+    fn settle_on_kink(
+        &self,
+        objective: &mut Likelihood,
+        minimum: &mut Minimum,
+        bounds: &[Bounds],
+    ) -> Result<()> {
+        let Some(x) = self
+            .approach(objective, Method::NelderMead, &minimum.x, bounds)?
+            .filter(|found| found.failure.is_none())
+            .map(|found| found.x)
+        else {
+            return Ok(());
+        };
+        *minimum = settle(objective, &x, bounds, self.data.size, 4)?;
+        let mut found = Quadratic::new(x.len());
+        objective.evaluate(&x, None, &mut found)?;
+        if matches!(minimum.verdict, Verdict::Unfinished)
+            && found.value() < minimum.value + 1e-6
+            && let Some(inner) = Matrix::from_packed(x.len(), found.hessian()).inverse()
+        {
+            *minimum = Minimum { x, value: found.value(), verdict: Verdict::Regular { inner, basis: None } };
+        }
+        Ok(())
     }
 
     /// Follows a minimum as its rounding shrinks to nothing, and takes the curvature that gives errors.
@@ -76,20 +108,25 @@ impl Problem<'_> {
         bounds: &[Bounds],
         coordinates: &Coordinates,
     ) -> Result<()> {
+        let mut first = Quadratic::new(coordinates.len());
+        objective.evaluate(&minimum.x, None, &mut first)?;
         for _ in 0..12 {
             objective.rounding[0] /= 6.0;
             minimum.x = settle(objective, &minimum.x, bounds, self.data.size, 2)?.x;
         }
         let Verdict::Regular { inner, basis } = &mut minimum.verdict else { return Ok(()) };
         let (m, edges) = (coordinates.len(), self.model.edge_params());
+        let mut found = Quadratic::new(m);
+        objective.evaluate(&minimum.x, None, &mut found)?;
+        // An end that rests on the data has a barrier whose curvature grows as the rounding shrinks.
         let is_smooth = |&k: &usize| {
-            !edges.contains(&coordinates.free[k])
+            !(edges.contains(&coordinates.free[k])
+                && found.hessian()[packed(k, k)] > 1e4 * first.hessian()[packed(k, k)].abs())
                 && bounds[k].lower < minimum.x[k]
                 && minimum.x[k] < bounds[k].upper
         };
         let kept: Vec<usize> = (0..m).filter(is_smooth).collect();
         basis.take_if(|_| kept.len() < m);
-        let mut found = Quadratic::new(m);
         objective.rounding[1] = 1.0;
         objective.evaluate(&minimum.x, basis.as_ref(), &mut found)?;
         match Matrix::from_packed(m, found.hessian()).restricted(&kept).inverse() {
@@ -132,8 +169,14 @@ impl Problem<'_> {
             solution.failure = match minimum.verdict {
                 _ if solution.failure.is_some() => solution.failure,
                 Verdict::Regular { inner, basis } if is_regular => {
+                    let covariance = basis.as_ref().map(|basis| basis.around(&inner));
+                    let is_vague = |&k: &usize| {
+                        chart(k).is_relative() && covariance.as_ref().unwrap_or(&inner)[(k, k)] > 900.0
+                    };
+                    let vague: Vec<usize> =
+                        (0..free.len()).filter(is_vague).filter(|_| effort > 2).map(|k| free[k]).collect();
                     solution.curvature = Some((inner, basis, purpose));
-                    None
+                    self.find_slide(&solution, &vague)?
                 }
                 Verdict::Runaway(runaway)
                     if runaway.iter().all(|&(k, _)| chart(k).is_relative()) && !runaway.is_empty() =>
@@ -161,7 +204,7 @@ impl Problem<'_> {
                 Verdict::Degenerate(level) if level.len() == 1 => fail(
                     Cause::NotIdentified,
                     format!(
-                        "the data cannot determine {}: the likelihood does not change with it; fix it",
+                        "the data cannot determine {}: the likelihood has no slope or curvature in it; fix it or, if it is the place of a step, scan it with surface",
                         names(&level)
                     ),
                 ),
@@ -175,7 +218,7 @@ impl Problem<'_> {
                 _ => fail(
                     Cause::NoConvergence,
                     format!(
-                        "no convergence: the search ended at {} without a smooth maximum; try other start values",
+                        "no convergence: the search ended at {} without a smooth maximum; try other start values or, if an argument has reached the end of its range there (a rate of 0), bound the parameters",
                         self.model.describe(&solution.values)
                     ),
                 ),
@@ -187,6 +230,20 @@ impl Problem<'_> {
             "no convergence: the parameters keep moving toward their limits".into(),
         ));
         Ok(solution)
+    }
+
+    /// A scale that is uncertain by a factor of e^30 may have stopped on a slope too gentle to feel.
+    fn find_slide(&self, solution: &Solution, vague: &[usize]) -> Result<Option<Error>> {
+        for (&i, sign) in vague.iter().flat_map(|i| [(i, -1.0), (i, 1.0)]) {
+            let (parameter, mut moved) = (&self.model.parameters[i], solution.clone());
+            (moved.values[i], moved.held[i]) = (parameter.chart.value(moved.values[i], 0.5 * sign), true);
+            if (parameter.lower..=parameter.upper).contains(&moved.values[i])
+                && self.climb(moved, 2)?.loglik >= solution.loglik - 1e-9
+            {
+                return Ok(Some(self.runaway(&[(i, sign)])));
+            }
+        }
+        Ok(None)
     }
 
     /// Holds the first of these parameters that loses nothing by going all the way to its limit.

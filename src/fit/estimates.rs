@@ -104,7 +104,7 @@ impl Problem<'_> {
             .enumerate()
             .map(|(i, (parameter, &value))| {
                 parameter.is_on_bound(value, covariance[(i, i)].sqrt())
-                    || edges.contains(&i) && !solution.held[i]
+                    || edges.contains(&i) && covariance[(i, i)] == 0.0
             })
             .collect();
         for i in (0..count).filter(|&i| at_bound[i]) {

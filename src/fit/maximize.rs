@@ -127,7 +127,7 @@ impl<'a> Problem<'a> {
         let total = |column: usize| {
             data.groups.iter().flat_map(|group| group.columns[column].iter()).map(|w| w.abs()).sum::<f64>()
         };
-        let gain = if data.layout.weighted {
+        let gain = if data.layout.weighted && !data.is_empty() {
             total(data.layout.weight_column()) / total(data.layout.extra_column())
         } else {
             1.0
@@ -146,7 +146,7 @@ impl<'a> Problem<'a> {
     }
 
     /// The objective at `values`.
-    pub(super) fn value(&self, values: &[f64]) -> Result<f64> {
+    pub fn value(&self, values: &[f64]) -> Result<f64> {
         let plan = self.plan(&vec![true; values.len()]).careful();
         self.likelihood(plan).at(values)
     }
@@ -177,7 +177,10 @@ impl<'a> Problem<'a> {
     pub fn maximize(&self) -> Result<Solution> {
         let mut solution = self.attempt()?;
         // Another path may succeed, and Newton's own is the one that can tell why none does.
-        if solution.failure.is_some() && (self.request.method.is_some() || self.is_cautious) {
+        if solution.failure.is_some()
+            && (self.request.method.is_some()
+                || self.is_cautious && self.request.start.iter().any(Option::is_some))
+        {
             let request = Request { method: None, ..self.request.clone() };
             let is_cautious = self.is_cautious && self.request.method.is_some();
             let other = Problem { request: &request, is_cautious, ..self.clone() }.attempt()?;
@@ -191,9 +194,6 @@ impl<'a> Problem<'a> {
 
     fn attempt(&self) -> Result<Solution> {
         let (model, request) = (self.model, self.request);
-        if self.data.is_empty() {
-            refuse!(Data, "the data is empty: there are no rows to fit");
-        }
         let values = request.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect();
         let mut blank = Solution {
             values,
@@ -204,6 +204,9 @@ impl<'a> Problem<'a> {
             exact: vec![],
             curvature: None,
         };
+        if self.data.is_empty() {
+            return self.without_rows(blank);
+        }
         if request.goal == Goal::Likelihood {
             blank.exact = self.solve_exactly(&mut blank.values, &mut blank.held)?;
         }
@@ -213,12 +216,37 @@ impl<'a> Problem<'a> {
         let solution = if model.component_params().into_iter().any(|i| !known[i]) {
             self.search_mixtures(&blank, &known)?
         } else {
-            self.search_expressions(&blank, &known, self.climb_once(blank.clone(), &known)?)?
+            let first = self.search_locations(&blank, &known, self.climb_once(blank.clone(), &known)?)?;
+            self.search_expressions(&blank, &known, first)?
         };
         if solution.loglik.is_nan() && solution.failure.is_none() {
             return self.recover(solution, &known);
         }
         Ok(solution)
+    }
+
+    /// No events are an observation too, if the model says how many to expect: the yields go to their floors.
+    fn without_rows(&self, mut solution: Solution) -> Result<Solution> {
+        let (model, Some(mixture)) = (self.model, self.model.extended()) else {
+            refuse!(Data, "the data is empty: there are no rows to fit")
+        };
+        for i in mixture
+            .given()
+            .filter_map(|arg| arg.as_param())
+            .filter(|&i| !solution.held[i])
+            .collect::<Vec<_>>()
+        {
+            if model.constraints.iter().all(|(of, _)| of.as_param() != Some(i)) {
+                (solution.values[i], solution.held[i]) = (model.parameters[i].lower, true);
+            }
+        }
+        for i in (0..solution.held.len())
+            .filter(|&i| !solution.held[i] && solution.values[i].is_nan())
+            .collect::<Vec<_>>()
+        {
+            solution.values[i] = self.fallback(i);
+        }
+        self.climb(solution, 12)
     }
 
     fn check_searchable(&self, held: &[bool]) -> Result<()> {

@@ -46,6 +46,40 @@ impl Problem<'_> {
         Ok(best)
     }
 
+    /// Climbs also from the few data values that serve best as a heavy-tailed column's location.
+    pub(super) fn search_locations(
+        &self,
+        blank: &Solution,
+        known: &[bool],
+        mut best: Solution,
+    ) -> Result<Solution> {
+        for (i, column) in self.model.rugged_locations(known).into_iter().filter(|_| self.data.len() < 20_000)
+        {
+            let (mut objective, mut values) =
+                (self.likelihood(self.plan(&vec![true; known.len()])), best.values.clone());
+            let (parameter, mut places) = (&self.model.parameters[i], Vec::new());
+            for &x in self
+                .data
+                .groups
+                .iter()
+                .flat_map(|group| group.columns[column].iter())
+                .step_by(self.data.len().div_ceil(100))
+            {
+                values[i] = x.clamp(parameter.lower, parameter.upper);
+                places.push((objective.at(&values)?, values[i]));
+            }
+            places.sort_by(|a, b| a.0.total_cmp(&b.0));
+            for &(_, x) in places.iter().take(3) {
+                values[i] = x;
+                let found = self.climb(Solution { values: values.clone(), ..blank.clone() }, 12)?;
+                if found.is_regular() && (found.loglik > best.loglik + 1e-6 || !best.is_regular()) {
+                    best = found;
+                }
+            }
+        }
+        Ok(best)
+    }
+
     pub(super) fn search_mixtures(&self, blank: &Solution, known: &[bool]) -> Result<Solution> {
         let mut rows = FIRST_ROWS;
         let found = loop {
@@ -110,7 +144,10 @@ impl Problem<'_> {
         let partitioners: Vec<_> =
             model.root.mixtures().iter().map(|m| Partitioner::new(model, m, &table, is_weighted)).collect();
         let spare: usize = model.root.mixtures().iter().map(|mixture| mixture.parts.len() - 1).sum();
-        let spare = spare + 2 * Starter::new(model, known, false).loose.len().min(2);
+        // Censored and binned rows say less of where a component should begin.
+        let spare = spare
+            + 2 * usize::from(spare > 0 && self.data.groups.len() > 1)
+            + 2 * Starter::new(model, known, false).loose.len().min(2);
         let nanos =
             20.0 * BATCH as f64 * self.plan(&blank.held).tape(model).nanos(Tier::Step, self.data.len());
         let (shared, mut found) = (self.shared(), Vec::<Solution>::new());

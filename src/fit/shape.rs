@@ -53,8 +53,8 @@ fn watch<'g>(
     match part {
         Part::Leaf(leaf) if leaf.family.is_discrete() => {}
         Part::Leaf(leaf) => {
-            let [low, high] = [Side::Lower, Side::Upper]
-                .map(|side| leaf.family.quantile(scope.number(0.25), &scope.args(&leaf.args), side));
+            let [low, high] =
+                [Side::Lower, Side::Upper].map(|side| scope.quantile(part, scope.number(0.25), side));
             add(leaf.column, high - low);
         }
         Part::Gaussian(gaussian) => gaussian
@@ -92,7 +92,11 @@ impl Problem<'_> {
         held: &[bool],
         is_running: bool,
     ) -> Result<Option<Error>> {
-        let (model, group, kinds) = (self.model, &self.data.groups[0], &self.data.layout.groups[0]);
+        let (model, Some(group), Some(kinds)) =
+            (self.model, self.data.groups.first(), self.data.layout.groups.first())
+        else {
+            return Ok(None);
+        };
         let widths = compiled(&[model], ("widths", kinds), || {
             let (graph, mut found) = (Graph::default(), Vec::new());
             watch(model, &Scope::new(&graph, model).on(0, kinds), &model.root, None, &mut found);

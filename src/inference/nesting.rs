@@ -44,7 +44,8 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
             alt.0.degrees_of_freedom() > null.0.degrees_of_freedom() && alt.1.loglik >= null.1.loglik;
         return Ok(if is_wider { Nesting::Irregular(reason) } else { Nesting::Separate });
     }
-    let narrower = (null.0, &null.1.values[..]);
+    let usable = null.0.usable(&null.1.values);
+    let narrower = (null.0, &usable[..]);
     let data = targets(narrower, model, &[covariates(alt), covariates(null)].concat(), control)?;
     let Some((solution, mut request)) = embed(narrower, (model, &alt.1.values), &data, control)? else {
         return Ok(Nesting::Separate);
@@ -59,12 +60,13 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
     let mut on_bound = Vec::new();
     for (i, parameter) in model.parameters.iter().enumerate() {
         let (value, error) = (matched.values[i], matched.error(i));
-        let is_on = |end: &f64| match parameter.chart {
-            Chart::Share if *end > 0.0 => false,
-            Chart::Reciprocal if end.is_infinite() => value == *end || error > 1e3 * value,
-            chart => {
-                value == *end
-                    || (value - end).abs() < 1e-3 * error && !(chart.is_relative() && !chart.can_start(*end))
+        let (chart, sigma) = (parameter.chart, error / parameter.chart.slope(value).abs());
+        let is_on = |&end: &f64| match chart {
+            Chart::Share if end > 0.0 => false,
+            Chart::Reciprocal if end.is_infinite() && value > 1e8 => true,
+            _ => {
+                value == end
+                    || (chart.coordinate(value, end) - chart.coordinate(value, value)).abs() < 1e-3 * sigma
             }
         };
         if let Some(end) = [parameter.lower, parameter.upper].into_iter().find(is_on) {
@@ -96,11 +98,17 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
             return vanishing();
         }
     }
-    let rows = (alt.1.size / data.size).sqrt();
-    if (0..request.held.len())
-        .any(|i| model.parameters[i].chart == Chart::Linear && exactly.error(i) > 1e5 * rows * alt.1.error(i))
-    {
-        return vanishing();
+    // Where the first-order effect of some change vanishes, the misfit is far from its own parabola.
+    let changes = exactly.root().transposed();
+    for change in (0..changes.size()).map(|j| changes.row(j)) {
+        let [ahead, back] = [0.05, -0.05].map(|by| {
+            problem.value(
+                &exactly.values.iter().zip(change).map(|(value, step)| value + by * step).collect::<Vec<_>>(),
+            )
+        });
+        if !(ahead?.min(back?) < 0.05) {
+            return vanishing();
+        }
     }
     Ok(match (null.1.at_bound.iter().position(|&is| is), &on_bound[..]) {
         (Some(i), _) => Nesting::Irregular(format!("the null's {} is on a bound", null.0.names([i]))),

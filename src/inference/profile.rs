@@ -42,7 +42,7 @@ impl<'a> Axis<'a> {
         let reach = if is_at_limit { 600.0 } else { 100.0 };
         let start = chart.coordinate(origin, value);
         let start = if is_at_limit {
-            start.clamp(-reach, if chart == Chart::Logit { 36.0 } else { reach })
+            start.clamp(-100.0, if chart == Chart::Logit { 36.0 } else { 100.0 })
         } else {
             start
         };
@@ -54,6 +54,11 @@ impl<'a> Axis<'a> {
         let [a, b] = [parameter.lower, parameter.upper].map(|end| chart.coordinate(origin, end));
         let [low, high] =
             if chart.is_relative() { [-reach, reach] } else { [start - span * sigma, start + span * sigma] };
+        let [low, high] = if is_at_limit {
+            [low, high].map(|end| if end * start > 0.0 { start } else { end })
+        } else {
+            [low, high]
+        };
         Self { parameter, origin, start, sigma, ends: [a.min(b).max(low), a.max(b).min(high)] }
     }
 

@@ -12,12 +12,21 @@ pub struct ModelRefit<'a> {
     control: &'a Control<'a>,
     /// The fit's own values, and the last refit's: the two places to start from.
     starts: [Vec<f64>; 2],
+    /// Ends of the support that do not rest on the data, as under censoring.
+    is_smooth: Vec<usize>,
 }
 
 impl<'a> ModelRefit<'a> {
     /// A NaN among `values` leaves that start to the data.
     pub fn new(model: &'a Model, data: &'a Dataset<'a>, values: &[f64], control: &'a Control<'a>) -> Self {
-        Self { model, data, control, starts: [values.into(), values.into()] }
+        Self { model, data, control, starts: [values.into(), values.into()], is_smooth: Vec::new() }
+    }
+
+    pub fn of(model: &'a Model, data: &'a Dataset<'a>, fit: &Estimates, control: &'a Control<'a>) -> Self {
+        let is_exact =
+            |i: usize| edge_law(model, i).is_some_and(|(leaf, _)| data.layout.is_exact(leaf.column));
+        let is_smooth = (0..fit.values.len()).filter(|&i| !fit.at_bound[i] && !is_exact(i)).collect();
+        Self { is_smooth, ..Self::new(model, data, &fit.values, control) }
     }
 }
 
@@ -50,9 +59,11 @@ impl Refit for ModelRefit<'_> {
         Ok(best)
     }
 
-    /// The gap to an end of the support is exponential, and so twice the drop is chi-squared with 2.
+    /// The gap to an end of the support is exponential, and so twice the drop is chi-squared with 2 for
+    /// each end that the parameter moves.
     fn freedom(&self, parameter: usize) -> f64 {
-        if self.model.edge_params().contains(&parameter) { 2.0 } else { 1.0 }
+        let ends = self.model.edge_params().into_iter().filter(|&i| i == parameter).count();
+        if ends > 0 && !self.is_smooth.contains(&parameter) { 2.0 * ends as f64 } else { 1.0 }
     }
 }
 
@@ -61,6 +72,10 @@ pub fn exact_interval(model: &Model, estimates: &Estimates, i: usize, level: f64
     let (leaf, offset) = edge_law(model, i).filter(|_| !estimates.at_bound[i])?;
     let [low, high] = [0, 1].map(|k| model.value(&leaf.args[k], &estimates.values));
     let gap = (high - low) * pxfm::f_expm1(-pxfm::f_log1p(-level) / (estimates.size + offset));
+    // Only an end that is an extreme of exact data has this law, and then its error is about one gap.
+    if estimates.error(i) * estimates.size > (high - low) * (1.0 + 2.0 / estimates.size) {
+        return None;
+    }
     let parameter = &model.parameters[i];
     Some(if leaf.args[0].as_param() == Some(i) {
         [(low - gap).max(parameter.lower), low]

@@ -174,6 +174,11 @@ impl Bound {
         if let Some(shares) = self.whole.shares(x).filter(|shares| shares[side as usize] >= FAR) {
             return (total + pxfm::f_log(shares[side as usize].min(1.0)), None);
         }
+        let other = if side == Side::Lower { Side::Upper } else { Side::Lower };
+        if self.whole.is_beyond(x, other == Side::Upper) {
+            let rest = pxfm::f_exp(self.log_mass(x, Some(other)).0 - total);
+            return (total + pxfm::f_log1p(-rest.max(0.0)), None);
+        }
         let part = Integral::new(&mut |points| values(&mut self.machine, points), limits, &self.args[2..]);
         (if part.shift == f64::NEG_INFINITY { part.shift } else { part.log_total() }, Some(part))
     }

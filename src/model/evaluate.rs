@@ -61,7 +61,7 @@ impl<'g> Scope<'g> {
     fn answer(&self, model: &Model, query: Query) -> Expr<'g> {
         let (root, x) = (&model.root, self.columns[0]);
         let in_full = |log: Expr<'g>| if query == Query::Pdf { log.gathered().exp() } else { log.gathered() };
-        if model.is_table() {
+        if model.is_table() || self.kinds[0] != Kind::Exact {
             return self.is_sound(model).select(in_full(self.log_probability(root)), f64::NAN);
         }
         // A lone family's formulas go bare, since the last step deals with the ends of its support.

@@ -138,10 +138,28 @@ impl Model {
         Self::define(definition)
     }
 
+    /// `values`, with a stand-in for each that is at a limit which its family does not admit. In a
+    /// window or under censoring, a rate of 0 or an infinite scale is a proper law all the same.
+    pub fn usable(&self, values: &[f64]) -> Vec<f64> {
+        let usable = |(parameter, &value): (&super::Parameter, &f64)| {
+            let is_limit = parameter.chart == super::Chart::Log && !parameter.chart.can_start(value);
+            if is_limit && self.fix(&[(parameter.name.clone(), value)]).is_err() {
+                value.clamp(1e-100, 1e100)
+            } else {
+                value
+            }
+        };
+        self.parameters.iter().zip(values).map(usable).collect()
+    }
+
     /// The model with every parameter fixed, and no constraints.
     pub fn at(&self, values: &[f64]) -> Result<Self> {
-        let named: Vec<_> =
-            self.parameters.iter().zip(values).map(|(p, &value)| (p.name.clone(), value)).collect();
+        let named: Vec<_> = self
+            .parameters
+            .iter()
+            .zip(self.usable(values))
+            .map(|(p, value)| (p.name.clone(), value))
+            .collect();
         let fixed = self.fix(&named)?;
         if self.constraints.is_empty() { Ok(fixed) } else { fixed.constrained(Vec::new()) }
     }

@@ -127,9 +127,34 @@ impl<'g> Scope<'g> {
                 let outer = early.select(tail(high, Side::Lower), tail(low, Side::Upper));
                 let inner = early.select(tail(low, Side::Lower), tail(high, Side::Upper));
                 let empty = outer.le(inner);
-                empty.select(f64::NEG_INFINITY, outer + log_complement(empty.select(-1.0, inner - outer)))
+                let difference = empty
+                    .select(f64::NEG_INFINITY, outer + log_complement(empty.select(-1.0, inner - outer)));
+                if leaf.family.is_discrete() || low.varies() && self.differentiable {
+                    return difference;
+                }
+                self.or_quadrature(leaf, [low, high], (outer - inner).lt(1e-5).and(low.lt(high)), difference)
             }
         }
+    }
+
+    /// `difference`, unless the tails `cancel` and the density is nearly level between the limits, as
+    /// under a huge scale. Then Gauss's three-point rule is exact to rounding.
+    fn or_quadrature(
+        &self,
+        leaf: &Leaf,
+        [low, high]: [Expr<'g>; 2],
+        cancel: Expr<'g>,
+        difference: Expr<'g>,
+    ) -> Expr<'g> {
+        let (args, width) = (self.args(&leaf.args), cancel.select(high - low, 1.0));
+        let applies = cancel.and(self.in_family(leaf, &args, low)).and(self.in_family(leaf, &args, high));
+        let [first, middle, last] = [-0.15f64.sqrt(), 0.0, 0.15f64.sqrt()].map(|offset| {
+            let x = applies.select(low + width * (0.5 + offset), low);
+            leaf.family.logpdf(self.harmless(leaf, &args, applies, x), &args)
+        });
+        let is_level = applies.and((first - middle).abs().max((last - middle).abs()).lt(0.01));
+        let sides = is_level.select(first - middle, 0.0).exp() + is_level.select(last - middle, 0.0).exp();
+        is_level.select(middle + (width * (sides * (5.0 / 18.0) + 8.0 / 18.0)).ln(), difference)
     }
 
     /// The leaf's window, whose ends are included, as an interval.

@@ -273,6 +273,15 @@ impl Integral {
         self.shift + pxfm::f_log(self.total)
     }
 
+    /// Whether `x` lies above all the panels, or else below them all.
+    pub fn is_beyond(&self, x: f64, above: bool) -> bool {
+        if above {
+            self.panels.last().is_some_and(|last| x > last.ends[1])
+        } else {
+            self.panels.first().is_some_and(|first| x < first.ends[0])
+        }
+    }
+
     fn panel_at(&self, x: f64) -> Option<&Panel> {
         self.panels
             .get(self.panels.partition_point(|panel| panel.ends[1] < x))

@@ -60,6 +60,25 @@ impl Arg {
 }
 
 impl Model {
+    /// Whether some argument has a corner, as `maximum` makes.
+    pub fn has_kinks(&self) -> bool {
+        let is_kink = |step: &Step| matches!(step, Step::Apply(i, _) if ["absolute", "fabs", "maximum", "minimum", "fmax", "fmin", "where"].contains(&UFUNCS[usize::from(*i)].name));
+        self.root.args().iter().any(|arg| arg.params().count() > 0 && arg.0.iter().any(is_kink))
+    }
+
+    /// The free locations of heavy-tailed columns whose scale is given, each with its column. Their
+    /// likelihood may peak at any cluster of values.
+    pub fn rugged_locations(&self, known: &[bool]) -> Vec<(usize, usize)> {
+        let of = |part: &Part| {
+            let Part::Leaf(leaf) = part else { return None };
+            let [.., location, scale] = &leaf.args[..] else { return None };
+            let is_rugged =
+                ["Cauchy", "StudentT"].contains(&leaf.family.name()) && scale.params().all(|i| known[i]);
+            location.as_param().filter(|&i| is_rugged && !known[i]).map(|i| (i, leaf.column))
+        };
+        self.root.factors().iter().filter_map(of).collect()
+    }
+
     /// Whether some argument is a curve in the parameters, so that there may be many maxima.
     pub fn is_nonlinear(&self) -> bool {
         let mut found = false;

@@ -30,6 +30,10 @@ pub fn crossing(
         if found >= 0.0 {
             break (x, found);
         }
+        // A profile that has levelled off will not cross, and far out its arithmetic may fail.
+        if rounds > 3 && found > -0.99 * target && (found - inner.1).abs() < 1e-5 * found.abs() {
+            return Ok(limit);
+        }
         inner = (x, found);
         distance *= (1.05 * target / (found + target)).clamp(1.05f64.powi(rounds * rounds).min(10.0), 10.0);
     };

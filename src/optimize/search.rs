@@ -138,5 +138,6 @@ pub fn search(
     }
     let nowhere =
         (f.best.value == f64::INFINITY).then_some("the function is infinite or NaN at every point tried");
-    Ok(Found { failure: nowhere.or(failure), ..f.best })
+    let endless = f.failure().filter(|_| f.best.value < -1e300);
+    Ok(Found { failure: nowhere.or(endless).or(failure), ..f.best })
 }

@@ -243,12 +243,15 @@ pub(super) fn replicate(
             events.concat(),
         ))
     };
-    let (first, _) = round("sizing", 16)?;
     let most = (2e10 / (Map::new(trial).machine.tape().row_nanos().max(20.0) * (100 * POINTS) as f64))
         .clamp(32.0, 2048.0);
-    let found = round(
-        "replicates",
-        (32.0 * (first.mc_error / first.value / rtol).powi(2)).max(32.0).min(most) as usize,
-    )?;
+    let (mut count, mut found) = (16.0, round("sizing", 16)?);
+    for name in ["first", "second", "third"] {
+        count = (1.6 * count * (found.0.mc_error / found.0.value / rtol).powi(2)).max(2.0 * count).min(most);
+        found = round(name, count as usize)?;
+        if !found.0.falls_short || count == most {
+            break;
+        }
+    }
     Ok((found.0.value > 0.0).then_some(found))
 }
