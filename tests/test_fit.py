@@ -219,7 +219,7 @@ def test_a_maximum_where_an_argument_meets_its_limit_is_on_a_bound():
 
 
 def test_the_half_width_of_a_uniform_covers(rng):
-    ends = np.array(
-        [vs.fit(vs.Uniform(a - c, a + c), rng.random(20)).confint(names="c")["c"] for _ in range(200)]
-    )
-    assert np.sum(ends[:, 1] >= 0.5) >= stats.binom.ppf(1e-3, 200, 0.95)
+    # The sample's range over the true one is Beta(n - 1, 2).
+    y = rng.random(20)
+    high = vs.fit(vs.Uniform(a - c, a + c), y).confint()["c"][1]
+    assert 0.93 <= stats.beta.sf(np.ptp(y) / (2 * high), 19, 2) <= 0.99
