@@ -4,11 +4,10 @@ import math
 
 import numba
 import numpy as np
+import verosim as vs
 from harness import header, race, wanted
 from iminuit import Minuit
 from scipy import stats
-
-import verosim as vs
 
 kernel = numba.njit(fastmath=True)
 LOOPED = 100
@@ -183,7 +182,7 @@ def studies():
             peer,
             20,
             toys / 9_999,
-        )  # noqa: B023
+        )
 
 
 if __name__ == "__main__":

@@ -2,11 +2,10 @@
 
 import nlopt
 import numpy as np
+import verosim as vs
 from harness import header, race
 from iminuit import Minuit
 from scipy import optimize
-
-import verosim as vs
 
 
 def bowl(x, _=None):
@@ -41,7 +40,7 @@ if __name__ == "__main__":
             lambda: vs.minimize(f, start),
             {"NLopt": lambda: simplex(f, start)},
             1,
-        )  # noqa: B023
+        )
     race(
         "`minimize`: BFGS on the valley",
         lambda: vs.minimize(valley, start, "bfgs"),

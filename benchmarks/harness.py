@@ -26,7 +26,9 @@ def best_time(call: Callable[[], object]) -> float:
 
 
 def show(seconds: float) -> str:
-    unit, size = next((u, s) for u, s in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0.0)) if seconds >= s)
+    unit, size = next(
+        (u, s) for u, s in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0.0)) if seconds >= s
+    )
     return f"{float(f'{seconds / (size or 1e-9):.3g}'):g} {unit}"
 
 
@@ -58,4 +60,7 @@ def race(
     name = min(times, key=times.__getitem__)
     theirs = times[name] / share
     missed = "" if theirs / own >= goal else " (missed)"
-    print(f"| {work} | {show(own)} | {name}: {show(theirs)} | {theirs / own:.3g}x | {goal:g}x{missed} |", flush=True)
+    print(
+        f"| {work} | {show(own)} | {name}: {show(theirs)} | {theirs / own:.3g}x | {goal:g}x{missed} |",
+        flush=True,
+    )

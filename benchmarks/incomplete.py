@@ -6,12 +6,11 @@ import jax
 import jax.numpy as jnp
 import numba
 import numpy as np
+import verosim as vs
 from harness import header, race, wanted
 from iminuit import Minuit
 from scipy import special
 from sklearn.mixture import GaussianMixture
-
-import verosim as vs
 
 jax.config.update("jax_enable_x64", True)
 POSITIVE = (1e-9, None)

@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
-from harness import header, race, wanted
-
 import verosim as vs
+from harness import header, race, wanted
 
 THREADS = numba.get_num_threads()
 POOL = ThreadPoolExecutor(THREADS)
@@ -214,7 +213,7 @@ def rare_rates():
         ours, plain = (
             (lambda: vs.simulate(classifier, rtol=0.01, seed=1)),
             (lambda: vs.simulate(classifier, 5e6, seed=1)),
-        )  # noqa: B023
+        )
         race(f"`simulate(rtol=0.01)`: {name}", ours, {"1e9 plain draws of our own": plain}, 1, share=0.01)
 
 

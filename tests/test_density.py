@@ -81,9 +81,9 @@ def test_a_location_far_from_the_start(rng):
 
 def test_a_moving_step_has_no_false_error(rng):
     y = rng.laplace(0.3, 1, 401)
-    fit = vs.fit(vs.Density(lambda x: -abs(x - a)), y)
-    assert fit.params["a"] == pytest.approx(np.median(y), abs=1e-6)
-    assert fit.errors["a"] == pytest.approx(401**-0.5, rel=0.5)
+    # The corner has no curvature to give an error from; `Laplace` knows its expected one.
+    with pytest.raises(vs.FitError, match="smooth maximum"):
+        vs.fit(vs.Density(lambda x: -abs(x - a)), y)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
-
 import verosim as vs
 
 ROOT = Path(__file__).parent.parent

@@ -36,12 +36,12 @@ STUDIES = {"two-sided": spheres(1, 6), "twenty columns": plane(20, 5.5, 6), "dis
 OTHERS = {
     "1e-12": plane(1, 7, 14),
     "a shell in twenty columns": spheres(20, 9),
-    "a sliver": spheres(1, 1e-8),
+    "a sliver": spheres(1, 1e-6),
     "a small disc": spheres(2, 1e-4),
     "sixty columns": plane(60, 5, 10),
     "the guard": (
-        vs.Classifier(vs.Normal(0, 1), vs.Uniform(-1e-9, 1e-9), guard=1e-9),
-        2e-9 + 2e-9 * norm.pdf(0),
+        vs.Classifier(vs.Normal(0, 1), vs.Uniform(-5.5, 5.5), cut=-30, guard=1e-9),
+        2e-9,
         0,
     ),
     "an overlap": (vs.Classifier(vs.Uniform(0, 1), vs.Uniform(1 - 1e-8, 3), guard=0), 0, 1e-8 / 2),

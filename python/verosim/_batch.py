@@ -212,6 +212,10 @@ class Fits(Plottable):
         return second._nesting(first, options)
 
     def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
+        if self.seed is None:
+            raise ModelError(
+                "each of these data sets needs toys of its own; test them singly: lr_test(null.fit(i), alt.fit(i))"
+            )
         first, second = self._pair(null)
         return second._null_statistics(first, toys, seed, censor, options)
 

@@ -46,17 +46,29 @@ def _number(value: Any, what: str, row: int) -> float:
     raise DataError(f"{what} holds {kind} ({shown!r} at row {row}); it must hold real numbers")
 
 
+def legible(values: Any) -> Any:
+    """`values` in a form from which NumPy loses nothing."""
+    if isinstance(values, list | tuple):
+        has_masks = (
+            len(values)
+            and hasattr(values[0], "__len__")
+            and any(hasattr(row, "fill_value") for row in values)
+        )
+        return np.ma.array(values) if has_masks else values
+    if hasattr(getattr(values, "type", None), "index_type"):
+        # NumPy would read the nulls of an Arrow dictionary column as values.
+        return values.cast(values.type.value_type)
+    is_wide = hasattr(values, "cast") and str(getattr(values, "dtype", "")).endswith("Int128")
+    return values.cast(float) if is_wide else values
+
+
 def floats(values: Any, what: str) -> Floats:
     """`values`, of any shape, as C-contiguous float64. `what` names them in messages."""
     if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.carray:
         return values
     if isinstance(values, Mapping | set | frozenset):
         raise DataError(f"{what} is a {type(values).__name__}; it must be an array or a list of numbers")
-    if hasattr(getattr(values, "type", None), "index_type"):
-        # NumPy would read the nulls of an Arrow dictionary column as values.
-        values = values.cast(values.type.value_type)
-    elif hasattr(values, "cast") and str(getattr(values, "dtype", "")).endswith("Int128"):
-        values = values.cast(float)
+    values = legible(values)
     try:
         array = np.asarray(values)
     except ValueError:

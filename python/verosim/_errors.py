@@ -6,7 +6,7 @@ class DataError(ValueError):
 
     >>> vs.fit(vs.Normal(), [1.0, None, 3.0])
     Traceback (most recent call last):
-    verosim.DataError: the data has a missing value at row 1; remove it, or pass missing="drop"
+    verosim.DataError: the data has a missing value at row 1; remove it, or pass missing="drop" to a fit
     """
 
     __module__ = "verosim"

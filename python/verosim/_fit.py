@@ -119,8 +119,8 @@ class Fit(Plottable):
         """The correlations of the estimates.
 
         >>> vs.fit(vs.Gamma(), [1.0, 2.0, 3.0, 5.0]).corr.round(2)
-        array([[1.  , 0.93],
-               [0.93, 1.  ]])
+        array([[1.  , 0.92],
+               [0.92, 1.  ]])
         """
         errors = np.sqrt(np.diag(cov := self.cov))
         with np.errstate(invalid="ignore"):
@@ -132,7 +132,7 @@ class Fit(Plottable):
         """Akaike's criterion: 2 dof - 2 log L.
 
         >>> round(vs.fit(vs.Poisson(), [2, 3, 4]).aic, 3)
-        11.55
+        11.551
         """
         return 2 * self.dof - 2 * self.loglik
 
@@ -141,7 +141,7 @@ class Fit(Plottable):
         """Schwarz's criterion: dof log n - 2 log L. It is NaN for an `mle` that was given no `n`.
 
         >>> round(vs.fit(vs.Poisson(), [2, 3, 4]).bic, 3)
-        10.649
+        10.65
         """
         return self.dof * math.log(self.n) - 2 * self.loglik if self.n else math.nan
 
@@ -208,7 +208,7 @@ class Fit(Plottable):
 
         >>> edge = vs.fit(vs.Normal(), [4.1, 5.2, 4.8, 5.9]).contour("mu", "sigma")
         >>> round(float(edge.y.max()), 2)
-        2.18
+        2.17
         """
         _core.reach(level)
         if a == b:

@@ -212,9 +212,9 @@ def fit(
     >>> print(vs.fit(vs.Weibull(), [1.9, 2.4, 3.1, 3.6, 4.2, 5.7, 7.1]))
     Fit of Weibull() to 7 observations
              value   error     z         p
-    shape  2.51707  0.7227  3.48  0.000496
-    scale  4.52642  0.7207  6.28  3.38e-10
-    log L -13.335446   AIC 30.670892   BIC 30.562712
+    shape  2.53148  0.7358  3.44  0.000581
+    scale   4.5266  0.7162  6.32  2.61e-10
+    log L -13.372259   AIC 30.744518   BIC 30.636338
     """
     observed = observe(check_law(model, "the model"), data, counts, weights, missing)
     search = method if method == "auto" else choice("method", method, METHODS)

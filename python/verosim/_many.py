@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from verosim import _core
 from verosim._batch import Fits
-from verosim._data import Floats, Table, floats, is_missing, is_table, label
+from verosim._data import Floats, Table, floats, is_missing, is_table, label, legible
 from verosim._errors import DataError
 from verosim._fitting import drops_missing, observe, wants_sandwich
 from verosim._model import Law, check_law, named_numbers
@@ -122,7 +122,7 @@ def _by_row(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> tup
 
 def _labels(values: Any, what: str, rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct labels in order, and each row's place among them."""
-    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    array = np.asarray(legible(values), dtype=object if isinstance(values, list | tuple) else None)
     if array.shape != (rows,):
         raise DataError(
             f"{what} has shape {array.shape} and the data has {rows} rows; they must be of equal length"

@@ -84,7 +84,7 @@ class Histogram:
 
     >>> binned = vs.Histogram([10, 40, 40, 10], edges=[-2, -1, 0, 1, 2])
     >>> round(vs.fit(vs.Normal(mu=0), binned).params["sigma"], 3)
-    0.812
+    0.797
     """
 
     def __init__(self, counts: Any, edges: Any) -> None:

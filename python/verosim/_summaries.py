@@ -124,7 +124,7 @@ def binomtest(k: int, n: int, p: float = 0.5, alternative: str = "two-sided") ->
     """The exact test of a proportion. `alternative` may also be "less" or "greater".
 
     >>> round(vs.binomtest(36, 132, p=1 / 6, alternative="greater").pvalue, 5)
-    0.00152
+    0.00148
     """
     trials, chance = whole("n", n, 1, 1e18), number(p, "p")
     if not 0 <= chance <= 1:

@@ -21,7 +21,7 @@ use crate::refuse;
 #[pyclass(name = "Estimates", module = "verosim._core", frozen)]
 pub struct PyEstimates(pub Estimates);
 
-type Named<'py> = Bound<'py, PyDict>;
+type Figures<'py> = (Bound<'py, PyDict>, Bound<'py, PyDict>, Vec<Bound<'py, PyAny>>, f64, f64);
 
 #[pymethods]
 impl PyEstimates {
@@ -31,11 +31,7 @@ impl PyEstimates {
     }
 
     /// The values and the errors by name, the names on a bound, the log-likelihood and the size.
-    fn figures<'py>(
-        &self,
-        py: Python<'py>,
-        names: Vec<Bound<'py, PyAny>>,
-    ) -> PyResult<(Named<'py>, Named<'py>, Vec<Bound<'py, PyAny>>, f64, f64)> {
+    fn figures<'py>(&self, py: Python<'py>, names: Vec<Bound<'py, PyAny>>) -> PyResult<Figures<'py>> {
         let (estimates, values, errors) = (self.checked(names.len())?, PyDict::new(py), PyDict::new(py));
         for (i, name) in names.iter().enumerate() {
             values.set_item(name, estimates.values[i])?;

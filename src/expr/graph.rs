@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::primitive::{Callee, Function, Primitive};
 
 pub(super) type Id = u32;
+type Args = SmallVec<[Id; 4]>;
 
 /// How often a value changes, and so when it is computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,7 +64,7 @@ pub(super) enum Op {
 #[derive(Clone, Debug)]
 pub(super) struct Node {
     pub op: Op,
-    pub args: SmallVec<[Id; 4]>,
+    pub args: Args,
     /// The table over whose rows it varies.
     pub table: Option<u32>,
     pub tier: Tier,
@@ -75,7 +76,7 @@ pub(super) struct Node {
 pub struct Graph {
     pub(super) nodes: RefCell<Vec<Node>>,
     pub(super) callees: RefCell<Vec<Callee>>,
-    known: RefCell<FxHashMap<(Op, SmallVec<[Id; 4]>), Id>>,
+    known: RefCell<FxHashMap<(Op, Args), Id>>,
     pub(super) inputs: Cell<[u32; 3]>,
     draws: Cell<u32>,
 }
@@ -116,7 +117,7 @@ impl Graph {
     }
 
     pub(super) fn node(&self, op: Op, args: &[Expr]) -> Expr<'_> {
-        let args: SmallVec<[Id; 4]> = args.iter().map(|arg| arg.id).collect();
+        let args: Args = args.iter().map(|arg| arg.id).collect();
         let id = *self.known.borrow_mut().entry((op, args.clone())).or_insert_with(|| {
             let mut nodes = self.nodes.borrow_mut();
             let operands = || args.iter().map(|&arg| &nodes[arg as usize]);

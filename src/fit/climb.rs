@@ -28,6 +28,7 @@ impl Problem<'_> {
         let coordinates = Coordinates::new(self.model, held);
         let plan = super::Plan { purpose, rounded: self.model.is_irregular(held), ..self.plan(held) };
         let is_rounded = plan.rounded;
+        let is_cheap = self.data.len() > 20_000 && !plan.tape(self.model).reads_rows(crate::expr::Tier::Step);
         let mut objective = self.likelihood(plan);
         (objective.origin, objective.rounding) = (values.to_vec(), [0.1, 0.0]);
         let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
@@ -36,6 +37,10 @@ impl Problem<'_> {
             x = self.approach(&mut objective, method, &x, &bounds)?.map_or(x, |found| found.x);
         }
         let mut minimum = settle(&mut objective, &x, &bounds, self.data.size, effort)?;
+        // Where a step costs nothing, one more gives a closed form's errors to the last digit.
+        if is_cheap && matches!(minimum.verdict, Verdict::Regular { .. }) {
+            minimum = settle(&mut objective, &minimum.x, &bounds, self.data.size, effort)?;
+        }
         if effort > 1 && matches!(minimum.verdict, Verdict::Unfinished) && self.model.has_kinks() {
             self.settle_on_kink(&mut objective, &mut minimum, &bounds)?;
         }

@@ -84,7 +84,8 @@ impl<'a> Partitioner<'a> {
         let (below, x) = (above.saturating_sub(1), |k: usize| self.columns[0].0[self.order[k]]);
         x(below)
             + (x(above) - x(below))
-                * ((rank - self.ranks[below]) / (self.ranks[above] - self.ranks[below])).max(0.0).min(1.0)
+                * ((rank - self.ranks[below]) / (self.ranks[above] - self.ranks[below]).max(1e-300))
+                    .clamp(0.0, 1.0)
     }
 
     fn find_bumps(&mut self, total: f64) {
@@ -96,9 +97,9 @@ impl<'a> Partitioner<'a> {
             let marks: Vec<f64> =
                 (0..=(2.0 / size) as usize).map(|k| self.at(k as f64 * size / 2.0)).collect();
             for (k, window) in marks.windows(7).enumerate() {
-                let (width, sides) =
-                    (window[4] - window[2], (window[2] - window[0]) * (window[6] - window[4]));
-                let score = (size * total).sqrt() * pxfm::f_log(sides.sqrt() / width);
+                // The width that the mean density on either side would give.
+                let usual = 2.0 / ((window[2] - window[0]).recip() + (window[6] - window[4]).recip());
+                let score = (size * total).sqrt() * pxfm::f_log(usual / (window[4] - window[2]));
                 scored.extend(
                     (score > 0.0 && score.is_finite())
                         .then_some((score, [(k + 2) as f64 * size / 2.0, (k + 4) as f64 * size / 2.0])),

@@ -72,7 +72,7 @@ impl Problem<'_> {
             for &(_, x) in places.iter().take(3) {
                 values[i] = x;
                 let found = self.climb(Solution { values: values.clone(), ..blank.clone() }, 12)?;
-                if found.is_regular() && (found.loglik > best.loglik + 1e-6 || !best.is_regular()) {
+                if found.is_regular() && !(found.loglik < best.loglik + 1e-6) {
                     best = found;
                 }
             }

@@ -117,7 +117,9 @@ impl Problem<'_> {
             let spacing = f64::EPSILON
                 * if least > 0.0 && greatest > 1e6 * least { least } else { least.abs().max(greatest.abs()) };
             let is_unresolved = width <= if is_running { 1e3 } else { 6.0 } * spacing
-                || is_running && law.in_mixture && width < 1e-7 * range;
+                || is_running
+                    && width
+                        < 1e-7 * if law.in_mixture { range } else { f64::from(range == 0.0) * least.abs() };
             let is_chance = law.in_mixture
                 && free > 1
                 && rows > 0.2

@@ -31,7 +31,11 @@ impl Blackbox<'_> {
         for &method in methods {
             let found = if x.is_empty() { None } else { Some(search(&mut f, method, &x, &bounds, None)?) };
             if let Some(found) = found.filter(|found| found.value < f64::INFINITY) {
-                if found.value == f64::NEG_INFINITY || found.x.iter().any(|x| x.abs() > 1e100) {
+                if found.value == f64::NEG_INFINITY
+                    || found.x.iter().zip(&x).any(|(end, start)| {
+                        end.abs() > 1e100 || *end != 0.0 && end.abs() < 1e-50 * start.abs()
+                    })
+                {
                     let away = (0..x.len()).map(|k| (k, (found.x[k] - x[k]).signum()));
                     return Ok(Minimum {
                         verdict: Verdict::Runaway(away.collect()),

@@ -24,13 +24,15 @@ pub fn describe(label: &str, values: &[f64], drop_missing: bool) -> Result<[f64;
     if x.is_empty() {
         refuse!(Data, "{label} is empty");
     }
-    let (n, [least, greatest], middle) = (x.len() as f64, extremes(&x), median(&mut x));
+    let (n, [least, greatest], middle) = (x.len() as f64, extremes(&x), median(&x));
     // In units of the range and about the median, no power overflows or cancels.
     let unit = (greatest / 2.0 - least / 2.0).max(f64::MIN_POSITIVE);
-    let offset = mean(&x, |x| (x - middle) / unit);
+    let scaled = |x: f64| (x / 2.0 - middle / 2.0) / unit * 2.0;
+    let unscaled = |z: f64| (middle / 2.0 + unit * (z / 2.0)) * 2.0;
+    let offset = mean(&x, scaled);
     let [m2, m3, m4] = [2, 3, 4].map(|power| {
         mean(&x, |x| {
-            let d = (x - middle) / unit - offset;
+            let d = scaled(x) - offset;
             d * d * [1.0, d, d * d][power - 2]
         })
     });
@@ -44,13 +46,12 @@ pub fn describe(label: &str, values: &[f64], drop_missing: bool) -> Result<[f64;
     let (cut, last) = (x.len() / 10, x.len() - 1);
     x.select_nth_unstable_by(cut, f64::total_cmp);
     x[cut..].select_nth_unstable_by(last - 2 * cut, f64::total_cmp);
-    let trimmed = middle + unit * mean(&x[cut..=last - cut], |x| (x - middle) / unit);
+    let trimmed = unscaled(mean(&x[cut..=last - cut], scaled));
     x.iter_mut().for_each(|x| *x = (*x - middle).abs());
-    let (mad, skew, kurtosis) =
-        (1.4826 * median(&mut x), m3 / (variance * sd), m4 / (variance * variance) - 3.0);
+    let (mad, skew, kurtosis) = (1.4826 * median(&x), m3 / (variance * sd), m4 / (variance * variance) - 3.0);
     Ok([
         n,
-        middle + unit * offset,
+        unscaled(offset),
         unit * sd / n.sqrt(),
         unit * sd,
         unit * sd_error,

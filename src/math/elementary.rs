@@ -41,17 +41,19 @@ fn power_of_two<S: Simd>(shifted: V<S>) -> V<S> {
 
 #[inline(always)]
 pub fn exp<S: Simd>(x: V<S>) -> V<S> {
-    let (shifted, tail) = reduce(x);
-    if x.abs().simd_lt(708.0).all_true() {
-        let scale = power_of_two(shifted);
-        return tail.mul_add(scale, scale);
-    }
-    // Two factors reach the subnormals and infinity. Ordinary lanes get the same bits as above.
-    let half = (shifted - ROUND).mul_add(0.5, ROUND);
-    let vanishes = x.simd_lt(-745.2);
-    let first = vanishes.select(splat(x.simd, 0.0), power_of_two(half));
-    let value = tail.mul_add(first, first) * power_of_two(shifted - (half - ROUND));
-    x.simd_gt(709.8).select(splat(x.simd, f64::INFINITY), vanishes.select(splat(x.simd, 0.0), value))
+    crate::compact!(S, {
+        let (shifted, tail) = reduce(x);
+        if x.abs().simd_lt(708.0).all_true() {
+            let scale = power_of_two(shifted);
+            return tail.mul_add(scale, scale);
+        }
+        // Two factors reach the subnormals and infinity. Ordinary lanes get the same bits as above.
+        let half = (shifted - ROUND).mul_add(0.5, ROUND);
+        let vanishes = x.simd_lt(-745.2);
+        let first = vanishes.select(splat(x.simd, 0.0), power_of_two(half));
+        let value = tail.mul_add(first, first) * power_of_two(shifted - (half - ROUND));
+        x.simd_gt(709.8).select(splat(x.simd, f64::INFINITY), vanishes.select(splat(x.simd, 0.0), value))
+    })
 }
 
 /// Replaces each `x` by `exp(x - shift)`. The length must be a multiple of eight.
@@ -65,11 +67,13 @@ pub fn exp_shifted(values: &mut [f64], shift: f64) {
 
 #[inline(always)]
 pub fn expm1<S: Simd>(x: V<S>) -> V<S> {
-    let (shifted, tail) = reduce(x.simd_lt(-40.0).select(splat(x.simd, -40.0), x));
-    let scale = power_of_two(shifted);
-    let value = tail.mul_add(scale, scale - 1.0);
-    let large = x.simd_gt(700.0);
-    if large.any_true() { large.select(exp(x), value) } else { value }
+    crate::compact!(S, {
+        let (shifted, tail) = reduce(x.simd_lt(-40.0).select(splat(x.simd, -40.0), x));
+        let scale = power_of_two(shifted);
+        let value = tail.mul_add(scale, scale - 1.0);
+        let large = x.simd_gt(700.0);
+        if large.any_true() { large.select(exp(x), value) } else { value }
+    })
 }
 
 /// Splits a positive normal `x` into `2^k (1 + f)` with `1 + f` between √½ and √2.
@@ -126,22 +130,26 @@ fn with_limits<S: Simd>(x: V<S>, value: V<S>) -> V<S> {
 
 #[inline(always)]
 pub fn log<S: Simd>(x: V<S>) -> V<S> {
-    if is_positive_normal(x).all_true() {
-        return log_of_normal(x);
-    }
-    let tiny = x.simd_lt(f64::MIN_POSITIVE);
-    let (k, f) = split(tiny.select(x * 18446744073709551616.0, x));
-    with_limits(x, log_of_parts(tiny.select(k - 64.0, k), f))
+    crate::compact!(S, {
+        if is_positive_normal(x).all_true() {
+            return log_of_normal(x);
+        }
+        let tiny = x.simd_lt(f64::MIN_POSITIVE);
+        let (k, f) = split(tiny.select(x * 18446744073709551616.0, x));
+        with_limits(x, log_of_parts(tiny.select(k - 64.0, k), f))
+    })
 }
 
 #[inline(always)]
 pub fn log1p<S: Simd>(x: V<S>) -> V<S> {
-    let sum = x + 1.0;
-    let (k, f) = split(sum);
-    // What rounding took from `sum`, in the units of `f`. Past 2^60 it no longer matters.
-    let lost = (x - (sum - 1.0)) * power_of_two(splat(x.simd, ROUND) - k.min(60.0));
-    let value = log_of_parts(k, f + lost);
-    if is_positive_normal(sum).all_true() { value } else { with_limits(sum, value) }
+    crate::compact!(S, {
+        let sum = x + 1.0;
+        let (k, f) = split(sum);
+        // What rounding took from `sum`, in the units of `f`. Past 2^60 it no longer matters.
+        let lost = (x - (sum - 1.0)) * power_of_two(splat(x.simd, ROUND) - k.min(60.0));
+        let value = log_of_parts(k, f + lost);
+        if is_positive_normal(sum).all_true() { value } else { with_limits(sum, value) }
+    })
 }
 
 /// The sine and cosine of an angle within ±π/4.
@@ -171,21 +179,24 @@ pub fn sin_cos_octant<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
 /// The sine and cosine of any angle.
 #[inline(always)]
 pub fn sin_cos<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
-    // What π/2 exceeds its nearest float by, and the same again.
-    const LOWER: [f64; 2] = [6.123233995736766e-17, -1.4973849048591698e-33];
-    let shifted = x.mul_add(FRAC_2_PI, ROUND);
-    let k = shifted - ROUND;
-    let (s, c) = sin_cos_octant(k.mul_add(-LOWER[1], k.mul_add(-LOWER[0], k.mul_add_precise(-FRAC_PI_2, x))));
-    let quarter = bits_of(shifted);
-    let even = (quarter & 1).simd_eq(0);
-    let sin = from_bits(bits_of(even.select(s, c)) ^ ((quarter & 2) << 62));
-    let cos = from_bits(bits_of(even.select(c, s)) ^ (((quarter + 1) & 2) << 62));
-    let huge = x.abs().simd_gt(1e9);
-    if huge.any_true() {
-        let exact = (each([x], |[x]| pxfm::f_sin(x)), each([x], |[x]| pxfm::f_cos(x)));
-        return (huge.select(exact.0, sin), huge.select(exact.1, cos));
-    }
-    (sin, cos)
+    crate::compact!(S, {
+        // What π/2 exceeds its nearest float by, and the same again.
+        const LOWER: [f64; 2] = [6.123233995736766e-17, -1.4973849048591698e-33];
+        let shifted = x.mul_add(FRAC_2_PI, ROUND);
+        let k = shifted - ROUND;
+        let (s, c) =
+            sin_cos_octant(k.mul_add(-LOWER[1], k.mul_add(-LOWER[0], k.mul_add_precise(-FRAC_PI_2, x))));
+        let quarter = bits_of(shifted);
+        let even = (quarter & 1).simd_eq(0);
+        let sin = from_bits(bits_of(even.select(s, c)) ^ ((quarter & 2) << 62));
+        let cos = from_bits(bits_of(even.select(c, s)) ^ (((quarter + 1) & 2) << 62));
+        let huge = x.abs().simd_gt(1e9);
+        if huge.any_true() {
+            let exact = (each([x], |[x]| pxfm::f_sin(x)), each([x], |[x]| pxfm::f_cos(x)));
+            return (huge.select(exact.0, sin), huge.select(exact.1, cos));
+        }
+        (sin, cos)
+    })
 }
 
 #[cfg(test)]

@@ -43,6 +43,28 @@ macro_rules! vectorized {
     };
 }
 
+/// Wraps the body of a widely used function, which then stays out of line on x86-64's baseline. A
+/// vector takes four registers there, and inlined copies would be most of the build.
+#[macro_export]
+macro_rules! compact {
+    ($simd:ty, $body:block) => {
+        if const { cfg!(target_arch = "x86_64") && $crate::math::simd::is_narrow::<$simd>() } {
+            $crate::math::simd::apart(|| $body)
+        } else {
+            $body
+        }
+    };
+}
+
+pub const fn is_narrow<S: Simd>() -> bool {
+    S::f64s::LEN <= 2
+}
+
+#[inline(never)]
+pub fn apart<T>(f: impl FnOnce() -> T) -> T {
+    f()
+}
+
 #[inline(always)]
 pub fn splat<S: Simd>(simd: S, x: f64) -> V<S> {
     V::splat(simd, x)
@@ -67,15 +89,17 @@ pub fn from_bits<S: Simd>(bits: Bits<S>) -> V<S> {
 /// `c[0] + c[1] x + ...`, as two interleaved Horner chains to halve the latency.
 #[inline(always)]
 pub fn polynomial<S: Simd, const N: usize>(x: V<S>, c: &[f64; N]) -> V<S> {
-    let square = x * x;
-    let (mut high, mut low) = (splat(x.simd, c[N - 1]), splat(x.simd, c[N - 2]));
-    let mut i = N - 2;
-    while i >= 2 {
-        high = high.mul_add(square, c[i - 1]);
-        low = low.mul_add(square, c[i - 2]);
-        i -= 2;
-    }
-    if i == 1 { low.mul_add(x, high.mul_add(square, c[0])) } else { high.mul_add(x, low) }
+    crate::compact!(S, {
+        let square = x * x;
+        let (mut high, mut low) = (splat(x.simd, c[N - 1]), splat(x.simd, c[N - 2]));
+        let mut i = N - 2;
+        while i >= 2 {
+            high = high.mul_add(square, c[i - 1]);
+            low = low.mul_add(square, c[i - 2]);
+            i -= 2;
+        }
+        if i == 1 { low.mul_add(x, high.mul_add(square, c[0])) } else { high.mul_add(x, low) }
+    })
 }
 
 /// Applies a scalar function lane by lane. Equal neighbours, as in a broadcast value, share one call.

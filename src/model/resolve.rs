@@ -76,7 +76,9 @@ impl Model {
         let Resolver { constants, parameters, columns, .. } = this;
         let charts: Vec<Chart> = parameters.iter().map(|parameter| parameter.chart).collect();
         let key = cache::transcribe((&root, &constraints, charts, constants.len(), columns.len()));
-        Ok(Self { definition, root, constraints, constants, parameters, columns, modelled, key })
+        let mut model = Self { definition, root, constraints, constants, parameters, columns, modelled, key };
+        model.imply_bounds();
+        Ok(model)
     }
 
     /// Resolves an expression of this model's parameters, and returns it with the constants it needs.

@@ -5,6 +5,7 @@ use super::ufunc::UFUNCS;
 use super::{Arg, Mixture, Model, Part, Scope, Weight, cache, compiled};
 use crate::error::show;
 use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
+use crate::family::Domain;
 
 impl Arg {
     /// Its value, and its gradient in the parameters. It must use no column.
@@ -29,9 +30,8 @@ impl Arg {
 }
 
 impl Arg {
-    /// Whether it is anything but a monotone function of one sum that is linear in the parameters.
-    fn is_nonlinear(&self) -> bool {
-        // 0 has no parameter, 1 is linear, 2 is a monotone function of that, and 3 is anything else.
+    /// 0 if it has no parameter, 1 if it is linear in them, 2 for a monotone function of that, and else 3.
+    fn degree(&self) -> u8 {
         let mut degrees = smallvec::SmallVec::<[u8; 16]>::new();
         for step in &self.0 {
             let degree = match *step {
@@ -55,25 +55,66 @@ impl Arg {
             };
             degrees.push(degree);
         }
-        degrees.last() == Some(&3)
+        degrees.last().copied().unwrap_or(0)
     }
 }
 
 impl Model {
+    /// Bounds each parameter by the arguments that are lines in it alone, and that may reach an end of
+    /// their range: `Poisson(s + 3)` holds `s` at -3 or above.
+    pub(super) fn imply_bounds(&mut self) {
+        let mut implied = Vec::new();
+        for leaf in self.root.leaves() {
+            for (arg, argument) in
+                leaf.args.iter().zip(leaf.family.arguments()).filter(|(arg, _)| arg.0.len() > 1)
+            {
+                let (&[i], Domain::NonNegative | Domain::Probability) =
+                    (&arg.params().collect::<Vec<_>>()[..], argument.domain)
+                else {
+                    continue;
+                };
+                if arg.columns().count() > 0 || arg.degree() != 1 {
+                    continue;
+                }
+                let at = |value: f64| arg.linearize(&self.constants, &vec![value; self.parameters.len()]);
+                let (offset, slope) = (at(0.0).0, at(0.0).1[i]);
+                for (end, inward) in
+                    argument.domain.range().into_iter().zip([slope, -slope]).filter(|(end, _)| *end <= 1.0)
+                {
+                    // Rounding may put the exact solution just outside.
+                    let steps = std::iter::successors(Some((end - offset) / slope), |x| {
+                        Some(if inward > 0.0 { x.next_up() } else { x.next_down() })
+                    });
+                    implied.extend(
+                        steps.take(4).find(|&x| argument.domain.admits(at(x).0)).map(|x| (i, inward, x)),
+                    );
+                }
+            }
+        }
+        for (i, inward, bound) in implied {
+            let parameter = &mut self.parameters[i];
+            if parameter.lower < bound && bound < parameter.upper {
+                *(if inward > 0.0 { &mut parameter.lower } else { &mut parameter.upper }) = bound;
+            }
+        }
+    }
+
     /// Whether some argument has a corner, as `maximum` makes.
     pub fn has_kinks(&self) -> bool {
         let is_kink = |step: &Step| matches!(step, Step::Apply(i, _) if ["absolute", "fabs", "maximum", "minimum", "fmax", "fmin", "where"].contains(&UFUNCS[usize::from(*i)].name));
         self.root.args().iter().any(|arg| arg.params().count() > 0 && arg.0.iter().any(is_kink))
     }
 
-    /// The free locations of heavy-tailed columns whose scale is given, each with its column. Their
-    /// likelihood may peak at any cluster of values.
+    /// The free locations of heavy-tailed columns whose scale is given, and of Laplace columns in a
+    /// window, each with its column. Their likelihood may peak at any cluster of values.
     pub fn rugged_locations(&self, known: &[bool]) -> Vec<(usize, usize)> {
         let of = |part: &Part| {
             let Part::Leaf(leaf) = part else { return None };
             let [.., location, scale] = &leaf.args[..] else { return None };
-            let is_rugged =
-                ["Cauchy", "StudentT"].contains(&leaf.family.name()) && scale.params().all(|i| known[i]);
+            let is_rugged = match leaf.family.name() {
+                "Cauchy" | "StudentT" => scale.params().all(|i| known[i]),
+                name => name == "Laplace" && leaf.window != [None, None],
+            };
             location.as_param().filter(|&i| is_rugged && !known[i]).map(|i| (i, leaf.column))
         };
         self.root.factors().iter().filter_map(of).collect()
@@ -83,7 +124,7 @@ impl Model {
     pub fn is_nonlinear(&self) -> bool {
         let mut found = false;
         self.root.walk(&mut |part| {
-            found |= matches!(part, Part::Leaf(leaf) if leaf.args.iter().any(Arg::is_nonlinear))
+            found |= matches!(part, Part::Leaf(leaf) if leaf.args.iter().any(|arg| arg.degree() == 3))
         });
         found
     }

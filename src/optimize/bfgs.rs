@@ -27,8 +27,8 @@ fn gradient(f: &mut Unbounded, x: &mut [f64], value: f64, steps: &mut [f64], out
             _ => 0.0,
         };
         let bend = (above - value + (below - value)).abs();
-        steps[i] = h * (1e-10 * value.abs() / bend).sqrt().max(0.03).min(10.0);
-        steps[i] = steps[i].max(1e-8 * widest);
+        steps[i] = h * if bend > 0.0 { (1e-10 * value.abs() / bend).sqrt().max(0.03) } else { 10.0 };
+        steps[i] = steps[i].max(1e-8 * widest).min(10.0 * h);
     }
     Ok(())
 }

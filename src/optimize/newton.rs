@@ -61,6 +61,8 @@ pub struct Newton {
     pub free: Vec<usize>,
     /// The squared distance to the minimum in sigmas; infinite unless the Hessian is positive definite.
     pub decrement: f64,
+    /// Whether a step since the last real gain met a point with no value.
+    pub is_walled: bool,
     /// Each coordinate's inverse Cholesky pivot, 0 if it is held.
     pivots: Vec<f64>,
     scale: Vec<f64>,
@@ -88,6 +90,7 @@ impl Newton {
         Self {
             bounds: vec![Bounds::NONE; n],
             is_cautious: false,
+            is_walled: false,
             x: zeros.clone(),
             at: Quadratic::new(n),
             trial: zeros.clone(),
@@ -106,7 +109,7 @@ impl Newton {
     pub fn begin(&mut self, rows: f64, max_steps: usize) {
         self.progress =
             Progress { rows, steps_left: max_steps, radius: f64::INFINITY, ..Progress::default() };
-        self.decrement = f64::INFINITY;
+        (self.decrement, self.is_walled) = (f64::INFINITY, false);
         for i in 0..self.x.len() {
             (self.pivots[i], self.scale[i]) = (0.0, 0.0);
         }
@@ -134,6 +137,7 @@ impl Newton {
             // Where the value cannot tell, trust the derivatives.
             let ratio = if now.promised < blur && gain > -blur { 1.0 } else { gain / now.promised.abs() };
             is_accepted = ratio > 1e-4;
+            self.is_walled = !is_finite || self.is_walled && gain < 1e-6;
             now.radius = match ratio {
                 0.75.. => now.radius.max(3.0 * now.length),
                 0.25.. => now.radius.min(4.0 * now.length).max(now.length),

@@ -95,7 +95,10 @@ pub fn settle(
         let is_idle = round > 0 && outcome != Outcome::Exhausted && this.newton.at.value() > before - 1e-6;
         // A lasting stall this near the minimum is the objective's own rounding, or a kink.
         let is_near = outcome == Outcome::Converged
-            || outcome == Outcome::Stalled && is_idle && this.newton.decrement < 0.05;
+            || outcome == Outcome::Stalled
+                && is_idle
+                && !this.newton.is_walled
+                && this.newton.decrement < 0.05;
         if is_near && pivot > WELL_CONDITIONED {
             if round > 0
                 && let Some(coordinates) = this.find_level_direction()?
@@ -124,7 +127,9 @@ pub fn settle(
             let slope = |i: usize| {
                 this.newton.at.gradient()[i].powi(2) - 0.05 * this.newton.at.hessian()[packed(i, i)].abs()
             };
-            if pivot <= WELL_CONDITIONED && this.newton.free.iter().all(|&i| slope(i) < 1e-6)
+            if !this.newton.is_walled
+                && pivot <= WELL_CONDITIONED
+                && this.newton.free.iter().all(|&i| slope(i) < 1e-6)
                 || outcome == Outcome::Flat
             {
                 verdict = Verdict::Degenerate(this.weakest()?.1);

@@ -131,16 +131,18 @@ pub struct Jet<S: Simd, const N: usize> {
 
 /// Builds a jet from formulas for its parts. A closure would not be compiled for the instruction set.
 macro_rules! jet {
-    ($value:expr, |$out:ident, $i:ident, $j:ident| $first:expr, $second:expr) => {{
-        let mut $out = Self::constant($value);
-        for $i in 0..N {
-            $out.first[$i] = $first;
-            for $j in 0..$i + 1 {
-                $out.second[$i][$j] = $second;
+    ($value:expr, |$out:ident, $i:ident, $j:ident| $first:expr, $second:expr) => {
+        crate::compact!(S, {
+            let mut $out = Self::constant($value);
+            for $i in 0..N {
+                $out.first[$i] = $first;
+                for $j in 0..$i + 1 {
+                    $out.second[$i][$j] = $second;
+                }
             }
-        }
-        $out
-    }};
+            $out
+        })
+    };
 }
 
 impl<S: Simd, const N: usize> Jet<S, N> {
