@@ -51,6 +51,24 @@ impl<'a> Many<'a> {
         Ok(Self { recipe, columns, factors, drop_missing: data.drop_missing, offsets: offsets.into(), nanos })
     }
 
+    /// Points a plain data set at the rows of another, which saves building one.
+    fn reuse<'s>(&'s self, set: &mut Result<Dataset<'s>>, index: usize) -> bool {
+        let rows = self.offsets[index]..self.offsets[index + 1];
+        let is_plain = !self.drop_missing && self.columns.iter().all(|(_, high)| high.is_none());
+        let Some(data) = set
+            .as_mut()
+            .ok()
+            .filter(|data| is_plain && data.layout.is_plain() && !data.is_empty() && !rows.is_empty())
+        else {
+            return false;
+        };
+        (data.size, data.groups[0].len) = (rows.len() as f64, rows.len());
+        for (column, (values, _)) in data.groups[0].columns.iter_mut().zip(&self.columns) {
+            *column = Cow::Borrowed(&values[rows.clone()]);
+        }
+        true
+    }
+
     fn set(&self, index: usize) -> Result<Dataset<'_>> {
         let rows = || self.offsets[index]..self.offsets[index + 1];
         let columns = self.columns.iter().map(|(low, high)| match high {
@@ -86,10 +104,20 @@ impl Job for Many<'_> {
     fn run(&self, fitter: &mut Fitter, unit: usize, control: &Control) -> Result<Results> {
         let (size, mut results, mut sets) =
             (unit_size(self.nanos), Results::default(), Vec::with_capacity(LANES));
+        results.figures.reserve(size * self.recipe.width());
         let end = (self.offsets.len() - 1).min((unit + 1) * size);
         for first in (unit * size..end).step_by(LANES) {
-            sets.clear();
-            sets.extend((first..end.min(first + LANES)).map(|index| (self.set(index), &[][..])));
+            sets.truncate(end - first);
+            for (lane, index) in (first..end.min(first + LANES)).enumerate() {
+                match sets.get_mut(lane) {
+                    Some((set, _)) => {
+                        if !self.reuse(set, index) {
+                            *set = self.set(index)
+                        }
+                    }
+                    None => sets.push((self.set(index), &[][..])),
+                }
+            }
             fitter.fit(&self.recipe.model, &sets, &mut results, control)?;
         }
         Ok(results)

@@ -51,6 +51,8 @@ struct Memory {
     /// Where each place is now. Those of columns move with the block.
     addresses: Vec<*mut Lanes>,
     states: Vec<State>,
+    /// Costly functions of a small table, as far as they have been computed since the data tier began.
+    kept: Vec<Vec<Lanes>>,
     stream: Stream,
     /// The values in the last block.
     filled: usize,
@@ -66,8 +68,14 @@ impl Memory {
         vectors.extend_from_slice(uniforms);
         vectors.resize(tape.uniforms + blocks * STRIDE, Aligned([0.0; LANES]));
         let states = tape.calls.iter().map(|_| None).collect();
-        let mut memory =
-            Self { vectors, addresses: Vec::new(), states, stream: Seed(0).stream(0), filled: 0 };
+        let mut memory = Self {
+            vectors,
+            addresses: Vec::new(),
+            states,
+            kept: vec![Vec::new(); tape.recurs.len()],
+            stream: Seed(0).stream(0),
+            filled: 0,
+        };
         memory.addresses =
             (0..tape.uniforms + blocks).map(|place| memory.home(tape, place as Place)).collect();
         memory
@@ -94,6 +102,7 @@ impl Memory {
         code: &[Instruction],
         len: usize,
         valid: Valid<S>,
+        keep_from: Option<usize>,
     ) {
         for instruction in code {
             // SAFETY: the addresses were laid out for this tape, and `sweep` has pointed those of the
@@ -104,7 +113,19 @@ impl Memory {
             match instruction.code {
                 Code::Call => {
                     let index = instruction.call as usize;
-                    tape.calls[index].run(&mut call.with(&mut self.stream, &mut self.states[index]));
+                    let mut call = call.with(&mut self.stream, &mut self.states[index]);
+                    match keep_from.zip(instruction.kept) {
+                        Some((first, column)) if tape.recurs[column as usize] => {
+                            let kept = &mut self.kept[column as usize];
+                            if let Some(known) = kept.get(first..first + len) {
+                                call.result(0).copy_from_slice(known);
+                            } else {
+                                tape.calls[index].run(&mut call);
+                                kept.extend_from_slice(call.result(0));
+                            }
+                        }
+                        _ => tape.calls[index].run(&mut call),
+                    }
                 }
                 Code::Reduce(kind) if !SINGLE => kernels::reduce(kind, &mut call, valid),
                 code => kernels::arithmetic::<S, SINGLE>(valid.depths.simd, code, &mut call),
@@ -113,7 +134,7 @@ impl Memory {
     }
 
     fn uniform(&mut self, tape: &Tape, code: &[Instruction]) {
-        vectorized!(simd => self.execute::<_, true>(tape, code, 1, Valid { whole: 1, depths: splat(simd, 1.0) }));
+        vectorized!(simd => self.execute::<_, true>(tape, code, 1, Valid { whole: 1, depths: splat(simd, 1.0) }, None));
     }
 
     /// Runs a pass over a range of a table's values, leaving each lane's share of the sums.
@@ -124,6 +145,7 @@ impl Memory {
             }
             let depths = load(simd, &rows.depths());
             let shallowest = if rows.lanes.is_some() { depths.reduce_min() as usize } else { rows.len / LANES };
+            let is_whole = range.len() == rows.len;
             let is_large = rows.len * pass.columns.len() > CACHED;
             for start in range.clone().step_by(BLOCK) {
                 self.filled = BLOCK.min(range.end - start);
@@ -146,7 +168,7 @@ impl Memory {
                 }
                 let before = start / LANES;
                 let valid = Valid { whole: shallowest.saturating_sub(before).min(len), depths: depths - before as f64 };
-                self.execute::<_, false>(tape, &pass.code, len, valid);
+                self.execute::<_, false>(tape, &pass.code, len, valid, is_whole.then_some(before));
             }
         });
     }
@@ -238,6 +260,7 @@ impl Machine {
     /// Computes the data tier or the step tier. The tiers before it must be up to date.
     pub fn run(&mut self, tier: Tier, tables: &[Rows], control: &Control) -> Result<()> {
         if tier == Tier::Data {
+            self.memory.kept.iter_mut().for_each(Vec::clear);
             for &(place, table) in &self.tape.counts {
                 *self.memory.at(place) = tables[table].lanes.unwrap_or([tables[table].len as f64; LANES]);
             }

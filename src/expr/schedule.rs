@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::graph::{Graph, Id, Node, Op};
+use super::graph::{Graph, Id, Node, Op, Tier};
 use super::tape::{Code, Instruction, Pass, Place, Tape};
 
 type Operands = SmallVec<[Id; 6]>;
@@ -16,6 +16,10 @@ pub(super) struct Scheduler<'a> {
     fixed: FxHashMap<Id, Place>,
     /// How often each node is used in the whole tape.
     uses: Uses,
+    /// The nodes of the kept columns.
+    kept: Vec<Id>,
+    /// The tier of the sums that are being scheduled.
+    summing: Option<Tier>,
     pub tape: Tape,
 }
 
@@ -26,8 +30,15 @@ impl<'a> Scheduler<'a> {
         needed: &[bool],
         roots: impl Iterator<Item = Id>,
     ) -> Self {
-        let mut this =
-            Self { graph, nodes, fixed: <_>::default(), uses: <_>::default(), tape: Tape::default() };
+        let mut this = Self {
+            graph,
+            nodes,
+            fixed: <_>::default(),
+            uses: <_>::default(),
+            kept: Vec::new(),
+            summing: None,
+            tape: Tape::default(),
+        };
         for (tier, count) in graph.inputs.get().into_iter().enumerate() {
             this.tape.inputs[tier + 1] = this.tape.inputs[tier] + count;
         }
@@ -150,7 +161,26 @@ impl<'a> Scheduler<'a> {
             results: results.len() as u16,
             operands: operands.len() as u16,
             call,
+            kept: self.keep(id),
         }
+    }
+
+    fn keep(&mut self, id: Id) -> Option<u32> {
+        let (node, tier) = (self.node(id), self.summing?);
+        let Op::Call(callee) = node.op else { return None };
+        let is_costly = self.graph.callees.borrow()[callee as usize].nanos() >= 0.3;
+        if !is_costly || node.table.is_none() || node.tier == Tier::Step || self.results(id) > 1 {
+            return None;
+        }
+        let known = self.kept.iter().position(|&other| other == id);
+        match known {
+            Some(at) => self.tape.recurs[at] = true,
+            None => {
+                self.kept.push(id);
+                self.tape.recurs.push(tier == Tier::Step);
+            }
+        }
+        Some(known.unwrap_or(self.kept.len() - 1) as u32)
     }
 
     /// Instructions for uniform nodes, given in the graph's order.
@@ -199,6 +229,7 @@ impl<'a> Scheduler<'a> {
 
     /// A sweep that takes the given `sums`, and leaves `kept` in registers as the row outputs.
     pub fn pass(&mut self, table: usize, sums: &[Id], kept: &[Id]) -> Pass {
+        self.summing = sums.first().map(|&id| self.node(id).tier);
         let kept: Vec<Id> = kept.iter().map(|&id| self.source(id)).collect();
         let roots: Vec<Id> =
             sums.iter().chain(kept.iter().filter(|&&id| self.node(id).table.is_some())).copied().collect();

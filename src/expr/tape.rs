@@ -45,6 +45,8 @@ pub(super) struct Instruction {
     pub operands: u16,
     /// For a call, its index in [`Tape::calls`].
     pub call: u32,
+    /// For a costly call on the data alone: which of the machine's kept columns may hold its result.
+    pub kept: Option<u32>,
 }
 
 /// One sweep over a table.
@@ -77,6 +79,8 @@ pub struct Tape {
     pub(super) counts: Vec<(Place, usize)>,
     pub(super) outputs: Vec<Place>,
     pub(super) row_outputs: Vec<Place>,
+    /// For each kept column, whether more than one sweep of a data set needs it.
+    pub(super) recurs: Vec<bool>,
     pub(super) uniforms: usize,
     pub(super) columns: usize,
     pub(super) registers: usize,

@@ -46,17 +46,24 @@ pub fn extreme_value_start<'g>(
         // The mean is within √n deviations of 0, so little cancels.
         _ => (VARIANCE / (sample.mean(y.square()) - sample.mean(y).square())).sqrt(),
     };
+    if given.iter().any(Option::is_some) {
+        return [k, sample.mean((y * k).exp()).ln() / k];
+    }
+    // Two steps usually reach nine digits, and the fit then has only to confirm them.
+    let [refined, log_total] = halley_step(sample, y, halley_step(sample, y, k)[0]);
+    let is_constant = k.equals(f64::INFINITY);
+    [is_constant.select(k, refined), is_constant.select(0.0, log_total / refined)]
+}
+
+/// A step of Halley's method on the profile equation of `k`, from the cumulants of `k y` under the
+/// weights `exp(k y)`. Gives the new `k`, and the log of the mean weight there.
+fn halley_step<'g>(sample: &Sample<'g>, y: Expr<'g>, k: Expr<'g>) -> [Expr<'g>; 2] {
     let z = y * k;
     let (tilt, total) = (z.exp(), sample.mean(z.exp()));
-    if given.iter().any(Option::is_some) {
-        return [k, total.ln() / k];
-    }
-    // The same pass gives the tilted cumulants, and with them a step of Halley's method on `k`.
-    let [mean, second, third] = [tilt * z, tilt * z * z, tilt * z * z * z].map(|of| sample.mean(of) / total);
+    let [mean, second, third] =
+        [tilt * z, tilt * z * z, tilt * z * z.square()].map(|of| sample.mean(of) / total);
     let (variance, skew) = (second - mean.square(), third - mean * (second * 3.0 - mean.square() * 2.0));
-    let newton = ((1.0 + sample.mean(y) * k - mean) / (variance + 1.0)).max(-0.3).min(0.3);
-    let step = newton / (1.0 + newton * (skew * 0.5 - 1.0) / (variance + 1.0)).max(0.7);
-    let log_total = total.ln() + step * (mean + step * (variance * 0.5 + step * skew / 6.0));
-    let is_constant = k.equals(f64::INFINITY);
-    [is_constant.select(k, k * (step + 1.0)), is_constant.select(0.0, log_total / (k * (step + 1.0)))]
+    let newton = ((1.0 + sample.mean(y) * k - mean) / (variance + 1.0)).max(-0.4).min(0.4);
+    let step = newton / (1.0 + newton * (skew * 0.5 - 1.0) / (variance + 1.0)).max(0.6);
+    [k * (step + 1.0), total.ln() + step * (mean + step * (variance * 0.5 + step * skew / 6.0))]
 }
