@@ -18,6 +18,9 @@ use crate::parallel::Control;
 use crate::random::Seed;
 use crate::{refuse, vectorized};
 
+/// The most rows that are sorted by counting: a power of two.
+const FEW: usize = 128;
+
 pub struct Goodness {
     /// For each modelled column, and then for dependence if there is anything to depend on.
     pub statistics: Vec<f64>,
@@ -69,9 +72,32 @@ pub(super) struct Examiner {
 }
 
 impl Examiner {
-    /// The values of `scores[c]` in order, padded to whole vectors. They are nearly uniform, so
-    /// buckets leave little for an insertion sort to do.
-    fn sort(&mut self, c: usize) {
+    /// Sorts by counting the values below each, which for a few beats any sort that branches. A value's
+    /// place stands in for its last bits, so that no two are equal.
+    fn sort_by_counting(&mut self, c: usize) {
+        let (scores, mut keys) = (&self.scores[c], [0; FEW]);
+        for (place, (key, u)) in keys.iter_mut().zip(scores).enumerate() {
+            *key = u.to_bits() & !(FEW as u64 - 1) | place as u64;
+        }
+        self.sorted.resize(scores.len(), 0.0);
+        vectorized!(simd => for (own, values) in keys.chunks(4 * LANES).zip(scores.chunks(4 * LANES)) {
+            let (mut mine, mut below) = ([Bits::splat(simd, 0); 4], [Bits::splat(simd, 0); 4]);
+            for k in 0..4 {
+                mine[k] = Bits::from_slice(simd, &own[k * LANES..(k + 1) * LANES]);
+            }
+            for &key in &keys[..scores.len()] {
+                for k in 0..4 {
+                    below[k] = mine[k].simd_gt(key).select(below[k] + 1, below[k]);
+                }
+            }
+            for (i, &u) in values.iter().enumerate() {
+                self.sorted[below[i / LANES][i % LANES] as usize] = u;
+            }
+        });
+    }
+
+    /// Scores are nearly uniform, so buckets leave little for an insertion sort to do.
+    fn sort_by_buckets(&mut self, c: usize) {
         let (scores, n) = (&self.scores[c], self.scores[c].len());
         let bucket = |u: f64| ((u * n as f64) as usize).min(n - 1);
         self.ends.clear();
@@ -95,11 +121,15 @@ impl Examiner {
             }
             self.sorted[at] = u;
         }
-        self.sorted.resize(n.next_multiple_of(LANES), 0.5);
     }
 
     fn anderson_darling(&mut self, c: usize) -> f64 {
-        self.sort(c);
+        if self.scores[c].len() <= FEW {
+            self.sort_by_counting(c)
+        } else {
+            self.sort_by_buckets(c)
+        }
+        self.sorted.resize(self.sorted.len().next_multiple_of(LANES), 0.5);
         let n = self.scores[c].len() as f64;
         vectorized!(simd => {
             let (mut odd, mut sum) = (load(simd, &[1.0, 3.0, 5.0, 7.0, 9.0, 11.0, 13.0, 15.0]), splat(simd, 0.0));

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::fitter::Fitter;
 use super::{Recipe, Results};
 use crate::error::Result;
+use crate::expr::{BLOCK, prefetch};
 use crate::math::simd::LANES;
 use crate::model::{Column, Dataset, Observations};
 use crate::parallel::{Control, Job};
@@ -117,6 +118,13 @@ impl Job for Many<'_> {
                     }
                     None => sets.push((self.set(index), &[][..])),
                 }
+            }
+            // The next sets arrive while these are fitted.
+            let next = self.offsets[first + sets.len()];
+            for (values, _) in &self.columns {
+                let ahead =
+                    &values[next..values.len().min(next + (next - self.offsets[first]).min(4 * BLOCK))];
+                ahead.chunks(BLOCK).for_each(|block| prefetch(block.as_ptr()));
             }
             fitter.fit(&self.recipe.model, &sets, &mut results, control)?;
         }

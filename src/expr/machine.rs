@@ -25,7 +25,7 @@ const CACHED: usize = 100_000;
 /// Asks for a block that will be needed soon. Reading comes in bursts between the arithmetic, and the
 /// hardware would not fetch ahead through the pauses.
 #[inline(always)]
-fn prefetch(block: *const f64) {
+pub fn prefetch(block: *const f64) {
     #[cfg(target_arch = "x86_64")]
     for line in 0..BLOCK / LANES {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
