@@ -1,6 +1,7 @@
 //! The beta law: density `x^(a - 1) (1 - x)^(b - 1) / B(a, b)`.
 
 use super::gamma::LARGE_SHAPE;
+use super::shared::beyond_rounding;
 use super::shared::draws::gamma_in_parts;
 use super::shared::logs::{gap, log_peak, mean_gap};
 use super::shared::smooth::smooth;
@@ -110,7 +111,8 @@ impl Family for Beta {
             [_, Some(b)] => vec![sample.mean(*b) * odds, *b],
             _ => {
                 // The score equations, with log(a - ½) for the digamma function.
-                let room = (mean * log_x.exp_m1() + (1.0 - mean) * log_y.exp_m1()).abs() * 2.0;
+                let room =
+                    beyond_rounding((mean * log_x.exp_m1() + (1.0 - mean) * log_y.exp_m1()).abs()) * 2.0;
                 vec![mean * log_x.exp() / room + 0.3, (1.0 - mean) * log_y.exp() / room + 0.3]
             }
         }

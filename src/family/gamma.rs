@@ -4,7 +4,7 @@ use super::exponential::Pace;
 use super::shared::logs::{gap, log_peak, mean_gap, product_less};
 use super::shared::smooth::smooth;
 use super::shared::tails::{Tail, gamma_quantile, gamma_tail};
-use super::shared::{EULER, draws, half_line};
+use super::shared::{EULER, beyond_rounding, draws, half_line};
 use super::{Argument, Domain, Family, Sample, Side};
 use crate::expr::Expr;
 use crate::math::simd::*;
@@ -117,7 +117,7 @@ impl Family for Gamma {
             }
             _ => {
                 let [_, s] = statistics(sample);
-                (3.0 - s + ((s - 3.0).square() + s * 24.0).sqrt()) / (s * 12.0)
+                (3.0 - s + ((s - 3.0).square() + s * 24.0).sqrt()) / (beyond_rounding(s) * 12.0)
             }
         };
         vec![shape, self.0.rate(shape / sample.mean(sample.x))]

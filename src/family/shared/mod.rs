@@ -22,6 +22,11 @@ pub fn half_line(any: Expr) -> [Expr; 2] {
     [any.number(0.0), any.number(f64::INFINITY)]
 }
 
+/// A squared relative spread, or 0 if it is no more than a rounded mean gives to constant data.
+pub fn beyond_rounding(spread: Expr) -> Expr {
+    spread.lt(1e-29).select(0.0, spread)
+}
+
 /// A centre, and about the median distance from it, for laws whose moments may not exist.
 pub fn robust_location_scale<'g>(sample: &Sample<'g>, centre: Option<Expr<'g>>) -> [Expr<'g>; 2] {
     let by_roots = |centre: Expr<'g>| sample.mean((sample.x - centre).abs().sqrt()).square();
