@@ -71,6 +71,8 @@ impl Recipe {
         let known = self.known();
         self.model.component_params().into_iter().any(|i| !known[i])
             || !Starter::new(&self.model, &known, false).loose.is_empty()
+            || !self.model.rugged_locations(&known).is_empty()
+            || self.model.is_nonlinear() && known.contains(&false)
     }
 
     /// The figures of one fit.
@@ -159,7 +161,9 @@ impl Fitter {
             || recipe.needs_search()
             || m > 40);
         let (m, values) = (if is_simple { m } else { 0 }, vec![vec![0.0; known.len()]; LANES]);
-        let (newtons, found, covariance) = (vec![Newton::new(m); LANES], Quadratic::new(m), vec![0.0; m * m]);
+        let mut newton = Newton::new(m);
+        newton.is_cautious = model.is_nonlinear();
+        let (newtons, found, covariance) = (vec![newton; LANES], Quadratic::new(m), vec![0.0; m * m]);
         Self {
             request,
             known,
