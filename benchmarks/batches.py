@@ -175,7 +175,7 @@ def studies():
         (vs.Weibull, stats.weibull_min, {"loc": 0}, LOOPED),
     ]:
         own = vs.fit(family(), lives)
-        peer = {"SciPy": lambda: stats.goodness_of_fit(theirs, lives, known_params=known, n_mc_samples=toys)}  # noqa: B023
+        peer = {"SciPy": lambda: stats.goodness_of_fit(theirs, lives, known_params=known, n_mc_samples=toys)}
         race(
             f"`goodness`: {family.__name__}, 80 rows, 9,999 toys",
             lambda: own.goodness(9_999, seed=1),

@@ -42,7 +42,7 @@ def threads(names):
         "`fit` of a Weibull, 30 rows": lambda n: vs.fit(vs.Weibull(), events[:30], threads=n),
     }.items():
         if wanted(title := f"Two threads over one: {work}"):
-            ratio = best_time(lambda: call(1)) / best_time(lambda: call(2))  # noqa: B023
+            ratio = best_time(lambda: call(1)) / best_time(lambda: call(2))
             row(title, f"{ratio:.2f}x", "level" if "30 rows" in work else "1.8x")
 
 
@@ -68,7 +68,7 @@ def memory():
 
 def importing():
     if wanted(title := "`import verosim`, after NumPy"):
-        code = "import numpy, time; began = time.perf_counter(); import verosim; print(time.perf_counter() - began)"
+        code = "import numpy, time; t = time.perf_counter(); import verosim; print(time.perf_counter() - t)"
         row(title, show(min(float(in_new_process(code)) for _ in range(5))), "50 ms")
 
 

@@ -158,7 +158,7 @@ def simulations():
         if wanted(work := f"`simulate`: {name}, {n:.0e} a class"):
             peer, rates = threaded(count_errors, n), vs.simulate(classifier, n, seed=1)
             np.testing.assert_allclose(peer(), [rates.alpha.value, rates.beta.value], rtol=0.03)
-            race(work, lambda: vs.simulate(classifier, n, seed=1), {"Numba": peer}, 3)  # noqa: B023
+            race(work, lambda: vs.simulate(classifier, n, seed=1), {"Numba": peer}, 3)
     good = vs.fit(vs.Model(diam=vs.Normal(), weig=vs.Normal()), GOOD.sample(400, seed=1))
     bad = vs.fit(vs.Model(diam=vs.Uniform(55, 75), weig=vs.Normal()), BAD.sample(400, seed=2))
     fitted, peers = vs.Classifier(good, bad), {"Numba, no propagation": threaded(tennis, 20_000_000)}

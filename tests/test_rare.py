@@ -60,6 +60,11 @@ OTHERS = {
         stats.poisson.sf(21, 6),
         stats.poisson.cdf(21, 54),
     ),
+    "fifteen flags": (
+        vs.Classifier(columns(vs.Bernoulli(0.02), 15), columns(vs.Bernoulli(0.98), 15)),
+        stats.binom.sf(7, 15, 0.02),
+        stats.binom.sf(7, 15, 0.02),
+    ),
     "one rare flag": (vs.Classifier(vs.Bernoulli(1e-9), vs.Bernoulli(1 - 1e-7)), 1e-9, 1e-7),
     "a rare component": (
         vs.Classifier(

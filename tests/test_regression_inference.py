@@ -178,3 +178,10 @@ def test_a_loaded_fit_runs_only_plain_code(code, tmp_path):
     path.write_text(plain.replace('"I(x)"', json.dumps(code)).replace('["x"]', '["x", "z"]'))
     with pytest.raises(vs.ModelError, match="will not run"):
         vs.load(path).predict(DATA)
+
+
+def test_a_derived_mean_keeps_its_digits_on_timestamps():
+    t = 1.7e9 + np.arange(100)
+    fit = vs.regress("y ~ t", {"t": t, "y": vs.Normal(0, 1).sample(100, seed=1)})
+    middle = fit.derive(vs.Param("Intercept") + vs.Param("t") * t.mean())
+    assert middle.error == pytest.approx(fit.sigma / 10, rel=1e-6)

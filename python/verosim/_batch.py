@@ -25,7 +25,8 @@ STATUSES = _core.statuses()
 class Sets(Protocol):
     """The data sets behind a batch of fits of `law`."""
 
-    law: Law
+    @property
+    def law(self) -> Law: ...
 
     def observed(self, index: int) -> Observed: ...
 
@@ -84,7 +85,7 @@ class Fits(Plottable):
     def keys(self) -> NDArray[Any]:
         """Each group's label, or else each data set's number.
 
-        >>> vs.fit_many(vs.Model(n=vs.Poisson()), {"n": [1, 2, 7], "lot": ["b", "b", "a"]}, by="lot").keys.tolist()
+        >>> vs.fit_many(vs.Poisson(), [1, 2, 7], by=["b", "b", "a"]).keys.tolist()
         ['a', 'b']
         """
         return np.arange(len(self)) if self._keys is None else self._keys
@@ -214,7 +215,7 @@ class Fits(Plottable):
     def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
         if self.seed is None:
             raise ModelError(
-                "each of these data sets needs toys of its own; test them singly: lr_test(null.fit(i), alt.fit(i))"
+                "each data set needs toys of its own; test them singly: lr_test(null.fit(i), alt.fit(i))"
             )
         first, second = self._pair(null)
         return second._null_statistics(first, toys, seed, censor, options)

@@ -104,7 +104,7 @@ class Table:
             self.names: list[Any] = list(data)
         elif isinstance(data, np.ndarray) and data.dtype.names:
             self.names = list(data.dtype.names)
-        elif isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())) and data.columns.is_unique:
+        elif type(data) is getattr(sys.modules.get("pandas"), "DataFrame", None) and data.columns.is_unique:
             # Indexing it directly saves more than a small fit takes.
             self.names = data.columns.tolist()
         elif hasattr(data, "column_names") and len(set(data.column_names)) == len(data.column_names):
@@ -148,5 +148,6 @@ def check_lengths(labels: Sequence[str], columns: Sequence[Any]) -> None:
     for what, values in zip(labels, columns, strict=True):
         if len(values) != len(columns[0]):
             raise DataError(
-                f"{what} has {len(values)} rows and {labels[0]} has {len(columns[0])}; they must be of equal length"
+                f"{what} has {len(values)} rows and {labels[0]} has {len(columns[0])}; "
+                "they must be of equal length"
             )

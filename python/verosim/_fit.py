@@ -305,9 +305,9 @@ class Fit(Plottable):
 class EstimatedFit(Fit):
     """A fit whose figures the core holds."""
 
-    def __init__(self, names: Sequence[str], estimates: _core.Estimates, dof: int) -> None:
+    def __init__(self, names: Sequence[str], estimates: _core.Estimates) -> None:
         self.params, self.errors, self.at_bound, self.loglik, size = estimates.figures(names)
-        self._estimates, self.dof, self.n = estimates, dof, int(size) or None
+        self._estimates, self.n = estimates, int(size) or None
 
     def _covariance(self) -> Floats:
         return self._estimates.covariance()

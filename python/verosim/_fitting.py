@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from verosim import _core
@@ -38,8 +39,12 @@ class ModelFit(EstimatedFit):
     def __init__(
         self, law: Law, estimates: _core.Estimates, digests: list[int], observed: Observed | None
     ) -> None:
-        super().__init__(law.free, estimates, _core.Traits(law).dof)
+        super().__init__(law.free, estimates)
         self._law, self._digests, self._observed = law, digests, observed
+
+    @cached_property
+    def dof(self) -> int:  # type: ignore[override]
+        return _core.Traits(self._law).dof
 
     @property
     def model(self) -> Any:

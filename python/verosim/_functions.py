@@ -33,7 +33,8 @@ def _limits(name: str, pair: Any, start: float) -> tuple[float, float]:
     lower, upper = (far if end is None else number(end, f"a bound of {name}") for end, far in ends)
     if not (math.isfinite(start) and lower <= start <= upper):
         raise ValueError(
-            f"the start of {name} is {start:g}; it must be finite and within its bounds ({lower:g}, {upper:g})"
+            f"the start of {name} is {start:g}; it must be finite and within its bounds "
+            f"({lower:g}, {upper:g})"
         )
     return lower, upper
 
@@ -65,7 +66,7 @@ class Trace(Plottable):
     def animate(
         self, curve: Callable[[Floats, Floats], Any], x: Any, y: Any, frames: int | None = None
     ) -> FuncAnimation:
-        """An animation of `curve(x, point)` over the data `x`, `y`, for each point tried or for `frames` of them.
+        """Animates `curve(x, point)` over the data `x`, `y`, at every point tried or `frames` of them.
 
         >>> trace = vs.minimize(lambda p: (p[0] - 2) ** 2, [0.0], trace=True).trace
         >>> movie = trace.animate(lambda x, p: p[0] * x, [1, 2], [2, 4], frames=3)
@@ -138,17 +139,18 @@ class FunctionFit(EstimatedFit):
     """The fit of a Python function. A saved one goes without the function."""
 
     def __init__(self, function: Function, estimates: _core.Estimates) -> None:
-        super().__init__([name for name, *_ in function.parameters], estimates, len(function.parameters))
-        self._function = function
+        super().__init__([name for name, *_ in function.parameters], estimates)
+        self._function, self.dof = function, len(function.parameters)
 
     @property
     def model(self) -> Any:
         """Refused: a function is not a model.
 
-        >>> hasattr(vs.mle(lambda a: a * a, {"a": 1}), "params")
-        True
+        >>> vs.mle(lambda a: a * a, {"a": 1}).model
+        Traceback (most recent call last):
+        verosim.ModelError: this needs a model to draw from, and this fit has none; write one and use vs.fit
         """
-        self._refuse_sampling("model")
+        self._refuse_sampling("this")
 
     def __getstate__(self) -> dict[str, Any]:
         try:

@@ -24,7 +24,8 @@ class Goodness(Result):
 
     >>> x = vs.Normal(0, 1).sample(300, seed=1)
     >>> apart = vs.Model(a=vs.Normal(), b=vs.Normal())
-    >>> vs.fit(apart, {"a": x, "b": x + vs.Normal(0, 1).sample(300, seed=2)}).goodness(999, seed=1).pvalues["dependence"]
+    >>> linked = {"a": x, "b": x + vs.Normal(0, 1).sample(300, seed=2)}
+    >>> vs.fit(apart, linked).goodness(999, seed=1).pvalues["dependence"]
     0.001
     """
 

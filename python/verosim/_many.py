@@ -104,13 +104,15 @@ def _by_row(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> tup
     shape = first(columns[0]).shape
     if len(shape) != 2:
         raise DataError(
-            f"{next(iter(raw))} has shape {shape}; it must have a row for each data set, unless by= names groups"
+            f"{next(iter(raw))} has shape {shape}; it must have a row for each data set, "
+            "unless by= names groups"
         )
 
     def flatten(values: Floats) -> Floats:
         if values.shape not in (shape, shape[1:]):
             raise DataError(
-                f"an array has shape {values.shape} and the data {shape}; it must match them, or one row of them"
+                f"an array has shape {values.shape} and the data {shape}; "
+                "it must match them, or one row of them"
             )
         return values.ravel() if values.shape == shape else np.tile(values, shape[0])
 
@@ -177,7 +179,8 @@ def _by_group(data: Any, by: Any, observed: Observed) -> tuple[Observed, Offsets
     for values in (observed.counts, observed.weights):
         if values is not None and len(values) != rows:
             raise DataError(
-                f"counts or weights has {len(values)} rows and the data has {rows}; they must be of equal length"
+                f"counts or weights has {len(values)} rows and the data has {rows}; "
+                "they must be of equal length"
             )
     if np.any(codes[1:] < codes[:-1]):
         order = np.argsort(codes.ravel().astype(np.min_scalar_type(len(keys))), kind="stable")

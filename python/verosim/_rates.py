@@ -53,7 +53,8 @@ class Rate(Estimate):
             )
         if self.value * self._training < 1 <= self._training:
             notes.append(
-                f"{name} is below 1 in the {self._training:,.0f} training rows, so it rests on the model's tails."
+                f"{name} is below 1 in the {self._training:,.0f} training rows, "
+                "so it rests on the model's tails."
             )
         return notes
 

@@ -42,7 +42,8 @@ class RatioTest(Plottable):
     def __init__(
         self, statistic: Any, df: float, method: str, toys: Floats, seed: int | None, notes: list[str]
     ) -> None:
-        self.statistic, self.df, self.method, self.seed, self.notes = statistic, df, method, seed, notes
+        self.statistic, self.df, self.method, self.seed = statistic, df, method, seed
+        self.notes: list[str] = notes
         self.toys: Floats = np.sort(toys[~np.isnan(toys)])
         if len(self.toys) < len(toys):
             self.notes = [*notes, f"{len(toys) - len(self.toys):,} toys had no fit, and are left out."]
@@ -54,7 +55,8 @@ class RatioTest(Plottable):
     def critical(self, level: float = 0.95) -> float:
         """The statistic above which the test rejects at this confidence level.
 
-        >>> round(vs.lr_test(vs.fit(vs.Binomial(100, 0.5), [57]), vs.fit(vs.Binomial(100), [57])).critical(), 3)
+        >>> fair, free = vs.fit(vs.Binomial(100, 0.5), [57]), vs.fit(vs.Binomial(100), [57])
+        >>> round(vs.lr_test(fair, free).critical(), 3)
         3.841
         """
         return _core.ratio_critical((self.method, self.df, self.toys), level)
@@ -99,7 +101,8 @@ def _test(
     options: Options,
     censor: Any = None,
 ) -> RatioTest:
-    (kind, reason), statistic = nesting, 2 * (alt.loglik - null.loglik)
+    kind, reason = nesting
+    statistic: Any = 2 * (alt.loglik - null.loglik)
     if kind in ("regular", "boundary", "irregular"):
         if df <= 0:
             raise ModelError(
@@ -111,8 +114,8 @@ def _test(
             )
         statistic = np.maximum(statistic, 0.0) if np.ndim(statistic) else max(statistic, 0.0)
     if toys is None and kind in ("regular", "boundary", "forced"):
-        notes = [f"{reason} is on a bound under the null."] * (kind == "boundary")
-        return RatioTest(statistic, df, "boundary" if notes else "chi2", np.empty(0), None, notes)
+        remarks = [f"{reason} is on a bound under the null."] * (kind == "boundary")
+        return RatioTest(statistic, df, "boundary" if remarks else "chi2", np.empty(0), None, remarks)
     notes = [f"Chi-squared does not hold: {reason}."] * (kind in ("irregular", "separate"))
     count, key = DEFAULT_TOYS if toys is None else whole("toys", toys, 1, MAX_REPEATS), resolve_seed(seed)
     try:

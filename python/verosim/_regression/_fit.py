@@ -160,6 +160,9 @@ class RegressionFit(Fit):
     def _covariance(self) -> Floats:
         return core.covariance(self._figures["root"])[0].reshape(len(self.params), len(self.params))
 
+    def _root(self) -> Floats:
+        return np.ascontiguousarray(np.reshape(self._figures["root"], (len(self.params),) * 2).T)
+
     def _source(self, what: str) -> Problem:
         """The rows, which the user shares and so may have changed."""
         if self._problem is None:

@@ -5,6 +5,7 @@
 //! sampled with importance weights. If a few weights dominate, replicated pilots give the rate instead.
 
 mod importance;
+mod marginal;
 mod pilot;
 mod proposal;
 

@@ -1,8 +1,9 @@
-//! A mixture of normal laws to sample the region of errors from.
+//! A mixture of laws to sample the region of errors from.
 
 use serde::{Deserialize, Serialize};
 
 use super::Points;
+use super::marginal::Marginal;
 use crate::math::elementary::exp_shifted;
 use crate::math::linalg::Matrix;
 use crate::random::Stream;
@@ -12,15 +13,18 @@ pub(super) const SAMPLE: usize = 4096;
 const CLUSTERS: usize = 16;
 
 #[derive(Serialize, Deserialize)]
-struct Component {
-    mean: Vec<f64>,
-    /// The Cholesky factor of the covariance; `None` for the identity.
-    factor: Option<Matrix>,
-    count: usize,
+enum Component {
+    /// A mean, and the Cholesky factor of the covariance unless that is the identity.
+    Normal(Vec<f64>, Option<Matrix>),
+    Independent(Vec<Marginal>),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Proposal(Vec<Component>);
+pub(super) struct Proposal {
+    /// Each with its points in a sample.
+    components: Vec<(Component, usize)>,
+    dimension: usize,
+}
 
 fn mean_of(points: &Points, rows: &[usize]) -> Vec<f64> {
     points.iter().map(|axis| rows.iter().map(|&row| axis[row]).sum::<f64>() / rows.len() as f64).collect()
@@ -88,63 +92,107 @@ fn fitted(points: &Points) -> impl Iterator<Item = Component> {
                 if i == j { (widening * from[(i, i)]).max(least) } else { from[(i, j)] }
             })
         };
-        Component {
-            mean: mean.clone(),
-            factor: widen(&covariance).cholesky().or_else(|| widen(&diagonal).cholesky()),
-            count: 0,
-        }
+        Component::Normal(mean.clone(), widen(&covariance).cholesky().or_else(|| widen(&diagonal).cholesky()))
     })
 }
 
+impl Component {
+    fn is_broad(&self) -> bool {
+        !matches!(self, Self::Normal(_, None))
+    }
+
+    /// Draws some `rows` of `points`.
+    fn sample(&self, points: &mut Points, rows: std::ops::Range<usize>, stream: &mut Stream) {
+        for i in 0..points.len() {
+            let own = &mut points[i][rows.clone()];
+            match self {
+                Self::Normal(..) => stream.normals(own),
+                Self::Independent(marginals) => {
+                    stream.uniforms(own);
+                    own.iter_mut().for_each(|u| *u = marginals[i].quantile(*u));
+                }
+            }
+        }
+        let Self::Normal(mean, factor) = self else { return };
+        for i in (0..mean.len()).rev() {
+            let (earlier, own) = points.split_at_mut(i);
+            let (own, scale) = (&mut own[0][rows.clone()], factor.as_ref().map_or(1.0, |l| l[(i, i)]));
+            own.iter_mut().for_each(|z| *z = *z * scale + mean[i]);
+            for (axis, l) in
+                earlier.iter().zip(factor.iter().flat_map(|l| l.row(i))).filter(|(_, l)| **l != 0.0)
+            {
+                own.iter_mut().zip(&axis[rows.clone()]).for_each(|(z, other)| *z += l * other);
+            }
+        }
+    }
+
+    /// For each point, the squared distance at which a standard normal has the same density.
+    fn distances(&self, points: &Points) -> Vec<f64> {
+        match self {
+            Self::Normal(mean, None) => distances(points, mean),
+            Self::Normal(mean, Some(l)) => {
+                let (mut whitened, mut volume) = (Points::new(), 0.0);
+                for (i, axis) in points.iter().enumerate() {
+                    let mut own: Vec<f64> = axis.iter().map(|z| z - mean[i]).collect();
+                    for (earlier, l) in whitened.iter().zip(l.row(i)).filter(|(_, l)| **l != 0.0) {
+                        own.iter_mut().zip(earlier).for_each(|(z, other)| *z -= l * other);
+                    }
+                    whitened.push(own.into_iter().map(|z| z / l[(i, i)]).collect());
+                    volume += 2.0 * pxfm::f_log(l[(i, i)]);
+                }
+                distances(&whitened, &vec![0.0; mean.len()])
+                    .into_iter()
+                    .map(|distance| distance + volume)
+                    .collect()
+            }
+            Self::Independent(marginals) => {
+                let mut sums = vec![0.0; points[0].len()];
+                for (axis, marginal) in points.iter().zip(marginals) {
+                    sums.iter_mut().zip(axis).for_each(|(sum, &z)| *sum += marginal.distance(z));
+                }
+                sums
+            }
+        }
+    }
+}
+
 impl Proposal {
-    /// For each cloud of points: unit normals on its clusters, and normals fitted to the whole.
+    /// For each cloud of points: unit normals on its clusters, normals fitted to the whole, and its histograms.
     pub fn new(clouds: &[&Points]) -> Self {
-        let unit = |mean| Component { mean, factor: None, count: 0 };
-        let mut this = Self(
-            clouds
-                .iter()
-                .flat_map(|points| centres(points).into_iter().map(unit).chain(fitted(points)))
-                .collect(),
-        );
-        this.allot(
-            &this
-                .0
-                .iter()
-                .map(|component| if component.factor.is_some() { CLUSTERS as f64 / 2.0 } else { 1.0 })
-                .collect::<Vec<_>>(),
-        );
+        let of = |points: &&Points| {
+            let histograms = Component::Independent(points.iter().map(|axis| Marginal::new(axis)).collect());
+            centres(points)
+                .into_iter()
+                .map(|mean| Component::Normal(mean, None))
+                .chain(fitted(points))
+                .chain([histograms])
+                .collect::<Vec<_>>()
+        };
+        let components: Vec<_> = clouds.iter().flat_map(of).map(|component| (component, 0)).collect();
+        let shares: Vec<f64> = components
+            .iter()
+            .map(|(component, _)| if component.is_broad() { CLUSTERS as f64 / 2.0 } else { 1.0 })
+            .collect();
+        let mut this = Self { components, dimension: clouds[0].len() };
+        this.allot(&shares);
         this
     }
 
     /// Shares out a sample in these proportions. No component is starved, lest it cover a part alone.
     pub fn allot(&mut self, shares: &[f64]) {
-        let (total, floor) = (
-            shares.iter().sum::<f64>(),
-            |component: &Component| if component.factor.is_some() { 96 } else { 12 },
-        );
-        let spare = SAMPLE - self.0.iter().map(floor).sum::<usize>();
-        for (component, share) in self.0.iter_mut().zip(shares) {
-            component.count = floor(component) + (share / total * spare as f64) as usize;
+        let (total, floor) =
+            (shares.iter().sum::<f64>(), |component: &Component| if component.is_broad() { 96 } else { 12 });
+        let spare = SAMPLE - self.components.iter().map(|(component, _)| floor(component)).sum::<usize>();
+        for ((component, count), share) in self.components.iter_mut().zip(shares) {
+            *count = floor(component) + (share / total * spare as f64) as usize;
         }
-        self.0[0].count += SAMPLE - self.0.iter().map(|component| component.count).sum::<usize>();
+        self.components[0].1 += SAMPLE - self.components.iter().map(|(_, count)| count).sum::<usize>();
     }
 
     pub fn sample(&self, stream: &mut Stream) -> Points {
-        let mut points = vec![vec![0.0; SAMPLE]; self.0[0].mean.len()];
-        points.iter_mut().for_each(|axis| stream.normals(axis));
-        let mut first = 0;
-        for Component { mean, factor, count } in &self.0 {
-            let rows = first..first + count;
-            for i in (0..mean.len()).rev() {
-                let (earlier, own) = points.split_at_mut(i);
-                let (own, scale) = (&mut own[0][rows.clone()], factor.as_ref().map_or(1.0, |l| l[(i, i)]));
-                own.iter_mut().for_each(|z| *z = *z * scale + mean[i]);
-                for (axis, l) in
-                    earlier.iter().zip(factor.iter().flat_map(|l| l.row(i))).filter(|(_, l)| **l != 0.0)
-                {
-                    own.iter_mut().zip(&axis[rows.clone()]).for_each(|(z, other)| *z += l * other);
-                }
-            }
+        let (mut points, mut first) = (vec![vec![0.0; SAMPLE]; self.dimension], 0);
+        for (component, count) in &self.components {
+            component.sample(&mut points, first..first + count, stream);
             first += count;
         }
         points
@@ -153,36 +201,21 @@ impl Proposal {
     /// Each point's importance weight, and the part of their sum for which each component accounts.
     pub fn weigh(&self, points: &Points) -> (Vec<f64>, Vec<f64>) {
         let (len, norms) = (points[0].len(), distances(points, &vec![0.0; points.len()]));
-        let ratio = |Component { mean, factor, count }: &Component| {
-            let (mut logs, mut log_scale) = (Vec::new(), pxfm::f_log(*count as f64 / SAMPLE as f64));
-            match factor {
-                None => logs = distances(points, mean),
-                Some(l) => {
-                    let mut whitened: Points = Vec::new();
-                    for (i, axis) in points.iter().enumerate() {
-                        let mut own: Vec<f64> = axis.iter().map(|z| z - mean[i]).collect();
-                        for (earlier, l) in whitened.iter().zip(l.row(i)).filter(|(_, l)| **l != 0.0) {
-                            own.iter_mut().zip(earlier).for_each(|(z, other)| *z -= l * other);
-                        }
-                        whitened.push(own.into_iter().map(|z| z / l[(i, i)]).collect());
-                        log_scale -= pxfm::f_log(l[(i, i)]);
-                    }
-                    logs.extend(distances(&whitened, &vec![0.0; mean.len()]));
-                }
-            }
+        let ratio = |(component, count): &(Component, usize)| {
+            let mut logs = component.distances(points);
             logs.iter_mut().zip(&norms).for_each(|(log, norm)| *log = (0.5 * (norm - *log)).min(600.0));
             logs.resize(len.next_multiple_of(8), 0.0);
-            exp_shifted(&mut logs, -log_scale);
+            exp_shifted(&mut logs, -pxfm::f_log(*count as f64 / SAMPLE as f64));
             logs
         };
-        let ratios: Vec<Vec<f64>> = self.0.iter().map(ratio).collect();
+        let ratios: Vec<Vec<f64>> = self.components.iter().map(ratio).collect();
         let mut weights = vec![0.0; len];
         ratios.iter().for_each(|ratio| weights.iter_mut().zip(ratio).for_each(|(sum, ratio)| *sum += ratio));
         weights.iter_mut().for_each(|sum| *sum = sum.recip());
-        let credit = ratios
-            .iter()
-            .map(|ratio| ratio.iter().zip(&weights).map(|(ratio, weight)| ratio * weight * weight).sum())
-            .collect();
-        (weights, credit)
+        let credit = |ratio: &Vec<f64>| {
+            ratio.iter().zip(&weights).map(|(ratio, weight)| ratio * weight * weight).sum()
+        };
+        let credits = ratios.iter().map(credit).collect();
+        (weights, credits)
     }
 }

@@ -1,0 +1,55 @@
+//! A histogram of one coordinate of some points, to sample from.
+//!
+//! Many pass-or-fail columns give a region of errors with thousands of corners. No few normal laws
+//! cover those, but independent draws from each coordinate's histogram do.
+
+use serde::{Deserialize, Serialize};
+
+use crate::math::moments::extremes;
+use crate::math::special::HALF_LOG_TAU;
+
+const BINS: usize = 40;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Marginal {
+    first: f64,
+    width: f64,
+    /// The probability up to the end of each bin.
+    cumulative: Vec<f64>,
+    /// For each bin, the squared distance at which a standard normal has the same density.
+    distances: Vec<f64>,
+}
+
+impl Marginal {
+    pub fn new(values: &[f64]) -> Self {
+        let [least, greatest] = extremes(values);
+        let width = (greatest - least).max(1e-12) / (BINS - 6) as f64;
+        // Each value is spread over its neighbours, and no bin is left empty.
+        let (first, mut counts) = (least - 3.0 * width, [values.len() as f64 / 200.0; BINS]);
+        for value in values {
+            let bin = (((value - first) / width) as usize).clamp(1, BINS - 2);
+            counts[bin - 1..=bin + 1]
+                .iter_mut()
+                .zip([1.0, 4.0, 1.0])
+                .for_each(|(count, share)| *count += share);
+        }
+        let (total, mut below) = (counts.iter().sum::<f64>(), 0.0);
+        let distances = counts.map(|count| -2.0 * (pxfm::f_log(count / total / width) + HALF_LOG_TAU));
+        let cumulative = counts.map(|count| {
+            below += count;
+            below / total
+        });
+        Self { first, width, cumulative: cumulative.into(), distances: distances.into() }
+    }
+
+    pub fn quantile(&self, u: f64) -> f64 {
+        let bin = self.cumulative.partition_point(|&end| end < u).min(BINS - 1);
+        let start = bin.checked_sub(1).map_or(0.0, |before| self.cumulative[before]);
+        self.first + self.width * (bin as f64 + (u - start) / (self.cumulative[bin] - start))
+    }
+
+    pub fn distance(&self, z: f64) -> f64 {
+        let at = (z - self.first) / self.width;
+        if (0.0..BINS as f64).contains(&at) { self.distances[at as usize] } else { f64::INFINITY }
+    }
+}
