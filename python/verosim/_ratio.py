@@ -123,7 +123,9 @@ def _test(
             statistic, df, "toys", alt._null_statistics(null, count, key, censor, options), key, notes
         )
     except ModelError as error:
-        raise ModelError(" ".join([*notes, f"But {error}." if notes else str(error)])) from None
+        if kind not in ("irregular", "separate"):
+            raise
+        raise ModelError(f"chi-squared does not hold ({reason}), but {error}") from None
 
 
 def lr_test(
