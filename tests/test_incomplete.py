@@ -249,3 +249,13 @@ def test_a_uniforms_end_beyond_the_censoring_limit_is_regular():
     y = np.linspace(0.005, 0.995, 100)
     fit = vs.fit(vs.Uniform(0), vs.Censored.right(y.clip(max=0.5), y > 0.5))
     assert (fit.params["high"], fit.errors["high"]) == pytest.approx((1, 0.1))
+
+
+@pytest.mark.parametrize("binned", [False, True])
+def test_a_truncated_normal_that_slides_to_an_exponential_has_no_maximum(binned):
+    # With a coefficient of variation above 1, the likelihood rises for ever.
+    y = vs.Exponential(rate=1).sample(300, seed=2) ** 1.2
+    assert y.std() > y.mean()
+    data = vs.Histogram([18, 9, 11, 5, 3, 4, 4, 2, 2, 2], np.arange(11)) if binned else y
+    with pytest.raises(vs.FitError, match="no finite maximum"):
+        vs.fit(vs.Normal().truncate(0, None), data)

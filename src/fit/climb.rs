@@ -175,11 +175,15 @@ impl Problem<'_> {
                 _ if solution.failure.is_some() => solution.failure,
                 Verdict::Regular { inner, basis } if is_regular => {
                     let covariance = basis.as_ref().map(|basis| basis.around(&inner));
-                    let is_vague = |&k: &usize| {
-                        chart(k).is_relative() && covariance.as_ref().unwrap_or(&inner)[(k, k)] > 900.0
+                    let variances =
+                        (0..free.len()).map(|k| (k, covariance.as_ref().unwrap_or(&inner)[(k, k)]));
+                    let is_vague = |&(k, variance): &(usize, f64)| {
+                        effort > 2
+                            && chart(k).is_relative()
+                            && variance > if basis.is_some() { 0.1 } else { 4.0 }
                     };
-                    let vague: Vec<usize> =
-                        (0..free.len()).filter(is_vague).filter(|_| effort > 2).map(|k| free[k]).collect();
+                    let vague: Vec<_> =
+                        variances.filter(is_vague).map(|(k, variance)| (free[k], variance)).collect();
                     solution.curvature = Some((inner, basis, purpose));
                     self.find_slide(&solution, &vague)?
                 }
@@ -237,15 +241,22 @@ impl Problem<'_> {
         Ok(solution)
     }
 
-    /// A scale that is uncertain by a factor of e^30 may have stopped on a slope too gentle to feel.
-    fn find_slide(&self, solution: &Solution, vague: &[usize]) -> Result<Option<Error>> {
-        for (&i, sign) in vague.iter().flat_map(|i| [(i, -1.0), (i, 1.0)]) {
-            let (parameter, mut moved) = (&self.model.parameters[i], solution.clone());
-            (moved.values[i], moved.held[i]) = (parameter.chart.value(moved.values[i], 0.5 * sign), true);
-            if (parameter.lower..=parameter.upper).contains(&moved.values[i])
-                && self.climb(moved, 2)?.loglik >= solution.loglik - 1e-9
-            {
-                return Ok(Some(self.runaway(&[(i, sign)])));
+    /// A very uncertain scale may have stopped on a slope too gentle to feel, with rounding for its
+    /// curvature. So each such parameter, with its coordinate's variance, is moved to see that it matters.
+    fn find_slide(&self, solution: &Solution, vague: &[(usize, f64)]) -> Result<Option<Error>> {
+        const STEP: f64 = 0.5;
+        for &(i, variance) in vague {
+            let (parameter, mut drops) = (&self.model.parameters[i], [f64::INFINITY; 2]);
+            for (drop, sign) in drops.iter_mut().zip([-1.0, 1.0]) {
+                let mut moved = solution.clone();
+                (moved.values[i], moved.held[i]) =
+                    (parameter.chart.value(moved.values[i], STEP * sign), true);
+                if (parameter.lower..=parameter.upper).contains(&moved.values[i]) {
+                    *drop = solution.loglik - self.climb(moved, 2)?.loglik;
+                }
+            }
+            if drops[0].min(drops[1]) < 0.1 * STEP * STEP / (2.0 * variance) + 1e-9 {
+                return Ok(Some(self.runaway(&[(i, if drops[0] < drops[1] { -1.0 } else { 1.0 })])));
             }
         }
         Ok(None)

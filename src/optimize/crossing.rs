@@ -31,7 +31,7 @@ pub fn crossing(
             break (x, found);
         }
         // A profile that has levelled off will not cross, and far out its arithmetic may fail.
-        if rounds > 3 && found > -0.99 * target && (found - inner.1).abs() < 1e-5 * found.abs() {
+        if rounds > 3 && found > -0.99 * target && (found - inner.1).abs() < 3e-3 * found.abs() {
             return Ok(limit);
         }
         inner = (x, found);
