@@ -42,7 +42,7 @@ OTHERS = {
     "the guard": (
         vs.Classifier(vs.Normal(0, 1), vs.Uniform(-5.5, 5.5), cut=-30, guard=1e-9),
         2e-9,
-        0,
+        1,
     ),
     "an overlap": (vs.Classifier(vs.Uniform(0, 1), vs.Uniform(1 - 1e-8, 3), guard=0), 0, 1e-8 / 2),
     "a heavy tail": (

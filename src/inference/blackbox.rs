@@ -64,6 +64,13 @@ impl Blackbox<'_> {
         let names = |which: Vec<usize>| {
             which.into_iter().map(|i| format!("'{}'", self.parameters[i].name)).collect::<Vec<_>>().join(", ")
         };
+        // Newton's method, too, may follow a scale down until the arithmetic fails.
+        let vanished: Vec<_> = (0..x.len())
+            .filter(|&i| x[i] != 0.0 && x[i].abs() < 1e-50 * self.start[i].abs())
+            .map(|i| (i, -x[i].signum()))
+            .collect();
+        let is_explained = matches!(verdict, Verdict::Regular { .. } | Verdict::Degenerate(_));
+        let verdict = if is_explained || vanished.is_empty() { verdict } else { Verdict::Runaway(vanished) };
         let (covariance, root) = match verdict {
             Verdict::Regular { inner, basis } => basis.map_or((inner.clone(), None), |basis| {
                 (basis.around(&inner), Some(basis.times(&inner.root())))

@@ -13,6 +13,46 @@ from verosim._functions import Function
 from verosim._observed import Column, Observed
 from verosim._run import Options, Seed
 
+__all__ = [
+    "Definition",
+    "Design",
+    "Estimates",
+    "Formula",
+    "Law",
+    "Rate",
+    "Rule",
+    "Traits",
+    "__version__",
+    "adapt",
+    "binomtest",
+    "check_column",
+    "clopper_pearson",
+    "derive",
+    "describe",
+    "edge_interval",
+    "fit",
+    "fit_many",
+    "fitted_law",
+    "freed",
+    "goodness",
+    "minimize",
+    "mle",
+    "mle_profile",
+    "nesting",
+    "profile",
+    "purity",
+    "ratio_critical",
+    "ratio_pvalues",
+    "reach",
+    "run_units",
+    "simulate",
+    "statuses",
+    "surface",
+    "toy_ratios",
+    "toys",
+    "two_sided",
+]
+
 __version__: str
 
 _Given: TypeAlias = Formula | float

@@ -1,4 +1,6 @@
 from typing import Any
 
+__all__ = ["read", "write"]
+
 def write(object: tuple[str, Any]) -> bytes: ...
 def read(bytes: bytes) -> tuple[str, Any]: ...
