@@ -246,17 +246,22 @@ impl Problem<'_> {
     fn find_slide(&self, solution: &Solution, vague: &[(usize, f64)]) -> Result<Option<Error>> {
         const STEP: f64 = 0.5;
         for &(i, variance) in vague {
-            let (parameter, mut drops) = (&self.model.parameters[i], [f64::INFINITY; 2]);
-            for (drop, sign) in drops.iter_mut().zip([-1.0, 1.0]) {
+            let parameter = &self.model.parameters[i];
+            let drop = |step: f64| -> Result<f64> {
                 let mut moved = solution.clone();
-                (moved.values[i], moved.held[i]) =
-                    (parameter.chart.value(moved.values[i], STEP * sign), true);
-                if (parameter.lower..=parameter.upper).contains(&moved.values[i]) {
-                    *drop = solution.loglik - self.climb(moved, 2)?.loglik;
+                (moved.values[i], moved.held[i]) = (parameter.chart.value(moved.values[i], step), true);
+                if !(parameter.lower..=parameter.upper).contains(&moved.values[i]) {
+                    return Ok(f64::INFINITY);
                 }
-            }
-            if drops[0].min(drops[1]) < 0.1 * STEP * STEP / (2.0 * variance) + 1e-9 {
-                return Ok(Some(self.runaway(&[(i, if drops[0] < drops[1] { -1.0 } else { 1.0 })])));
+                Ok(solution.loglik - self.climb(moved, 2)?.loglik)
+            };
+            let (below, above) = (drop(-STEP)?, drop(STEP)?);
+            let sign = if below < above { -1.0 } else { 1.0 };
+            // A shallow maximum is level nearby too, but falls further out.
+            if below.min(above) < 0.1 * STEP * STEP / (2.0 * variance) + 1e-9
+                && !(drop(4.0 * STEP * sign)? > 0.1)
+            {
+                return Ok(Some(self.runaway(&[(i, sign)])));
             }
         }
         Ok(None)
