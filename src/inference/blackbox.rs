@@ -14,6 +14,16 @@ pub struct Blackbox<'a> {
     pub start: Vec<f64>,
 }
 
+/// The variables, each with its direction, that a search has followed out of the range of arithmetic.
+fn escapes(start: &[f64], end: &[f64], value: f64) -> Vec<(usize, f64)> {
+    let has_escaped = |&k: &usize| {
+        value == f64::NEG_INFINITY
+            || end[k].abs() > 1e100_f64.max(start[k].abs())
+            || end[k] != 0.0 && end[k].abs() < 1e-50 * start[k].abs()
+    };
+    (0..end.len()).filter(has_escaped).map(|k| (k, (end[k] - start[k]).signum())).collect()
+}
+
 impl Blackbox<'_> {
     /// Minimises over the parameters that are not held, by each of `methods` until one is verified.
     fn minimize(&mut self, held: &[(usize, f64)], methods: &[Method]) -> Result<Minimum> {
@@ -27,27 +37,23 @@ impl Blackbox<'_> {
             free.iter().zip(x).for_each(|(&i, &x)| point[i] = x);
             (self.nll)(&point)
         };
-        let mut best = None;
+        let (start, mut best) = (x.clone(), None);
         for &method in methods {
             let found = if x.is_empty() { None } else { Some(search(&mut f, method, &x, &bounds, None)?) };
             if let Some(found) = found.filter(|found| found.value < f64::INFINITY) {
-                if found.value == f64::NEG_INFINITY
-                    || found.x.iter().zip(&x).any(|(end, start)| {
-                        end.abs() > 1e100 || *end != 0.0 && end.abs() < 1e-50 * start.abs()
-                    })
-                {
-                    let away = (0..x.len()).map(|k| (k, (found.x[k] - x[k]).signum()));
-                    return Ok(Minimum {
-                        verdict: Verdict::Runaway(away.collect()),
-                        x: found.x,
-                        value: found.value,
-                    });
+                let away = escapes(&start, &found.x, found.value);
+                if !away.is_empty() {
+                    return Ok(Minimum { verdict: Verdict::Runaway(away), x: found.x, value: found.value });
                 }
                 x = found.x;
             }
             let minimum = best.insert(settle(&mut Differences::new(&mut f, &bounds), &x, &bounds, 1e3, 6)?);
-            if matches!(minimum.verdict, Verdict::Regular { .. }) {
-                break;
+            let away = escapes(&start, &minimum.x, minimum.value);
+            match minimum.verdict {
+                Verdict::Regular { .. } => break,
+                Verdict::Degenerate(_) => {}
+                _ if away.is_empty() => {}
+                _ => minimum.verdict = Verdict::Runaway(away),
             }
         }
         Ok(best.expect("there is a method"))
@@ -64,13 +70,6 @@ impl Blackbox<'_> {
         let names = |which: Vec<usize>| {
             which.into_iter().map(|i| format!("'{}'", self.parameters[i].name)).collect::<Vec<_>>().join(", ")
         };
-        // Newton's method, too, may follow a scale down until the arithmetic fails.
-        let vanished: Vec<_> = (0..x.len())
-            .filter(|&i| x[i] != 0.0 && x[i].abs() < 1e-50 * self.start[i].abs())
-            .map(|i| (i, -x[i].signum()))
-            .collect();
-        let is_explained = matches!(verdict, Verdict::Regular { .. } | Verdict::Degenerate(_));
-        let verdict = if is_explained || vanished.is_empty() { verdict } else { Verdict::Runaway(vanished) };
         let (covariance, root) = match verdict {
             Verdict::Regular { inner, basis } => basis.map_or((inner.clone(), None), |basis| {
                 (basis.around(&inner), Some(basis.times(&inner.root())))

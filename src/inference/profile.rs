@@ -6,11 +6,17 @@ use crate::error::Result;
 use crate::fit::Estimates;
 use crate::math::special::chi2_isf;
 use crate::model::{Chart, Parameter};
-use crate::optimize::crossing;
+use crate::optimize::{Look, Ray};
 
 pub trait Refit {
     /// The highest log-likelihood with these parameters held; NaN where it has none.
     fn loglik(&mut self, held: &[(usize, f64)]) -> Result<f64>;
+
+    /// The highest that other starts reach, where `loglik` may have followed a lesser maximum; NaN if
+    /// there is none to look for.
+    fn second_look(&mut self, _held: &[(usize, f64)]) -> Result<f64> {
+        Ok(f64::NAN)
+    }
 
     /// The degrees of freedom of a parameter's likelihood ratio.
     fn freedom(&self, _parameter: usize) -> f64 {
@@ -66,6 +72,10 @@ impl<'a> Axis<'a> {
         self.parameter.at(self.origin, t)
     }
 
+    fn stride(&self) -> f64 {
+        if self.parameter.chart.is_relative() { 1.0 } else { f64::INFINITY }
+    }
+
     /// [`Axis::value`], with an end of the search taken as the bound beyond it.
     fn result(&self, t: f64) -> f64 {
         match self.ends.iter().position(|&end| end == t) {
@@ -82,17 +92,22 @@ impl<'a> Profiler<'a> {
     }
 
     /// Twice the drop in log-likelihood. Under sandwich errors it is scaled to match them.
-    fn rise(&mut self, held: &[(usize, f64)]) -> Result<f64> {
+    fn rise(&mut self, held: &[(usize, f64)], look: Look) -> Result<f64> {
         let inflation =
             held.iter().map(|&(i, _)| self.estimates.inflation.get(i).unwrap_or(&1.0)).sum::<f64>()
                 / held.len() as f64;
-        Ok(2.0 * (self.estimates.loglik - self.refit.loglik(held)?) / inflation)
+        let loglik = match look {
+            Look::First => self.refit.loglik(held),
+            Look::Second => self.refit.second_look(held),
+        };
+        Ok(2.0 * (self.estimates.loglik - loglik?) / inflation)
     }
 
     fn crossings(&mut self, i: usize, axis: &Axis, rise: f64) -> Result<[f64; 2]> {
-        let [low, high] = axis
-            .ends
-            .map(|end| crossing(|t| self.rise(&[(i, axis.value(t))]), axis.start, axis.sigma, end, rise));
+        let [low, high] = axis.ends.map(|limit| {
+            let ray = Ray { start: axis.start, limit, sigma: axis.sigma, stride: axis.stride() };
+            ray.crossing(|t, look| self.rise(&[(i, axis.value(t))], look), rise)
+        });
         Ok([low?, high?])
     }
 
@@ -131,12 +146,16 @@ impl<'a> Profiler<'a> {
 
     /// The rise at each value: infinite where the data are impossible.
     pub fn curve(&mut self, i: usize, values: &[f64]) -> Result<Vec<f64>> {
-        values
-            .iter()
-            .map(|&value| {
-                self.rise(&[(i, value)]).map(|rise| if rise.is_nan() { f64::INFINITY } else { rise })
-            })
-            .collect()
+        // Outward from the estimate, so that each refit can start from its neighbour.
+        let (mut order, mut rises): (Vec<usize>, _) = ((0..values.len()).collect(), vec![0.0; values.len()]);
+        let side = |k: usize| (values[k] > self.estimates.values[i], values[k]);
+        let outward = |(is_above, value): (bool, f64)| if is_above { value } else { -value };
+        order.sort_by(|&a, &b| side(a).0.cmp(&side(b).0).then(outward(side(a)).total_cmp(&outward(side(b)))));
+        for k in order {
+            let held = [(i, values[k])];
+            rises[k] = self.rise(&held, Look::First)?.min(self.rise(&held, Look::Second)?).min(f64::INFINITY);
+        }
+        Ok(rises)
     }
 
     /// A closed curve around the joint confidence region of two parameters, cut off at their bounds.
@@ -163,10 +182,14 @@ impl<'a> Profiler<'a> {
             let room = [0, 1].map(|a| {
                 ((axes[a].ends[usize::from(direction[a] > 0.0)] - axes[a].start) / direction[a]).abs()
             });
-            let rise_at =
-                |radius| self.rise(&[(i, axes[0].value(at(radius)[0])), (j, axes[1].value(at(radius)[1]))]);
-            let found =
-                at(crossing(rise_at, 0.0, 1.0, room[0].min(room[1]).min(1e30) * (1.0 + 1e-15), rise)?);
+            let ray = Ray {
+                start: 0.0,
+                limit: room[0].min(room[1]).min(1e30) * (1.0 + 1e-15),
+                sigma: 1.0,
+                stride: (axes[0].stride() / direction[0].abs()).min(axes[1].stride() / direction[1].abs()),
+            };
+            let held = |radius| [(i, axes[0].value(at(radius)[0])), (j, axes[1].value(at(radius)[1]))];
+            let found = at(ray.crossing(|radius, look| self.rise(&held(radius), look), rise)?);
             (0..2).for_each(|a| curve[a].push(axes[a].result(found[a])));
         }
         curve.iter_mut().for_each(|side| side.push(side[0]));

@@ -1,7 +1,7 @@
 //! The law of a likelihood-ratio statistic under its null.
 
 use crate::math::special::{chi2_isf, chi2_sf};
-use crate::optimize::crossing;
+use crate::optimize::Ray;
 
 /// Statistics that differ by less than this are tied: they differ by the fits' rounding.
 const TIE: f64 = 1e-7;
@@ -43,8 +43,10 @@ impl Reference<'_> {
                 }
             }
             Self::Boundary(df) => {
-                let (rise, most) = (|x| Ok(-pxfm::f_log(self.pvalue(x))), chi2_isf(1.0 - level, df));
-                crossing(rise, 0.0, 1.0, most, -pxfm::f_log1p(-level)).unwrap_or(most)
+                let limit = chi2_isf(1.0 - level, df);
+                let ray = Ray { start: 0.0, limit, sigma: 1.0, stride: f64::INFINITY };
+                let rise = |x, _| Ok(-pxfm::f_log(self.pvalue(x)));
+                ray.crossing(rise, -pxfm::f_log1p(-level)).unwrap_or(limit)
             }
             Self::Toys(toys) => {
                 let rank = (level * (toys.len() + 1) as f64 - 1e-9).ceil().max(1.0) as usize;

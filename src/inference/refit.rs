@@ -1,17 +1,24 @@
 //! Refits of a model with some parameters held.
 
+use std::collections::VecDeque;
+
 use super::Refit;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::fit::{Estimates, Problem, Request, edge_law};
-use crate::model::{Dataset, Model};
+use crate::model::{Dataset, Leaf, Model};
 use crate::parallel::Control;
+
+/// The refits that are remembered as starts.
+const TRAIL: usize = 24;
 
 pub struct ModelRefit<'a> {
     model: &'a Model,
     data: &'a Dataset<'a>,
     control: &'a Control<'a>,
-    /// The fit's own values, and the last refit's: the two places to start from.
-    starts: [Vec<f64>; 2],
+    /// The fit's own values.
+    centre: Vec<f64>,
+    /// The values of the last refits, the latest first.
+    trail: VecDeque<Vec<f64>>,
     /// Ends of the support that do not rest on the data, as under censoring.
     is_smooth: Vec<usize>,
 }
@@ -19,7 +26,7 @@ pub struct ModelRefit<'a> {
 impl<'a> ModelRefit<'a> {
     /// A NaN among `values` leaves that start to the data.
     pub fn new(model: &'a Model, data: &'a Dataset<'a>, values: &[f64], control: &'a Control<'a>) -> Self {
-        Self { model, data, control, starts: [values.into(), values.into()], is_smooth: Vec::new() }
+        Self { model, data, control, centre: values.into(), trail: VecDeque::new(), is_smooth: Vec::new() }
     }
 
     pub fn of(model: &'a Model, data: &'a Dataset<'a>, fit: &Estimates, control: &'a Control<'a>) -> Self {
@@ -28,35 +35,84 @@ impl<'a> ModelRefit<'a> {
         let is_smooth = (0..fit.values.len()).filter(|&i| !fit.at_bound[i] && !is_exact(i)).collect();
         Self { is_smooth, ..Self::new(model, data, &fit.values, control) }
     }
-}
 
-impl Refit for ModelRefit<'_> {
-    fn loglik(&mut self, held: &[(usize, f64)]) -> Result<f64> {
-        let (mut request, mut best) = (Request::new(self.model, &[])?, f64::NAN);
-        held.iter().for_each(|&(i, _)| request.held[i] = true);
-        // From the nearer of the two first. The data's own start is the last resort.
+    /// The nearest refit on the way from the fit to `held`. One from further out may lie in another valley.
+    fn neighbour(&self, held: &[(usize, f64)]) -> Vec<f64> {
+        let is_on_the_way = |start: &&Vec<f64>| {
+            held.iter().all(|&(i, value)| !((start[i] - self.centre[i]) * (start[i] - value) > 0.0))
+        };
         let distance =
             |start: &Vec<f64>| held.iter().map(|&(i, value)| (start[i] - value).abs()).sum::<f64>();
-        let nearer = usize::from(distance(&self.starts[1]) < distance(&self.starts[0]));
-        let unaided = request.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect();
-        for mut start in [self.starts[nearer].clone(), self.starts[1 - nearer].clone(), unaided] {
+        let nearest =
+            self.trail.iter().filter(is_on_the_way).min_by(|a, b| distance(a).total_cmp(&distance(b)));
+        nearest.unwrap_or(&self.centre).clone()
+    }
+
+    /// Whether the likelihood may have several maxima, or plateaus beside its maximum.
+    fn may_have_rivals(&self) -> bool {
+        let is_rugged = |leaf: &&Leaf| {
+            leaf.window != [None, None] || ["Cauchy", "StudentT", "Density"].contains(&leaf.family.name())
+        };
+        !self.data.layout.is_plain()
+            || self.model.is_nonlinear()
+            || !self.model.root.mixtures().is_empty()
+            || self.model.root.leaves().iter().any(is_rugged)
+    }
+
+    /// The starts that the model gives, with the rest left to the data.
+    fn unaided(&self) -> Vec<f64> {
+        self.model.parameters.iter().map(|parameter| parameter.start.unwrap_or(f64::NAN)).collect()
+    }
+
+    /// The highest log-likelihood from these starts: all of them, or up to the first that finds a maximum.
+    fn climb(&mut self, held: &[(usize, f64)], starts: Vec<Vec<f64>>, tries_all: bool) -> Result<f64> {
+        let (mut request, mut best, mut is_beyond_floats) = (Request::new(self.model, &[])?, f64::NAN, false);
+        held.iter().for_each(|&(i, _)| request.held[i] = true);
+        for mut start in starts {
             held.iter().for_each(|&(i, value)| start[i] = value);
             match Problem::new(self.model, self.data, &request.near(self.model, &start), self.control)
                 .maximize()
             {
                 Ok(solution) if solution.failure.is_none() => {
-                    self.starts[1] = solution.values;
-                    return Ok(solution.loglik.max(best));
+                    if !(solution.loglik < best - 1e-6) {
+                        self.trail.truncate(TRAIL - 1);
+                        self.trail.push_front(solution.final_values());
+                    }
+                    best = best.max(solution.loglik);
+                    if !tries_all {
+                        return Ok(best);
+                    }
                 }
                 // Parameters that have stopped mattering still leave a likelihood.
-                Ok(solution) if solution.cause() != Some(crate::error::Cause::Collapsed) => {
-                    best = best.max(solution.loglik)
+                Ok(solution) if solution.cause() != Some(Cause::Collapsed) => {
+                    let is_extreme = |x: &f64| x.is_normal() && !(1e-140..1e140).contains(&x.abs());
+                    is_beyond_floats |= solution.values.iter().any(is_extreme);
+                    best = best.max(solution.loglik);
                 }
                 Err(error @ (Error::Stopped | Error::Limit(_))) => return Err(error),
                 _ => {}
             }
         }
-        Ok(best)
+        Ok(if is_beyond_floats && !tries_all { f64::NAN } else { best })
+    }
+}
+
+impl Refit for ModelRefit<'_> {
+    fn loglik(&mut self, held: &[(usize, f64)]) -> Result<f64> {
+        let mut starts = vec![self.neighbour(held), self.centre.clone(), self.unaided()];
+        starts.dedup();
+        self.climb(held, starts, false)
+    }
+
+    fn second_look(&mut self, held: &[(usize, f64)]) -> Result<f64> {
+        let model = self.model;
+        if held.len() == self.centre.len() || !self.may_have_rivals() {
+            return Ok(f64::NAN);
+        }
+        let mut starts = vec![self.neighbour(held), self.centre.clone()];
+        // A fresh search would only swap a mixture's components, or a curve's terms.
+        starts.extend((model.root.mixtures().is_empty() && !model.is_nonlinear()).then(|| self.unaided()));
+        self.climb(held, starts, true)
     }
 
     /// The gap to an end of the support is exponential, and so twice the drop is chi-squared with 2 for

@@ -50,13 +50,16 @@ impl<'g> Scope<'g> {
     /// True where the leaf's column lies in its support and its window.
     pub fn in_support(&self, leaf: &Leaf) -> Expr<'g> {
         let x = self.columns[leaf.column];
-        let inside = self.in_family(leaf, &self.args(&leaf.args), x);
+        let args = self.args(&leaf.args);
         let limit =
             |k: usize, open: f64| leaf.window[k].as_ref().map_or(self.number(open), |arg| self.eval(arg));
+        let [low, high] = leaf.family.support(&args);
         if leaf.window == [None, None] {
-            inside
+            self.in_family(leaf, &args, x)
+        } else if leaf.family.is_discrete() {
+            self.in_family(leaf, &args, x).and(x.within(limit(0, f64::MIN), limit(1, f64::MAX)))
         } else {
-            inside.and(x.within(limit(0, f64::MIN), limit(1, f64::MAX)))
+            x.within(limit(0, f64::MIN).max(low), limit(1, f64::MAX).min(high))
         }
     }
 
@@ -138,7 +141,8 @@ impl<'g> Scope<'g> {
     }
 
     /// `difference`, unless the tails `cancel` and the density is nearly level between the limits, as
-    /// under a huge scale. Then Gauss's three-point rule is exact to rounding.
+    /// under a huge scale. Then Gauss's three-point rule is exact to rounding. It is level in the
+    /// coordinate that opens the support out to the whole line: `x`, its logarithm or its logit.
     fn or_quadrature(
         &self,
         leaf: &Leaf,
@@ -146,11 +150,29 @@ impl<'g> Scope<'g> {
         cancel: Expr<'g>,
         difference: Expr<'g>,
     ) -> Expr<'g> {
-        let (args, width) = (self.args(&leaf.args), cancel.select(high - low, 1.0));
+        let args = self.args(&leaf.args);
+        let support = leaf.family.support(&args).map(Expr::as_number);
         let applies = cancel.and(self.in_family(leaf, &args, low)).and(self.in_family(leaf, &args, high));
+        // Where the rule does not apply, its arithmetic must still stay finite.
+        let spare = if support[0] == Some(0.0) { [0.25, 0.5].map(|x| self.number(x)) } else { [low, high] };
+        let (low, high) = (applies.select(low, spare[0]), applies.select(high, spare[1]));
+        let gap = applies.select(high - low, 0.25);
+        let width = match support {
+            [Some(0.0), Some(1.0)] => (gap / low / (1.0 - high)).ln_1p(),
+            [Some(0.0), _] => (gap / low).ln_1p(),
+            _ => gap,
+        };
         let [first, middle, last] = [-0.15f64.sqrt(), 0.0, 0.15f64.sqrt()].map(|offset| {
-            let x = applies.select(low + width * (0.5 + offset), low);
-            leaf.family.logpdf(self.harmless(leaf, &args, applies, x), &args)
+            let along = width * (0.5 + offset);
+            let (x, log_slope) = match support {
+                [Some(0.0), Some(1.0)] => {
+                    let x = low / (low + (1.0 - low) * (-along).exp());
+                    (x, (x * (1.0 - x)).ln())
+                }
+                [Some(0.0), _] => (low * along.exp(), low.ln() + along),
+                _ => (applies.select(low + along, low), self.number(0.0)),
+            };
+            leaf.family.logpdf(self.harmless(leaf, &args, applies, x), &args) + log_slope
         });
         let is_level = applies.and((first - middle).abs().max((last - middle).abs()).lt(0.01));
         let sides = is_level.select(first - middle, 0.0).exp() + is_level.select(last - middle, 0.0).exp();

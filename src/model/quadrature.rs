@@ -19,7 +19,8 @@ struct Rule {
     nodes: [f64; POINTS],
     /// Row `j` holds what the value at node `j` adds to each Chebyshev coefficient.
     transform: [[f64; POINTS]; POINTS],
-    weights: [f64; POINTS],
+    /// The nodes and weights of Fejér's first rule, which leaves out the ends.
+    open: [[f64; 2]; POINTS],
 }
 
 /// The rule of Clenshaw and Curtis on [-1, 1].
@@ -29,15 +30,17 @@ static RULE: LazyLock<Rule> = LazyLock::new(|| {
     let half = |i: usize| if i == 0 || i == POINTS - 1 { 0.5 } else { 1.0 };
     let transform: [[f64; POINTS]; POINTS] =
         std::array::from_fn(|j| std::array::from_fn(|k| 2.0 / n * half(j) * half(k) * cos(j, k)));
-    let weights =
-        transform.map(|row| (0..POINTS).step_by(2).map(|k| row[k] * 2.0 / (1.0 - (k * k) as f64)).sum());
-    Rule { nodes: std::array::from_fn(|j| cos(j, 1)), transform, weights }
+    let open = std::array::from_fn(|j| {
+        let angle = PI * (j as f64 + 0.5) / POINTS as f64;
+        let waves = (2..POINTS).step_by(2).map(|k| pxfm::f_cos(k as f64 * angle) / (k * k - 1) as f64);
+        [-pxfm::f_cos(angle), 2.0 / POINTS as f64 * (1.0 - 2.0 * waves.sum::<f64>())]
+    });
+    Rule { nodes: std::array::from_fn(|j| cos(j, 1)), transform, open }
 });
 
-fn nodes([low, high]: [f64; 2]) -> [f64; POINTS] {
-    RULE.nodes.map(|t| {
-        if t < 0.0 { low + (high - low) * 0.5 * (1.0 + t) } else { high - (high - low) * 0.5 * (1.0 - t) }
-    })
+/// The point of a panel at `t` in [-1, 1], measured from the nearer end.
+fn place([low, high]: [f64; 2], t: f64) -> f64 {
+    if t < 0.0 { low + (high - low) * 0.5 * (1.0 + t) } else { high - (high - low) * 0.5 * (1.0 - t) }
 }
 
 fn chebyshev(series: &[f64], t: f64) -> f64 {
@@ -242,7 +245,8 @@ impl Integral {
         let mut pending: Vec<[f64; 2]> = breaks.windows(2).map(|pair| [pair[0], pair[1]]).collect();
         let mut settled = 0.0;
         while !pending.is_empty() {
-            let mut values = f(&pending.iter().flat_map(|&ends| nodes(ends)).collect::<Vec<_>>());
+            let mut values =
+                f(&pending.iter().flat_map(|&ends| RULE.nodes.map(|t| place(ends, t))).collect::<Vec<_>>());
             crate::math::elementary::exp_shifted(&mut values, self.shift);
             let made: Vec<Panel> = pending
                 .drain(..)
@@ -326,15 +330,15 @@ impl Integral {
     }
 
     /// Points and weights whose sum of `weight exp(f - shift)` is the mass between `limits`. A limit
-    /// that the panels do not cover stands for that end.
+    /// that the panels do not cover stands for that end. No point is an end, where a shape's derivatives
+    /// may be infinite though the shape is not.
     pub fn rule(&self, [low, high]: [f64; 2]) -> impl Iterator<Item = [f64; 2]> {
         let stretches = self.panels.iter().filter(|panel| panel.mass > 1e-25 * self.total);
         let stretches = stretches
             .map(move |panel| [panel.ends[0].max(low), panel.ends[1].min(high)])
             .filter(|[a, b]| a < b);
-        let inner = stretches.flat_map(|[a, b]| {
-            nodes([a, b]).into_iter().zip(RULE.weights).map(move |(x, w)| [x, w * (b - a) * 0.5])
-        });
+        let inner =
+            stretches.flat_map(|[a, b]| RULE.open.map(|[t, w]| [place([a, b], t), w * (b - a) * 0.5]));
         inner.chain(
             self.caps
                 .iter()

@@ -6,6 +6,10 @@ use super::{Arg, Kind, Layout, Leaf, Mixture, Model, Part, Weight};
 use crate::expr::{Expr, Graph, Tier};
 use crate::family::{Domain, Irregular, Rounding};
 
+/// A fit goes no further into a tail. The log-density cancels against the log of the window's
+/// probability, and a search would take the rounding that is left for a gain.
+const LEAST_LOG_WINDOW: f64 = -1e8;
+
 /// What a model's constants, parameters and columns stand for.
 #[derive(Clone)]
 pub struct Scope<'g> {
@@ -196,12 +200,9 @@ impl<'g> Scope<'g> {
         }
         if leaf.window != [None, None] {
             let log = self.log_window(leaf);
-            require(
-                format!("the probability of {title}'s window"),
-                log.exp(),
-                Domain::Real.holds(log),
-                "positive",
-            );
+            let least = if self.differentiable { LEAST_LOG_WINDOW } else { f64::MIN };
+            let holds = log.within(least, f64::MAX);
+            require(format!("the probability of {title}'s window"), log.exp(), holds, "positive");
         }
     }
 

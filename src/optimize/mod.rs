@@ -11,7 +11,7 @@ mod settle;
 mod trust;
 
 pub use bounds::Bounds;
-pub use crossing::crossing;
+pub use crossing::{Look, Ray};
 pub use differences::Differences;
 pub use newton::{Newton, Outcome, Quadratic};
 pub use search::{Found, Function, Method, search};
