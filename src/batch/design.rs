@@ -45,6 +45,13 @@ pub struct Toy {
     pub moves: Vec<f64>,
 }
 
+/// The place of a column among those of a toy, or among the covariates.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Origin {
+    Drawn(usize),
+    Given(usize),
+}
+
 impl Design {
     /// `rows` may be absent for an extended truth, or where `given` or the limits tell it.
     pub fn new(
@@ -179,9 +186,9 @@ impl Design {
             .collect()
     }
 
-    pub fn covariate(&self, name: &str) -> Result<&[f64]> {
-        match self.given.iter().find(|(known, _)| known == name) {
-            Some((_, values)) => Ok(values),
+    fn covariate(&self, name: &str) -> Result<usize> {
+        match self.given.iter().position(|(known, _)| known == name) {
+            Some(at) => Ok(at),
             None => refuse!(Model, "column '{name}' is not drawn by the truth; pass its values in given="),
         }
     }
@@ -198,7 +205,7 @@ impl Design {
         if len > 0 {
             let given = truth.columns[truth.modelled..]
                 .iter()
-                .map(|name| self.covariate(name))
+                .map(|name| Ok(&self.given[self.covariate(name)?].1[..]))
                 .collect::<Result<Vec<_>>>()?;
             let mut out: smallvec::SmallVec<[&mut [f64]; 4]> =
                 toy.columns.iter_mut().map(|[values, _]| &mut values[..]).collect();
@@ -249,32 +256,39 @@ impl Design {
         Ok(())
     }
 
+    /// Where each of `model`'s columns comes from.
+    pub(super) fn origins(&self, model: &Model) -> Result<Vec<Origin>> {
+        let drawn = &self.truth.columns[..self.truth.modelled];
+        let origin = |(c, name): (usize, &String)| {
+            let is_only = c == 0 && drawn.len() == 1 && (name.is_empty() || drawn[0].is_empty());
+            match drawn.iter().position(|own| own == name).or(is_only.then_some(0)) {
+                Some(at) => Ok(Origin::Drawn(at)),
+                None if c < model.modelled => {
+                    refuse!(Model, "the model to fit needs {}, which the truth does not draw", model.label(c))
+                }
+                None => self.covariate(name).map(Origin::Given),
+            }
+        };
+        model.columns.iter().enumerate().map(origin).collect()
+    }
+
+    #[inline]
+    pub(super) fn column<'a>(&'a self, toy: &'a Toy, origin: Origin) -> Column<'a> {
+        let (limits, [low, high]) = match origin {
+            Origin::Given(at) => return Column::Values(&self.given[at].1),
+            Origin::Drawn(at) => (&self.limits[at], &toy.columns[at]),
+        };
+        match &limits.bins {
+            Some((edges, ..)) => Column::Histogram { counts: low, edges },
+            None if limits.censoring.iter().all(Vec::is_empty) => Column::Values(low),
+            None => Column::Censored { low, high },
+        }
+    }
+
     /// A toy as the data of `model`.
     pub fn observe<'a>(&'a self, toy: &'a Toy, model: &Model) -> Result<Observations<'a>> {
-        let drawn = &self.truth.columns[..self.truth.modelled];
-        let column = |(c, name): (usize, &String)| {
-            let is_only = c == 0 && drawn.len() == 1 && (name.is_empty() || drawn[0].is_empty());
-            let Some(at) = drawn.iter().position(|own| own == name).or(is_only.then_some(0)) else {
-                if c < model.modelled {
-                    refuse!(
-                        Model,
-                        "the model to fit needs {}, which the truth does not draw",
-                        model.label(c)
-                    );
-                }
-                return self.covariate(name).map(Column::Values);
-            };
-            let (limits, [low, high]) = (&self.limits[at], &toy.columns[at]);
-            Ok(match &limits.bins {
-                Some((edges, ..)) => Column::Histogram { counts: low, edges },
-                None if limits.censoring.iter().all(Vec::is_empty) => Column::Values(low),
-                None => Column::Censored { low, high },
-            })
-        };
-        Ok(Observations {
-            columns: model.columns.iter().enumerate().map(column).collect::<Result<_>>()?,
-            ..Observations::default()
-        })
+        let columns = self.origins(model)?.into_iter().map(|origin| self.column(toy, origin)).collect();
+        Ok(Observations { columns, ..Observations::default() })
     }
 }
 

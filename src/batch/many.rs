@@ -1,15 +1,17 @@
 //! Fits of each of a user's data sets.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::fitter::Fitter;
+use super::sets::Sets;
 use super::{Recipe, Results};
 use crate::error::Result;
 use crate::expr::{BLOCK, prefetch};
 use crate::math::simd::LANES;
-use crate::model::{Column, Dataset, Observations};
+use crate::model::{Column, Observations};
 use crate::parallel::{Control, Job};
 
 /// A column's values, or its lower and upper limits.
@@ -52,36 +54,23 @@ impl<'a> Many<'a> {
         Ok(Self { recipe, columns, factors, drop_missing: data.drop_missing, offsets: offsets.into(), nanos })
     }
 
-    /// Points a plain data set at the rows of another, which saves building one.
-    fn reuse<'s>(&'s self, set: &mut Result<Dataset<'s>>, index: usize) -> bool {
-        let rows = self.offsets[index]..self.offsets[index + 1];
-        let is_plain = !self.drop_missing && self.columns.iter().all(|(_, high)| high.is_none());
-        let Some(data) = set
-            .as_mut()
-            .ok()
-            .filter(|data| is_plain && data.layout.is_plain() && !data.is_empty() && !rows.is_empty())
-        else {
-            return false;
+    fn sets(&self, indices: Range<usize>) -> Sets<'_> {
+        let rows = |lane: usize| {
+            let index = (indices.start + lane).min(indices.end - 1);
+            self.offsets[index]..self.offsets[index + 1]
         };
-        (data.size, data.groups[0].len) = (rows.len() as f64, rows.len());
-        for (column, (values, _)) in data.groups[0].columns.iter_mut().zip(&self.columns) {
-            *column = Cow::Borrowed(&values[rows.clone()]);
+        let mut sets = Sets::new(&self.recipe.model, indices.len());
+        for (low, high) in &self.columns {
+            sets.columns.push(std::array::from_fn(|lane| match high {
+                Some(high) => Column::Censored { low: &low[rows(lane)], high: &high[rows(lane)] },
+                None => Column::Values(&low[rows(lane)]),
+            }));
         }
-        true
-    }
-
-    fn set(&self, index: usize) -> Result<Dataset<'_>> {
-        let rows = || self.offsets[index]..self.offsets[index + 1];
-        let columns = self.columns.iter().map(|(low, high)| match high {
-            Some(high) => Column::Censored { low: &low[rows()], high: &high[rows()] },
-            None => Column::Values(&low[rows()]),
-        });
-        let [counts, weights] =
-            self.factors.each_ref().map(|values| values.as_ref().map(|values| &values[rows()]));
-        Dataset::new(
-            &self.recipe.model,
-            &Observations { columns: columns.collect(), counts, weights, drop_missing: self.drop_missing },
-        )
+        for (to, from) in sets.factors.iter_mut().zip(&self.factors) {
+            *to = from.as_ref().map(|values| std::array::from_fn(|lane| &values[rows(lane)]));
+        }
+        sets.drop_missing = self.drop_missing;
+        sets
     }
 }
 
@@ -103,30 +92,19 @@ impl Job for Many<'_> {
     }
 
     fn run(&self, fitter: &mut Fitter, unit: usize, control: &Control) -> Result<Results> {
-        let (size, mut results, mut sets) =
-            (unit_size(self.nanos), Results::default(), Vec::with_capacity(LANES));
-        results.figures.reserve(size * self.recipe.width());
+        let (size, coordinates) = (unit_size(self.nanos), self.recipe.coordinates());
+        let mut results = Results::with_capacity(size, self.recipe.width());
         let end = (self.offsets.len() - 1).min((unit + 1) * size);
         for first in (unit * size..end).step_by(LANES) {
-            sets.truncate(end - first);
-            for (lane, index) in (first..end.min(first + LANES)).enumerate() {
-                match sets.get_mut(lane) {
-                    Some((set, _)) => {
-                        if !self.reuse(set, index) {
-                            *set = self.set(index)
-                        }
-                    }
-                    None => sets.push((self.set(index), &[][..])),
-                }
-            }
+            let sets = self.sets(first..end.min(first + LANES));
             // The next sets arrive while these are fitted.
-            let next = self.offsets[first + sets.len()];
+            let next = self.offsets[first + sets.len];
             for (values, _) in &self.columns {
                 let ahead =
                     &values[next..values.len().min(next + (next - self.offsets[first]).min(4 * BLOCK))];
                 ahead.chunks(BLOCK).for_each(|block| prefetch(block.as_ptr()));
             }
-            fitter.fit(&self.recipe.model, &sets, &mut results, control)?;
+            fitter.fit(&coordinates, &sets, &mut results, control)?;
         }
         Ok(results)
     }

@@ -4,10 +4,15 @@ mod design;
 mod fitter;
 mod goodness;
 mod many;
+mod recipe;
+mod scores;
+mod sets;
 mod toys;
+mod uniformity;
+mod woven;
 
 pub use design::{Design, Limits, Toy};
-pub use fitter::{Recipe, Results, STATUSES};
 pub use goodness::{Goodness, goodness};
 pub use many::Many;
+pub use recipe::{Recipe, Results, STATUSES};
 pub use toys::{Toys, refit_bias};

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::design::Origin;
 use super::fitter::Fitter;
-use super::goodness::Examiner;
 use super::many::unit_size;
+use super::scores::Examiner;
+use super::sets::Sets;
 use super::{Design, Limits, Recipe, Results, Toy};
 use crate::error::{Cause, Result};
 use crate::expr::Machine;
 use crate::fit::Estimates;
 use crate::math::simd::LANES;
-use crate::model::{Dataset, Model, Part};
+use crate::model::{Model, Part};
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
 
@@ -30,6 +32,8 @@ pub(super) enum Report {
 pub struct Toys {
     design: Design,
     recipes: Vec<Recipe>,
+    /// For each recipe, where its columns come from.
+    origins: Vec<Vec<Origin>>,
     report: Report,
     count: usize,
     seed: Seed,
@@ -40,26 +44,8 @@ pub struct Workshop {
     samplers: Vec<Machine>,
     fitters: Vec<Fitter>,
     toys: Vec<Toy>,
+    fits: [Results; 2],
     examiner: Examiner,
-}
-
-impl Recipe {
-    /// Starts at `values` if starts would otherwise have to be searched for. That is quicker, and it
-    /// keeps each component of a mixture under the name that it has in the truth.
-    pub fn hinted(mut self, values: &[f64]) -> Self {
-        let is_inside =
-            |(p, &x): (&crate::model::Parameter, &f64)| p.chart.can_start(x) && p.lower < x && x < p.upper;
-        if self.needs_search()
-            && (self.model.root.mixtures().is_empty()
-                || self.model.parameters.iter().zip(values).all(is_inside))
-        {
-            for ((start, parameter), &value) in self.start.iter_mut().zip(&self.model.parameters).zip(values)
-            {
-                *start = parameter.chart.can_start(value).then_some(value).or(*start);
-            }
-        }
-        self
-    }
 }
 
 impl Design {
@@ -85,7 +71,19 @@ impl Toys {
             design.observe(&toy, &recipe.model)?.check_shape(&recipe.model)?;
         }
         let nanos = recipes.iter().map(|recipe| recipe.nanos(toy.columns[0][0].len())).sum();
-        Ok(Self { design, recipes, report, count, seed, nanos })
+        let origins = recipes.iter().map(|recipe| design.origins(&recipe.model)).collect::<Result<_>>()?;
+        Ok(Self { design, recipes, origins, report, count, seed, nanos })
+    }
+
+    /// `toys` as the data of a recipe.
+    fn sets<'a>(&'a self, toys: &'a [Toy], which: usize) -> Sets<'a> {
+        let (model, toy) = (&self.recipes[which].model, |lane: usize| &toys[lane.min(toys.len() - 1)]);
+        let mut sets = Sets::new(model, toys.len());
+        for &origin in &self.origins[which] {
+            sets.columns.push(std::array::from_fn(|lane| self.design.column(toy(lane), origin)));
+        }
+        sets.moves = std::array::from_fn(|lane| &toy(lane).moves[..model.constraints.len()]);
+        sets
     }
 
     pub fn fits(design: Design, recipe: Recipe, count: usize, seed: Seed, control: &Control) -> Result<Self> {
@@ -124,49 +122,38 @@ impl Job for Toys {
             samplers: self.design.samplers(),
             fitters,
             toys: vec![Toy::default(); LANES],
+            fits: Default::default(),
             examiner: Examiner::default(),
         }
     }
 
     fn run(&self, shop: &mut Workshop, unit: usize, control: &Control) -> Result<Results> {
-        let (size, mut results) = (unit_size(self.nanos), Results::default());
-        let end = self.count.min((unit + 1) * size);
+        let (size, fits) = (unit_size(self.nanos), &mut shop.fits);
+        let mut results = Results::with_capacity(size, self.recipes[0].width());
+        let (end, coordinates): (_, Vec<_>) =
+            (self.count.min((unit + 1) * size), self.recipes.iter().map(Recipe::coordinates).collect());
         // Large toys are fitted one at a time anyway, so only one need be held.
         let together = if self.design.rows > 10_000.0 { 1 } else { LANES };
         for first in (unit * size..end).step_by(together) {
             let toys = &mut shop.toys[..together.min(end - first)];
-            for (k, toy) in toys.iter_mut().enumerate() {
-                self.design.draw(&mut shop.samplers, Design::seed(self.seed, first + k), toy, control)?;
+            let seeds: [Seed; LANES] = std::array::from_fn(|k| Design::seed(self.seed, first + k));
+            for (toy, seed) in toys.iter_mut().zip(seeds) {
+                self.design.draw(&mut shop.samplers, seed, toy, control)?;
             }
-            let mut fits = [Results::default(), Results::default()];
-            for ((recipe, fitter), fits) in self.recipes.iter().zip(&mut shop.fitters).zip(&mut fits) {
-                let model = &recipe.model;
-                let sets: Vec<_> = toys
-                    .iter()
-                    .map(|toy| {
-                        (
-                            self.design.observe(toy, model).and_then(|data| Dataset::new(model, &data)),
-                            &toy.moves[..model.constraints.len()],
-                        )
-                    })
-                    .collect();
-                fitter.fit(
-                    model,
-                    &sets,
-                    if self.report == Report::Fits { &mut results } else { &mut *fits },
-                    control,
-                )?;
-                for (k, (data, _)) in sets.iter().enumerate().filter(|_| self.report == Report::Goodness) {
-                    let values = &fits.figures[k * recipe.width() + 1..][..model.parameters.len()];
-                    if let (Ok(data), 0) = (data, fits.status[k]) {
-                        results.figures.extend(shop.examiner.statistics(
-                            model,
-                            values,
-                            data,
-                            Design::seed(self.seed, first + k),
-                            control,
-                        )?);
-                    }
+            for (which, (fitter, fits)) in shop.fitters.iter_mut().zip(&mut *fits).enumerate() {
+                let sets = self.sets(toys, which);
+                fits.clear();
+                let out = if self.report == Report::Fits { &mut results } else { &mut *fits };
+                fitter.fit(&coordinates[which], &sets, out, control)?;
+                if self.report == Report::Goodness {
+                    shop.examiner.examine(
+                        &sets,
+                        &mut fitter.bundle,
+                        fits,
+                        &seeds,
+                        &mut results.figures,
+                        control,
+                    )?;
                 }
             }
             if self.report == Report::Ratio {

@@ -204,6 +204,11 @@ impl Starter {
         })
     }
 
+    /// Whether its inputs depend on the table.
+    pub fn needs_quartiles(&self) -> bool {
+        !self.quartiles.is_empty()
+    }
+
     /// Calls `set` with each of the data tier's inputs for one table.
     pub fn inputs<C: AsRef<[f64]>>(&self, values: &[f64], columns: &[C], mut set: impl FnMut(usize, f64)) {
         values.iter().enumerate().for_each(|(i, &value)| set(i, value));

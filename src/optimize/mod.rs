@@ -1,5 +1,6 @@
 //! Minimisers. They see an objective and know nothing of models.
 
+mod abreast;
 mod bfgs;
 mod bounds;
 mod crossing;
@@ -10,6 +11,7 @@ mod search;
 mod settle;
 mod trust;
 
+pub use abreast::{Abreast, LaneSet, lanes_of};
 pub use bounds::Bounds;
 pub use crossing::{Look, Ray};
 pub use differences::Differences;

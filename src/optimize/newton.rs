@@ -84,6 +84,18 @@ struct Progress {
     idle: usize,
 }
 
+/// The change that rounding may hide in a sum of `rows` terms.
+#[inline]
+pub(super) fn blur(value: f64, rows: f64) -> f64 {
+    1e-7 + 1e-13 * (value.abs() + rows)
+}
+
+/// The decrement under which a minimum is reached.
+#[inline]
+pub(super) fn tolerance(rows: f64) -> f64 {
+    (1e-12 * rows).clamp(1e-11, 1e-8)
+}
+
 impl Newton {
     pub fn new(n: usize) -> Self {
         let zeros = vec![0.0; n];
@@ -130,7 +142,7 @@ impl Newton {
     fn advance(&mut self, n: usize, found: &[f64]) -> Option<Outcome> {
         let found = &found[..1 + n * (n + 3) / 2];
         let (is_finite, now) = (found.iter().all(|x| x.is_finite()), &mut self.progress);
-        let blur = 1e-7 + 1e-13 * (self.at.value().abs() + now.rows);
+        let blur = blur(self.at.value(), now.rows);
         let mut is_accepted = true;
         if std::mem::replace(&mut now.has_begun, true) {
             let gain = if is_finite { self.at.value() - found[0] } else { f64::NEG_INFINITY };
@@ -162,7 +174,7 @@ impl Newton {
         }
         let (before, is_steady) = (self.decrement, self.propose(n));
         let now = &mut self.progress;
-        let is_close = self.decrement < (1e-12 * now.rows).clamp(1e-11, 1e-8);
+        let is_close = self.decrement < tolerance(now.rows);
         let is_negligible = |i: usize| {
             self.step[i].abs()
                 <= if self.bounds[i].reach.is_finite() { 1e-9 } else { 1e-12 * self.x[i].abs() }

@@ -1,0 +1,105 @@
+//! What a batch of fits is asked for, and what it gives.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::fit::{Coordinates, Request, Starter};
+use crate::model::{Model, Parameter};
+
+/// A fit's status is an index into these: `Cause`'s names follow "ok" in order.
+pub const STATUSES: [&str; 8] = [
+    "ok",
+    "unbounded",
+    "collapsed",
+    "separation",
+    "not identified",
+    "no convergence",
+    "bad data",
+    "invalid model",
+];
+
+/// How each data set of a batch is fitted.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Recipe {
+    pub model: Arc<Model>,
+    pub start: Vec<Option<f64>>,
+    pub held: Vec<bool>,
+    pub sandwich: bool,
+}
+
+/// For each fit: its log-likelihood, values and errors, in `figures`, and its status. A failed fit has
+/// NaN for all but the highest log-likelihood reached.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Results {
+    pub figures: Vec<f64>,
+    pub status: Vec<u8>,
+}
+
+impl Results {
+    /// With room for `fits` fits of `width` figures.
+    pub(super) fn with_capacity(fits: usize, width: usize) -> Self {
+        Self { figures: Vec::with_capacity(fits * width), status: Vec::with_capacity(fits) }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.figures.clear();
+        self.status.clear();
+    }
+}
+
+impl Recipe {
+    pub fn new(model: Arc<Model>, start: &[(String, f64)], sandwich: bool) -> Result<Self> {
+        let Request { start, held, .. } = Request::new(&model, start)?;
+        Ok(Self { model, start, held, sandwich })
+    }
+
+    pub(super) fn known(&self) -> Vec<bool> {
+        self.start
+            .iter()
+            .zip(&self.model.parameters)
+            .zip(&self.held)
+            .map(|((start, p), &held)| held || start.is_some_and(|x| p.chart.can_start(x)))
+            .collect()
+    }
+
+    /// Whether starts would have to be searched for.
+    pub fn needs_search(&self) -> bool {
+        let known = self.known();
+        self.model.component_params().into_iter().any(|i| !known[i])
+            || !Starter::new(&self.model, &known, false).loose.is_empty()
+            || !self.model.rugged_locations(&known).is_empty()
+            || self.model.is_nonlinear() && known.contains(&false)
+    }
+
+    /// Starts at `values` if starts would otherwise have to be searched for. That is quicker, and it
+    /// keeps each component of a mixture under the name that it has in the truth.
+    pub fn hinted(mut self, values: &[f64]) -> Self {
+        let is_inside = |(p, &x): (&Parameter, &f64)| p.chart.can_start(x) && p.lower < x && x < p.upper;
+        if self.needs_search()
+            && (self.model.root.mixtures().is_empty()
+                || self.model.parameters.iter().zip(values).all(is_inside))
+        {
+            for ((start, parameter), &value) in self.start.iter_mut().zip(&self.model.parameters).zip(values)
+            {
+                *start = parameter.chart.can_start(value).then_some(value).or(*start);
+            }
+        }
+        self
+    }
+
+    pub(super) fn coordinates(&self) -> Coordinates<'_> {
+        Coordinates::new(&self.model, &self.held)
+    }
+
+    /// The figures of one fit.
+    pub fn width(&self) -> usize {
+        1 + 2 * self.start.len()
+    }
+
+    /// A rough time for one fit.
+    pub(super) fn nanos(&self, rows: usize) -> f64 {
+        (500.0 + 10.0 * (rows * self.start.len()) as f64) * if self.needs_search() { 200.0 } else { 1.0 }
+    }
+}

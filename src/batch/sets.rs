@@ -1,0 +1,64 @@
+//! Up to eight data sets for one model.
+
+use std::cell::OnceCell;
+
+use smallvec::SmallVec;
+
+use crate::error::Result;
+use crate::math::simd::LANES;
+use crate::model::{Column, Dataset, Model, Observations};
+
+/// Each array has an entry for each lane, and those beyond `len` repeat the last set's.
+pub(super) struct Sets<'a> {
+    pub model: &'a Model,
+    pub len: usize,
+    pub columns: SmallVec<[[Column<'a>; LANES]; 1]>,
+    /// The counts and the weights.
+    pub factors: [Option<[&'a [f64]; LANES]>; 2],
+    pub drop_missing: bool,
+    /// The moves of the constraints.
+    pub moves: [&'a [f64]; LANES],
+    /// Made only when asked for, since that costs as much as a small fit.
+    sorted: OnceCell<Vec<OnceCell<Result<Dataset<'a>>>>>,
+}
+
+impl<'a> Sets<'a> {
+    /// With no columns yet.
+    #[inline]
+    pub fn new(model: &'a Model, len: usize) -> Self {
+        let (columns, sorted) = Default::default();
+        Self { model, len, columns, factors: [None; 2], drop_missing: false, moves: [&[]; LANES], sorted }
+    }
+
+    pub fn is_weighted(&self) -> bool {
+        self.factors.iter().any(Option::is_some)
+            || self.columns.iter().any(|column| column[0].limits().is_none())
+    }
+
+    /// Whether the columns can be used as they are.
+    pub fn is_plain(&self) -> bool {
+        let is_complete = |column: &Column| matches!(column, Column::Values(x) if !(self.drop_missing && x.iter().any(|x| x.is_nan())));
+        !self.is_weighted() && self.columns.iter().flatten().all(is_complete)
+    }
+
+    /// A column of plain sets.
+    #[inline]
+    pub fn values(&self, c: usize, lane: usize) -> &'a [f64] {
+        self.columns[c][lane].limits().map_or(&[], |[values, _]| values)
+    }
+
+    pub fn sorted(&self, lane: usize) -> Result<&Dataset<'a>> {
+        let sort = || {
+            let columns = self.columns.iter().map(|column| column[lane]).collect();
+            let [counts, weights] = self.factors.each_ref().map(|all| all.as_ref().map(|all| all[lane]));
+            Dataset::new(
+                self.model,
+                &Observations { columns, counts, weights, drop_missing: self.drop_missing },
+            )
+        };
+        self.sorted.get_or_init(|| vec![OnceCell::new(); LANES])[lane]
+            .get_or_init(sort)
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+}
