@@ -85,7 +85,7 @@ class Trace(Plottable):
 class Minimum(Plottable):
     """The best point `x` and its value `fun`, after `nfev` evaluations.
 
-    `success` is true only if a fresh search around it found nothing better; `message` says why not.
+    `success` is true only if a check around it found nothing better; `message` says why not.
 
     >>> vs.minimize(lambda x: -x[0], [1.0]).message
     'the function has no minimum: it keeps falling'

@@ -50,8 +50,101 @@ fn escape(f: &mut Unbounded, x: &mut [f64], value: f64, floor: f64) -> Result<bo
     Ok(false)
 }
 
+/// Sets the inverse Hessian for a first step of at most one scale. Gives the steepest slope, by scales.
+fn forget(inverse: &mut Matrix, g: &[f64], scales: &[f64]) -> f64 {
+    let slope = g.iter().zip(scales).map(|(g, scale)| (g * scale).abs()).fold(1e-300, f64::max);
+    *inverse = Matrix::from_fn(g.len(), |i, j| if i == j { scales[i].powi(2) / slope } else { 0.0 });
+    slope
+}
+
+/// Updates the inverse Hessian from a step and the `change` that it made in the gradient.
+fn learn(inverse: &mut Matrix, step: &[f64], change: &[f64], bent: &mut [f64]) {
+    let (n, curvature) = (step.len(), dot(step, change));
+    if curvature > 0.0 {
+        (0..n).for_each(|i| bent[i] = dot(inverse.row(i), change) / curvature);
+        let own = (1.0 + dot(change, bent)) / curvature;
+        for (i, j) in (0..n).flat_map(|i| (0..n).map(move |j| (i, j))) {
+            inverse[(i, j)] += own * step[i] * step[j] - bent[i] * step[j] - step[i] * bent[j];
+        }
+    }
+}
+
+/// A length near the least of `along`, and the value there, by parabolas; a length of 0 if none gains.
+fn line_minimum(mut along: impl FnMut(f64) -> Result<f64>, value: f64, slope: f64) -> Result<(f64, f64)> {
+    let (mut best, mut length, mut has_overshot) = ((0.0, value), 1.0, false);
+    for _ in 0..12 {
+        let (found, (last, least)) = (along(length)?, best);
+        // The parabola through the last three points, of which the first two may be the start and its slope.
+        let first = if last == 0.0 { slope } else { (least - value) / last };
+        let bend = ((found - least) / (length - last) - first) / length;
+        let vertex = if bend > 0.0 { (last - first / bend) / 2.0 } else { f64::INFINITY };
+        if found < least {
+            best = (length, found);
+            if has_overshot || vertex < 1.5 * length {
+                break;
+            }
+            length = vertex.min(4.0 * length);
+        } else if last > 0.0 {
+            break;
+        } else {
+            (has_overshot, length) = (true, vertex.clamp(0.1 * length, 0.5 * length));
+        }
+    }
+    Ok(best)
+}
+
+/// Makes for a negative log-likelihood's minimum on few evaluations: gradients are one-sided, and
+/// wait for a good point on each line. Tells whether it came within about a hundredth of a sigma.
+fn hurry(f: &mut Unbounded, x: &mut [f64]) -> Result<bool> {
+    let (n, mut inverse) = (x.len(), Matrix::default());
+    let [mut g, mut change, mut step, mut point] = std::array::from_fn(|_| vec![0.0; n]);
+    let began = f.value(x)?;
+    let mut value = began;
+    for round in 0..30 + 10 * n {
+        point.copy_from_slice(x);
+        for i in 0..n {
+            point[i] += 1e-7 * x[i].abs().max(f.scales[i]);
+            let slope = (f.value(&point)? - value) / (point[i] - x[i]);
+            (change[i], g[i], point[i]) = (slope - g[i], slope, x[i]);
+        }
+        if round == 0 {
+            forget(&mut inverse, &g, &f.scales);
+        } else {
+            // The update shrinks an inverse quickly, but is slow to grow one.
+            let growth = dot(&step, &change) / dot(&change, &inverse.apply(&change));
+            if growth > 1.0 {
+                inverse = Matrix::from_fn(n, |i, j| inverse[(i, j)] * growth.min(3.0));
+            }
+            learn(&mut inverse, &step, &change, &mut point);
+        }
+        (0..n).for_each(|i| step[i] = -dot(inverse.row(i), &g));
+        let slope = dot(&g, &step);
+        if !(slope <= 0.0 && slope.is_finite()) || f.failure().is_some() {
+            break;
+        }
+        if -slope < 2e-5 && (round > n || began - value > 0.1) {
+            return Ok(true);
+        }
+        let along = |length: f64| {
+            (0..n).for_each(|i| point[i] = x[i] + length * step[i]);
+            f.value(&point)
+        };
+        let (length, found) = line_minimum(along, value, slope)?;
+        if length == 0.0 {
+            break;
+        }
+        step.iter_mut().for_each(|step| *step *= length);
+        x.iter_mut().zip(&step).for_each(|(x, step)| *x += step);
+        value = found;
+    }
+    Ok(false)
+}
+
 /// Gives the reason if it fails.
 pub(super) fn minimize(f: &mut Unbounded, x: &mut [f64], is_rough: bool) -> Result<Option<&'static str>> {
+    if is_rough && hurry(f, x)? {
+        return Ok(None);
+    }
     let n = x.len();
     let [mut g, mut next, mut next_g, mut direction, mut bent] = std::array::from_fn(|_| vec![0.0; n]);
     let (mut steps, mut inverse) = (vec![f64::INFINITY; n], Matrix::identity(n));
@@ -63,11 +156,8 @@ pub(super) fn minimize(f: &mut Unbounded, x: &mut [f64], is_rough: bool) -> Resu
             return Ok(f.failure().or(Some("the function is infinite or NaN at the start")));
         }
         gradient(f, x, value, &mut steps, &mut g)?;
-        let slope = g.iter().zip(&f.scales).map(|(g, scale)| (g * scale).abs()).fold(1e-300, f64::max);
+        let slope = forget(&mut inverse, &g, &f.scales);
         floor = if floor.is_nan() { 1e-15 * slope.min(1.0) } else { floor };
-        (0..n).for_each(|i| {
-            (0..n).for_each(|j| inverse[(i, j)] = if i == j { f.scales[i].powi(2) / slope } else { 0.0 })
-        });
         let (began, mut idle) = (value, 0);
         while idle < 3 {
             if let Some(failure) = f.failure() {
@@ -102,15 +192,7 @@ pub(super) fn minimize(f: &mut Unbounded, x: &mut [f64], is_rough: bool) -> Resu
             idle = if value - found <= 4e-16 * value.abs() + 1e-6 * floor { idle + 1 } else { 0 };
             // From here `direction` is the step, and `g` the change in the gradient.
             (0..n).for_each(|i| (direction[i], g[i]) = (next[i] - x[i], next_g[i] - g[i]));
-            let curvature = dot(&direction, &g);
-            if curvature > 0.0 {
-                (0..n).for_each(|i| bent[i] = dot(inverse.row(i), &g) / curvature);
-                let own = (1.0 + dot(&g, &bent)) / curvature;
-                for (i, j) in (0..n).flat_map(|i| (0..n).map(move |j| (i, j))) {
-                    inverse[(i, j)] +=
-                        own * direction[i] * direction[j] - bent[i] * direction[j] - direction[i] * bent[j];
-                }
-            }
+            learn(&mut inverse, &direction, &g, &mut bent);
             x.copy_from_slice(&next);
             g.copy_from_slice(&next_g);
             value = found;

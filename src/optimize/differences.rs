@@ -27,9 +27,11 @@ impl<'a> Differences<'a> {
         }
     }
 
-    /// A step along `direction` of about a thirtieth of a sigma, and how many such steps the middle of
-    /// the stencil must lie from `x` to stay within the bounds.
-    fn fit_step(&mut self, x: &[f64], value: f64, direction: &[f64], mut h: f64) -> Result<(f64, f64)> {
+    /// Sets step `j`, along `direction`, to about a thirtieth of a sigma. Gives how many such steps the
+    /// middle of the stencil must lie from `x` to stay within the bounds, and the values two steps from it.
+    fn fit_step(&mut self, x: &[f64], value: f64, direction: &[f64], j: usize) -> Result<(f64, [f64; 2])> {
+        let mut h =
+            if (1e-200..1e12).contains(&self.steps[j]) { self.steps[j] } else { 1e-4 * x[j].abs().max(1e-3) };
         let room = |sign: f64| {
             let each = (0..x.len()).filter(|&i| direction[i] != 0.0);
             each.map(|i| {
@@ -41,13 +43,16 @@ impl<'a> Differences<'a> {
         };
         let (back, ahead) = (room(-1.0), room(1.0));
         let target = 1e-3f64.max(1e-10 * value.abs());
-        let (mut ceiling, mut offset) = ((back + ahead) / 5.0, 0.0);
+        let (mut ceiling, mut offset, mut ends) = ((back + ahead) / 5.0, 0.0, [0.0; 2]);
         for round in 0..40 {
             h = h.min(ceiling);
             // Near a bound a shorter step is better than a one-sided stencil, up to a point.
             if back.min(ahead) > 0.05 * h {
                 h = h.min(back.min(ahead) / 2.01);
             }
+            // A step that the coordinate can hold exactly adds no rounding of its own.
+            let exact = (x[j].abs() + h) - x[j].abs();
+            let step = if exact > 0.0 && exact < 1.0001 * h { exact } else { h };
             offset = if back < 2.0 * h {
                 2.001
             } else if ahead < 2.0 * h {
@@ -55,9 +60,12 @@ impl<'a> Differences<'a> {
             } else {
                 0.0
             };
-            let middle = if offset == 0.0 { value } else { self.at(x, &[(direction, offset * h)])? };
-            let sides = self.at(x, &[(direction, (offset + 2.0) * h)])?
-                + self.at(x, &[(direction, (offset - 2.0) * h)])?;
+            let middle = if offset == 0.0 { value } else { self.at(x, &[(direction, offset * step)])? };
+            for (end, by) in ends.iter_mut().zip([2.0, -2.0]) {
+                *end = self.at(x, &[(direction, (offset + by) * step)])?;
+            }
+            self.steps[j] = step;
+            let sides = ends[0] + ends[1];
             let factor = (4.0 * target / (sides - 2.0 * middle).abs()).sqrt();
             if !sides.is_finite() || !middle.is_finite() {
                 ceiling = h / 8.0;
@@ -76,7 +84,7 @@ impl<'a> Differences<'a> {
                 h *= factor.clamp(1e-3, 30.0);
             }
         }
-        Ok((h, offset))
+        Ok((offset, ends))
     }
 }
 
@@ -88,19 +96,10 @@ impl Objective for Differences<'_> {
             return Ok(());
         }
         let directions = basis.map_or_else(|| Matrix::identity(n), Matrix::transposed);
-        let mut offsets = vec![0.0; n];
+        let (mut offsets, mut ends) = (vec![0.0; n], vec![[0.0; 2]; n]);
         for j in 0..n {
-            let guess = if (1e-200..1e12).contains(&self.steps[j]) {
-                self.steps[j]
-            } else {
-                1e-4 * x[j].abs().max(1e-3)
-            };
-            let (h, offset) = self.fit_step(x, value, directions.row(j), guess)?;
-            // A step that the coordinate can hold exactly adds no rounding of its own.
-            self.steps[j] = Some((x[j].abs() + h) - x[j].abs())
-                .filter(|&exact| exact > 0.0 && exact < 1.0001 * h)
-                .unwrap_or(h);
-            offsets[j] = offset * self.steps[j];
+            (offsets[j], ends[j]) = self.fit_step(x, value, directions.row(j), j)?;
+            offsets[j] *= self.steps[j];
         }
         let middle: Vec<f64> =
             (0..n).map(|i| (0..n).fold(x[i], |x, j| x + directions[(j, i)] * offsets[j])).collect();
@@ -108,19 +107,23 @@ impl Objective for Differences<'_> {
         let (gradient, hessian) = out.all[1..].split_at_mut(n);
         // Richardson's extrapolation from one step and two.
         let extrapolate = |near: f64, far: f64, ratio: f64| (4.0 * near - far / ratio) / 3.0;
+        // Each direction's second differences, over one step and two.
+        let mut bends = vec![[0.0; 2]; n];
         for i in 0..n {
             let (a, h) = (directions.row(i), self.steps[i]);
-            let [p1, m1, p2, m2] = [1.0, -1.0, 2.0, -2.0].map(|by| self.at(&middle, &[(a, by * h)]));
-            let (p1, m1, p2, m2) = (p1? - centre, m1? - centre, p2? - centre, m2? - centre);
-            gradient[i] = extrapolate(p1 - m1, p2 - m2, 2.0) / (2.0 * h);
-            hessian[packed(i, i)] = extrapolate(p1 + m1, p2 + m2, 4.0) / h / h;
+            let mut at = |by: f64| self.at(&middle, &[(a, by * h)]);
+            let near = [at(1.0)?, at(-1.0)?];
+            let far = if middle == x { ends[i] } else { [at(2.0)?, at(-2.0)?] };
+            gradient[i] = extrapolate(near[0] - near[1], far[0] - far[1], 2.0) / (2.0 * h);
+            bends[i] = [near, far].map(|[above, below]| (above - centre) + (below - centre));
+            hessian[packed(i, i)] = extrapolate(bends[i][0], bends[i][1], 4.0) / h / h;
             for j in 0..i {
                 let (b, k) = (directions.row(j), self.steps[j]);
-                let mut twist = |by: f64| -> Result<f64> {
-                    let mut corner = |s: f64, t: f64| self.at(&middle, &[(a, s * by * h), (b, t * by * k)]);
-                    Ok((corner(1.0, 1.0)? - corner(1.0, -1.0)?) - (corner(-1.0, 1.0)? - corner(-1.0, -1.0)?))
+                let mut twist = |which: usize, by: f64| -> Result<f64> {
+                    let mut corner = |by: f64| self.at(&middle, &[(a, by * h), (b, by * k)]);
+                    Ok((corner(by)? - centre) + (corner(-by)? - centre) - bends[i][which] - bends[j][which])
                 };
-                hessian[packed(i, j)] = extrapolate(twist(1.0)?, twist(2.0)?, 4.0) / (4.0 * h) / k;
+                hessian[packed(i, j)] = extrapolate(twist(0, 1.0)?, twist(1, 2.0)?, 4.0) / (2.0 * h) / k;
             }
         }
         for i in 0..n {

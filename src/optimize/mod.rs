@@ -7,6 +7,7 @@ mod crossing;
 mod differences;
 mod nelder_mead;
 mod newton;
+mod parabola;
 mod search;
 mod settle;
 mod trust;

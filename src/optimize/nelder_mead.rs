@@ -1,7 +1,8 @@
 //! The simplex method of Nelder and Mead (1965), with moves that shorten as the dimension grows
-//! (Gao and Han 2012). A simplex can flatten and stop short, so an answer stands only once a fresh
-//! simplex around it has found nothing better.
+//! (Gao and Han 2012). A simplex can flatten and stop short, so an answer stands only once a parabola
+//! has confirmed it, or a fresh simplex around it has found nothing better.
 
+use super::parabola;
 use super::search::Unbounded;
 use crate::error::Result;
 
@@ -76,19 +77,22 @@ impl Simplex {
         Ok(())
     }
 
+    /// Whether no vertex is further from the best than `share` of each coordinate, or of `least` scales.
+    fn is_within(&self, share: f64, least: f64, scales: &[f64]) -> bool {
+        let point = &self.vertices[0].1;
+        let is_near = |vertex: &[f64], i: usize| {
+            (vertex[i] - point[i]).abs() <= share * point[i].abs().max(least * scales[i])
+        };
+        self.vertices.iter().rev().all(|(_, vertex)| (0..point.len()).all(|i| is_near(vertex, i)))
+    }
+
     /// Whether it has shrunk to a point. Differences in value below `floor` count as none.
     fn has_converged(&self, scales: &[f64], floor: f64) -> bool {
-        let (best, point) = &self.vertices[0];
-        let spread = self.vertices[point.len()].0 - best;
-        let within = |tolerance: &dyn Fn(usize) -> f64| {
-            self.vertices
-                .iter()
-                .rev()
-                .all(|(_, vertex)| (0..point.len()).all(|i| (vertex[i] - point[i]).abs() <= tolerance(i)))
-        };
-        let is_small = || within(&|i| 1e-7 * point[i].abs().max(scales[i]));
-        spread <= 1e-14 * best.abs() + floor && (is_small() || spread <= 2e-16 * best.abs())
-            || within(&|i| 1e-15 * point[i].abs() + 1e-40 * scales[i])
+        let best = self.vertices[0].0;
+        let spread = self.vertices[scales.len()].0 - best;
+        spread <= 1e-14 * best.abs() + floor
+            && (self.is_within(1e-7, 1.0, scales) || spread <= 2e-16 * best.abs())
+            || self.is_within(1e-15, 1e-25, scales)
     }
 }
 
@@ -108,6 +112,8 @@ pub(super) fn minimize(f: &mut Unbounded, start: &mut [f64]) -> Result<Option<&'
     }
     let floor = 1e-14 * (simplex.vertices[1].0 - simplex.vertices[0].0).min(1.0);
     let (mut claimed, mut size) = (f64::INFINITY, -1e-5);
+    // The sizes at which a parabola is tried.
+    let mut trials = [3e-3, 1e-5].into_iter().peekable();
     while simplex.vertices[0].0 < f64::INFINITY {
         for count in 0.. {
             if count % 4 == 0
@@ -115,8 +121,16 @@ pub(super) fn minimize(f: &mut Unbounded, start: &mut [f64]) -> Result<Option<&'
             {
                 return Ok(Some(failure));
             }
-            if count % 2 == 1 && count > start.len() && simplex.has_converged(&f.scales, floor) {
-                break;
+            if count % 2 == 1 && count > start.len() {
+                let (value, point) = &simplex.vertices[0];
+                if trials.next_if(|&size| simplex.is_within(size, 1.0, &f.scales)).is_some()
+                    && parabola::finish(f, *value, point, floor)?
+                {
+                    return Ok(None);
+                }
+                if simplex.has_converged(&f.scales, floor) {
+                    break;
+                }
             }
             simplex.step(f)?;
         }
