@@ -212,3 +212,50 @@ def test_unlike_data_sets_do_not_share_one_law_of_toys(rng):
         assert "toys" in str(refusal)
     else:
         assert_share(np.sum(pvalues <= 0.05), 100, 0.05)
+
+
+GROUPED = TABLE | {"g": np.arange(60) % 6, "odd": np.arange(60) % 2, "miss": 20 - COUNTS}
+MIXED = {
+    "a model in a regression": (y(vs.Normal()), "y ~ x + C(g)", "gaussian", "y ~ 1"),
+    "a line in a parabola": (y(vs.Normal(a + b * x)), "y ~ x + I(x**2)", "gaussian", "y ~ x"),
+    "counts": (k(vs.Poisson(np.exp(a + z))), "k ~ x + offset(z)", "poisson", "k ~ offset(z)"),
+    "flags": (vs.Model(f=vs.Bernoulli()), "f ~ x", "binomial", "f ~ 1"),
+    "trials": (k(vs.Binomial(20)), "k + miss ~ x", "binomial", "k + miss ~ 1"),
+    "groups": (y(vs.Normal(a + b * x)), "y ~ x + (1 | g)", "gaussian", "y ~ x"),
+}
+
+
+@pytest.mark.parametrize("name", MIXED)
+def test_a_model_is_tested_against_a_regression_as_its_formula_is(name):
+    model, wider, family, same = MIXED[name]
+    alt = vs.regress(wider, GROUPED, family)
+    got, want = vs.lr_test(vs.fit(model, GROUPED), alt), vs.lr_test(vs.regress(same, GROUPED, family), alt)
+    assert (got.method, got.df) == (want.method, want.df)
+    assert (got.statistic, got.pvalue) == pytest.approx((want.statistic, want.pvalue), abs=1e-7)
+
+
+def test_a_regression_lies_in_a_wider_model():
+    line, counts = vs.regress("y ~ x", TABLE), vs.regress("k ~ x", TABLE, "poisson")
+    assert (
+        vs.lr_test(line, vs.fit(y(vs.Normal(a + b * x, np.exp(c + vs.Param("d") * z))), TABLE)).method
+        == "chi2"
+    )
+    assert vs.lr_test(counts, vs.fit(k(vs.NegativeBinomial(np.exp(a + b * x))), TABLE)).method == "boundary"
+    assert vs.lr_test(line, vs.fit(y(vs.Gamma(rate=np.exp(a + b * z))), TABLE), toys=20, seed=1).notes
+    with pytest.raises(vs.DataError, match="different rows"):
+        vs.lr_test(vs.fit(vs.Normal(), Y + 1), line)
+    with pytest.raises(vs.ModelError, match="discrete"):
+        vs.lr_test(vs.fit(vs.Normal(), COUNTS), counts)
+
+
+def test_fits_of_all_three_kinds_are_compared():
+    def nll(a, b, c, sigma):
+        return -stats.norm.logpdf(Y, a + b * TABLE["x"] + c * TABLE["z"], sigma).sum()
+
+    plane = vs.mle(nll, {"a": 5, "b": 0, "c": 0, "sigma": 2})
+    table = vs.compare(vs.fit(vs.Normal(), Y), vs.regress("y ~ x", TABLE), plane)
+    design = np.column_stack([np.ones(60), TABLE["x"], TABLE["z"]])
+    squares = [np.linalg.lstsq(design[:, :width], Y)[1][0] for width in (1, 2, 3)]
+    np.testing.assert_allclose(table.pvalue[1:], stats.chi2.sf(-60 * np.diff(np.log(squares)), 1), rtol=1e-5)
+    level = vs.mle(lambda a, sigma: nll(a, 0, 0, sigma), {"a": 5, "sigma": 2})
+    assert vs.lr_test(level, vs.regress("y ~ x", TABLE)).pvalue == pytest.approx(table.pvalue[1], rel=1e-5)

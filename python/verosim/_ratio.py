@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from verosim import _core
+from verosim import _core, _mixed
 from verosim._batch import Fits
 from verosim._data import Floats
 from verosim._errors import DataError, FitError, ModelError
@@ -86,9 +86,23 @@ def _align(fits: Sequence[F], what: str) -> tuple[Sequence[F], list[str]]:
             raise TypeError(
                 f"{what} takes fits, and was given {fit!r:.80}; a model with nothing free can be fitted too"
             )
-        if type(fit) is not type(fits[0]):
-            raise ModelError(f"{what} needs fits of one kind: all from fit, mle, regress or a batch")
-    return fits[-1]._aligned(fits)
+        if isinstance(fit, Fits) != isinstance(fits[0], Fits):
+            raise ModelError(f"{what} cannot set a batch against a single fit")
+    if isinstance(fits[0], Fits) or all(type(fit) is type(fits[0]) for fit in fits):
+        return fits[-1]._aligned(fits)
+    return _mixed.aligned(fits)
+
+
+def _nesting(null: F, alt: F, options: Options) -> tuple[str, str]:
+    if isinstance(alt, Fits) or type(null) is type(alt):
+        return alt._nesting(null, options)
+    return _mixed.nesting(null, alt, options)
+
+
+def _null_statistics(null: F, alt: F, toys: int, seed: int, censor: Any, options: Options) -> Floats:
+    if isinstance(alt, Fits) or type(null) is type(alt):
+        return alt._null_statistics(null, toys, seed, censor, options)
+    return _mixed.null_statistics(null, alt, toys, seed, censor, options)
 
 
 def _test(
@@ -120,7 +134,7 @@ def _test(
     count, key = DEFAULT_TOYS if toys is None else whole("toys", toys, 1, MAX_REPEATS), resolve_seed(seed)
     try:
         return RatioTest(
-            statistic, df, "toys", alt._null_statistics(null, count, key, censor, options), key, notes
+            statistic, df, "toys", _null_statistics(null, alt, count, key, censor, options), key, notes
         )
     except ModelError as error:
         if kind not in ("irregular", "separate"):
@@ -144,7 +158,8 @@ def lr_test(
 
     It finds how the null lies in the alternative, and uses chi-squared only where that holds; with one
     tested parameter on a bound, the boundary law; and else 1,000 toys. `df` forces chi-squared, and
-    `toys` forces that many toys. `censor` is as for `Fit.bootstrap`.
+    `toys` forces that many toys. `censor` is as for `Fit.bootstrap`. The fits may come from `fit`,
+    `regress` and `mle` in any mix, if the function of an `mle` keeps every constant of -log L.
 
     >>> coin = [57]
     >>> test = vs.lr_test(vs.fit(vs.Binomial(100, 0.5), coin), vs.fit(vs.Binomial(100), coin))
@@ -154,8 +169,8 @@ def lr_test(
     (null, alt), notes = _align([null, alt], "lr_test")
     options = (threads, executor, progress)
     if df is None:
-        df, nesting = alt.dof - null.dof, alt._nesting(null, options)
-        if nesting[0] == "separate" and df < 0 and null._nesting(alt, options)[0] != "separate":
+        df, nesting = alt.dof - null.dof, _nesting(null, alt, options)
+        if nesting[0] == "separate" and df < 0 and _nesting(alt, null, options)[0] != "separate":
             raise ModelError(
                 "the null contains the alternative; pass the smaller model first: lr_test(null, alt)"
             )
@@ -249,7 +264,7 @@ def compare(
     for row, pair in enumerate(pairwise(aligned), start=2):
         null, alt = sorted(pair, key=lambda fit: fit.dof)
         try:
-            nesting = alt._nesting(null, options) if alt.dof > null.dof else ("separate", "")
+            nesting = _nesting(null, alt, options) if alt.dof > null.dof else ("separate", "")
             test = (
                 None
                 if nesting[0] == "separate"
