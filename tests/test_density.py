@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import verosim as vs
-from conftest import errors, values
+from conftest import assert_matches_minuit, errors, values
 from scipy import stats
 
 a, b = vs.Param("a"), vs.Param("b")
@@ -101,3 +101,17 @@ def test_a_moving_step_has_no_false_error(rng):
 def test_what_is_no_density_is_refused(shape, support):
     with pytest.raises(vs.ModelError):
         vs.Density(shape, support).pdf(0.5)
+
+
+@pytest.mark.parametrize("power", [0.7, 1.3])
+@pytest.mark.parametrize("binned", [False, True])
+def test_a_free_power_has_no_derivative_at_the_end_of_its_support(rng, power, binned):
+    y = stats.halfgennorm.rvs(power, scale=3, size=1000, random_state=rng)
+    counts, edges = np.histogram(y, 12, (0, 10))
+
+    def nll(scale, power):
+        law = stats.halfgennorm(power, scale=scale)
+        return -counts @ np.log(np.diff(law.cdf(edges)) / law.cdf(10)) if binned else -law.logpdf(y).sum()
+
+    law = vs.Density(lambda x: -((x / a) ** b), (0, None))
+    assert_matches_minuit(vs.fit(law, vs.Histogram(counts, edges) if binned else y), nll)

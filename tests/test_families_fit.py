@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 import verosim as vs
-from scipy import stats
+from scipy import optimize, special, stats
 from test_families_oracle import FAMILIES, each_family, each_of, make
 
 LOCATIONS = ("mu", "loc", "low", "high")
@@ -201,3 +201,22 @@ def test_a_tiny_gamma_shape_is_fitted_from_limits_near_underflow():
 def test_constant_data_is_refused_as_unbounded(family):
     with pytest.raises(vs.FitError, match="unbounded"):
         vs.fit(free(family, family.cases[0]), [0.3] * 10)
+
+
+@pytest.mark.parametrize("rows", [5, 6, 8, 40])
+def test_a_student_t_finds_the_highest_of_its_maxima(rows):
+    def nll(p, y):
+        df, z = np.exp(p[0]), (y - p[1]) / np.exp(p[2])
+        return -np.sum(-special.betaln(0.5, df / 2) - p[0] / 2 - p[2] - (df + 1) / 2 * np.log1p(z * z / df))
+
+    rng = np.random.default_rng(rows)
+    for _ in range(12):
+        y = np.sort(rng.standard_t(3, rows) + 15 * (rng.random(rows) < 0.4))
+        best, width = stats.norm.logpdf(y, y.mean(), y.std()).sum(), rows // 2
+        for first in range(0, rows - width + 1, 1 + rows // 8):
+            cluster = y[first : first + width]
+            start, box = [0, cluster.mean(), np.log(cluster.std())], [(-3, 9), (None, None), (-12, 9)]
+            found = optimize.minimize(nll, start, y, bounds=box)
+            # A spike on one value is no maximum.
+            best = max(best, -found.fun) if abs(found.jac).max() < 1e-2 else best
+        assert vs.fit(vs.StudentT(), y).loglik > best - 1e-6

@@ -143,7 +143,7 @@ impl Problem<'_> {
 
     /// `effort` is as for [`settle`]; 0 is a quick look, with no search for the cause of a failure.
     pub(super) fn climb(&self, mut solution: Solution, effort: usize) -> Result<Solution> {
-        let mut purpose = Purpose::Repeated;
+        let (mut purpose, origin) = (Purpose::Repeated, solution.values.clone());
         for round in 0..30 + solution.values.len() {
             let minimum = self.descend(&mut solution.values, &solution.held, purpose, effort)?;
             let free = Coordinates::new(self.model, &solution.held).free;
@@ -169,6 +169,20 @@ impl Problem<'_> {
             if self.request.goal == super::Goal::Likelihood && (!is_regular || self.may_spike()) {
                 solution.failure = self.find_spike(&solution.values, &solution.held, !is_regular)?;
             }
+            // How far the search has carried a logarithm or a logit, in all its rounds.
+            let drifts = |least: f64, values: &[f64]| -> Vec<(usize, f64)> {
+                let drift = |k: usize| (free[k], chart(k).coordinate(origin[free[k]], values[free[k]]));
+                let relative = (0..free.len()).filter(|&k| chart(k).is_relative()).map(drift);
+                relative.filter(|(_, by)| by.abs() > least).map(|(i, by)| (i, by.signum())).collect()
+            };
+            // One that has slid until it stopped mattering belongs at its limit.
+            if solution.failure.is_none() && effort > 0 && matches!(minimum.verdict, Verdict::Degenerate(_)) {
+                let slid = self.losing(&solution, drifts(8.0, &solution.values), &origin)?;
+                if self.hold_at_limit(&mut solution, &slid)? {
+                    continue;
+                }
+            }
+            let escaped = drifts(2.0 * FAR, &solution.values);
             let fail = |cause, text: String| Some(Error::Fit(cause, text));
             let names = |coordinates: &[usize]| self.model.names(coordinates.iter().map(|&k| free[k]));
             solution.failure = match minimum.verdict {
@@ -185,7 +199,11 @@ impl Problem<'_> {
                     let vague: Vec<_> =
                         variances.filter(is_vague).map(|(k, variance)| (free[k], variance)).collect();
                     solution.curvature = Some((inner, basis, purpose));
-                    self.find_slide(&solution, &vague)?
+                    let slide = self.find_slide(&solution, &vague)?;
+                    if self.hold_at_limit(&mut solution, slide.as_slice())? {
+                        continue;
+                    }
+                    slide.map(|slide| self.runaway(&[slide]))
                 }
                 Verdict::Runaway(runaway)
                     if runaway.iter().all(|&(k, _)| chart(k).is_relative()) && !runaway.is_empty() =>
@@ -210,6 +228,7 @@ impl Problem<'_> {
                     }
                     Some(self.runaway(&moves))
                 }
+                _ if !escaped.is_empty() => Some(self.runaway(&escaped)),
                 Verdict::Degenerate(level) if level.len() == 1 => fail(
                     Cause::NotIdentified,
                     format!(
@@ -243,7 +262,7 @@ impl Problem<'_> {
 
     /// A very uncertain scale may have stopped on a slope too gentle to feel, with rounding for its
     /// curvature. So each such parameter, with its coordinate's variance, is moved to see that it matters.
-    fn find_slide(&self, solution: &Solution, vague: &[(usize, f64)]) -> Result<Option<Error>> {
+    fn find_slide(&self, solution: &Solution, vague: &[(usize, f64)]) -> Result<Option<(usize, f64)>> {
         const STEP: f64 = 0.5;
         for &(i, variance) in vague {
             let parameter = &self.model.parameters[i];
@@ -261,10 +280,26 @@ impl Problem<'_> {
             if below.min(above) < 0.1 * STEP * STEP / (2.0 * variance) + 1e-9
                 && !(drop(4.0 * STEP * sign)? > 0.1)
             {
-                return Ok(Some(self.runaway(&[(i, sign)])));
+                return Ok(Some((i, sign)));
             }
         }
         Ok(None)
+    }
+
+    /// Those of the `moves` that cannot be taken back to the `origin` without a loss.
+    fn losing(
+        &self,
+        solution: &Solution,
+        moves: Vec<(usize, f64)>,
+        origin: &[f64],
+    ) -> Result<Vec<(usize, f64)>> {
+        let mut kept = Vec::new();
+        for (i, sign) in moves {
+            let mut values = solution.values.clone();
+            values[i] = origin[i];
+            kept.extend((self.value(&values)? + solution.loglik > 1e-4).then_some((i, sign)));
+        }
+        Ok(kept)
     }
 
     /// Holds the first of these parameters that loses nothing by going all the way to its limit.
@@ -275,7 +310,7 @@ impl Problem<'_> {
             // Formulas need not hold at the limit itself, so a point far toward it may stand in.
             for value in [limit, parameter.chart.value(values[i], 60.0 * sign)] {
                 values[i] = value;
-                if (self.value(&values)? + solution.loglik).abs() < 1e-6 {
+                if (-1e-3..1e-6).contains(&(self.value(&values)? + solution.loglik)) {
                     (solution.values, solution.held[i]) = (values, true);
                     solution.limits.push((i, limit));
                     return Ok(true);

@@ -65,7 +65,7 @@ impl Problem<'_> {
         }
     }
 
-    fn extremes(&self, column: usize) -> [f64; 2] {
+    pub(super) fn extremes(&self, column: usize) -> [f64; 2] {
         let each = self.data.groups.iter().map(|group| moments::extremes(&group.columns[column]));
         each.fold([f64::INFINITY, f64::NEG_INFINITY], |[a, b], [c, d]| [a.min(c), b.max(d)])
     }

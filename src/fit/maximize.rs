@@ -217,7 +217,7 @@ impl<'a> Problem<'a> {
             self.search_mixtures(&blank, &known)?
         } else {
             let first = self.search_locations(&blank, &known, self.climb_once(blank.clone(), &known)?)?;
-            self.search_expressions(&blank, &known, first)?
+            self.search_expressions(&blank, &known, self.search_rivals(&blank, &known, first)?)?
         };
         if solution.loglik.is_nan() && solution.failure.is_none() {
             return self.recover(solution, &known);

@@ -7,6 +7,7 @@ mod exact;
 mod likelihood;
 mod maximize;
 mod partition;
+mod rivals;
 mod search;
 mod shape;
 mod start;

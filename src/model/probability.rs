@@ -122,7 +122,9 @@ impl<'g> Scope<'g> {
             // A log-tail near 0 keeps the digits of the other tail, until that underflows.
             [Some(low), Some(high)] if self.trusting && low.varies() && leaf.family.name() != "Density" => {
                 let outer = tail(high, Side::Lower);
-                outer.plus(log_complement(tail(low, Side::Lower) - outer))
+                let inner = tail(low, Side::Lower);
+                let has_digits = (inner - outer).le(outer * 1e-7);
+                outer.plus(log_complement(has_digits.select(inner - outer, f64::NAN)))
             }
             [Some(low), Some(high)] => {
                 // Subtract in whichever tail the interval lies, where the digits are.
@@ -132,7 +134,7 @@ impl<'g> Scope<'g> {
                 let empty = outer.le(inner);
                 let difference = empty
                     .select(f64::NEG_INFINITY, outer + log_complement(empty.select(-1.0, inner - outer)));
-                if leaf.family.is_discrete() || low.varies() && self.differentiable {
+                if leaf.family.is_discrete() || low.varies() && self.differentiable && !self.painstaking {
                     return difference;
                 }
                 self.or_quadrature(leaf, [low, high], (outer - inner).lt(1e-5).and(low.lt(high)), difference)
@@ -305,7 +307,8 @@ impl<'g> Scope<'g> {
     pub fn loglik(&self, model: &Model, layout: &Layout, purpose: Purpose, factor: Expr<'g>) -> Expr<'g> {
         let (mut total, mut events) = (self.number(0.0), self.number(0.0));
         for (table, kinds) in layout.groups.iter().enumerate() {
-            let scope = Self { trusting: purpose != Purpose::Careful, ..self.on(table, kinds) };
+            let painstaking = purpose == Purpose::Careful;
+            let scope = Self { trusting: !painstaking, painstaking, ..self.on(table, kinds) };
             let weights = layout.weights(self, table);
             for part in model.root.factors() {
                 let sum = scope.factor_loglik(part, table, weights, purpose);

@@ -27,6 +27,8 @@ pub struct Scope<'g> {
     /// Set where a result that is not finite gets a second look, so that formulas may take short
     /// cuts that fail in that way.
     pub trusting: bool,
+    /// Set where each row's interval must keep its digits under derivatives too, whatever that costs.
+    pub painstaking: bool,
     pub rounding: Option<Rounding<'g>>,
 }
 
@@ -54,6 +56,7 @@ impl<'g> Scope<'g> {
             kinds: vec![],
             differentiable: false,
             trusting: false,
+            painstaking: false,
             rounding: None,
         }
     }

@@ -1,0 +1,137 @@
+//! Further starts for a column with heavy tails, whose likelihood may have several maxima.
+
+use super::{Goal, Problem, Solution};
+use crate::error::Result;
+use crate::model::{Leaf, Model, Part};
+
+/// On fewer rows than this, a Student's t may have a maximum on any cluster. On more, it takes a
+/// cluster that holds about half of them.
+const FEW: usize = 25;
+
+impl Model {
+    /// The Student's t columns whose `df` is sought, each with that parameter.
+    fn free_tails(&self, known: &[bool]) -> impl Iterator<Item = (&Leaf, usize)> {
+        self.root.factors().iter().filter_map(move |part| match part {
+            Part::Leaf(leaf) if leaf.family.name() == "StudentT" => {
+                leaf.args[0].as_param().filter(|&i| !known[i]).map(|i| (leaf, i))
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether one start is too few for so few rows.
+    pub fn has_rival_tails(&self, known: &[bool], rows: usize) -> bool {
+        rows < FEW && self.free_tails(known).next().is_some()
+    }
+}
+
+/// A start of `df`, `mu` and `sigma` that covers the values.
+fn covering(df: f64, x: &[f64]) -> [f64; 3] {
+    let mean = x.iter().sum::<f64>() / x.len() as f64;
+    [df, mean, (x.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / x.len() as f64 / (1.0 + 1.0 / df)).sqrt()]
+}
+
+/// A heavy-tailed start on the tightest cluster of this size among sorted values.
+fn on_cluster(x: &[f64], size: usize) -> Option<[f64; 3]> {
+    let span = |x: &[f64]| x[x.len() - 1] - x[0];
+    let clusters = x.windows(size.max(2)).filter(|x| span(x) > 0.0);
+    let tightest = clusters.min_by(|a, b| span(a).total_cmp(&span(b)))?;
+    let [df, mu, sigma] = covering(0.2 + size as f64 / x.len() as f64, tightest);
+    Some([df, mu, 1.5 * sigma])
+}
+
+impl Problem<'_> {
+    /// Starts of a Student's t on the other side of the maximum that has been found at `df`.
+    fn rival_starts(&self, column: usize, df: f64) -> Vec<[f64; 3]> {
+        let rows = self.data.len();
+        if rows >= FEW && (1.5..20.0).contains(&df) {
+            return vec![];
+        }
+        let each = self.data.groups.iter().map(|group| group.columns[column].iter().step_by((rows / 64) | 1));
+        let mut x: Vec<f64> = each.flatten().copied().collect();
+        x.sort_by(f64::total_cmp);
+        let (n, mut starts) = (x.len(), Vec::new());
+        if rows < FEW || df < 1.5 {
+            starts.extend([200.0, 2.0].map(|df| covering(df, &x)));
+        }
+        let sizes = if rows < FEW { vec![2, 3, n / 2, 3 * n / 4] } else { vec![2 * n / 5, n / 2] };
+        starts.extend(sizes.into_iter().filter(|_| rows < FEW || df > 1.5).filter_map(|k| on_cluster(&x, k)));
+        starts.dedup();
+        starts
+    }
+
+    /// Whether a start is near enough in height to a maximum, judged on a few rows, to be worth a climb.
+    fn is_contender(&self, start: &[f64], best: &Solution) -> Result<bool> {
+        if self.data.len() < FEW || !best.is_regular() {
+            return Ok(true);
+        }
+        let thinned = self.thinned(300);
+        let few = thinned.as_ref().map_or(self.clone(), |(data, setting)| Problem {
+            data,
+            setting: setting.clone(),
+            ..self.clone()
+        });
+        Ok(few.value(start)? < few.value(&best.values)? + 2.0 + 0.3 * self.data.size)
+    }
+
+    /// The highest maximum among `best` and those that other starts lead to.
+    pub(super) fn search_rivals(
+        &self,
+        blank: &Solution,
+        known: &[bool],
+        mut best: Solution,
+    ) -> Result<Solution> {
+        if self.request.goal != Goal::Likelihood {
+            return Ok(best);
+        }
+        let (model, first) = (self.model, best.values.clone());
+        for (leaf, df) in model.free_tails(known) {
+            for start in self.rival_starts(leaf.column, first[df]) {
+                let mut values = first.clone();
+                for (arg, value) in leaf.args.iter().zip(start) {
+                    let Some(i) = arg.as_param().filter(|&i| !known[i]) else { continue };
+                    values[i] = value.clamp(model.parameters[i].lower, model.parameters[i].upper);
+                }
+                if self.is_contender(&values, &best)? {
+                    self.challenge(&mut best, Solution { values, ..blank.clone() })?;
+                }
+            }
+        }
+        // A window may show nothing but one tail, with the peak beyond either end.
+        for (i, column) in model.rugged_locations(known) {
+            let is_cut = |leaf: &&Leaf| leaf.column == column && leaf.window != [None, None];
+            if self.data.layout.is_exact(column) && !model.root.leaves().iter().any(is_cut) {
+                continue;
+            }
+            let [low, high] = self.extremes(column);
+            for place in [low - 0.3 * (high - low), high + 0.3 * (high - low)] {
+                let mut values = first.clone();
+                values[i] = place.clamp(model.parameters[i].lower, model.parameters[i].upper);
+                self.challenge(&mut best, Solution { values, ..blank.clone() })?;
+            }
+        }
+        Ok(best)
+    }
+
+    /// Replaces `best` if a quick climb from `start` finds a higher maximum, or the only one.
+    fn challenge(&self, best: &mut Solution, start: Solution) -> Result<()> {
+        let is_better = |found: &Solution| {
+            found.is_regular()
+                && (found.loglik > best.loglik + 1e-6 || !best.is_regular() && self.is_spike(best))
+        };
+        let look = self.climb(start.clone(), 0)?;
+        if is_better(&look) {
+            let found = self.climb(Solution { values: look.values, ..start }, 12)?;
+            if is_better(&found) {
+                *best = found;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a climb failed by shrinking onto single values, as any heavy enough tail can.
+    fn is_spike(&self, failed: &Solution) -> bool {
+        failed.loglik.is_nan()
+            || self.find_spike(&failed.values, &failed.held, true).is_ok_and(|s| s.is_some())
+    }
+}

@@ -1,0 +1,113 @@
+"""Fits and intervals of shapes that a window barely shows, whose likelihoods have ridges and plateaus."""
+
+import numpy as np
+import pytest
+import verosim as vs
+from scipy import optimize, special, stats
+
+NODES, WEIGHTS = special.roots_legendre(120)
+RISE = stats.chi2.ppf(0.95, 1)
+REAL, POSITIVE = np.sinh, np.exp
+
+# The family, the truth, its log-density up to a constant, and a map from the line onto each parameter.
+SHAPES = {
+    "normal": (vs.Normal, (1, 1), lambda x, m, s: x * (m - x / 2) / s**2, (REAL, POSITIVE)),
+    "logistic": (vs.Logistic, (1, 0.6), lambda x, m, s: stats.logistic.logpdf((x - m) / s), (REAL, POSITIVE)),
+    "cauchy": (vs.Cauchy, (1, 1), lambda x, m, s: -np.log(s**2 + (x - m) ** 2), (REAL, POSITIVE)),
+    "lognormal": (
+        vs.LogNormal,
+        (0, 0.7),
+        lambda x, m, s: np.log(x) * ((m - np.log(x) / 2) / s**2 - 1),
+        (REAL, POSITIVE),
+    ),
+}
+
+
+def window_loglik(kernel, y, low, high):
+    """By Gauss-Legendre quadrature; -inf where the shape is too steep for that."""
+    x, weights = low + (high - low) * (NODES + 1) / 2, WEIGHTS * (high - low) / 2
+
+    def loglik(*params):
+        params = [np.reshape(p, (-1, 1)) for p in params]
+        logs = kernel(x, *params)
+        top = logs.max(axis=1, keepdims=True)
+        found = (kernel(y, *params) - top).sum(axis=1) - len(y) * np.log(np.exp(logs - top) @ weights)
+        return np.where((np.ptp(logs, axis=1) < 200) & (abs(top[:, 0]) < 1e6), found, -np.inf)
+
+    return loglik
+
+
+def highest(function, chart):
+    grid = np.linspace(-20, 20, 401)
+    for _ in range(5):
+        with np.errstate(all="ignore"):
+            found = function(chart(grid))
+        grid = grid[found.argmax()] + (grid[1] - grid[0]) * np.linspace(-1, 1, 21)
+    return found.max()
+
+
+@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize(("rows", "seed"), [(25, 0), (25, 2), (150, 0), (150, 2)])
+def test_interval_ends_match_a_profile_by_quadrature(name, rows, seed):
+    family, truth, kernel, charts = SHAPES[name]
+    y = family(*truth).truncate(1.5, 3).sample(rows, seed=seed)
+    fit, loglik = vs.fit(family().truncate(1.5, 3), y), window_loglik(kernel, y, 1.5, 3)
+
+    def rise(i, value):
+        best = highest(lambda other: loglik(other, value) if i else loglik(value, other), charts[1 - i])
+        return 2 * (fit.loglik - best)
+
+    for i, (parameter, ends) in enumerate(fit.confint().items()):
+        for end in ends:
+            if np.isfinite(end) and end != 0:
+                assert rise(i, end) == pytest.approx(RISE, abs=1e-3), parameter
+            else:
+                value = fit.params[parameter]
+                assert rise(i, value * (100 if end else 0.01) if i else value + 100 * np.sign(end)) < RISE
+
+
+def test_a_weibulls_scale_is_bounded_though_a_power_law_lies_beyond():
+    y = vs.Weibull(1.5, 1.5).truncate(1.5, 3).sample(150, seed=0)
+    fit = vs.fit(vs.Weibull().truncate(1.5, 3), y)
+    loglik = window_loglik(lambda x, k, s: (k - 1) * np.log(x) - (x / s) ** k, y, 1.5, 3)
+    end = fit.confint()["scale"][1]
+    assert 2 * (fit.loglik - highest(lambda k: loglik(k, end), POSITIVE)) == pytest.approx(RISE, abs=1e-3)
+
+
+@pytest.mark.parametrize("law", [vs.Weibull(1e-14, 1), vs.LogNormal(0, 1e14), vs.Gamma(1e-14, rate=1e-14)])
+def test_a_window_on_a_vast_positive_law_is_uniform_in_the_logarithm(law):
+    assert law.truncate(1, 20).pdf(3) == pytest.approx(1 / 3 / np.log(20), rel=1e-10)
+
+
+def test_a_window_on_a_vanishing_beta_is_uniform_in_the_logit():
+    width = special.logit(0.9) - special.logit(0.2)
+    assert vs.Beta(1e-14, 1e-14).truncate(0.2, 0.9).pdf(0.5) == pytest.approx(4 / width, rel=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_beta_in_a_window_may_end_on_its_bounds(seed):
+    y = vs.Beta(0.1, 0.1).truncate(0.2, 0.9).sample(60, seed=seed)
+    counts, edges = np.histogram(y, 8, (0.2, 0.9))
+    x = edges[:-1, None] + np.diff(edges)[:, None] * (NODES + 1) / 2
+
+    def nll(p):
+        masses = x ** (p[0] - 1) * (1 - x) ** (p[1] - 1) @ WEIGHTS
+        return -counts @ np.log(masses / masses.sum())
+
+    want = optimize.minimize(nll, [1, 1], bounds=[(0, None)] * 2, tol=1e-14)
+    fit = vs.fit(vs.Beta().truncate(0.2, 0.9), vs.Histogram(counts, edges))
+    assert fit.loglik == pytest.approx(-want.fun, abs=1e-6)
+    assert fit.at_bound == [name for name, value in zip("ab", want.x, strict=True) if value == 0]
+
+
+def test_a_weibull_that_slides_to_a_power_law_has_no_maximum():
+    y = stats.truncpareto.ppf(np.linspace(0.01, 0.99, 60) ** 1.2, 2, 4)
+    with pytest.raises(vs.FitError, match="no finite maximum"):
+        vs.fit(vs.Weibull().truncate(1, 4), y)
+
+
+def test_intervals_too_narrow_to_subtract_are_as_exact_values(rng):
+    y = rng.gamma(3, 1, 50)
+    got, want = vs.fit(vs.Gamma(), vs.Censored(y, y + 1e-13)), vs.fit(vs.Gamma(), y)
+    assert got.params == pytest.approx(want.params, rel=1e-7)
+    assert got.errors == pytest.approx(want.errors, rel=1e-6)
