@@ -8,6 +8,7 @@ mod likelihood;
 mod maximize;
 mod partition;
 mod rivals;
+mod scout;
 mod search;
 mod shape;
 mod start;

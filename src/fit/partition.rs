@@ -162,6 +162,13 @@ impl<'a> Partitioner<'a> {
         self.assign(|at| nearest[at].1)
     }
 
+    /// Whether the `index`th way is the one before it, with the roles changed.
+    pub fn is_mirror(&self, index: usize) -> bool {
+        let is_bumps = index == 5 || index >= 8 && (index / 2).is_multiple_of(4);
+        index % 2 == 1
+            && if is_bumps { self.bumps.len() + 1 >= self.components + index / 8 } else { index < 8 }
+    }
+
     /// The `index`th way. The first few are the likeliest, and the rest are random.
     pub fn shares(&self, index: usize, stream: &mut Stream) -> Shares {
         let k = self.components;
@@ -186,7 +193,11 @@ impl<'a> Partitioner<'a> {
                 let mut gaps: Vec<usize> = (2..self.order.len().saturating_sub(1)).collect();
                 let width =
                     |at: usize| self.columns[0].0[self.order[at]] - self.columns[0].0[self.order[at - 1]];
-                gaps.sort_by(|&a, &b| width(b).total_cmp(&width(a)));
+                if gaps.len() >= k {
+                    gaps.select_nth_unstable_by(k - 1, |&a, &b| {
+                        width(b).total_cmp(&width(a)).then(a.cmp(&b))
+                    });
+                }
                 self.cut(&gaps.iter().take(k - 1).map(|&at| self.ranks[at - 1]).collect::<Vec<_>>())
             }
             4 | 5 => self.windows(&bumps(0)),

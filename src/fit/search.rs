@@ -4,7 +4,7 @@ use super::partition::{Partitioner, with_shares};
 use super::{Problem, Solution, Starter, representative};
 use crate::error::{Cause, Result};
 use crate::expr::Tier;
-use crate::model::Part;
+use crate::model::{Mixture, Part, Weight};
 use crate::random::Seed;
 
 /// The search runs on this many rows, and on more only if they leave the choice open.
@@ -143,32 +143,38 @@ impl Problem<'_> {
         let table = representative(model, self.data, is_weighted);
         let partitioners: Vec<_> =
             model.root.mixtures().iter().map(|m| Partitioner::new(model, m, &table, is_weighted)).collect();
+        let loose = Starter::new(model, known, false).loose.len();
         let spare: usize = model.root.mixtures().iter().map(|mixture| mixture.parts.len() - 1).sum();
         // Censored and binned rows say less of where a component should begin.
-        let spare = spare
-            + 2 * usize::from(spare > 0 && self.data.groups.len() > 1)
-            + 2 * Starter::new(model, known, false).loose.len().min(2);
-        let nanos =
-            20.0 * BATCH as f64 * self.plan(&blank.held).tape(model).nanos(Tier::Step, self.data.len());
-        let (shared, mut found) = (self.shared(), Vec::<Solution>::new());
-        while found.len() < BATCH * (2 + 3 * spare).min(20) {
-            let first = found.len();
-            found.extend(self.control.map(
-                BATCH,
-                nanos,
+        let spare = spare + 2 * usize::from(spare > 0 && self.data.groups.len() > 1) + 2 * loose.min(2);
+        let nanos = 15.0 * self.plan(&blank.held).tape(model).nanos(Tier::Step, self.data.len());
+        // Where the components are all alike, a start with their roles changed ends as its twin does.
+        let is_alike = |mixture: &&Mixture| {
+            let own = self.interchangeable(mixture, &blank.held);
+            own.len() == mixture.parts.len() && own.iter().all(|(key, _)| *key == own[0].0)
+        };
+        let is_symmetric =
+            !partitioners.is_empty() && loose == 0 && model.root.mixtures().iter().all(is_alike);
+        let is_twin = |index: usize| is_symmetric && partitioners.iter().all(|each| each.is_mirror(index));
+        let (shared, mut found, mut wanted) = (self.shared(), Vec::<Solution>::new(), BATCH);
+        while found.len() < wanted {
+            let indices: Vec<usize> = (found.len()..wanted).filter(|&index| !is_twin(index)).collect();
+            let ends = self.control.map(
+                indices.len(),
+                nanos * indices.len() as f64,
                 || (),
                 |(), k, control| {
-                    let (problem, mut stream, mut solution) =
-                        (shared.on(control), Seed(0).stream((first + k) as u64), blank.clone());
+                    let (problem, index) = (shared.on(control), indices[k]);
+                    let (mut stream, mut solution) = (Seed(0).stream(index as u64), blank.clone());
                     let shares = partitioners
                         .iter()
-                        .flat_map(|partitioner| partitioner.shares(first + k, &mut stream))
+                        .flat_map(|partitioner| partitioner.shares(index, &mut stream))
                         .collect();
                     problem.start(
                         &with_shares(model, &table, &shares),
                         is_weighted,
                         known,
-                        (first + k >= BATCH || partitioners.is_empty()).then_some(&mut stream),
+                        (index >= BATCH || partitioners.is_empty()).then_some(&mut stream),
                         &mut solution.values,
                     )?;
                     for i in (0..known.len()).filter(|&i| !known[i]) {
@@ -176,9 +182,12 @@ impl Problem<'_> {
                             solution.values[i] = problem.fallback(i);
                         }
                     }
-                    problem.climb(solution, 0)
+                    problem.scout(solution, &found)
                 },
-            )?);
+            )?;
+            for (index, end) in indices.into_iter().zip(ends) {
+                found.extend(std::iter::repeat_n(end, 1 + usize::from(is_twin(index + 1))));
+            }
             let class =
                 |s: &Solution| (s.loglik.is_nan(), s.cause() == Some(Cause::Collapsed), !s.is_regular());
             // Maxima that differ only by rounding keep the order of their starts.
@@ -189,11 +198,31 @@ impl Problem<'_> {
                 .filter(|other| other.is_regular() && found[0].loglik - other.loglik < 1e-4)
                 .count();
             let is_alone = 4 * repeats >= 3 * found.iter().filter(|other| other.is_regular()).count();
-            if repeats >= 3 && found.len() >= BATCH * (spare + usize::from(!is_alone) * 2).min(8) {
-                break;
-            }
+            let batches = (spare + usize::from(!is_alone) * 2).min(8);
+            let more = if repeats >= 3 { 0 } else { found.len() / BATCH + 1 };
+            wanted = BATCH * batches.max(more).min(2 + 3 * spare).min(20);
         }
         Ok(found)
+    }
+
+    /// The components that could trade places with another of the same key, each with its parameters.
+    fn interchangeable(&self, mixture: &Mixture, held: &[bool]) -> Vec<(Vec<u8>, Vec<usize>)> {
+        let model = self.model;
+        let own = |k: usize| -> Option<(Vec<u8>, Vec<usize>)> {
+            let (key, mut params) = model.pattern(&mixture.parts[k])?;
+            params.push(match &mixture.weights[k] {
+                Weight::Share(i) => *i,
+                Weight::Given(arg) => arg.as_param()?,
+                Weight::Rest => return None,
+            });
+            let is_free =
+                |&i: &usize| model.parameters[i].uses == 1 && self.request.start[i].is_none() && !held[i];
+            (params.iter().all(is_free)
+                && model.constraints.is_empty()
+                && !matches!(mixture.parts[k], Part::Mixture(_)))
+            .then_some((key, params))
+        };
+        (0..mixture.parts.len()).filter_map(own).collect()
     }
 
     /// Puts interchangeable components in the order of their first parameters, so that names do not
@@ -201,22 +230,7 @@ impl Problem<'_> {
     fn in_order(&self, solution: Solution) -> Solution {
         let (model, mut values) = (self.model, solution.values.clone());
         for mixture in model.root.mixtures() {
-            let own = |k: usize| -> Option<(Vec<u8>, Vec<usize>)> {
-                let (key, mut params) = model.pattern(&mixture.parts[k])?;
-                params.push(match &mixture.weights[k] {
-                    crate::model::Weight::Share(i) => *i,
-                    crate::model::Weight::Given(arg) => arg.as_param()?,
-                    crate::model::Weight::Rest => return None,
-                });
-                let is_free = |&i: &usize| {
-                    model.parameters[i].uses == 1 && self.request.start[i].is_none() && !solution.held[i]
-                };
-                (params.iter().all(is_free)
-                    && model.constraints.is_empty()
-                    && !matches!(mixture.parts[k], Part::Mixture(_)))
-                .then_some((key, params))
-            };
-            let components: Vec<_> = (0..mixture.parts.len()).filter_map(own).collect();
+            let components = self.interchangeable(mixture, &solution.held);
             for (a, b) in (0..components.len()).flat_map(|a| (a + 1..components.len()).map(move |b| (a, b))) {
                 let ((key, first), (other, second)) = (&components[a], &components[b]);
                 if key == other && values[first[0]] > values[second[0]] {

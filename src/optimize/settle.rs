@@ -136,6 +136,9 @@ pub fn settle(
             }
             break;
         }
+        if round + 1 >= effort {
+            break;
+        }
         // A coordinate keeps its bounds only if no other direction moves it. After a stall, which may
         // be against a bound, all with bounds are kept so.
         let is_near_bound = |i: usize| {
