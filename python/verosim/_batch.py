@@ -169,7 +169,10 @@ class Fits(Plottable):
         start = {
             name: float(values[index]) for name, values in self.params.items() if self.errors[name][index] > 0
         }
-        return fit_observed(self._sets.law, self._sets.observed(index), start)
+        fit = fit_observed(self._sets.law, self._sets.observed(index), start)
+        if self.seed is None and abs(fit.loglik - self.loglik[index]) > 1e-5 + 1e-9 * abs(fit.loglik):
+            raise DataError(f"data set {index} has been changed in place since fit_many; run that again")
+        return fit
 
     @property
     def dof(self) -> int:

@@ -25,6 +25,8 @@ pub struct Fitter {
     /// Whether the model is one that lanes can fit.
     is_simple: bool,
     is_mixture: bool,
+    /// With fewer rows, one start is too few.
+    least_rows: f64,
     starter: Option<(bool, Arc<Starter>, Machine)>,
     objective: Option<(Layout, Machine)>,
     abreast: Abreast,
@@ -60,6 +62,7 @@ impl Fitter {
             || m > 40);
         Self {
             starts: vec![request.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect(); LANES],
+            least_rows: (0..).take_while(|&rows| model.has_rival_tails(&known, rows)).count() as f64,
             request,
             known,
             is_simple,
@@ -84,6 +87,8 @@ impl Fitter {
         out.figures.resize(first + width * sets.len, f64::NAN);
         self.bundle.release();
         let mut lanes = if self.is_simple { self.bundle.hold(sets) } else { 0 };
+        lanes &=
+            (0..LANES).fold(0, |all, l| all | LaneSet::from(self.bundle.sizes[l] >= self.least_rows) << l);
         if lanes != 0 {
             self.start(sets, control)?;
             lanes = self.climb(coordinates, sets, lanes, control)?;
