@@ -9,7 +9,7 @@ use super::fitter::Fitter;
 use super::sets::Sets;
 use super::{Recipe, Results};
 use crate::error::Result;
-use crate::expr::{BLOCK, prefetch};
+use crate::expr::BLOCK;
 use crate::math::simd::LANES;
 use crate::model::{Column, Observations};
 use crate::parallel::{Control, Job};
@@ -102,7 +102,7 @@ impl Job for Many<'_> {
             for (values, _) in &self.columns {
                 let ahead =
                     &values[next..values.len().min(next + (next - self.offsets[first]).min(4 * BLOCK))];
-                ahead.chunks(BLOCK).for_each(|block| prefetch(block.as_ptr()));
+                ahead.as_chunks().0.iter().for_each(|vector| crate::math::simd::prefetch(vector));
             }
             fitter.fit(&coordinates, &sets, &mut results, control)?;
         }

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result, show};
 use crate::expr::{BLOCK, Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::fit::Estimates;
+use crate::math::simd::*;
 use crate::model::{Column, Dataset, Group, Kind, Model, Observations, Scope, compiled};
 use crate::parallel::Control;
 use crate::random::Seed;
-use crate::{real, refuse};
+use crate::{real, refuse, vectorized};
 
 /// A row beyond this tail of both models belongs to neither.
 const NEITHER: f64 = 1e-14;
@@ -105,16 +106,30 @@ fn log_probability<'g>(scope: &Scope<'g>, model: &Model) -> (Expr<'g>, Expr<'g>)
 }
 
 /// Decides a block by its ratios, and tells whether those were enough.
-fn decide(ratios: &[f64], is_unusual: &[f64], cut: f64, out: &mut [bool]) -> bool {
-    let (ratios, is_unusual) = (&ratios[..out.len()], &is_unusual[..out.len()]);
-    crate::vectorized!(_ => {
-        let mut is_doubtful = false;
-        for i in 0..out.len() {
-            out[i] = ratios[i] > cut;
-            is_doubtful |= !ratios[i].is_finite() | (ratios[i] > cut) & (is_unusual[i] != 0.0);
+fn decide(ratios: &[Lanes], is_unusual: &[Lanes], cut: f64, out: &mut [bool]) -> bool {
+    /// The eight truth values of each byte.
+    static SPREAD: [[bool; LANES]; 256] = {
+        let (mut table, mut i) = ([[false; LANES]; 256], 0);
+        while i < 256 * LANES {
+            table[i / LANES][i % LANES] = (i / LANES) >> (i % LANES) & 1 == 1;
+            i += 1;
         }
-        !is_doubtful
-    })
+        table
+    };
+    let mut accepted = [[false; LANES]; BLOCK / LANES];
+    let is_enough = vectorized!(simd => {
+        let mut doubt = Bits::splat(simd, 0);
+        for i in 0..ratios.len() {
+            let ratio = load(simd, &ratios[i]);
+            let passes = ratio.simd_gt(cut);
+            accepted[i] = SPREAD[passes.to_bitmask() as u8 as usize];
+            // A finite number less itself has no bit set.
+            doubt |= bits_of(passes.select(load(simd, &is_unusual[i]), splat(simd, 0.0))) | bits_of(ratio - ratio);
+        }
+        (doubt << 1).simd_eq(0).all_true()
+    });
+    out.copy_from_slice(&accepted.as_flattened()[..out.len()]);
+    is_enough
 }
 
 impl Rule {
@@ -290,7 +305,7 @@ impl Rule {
                 let mut has_nan = false;
                 for (k, out) in out.chunks_mut(BLOCK).enumerate() {
                     let block = quick.block(&rows, part * PART + k * BLOCK);
-                    if !decide(block.values(0), block.values(1), self.cut, out) {
+                    if !decide(block.vectors(0), block.vectors(1), self.cut, out) {
                         let block = full
                             .get_or_insert_with(|| self.scorer(&kinds, true))
                             .block(&rows, part * PART + k * BLOCK);

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use super::rows::BLOCK;
 use super::tape::{Instruction, Place};
 use crate::math::simd::*;
 use crate::random::{Generator, Stream};
@@ -12,6 +13,16 @@ pub(super) type State = Option<Box<dyn Any + Send>>;
 /// The `HOISTED` mask that leaves every operand to be read in the loop.
 pub(super) const ANY: u32 = u32::MAX;
 
+/// Vectors from those being read to those being asked for.
+const AHEAD: usize = 4 * BLOCK / LANES;
+
+/// Which of a block's values are rows: all in the first `whole` vectors, and `depths[l]` in lane `l`.
+#[derive(Clone, Copy)]
+pub(super) struct Valid<S: Simd> {
+    pub whole: usize,
+    pub depths: V<S>,
+}
+
 pub struct Call<'a> {
     addresses: &'a [*mut Lanes],
     results: &'a [Place],
@@ -19,6 +30,9 @@ pub struct Call<'a> {
     uniform: u32,
     uniforms: Place,
     len: usize,
+    /// What to prefetch, a vector a step. A table is read in bursts between the arithmetic, and the
+    /// hardware would not fetch ahead through the pauses.
+    ahead: *const Lanes,
     extras: Option<(&'a mut Stream, &'a mut State)>,
 }
 
@@ -41,7 +55,8 @@ impl<'a> Call<'a> {
             let operands = first + results..first + results + usize::from(instruction.operands);
             (places.get_unchecked(first..first + results), places.get_unchecked(operands))
         };
-        Self { addresses, results, operands, uniform: instruction.uniform, uniforms, len, extras: None }
+        let ahead = instruction.fetches.map_or(addresses[0], |column| addresses[column as usize].wrapping_add(AHEAD));
+        Self { addresses, results, operands, uniform: instruction.uniform, uniforms, len, ahead, extras: None }
     }
 
     #[inline(always)]
@@ -121,6 +136,20 @@ impl<'a> Call<'a> {
         result
     }
 
+    #[inline(always)]
+    fn reader<S: Simd, const N: usize, const HOISTED: u32>(&self, simd: S) -> Reader<S, N, HOISTED> {
+        assert!(self.operands.len() == N && self.len > 0);
+        assert!(HOISTED == ANY || HOISTED == self.uniform || self.len == 1);
+        let (mut from, mut steps, mut firsts) = ([std::ptr::null(); N], [0; N], [splat(simd, 0.0); N]);
+        for k in 0..N {
+            from[k] = self.address(self.operands[k]).cast_const();
+            steps[k] = (!(if HOISTED == ANY { self.uniform } else { HOISTED }) >> k & 1) as usize;
+            // SAFETY: every place holds at least one vector.
+            firsts[k] = load(simd, unsafe { &*from[k] });
+        }
+        Reader { from, steps, firsts, ahead: self.ahead }
+    }
+
     /// Sets the `M` results to `f` of the `N` operands. Those in `HOISTED` are read only once.
     #[inline(always)]
     pub(super) fn apply<S: Simd, const N: usize, const M: usize, const HOISTED: u32>(
@@ -128,32 +157,46 @@ impl<'a> Call<'a> {
         simd: S,
         mut f: impl FnMut([V<S>; N]) -> [V<S>; M],
     ) {
-        assert!(self.operands.len() == N && self.results.len() == M && self.len > 0);
-        assert!(HOISTED == ANY || HOISTED == self.uniform || self.len == 1);
-        let (mut from, mut to) = ([std::ptr::null_mut(); N], [std::ptr::null_mut(); M]);
-        let (mut steps, mut values) = ([0; N], [splat(simd, 0.0); N]);
-        for k in 0..N {
-            from[k] = self.address(self.operands[k]);
-            steps[k] = (!(if HOISTED == ANY { self.uniform } else { HOISTED }) >> k & 1) as usize;
-            // SAFETY: every place holds at least one vector.
-            values[k] = load(simd, unsafe { &*from[k] });
-        }
+        assert!(self.results.len() == M);
+        let (reader, mut to) = (self.reader::<S, N, HOISTED>(simd), [std::ptr::null_mut(); M]);
         for (k, to) in to.iter_mut().enumerate() {
             *to = self.address(self.results[k]);
         }
         for i in 0..self.len {
-            for k in 0..N {
-                if HOISTED == ANY || HOISTED >> k & 1 == 0 {
-                    // SAFETY: `i < len`, and the step of a uniform operand is 0.
-                    values[k] = load(simd, unsafe { &*from[k].add(i * steps[k]) });
-                }
-            }
-            let results = f(values);
+            // SAFETY: `i < len`.
+            let results = f(unsafe { reader.at(i) });
             for k in 0..M {
                 // SAFETY: `i < len`, and a result is uniform only where `len` is 1.
                 unsafe { to[k].add(i).write(results[k].to_array()) };
             }
         }
+    }
+
+    /// Folds the operands' rows into four running values, which keep the adders busy.
+    #[inline(always)]
+    pub(super) fn fold<S: Simd, const N: usize, const M: usize, const HOISTED: u32>(
+        &self,
+        valid: Valid<S>,
+        start: [V<S>; M],
+        step: impl Fn([V<S>; M], [V<S>; N]) -> [V<S>; M],
+    ) -> [[V<S>; M]; 4] {
+        let (reader, mut running) = (self.reader::<S, N, HOISTED>(valid.depths.simd), [start; 4]);
+        let fours = valid.whole.min(self.len) / 4;
+        // Index loops: an iterator adaptor may stay a call, which would spill every register.
+        for i in 0..fours {
+            for k in 0..4 {
+                // SAFETY: `4 fours <= len`.
+                running[k] = step(running[k], unsafe { reader.at(4 * i + k) });
+            }
+        }
+        for i in 4 * fours..self.len {
+            // SAFETY: `i < len`.
+            let (is_row, next) = (valid.depths.simd_gt(i as f64), step(running[0], unsafe { reader.at(i) }));
+            for k in 0..M {
+                running[0][k] = is_row.select(next[k], running[0][k]);
+            }
+        }
+        running
     }
 
     #[inline(always)]
@@ -165,6 +208,19 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn map<S: Simd, const N: usize>(&mut self, simd: S, mut f: impl FnMut([V<S>; N]) -> V<S>) {
         self.map_many(
+            simd,
+            #[inline(always)]
+            |args| [f(args)],
+        );
+    }
+
+    /// [`Call::map`] for a cheap `f`, with a second loop for the usual set of uniform operands.
+    #[inline(always)]
+    pub fn map_cheap<S: Simd, const N: usize, const HOISTED: u32>(&mut self, simd: S, f: impl Fn([V<S>; N]) -> V<S>) {
+        if self.uniform != HOISTED {
+            return self.map(simd, f);
+        }
+        self.apply::<S, N, 1, HOISTED>(
             simd,
             #[inline(always)]
             |args| [f(args)],
@@ -195,5 +251,46 @@ impl<'a> Call<'a> {
             |args| f(&mut generator, args),
         );
         generator.close(self.extras().0);
+    }
+
+    /// [`Call::map`] with a standard normal number for each row.
+    #[inline(always)]
+    pub(super) fn draw_normal<S: Simd, const N: usize>(&mut self, simd: S, f: impl Fn(V<S>, [V<S>; N]) -> V<S>) {
+        let reader = self.reader::<S, N, ANY>(simd);
+        let (out, stream) = self.output_and_stream();
+        let mut generator = stream.open(simd);
+        generator.normals(
+            out.as_chunks_mut().0,
+            // SAFETY: `i` numbers a vector of the result, which is no longer than the block.
+            #[inline(always)]
+            |i, z| f(z, unsafe { reader.at(i) }),
+        );
+        generator.close(stream);
+    }
+}
+
+/// A call's operands, ready for a loop.
+struct Reader<S: Simd, const N: usize, const HOISTED: u32> {
+    from: [*const Lanes; N],
+    steps: [usize; N],
+    firsts: [V<S>; N],
+    ahead: *const Lanes,
+}
+
+impl<S: Simd, const N: usize, const HOISTED: u32> Reader<S, N, HOISTED> {
+    /// # Safety
+    ///
+    /// `i` must be below the call's count of vectors.
+    #[inline(always)]
+    unsafe fn at(&self, i: usize) -> [V<S>; N] {
+        prefetch(self.ahead.wrapping_add(i));
+        let mut values = self.firsts;
+        for k in 0..N {
+            if HOISTED == ANY || HOISTED >> k & 1 == 0 {
+                // SAFETY: the caller vouches for `i`, and the step of a uniform operand is 0.
+                values[k] = load(values[k].simd, unsafe { &*self.from[k].add(i * self.steps[k]) });
+            }
+        }
+        values
     }
 }

@@ -1,6 +1,6 @@
 //! The elementary primitives. A truth value is 1 or 0.
 
-use super::graph::{Expr, Graph, Operand};
+use super::graph::{Expr, Graph, Op, Operand};
 use super::primitive::Function;
 use crate::math::elementary;
 use crate::math::simd::*;
@@ -46,7 +46,7 @@ function!(COS, 0.6, |x| elementary::sin_cos(x).1, |y| [-x.sin()], [-y]);
 function!(LESS, 0.05, |a, b| truth(a.simd_lt(b)));
 function!(AT_MOST, 0.05, |a, b| truth(a.simd_le(b)));
 function!(EQUALS, 0.05, |a, b| truth(a.simd_eq(b)));
-function!(WITHIN, 0.07, |x, low, high| truth(x.simd_ge(low) & x.simd_le(high)));
+function!(pub(super) WITHIN, 0.07, uniform = 0b110, |x, low, high| truth(x.simd_ge(low) & x.simd_le(high)));
 function!(MIN, 0.07, |a, b| unless_nan(a, b, a.simd_le(b).select(a, b)), |_| [a.le(b), b.lt(a)], []);
 function!(MAX, 0.07, |a, b| unless_nan(a, b, b.simd_le(a).select(a, b)), |_| [b.le(a), a.lt(b)], []);
 function!(
@@ -106,8 +106,16 @@ impl<'g> Expr<'g> {
         match (self.as_number(), other.as_number()) {
             (Some(_), _) => self.select(1.0, other),
             (_, Some(_)) => other.select(1.0, self),
-            _ => self.max(other),
+            _ => match (self.denied(), other.denied()) {
+                (Some(a), Some(b)) => a.and(b).negated(),
+                _ => self.max(other),
+            },
         }
+    }
+
+    /// What it is the negation of.
+    fn denied(self) -> Option<Self> {
+        (self.op() == Op::Sub && self.args()[0].as_number() == Some(1.0)).then(|| self.args()[1])
     }
 
     pub fn negated(self) -> Self {
@@ -131,20 +139,7 @@ static UNIFORM: Function = Function::new(0.2, |call| {
 });
 
 static NORMAL: Function = Function::new(0.5, |call| {
-    vectorized!(simd => {
-        let mut spare = None;
-        call.draw(simd, #[inline(always)] |generator, [mean, sigma]| {
-            let z = match spare.take() {
-                Some(z) => z,
-                None => {
-                    let (first, second) = generator.normal_pair();
-                    spare = Some(second);
-                    first
-                }
-            };
-            z.mul_add(sigma, mean)
-        });
-    });
+    vectorized!(simd => call.draw_normal(simd, #[inline(always)] |z, [mean, sigma]| z.mul_add(sigma, mean)));
 });
 
 impl<'g> Expr<'g> {

@@ -1,6 +1,6 @@
 //! The arithmetic and the sums that a machine runs without a call.
 
-use super::call::{ANY, Call};
+use super::call::{ANY, Call, Valid};
 use super::graph::Reduction;
 use super::tape::Code;
 use crate::math::elementary::{log, log1p};
@@ -27,6 +27,9 @@ pub(super) fn arithmetic<S: Simd, const SINGLE: bool>(simd: S, code: Code, call:
         Code::Div => run!([], |[a, b]| a / b),
         Code::Square => run!([0], |[a]| a * a),
         Code::Select => run!([0b100, 0b110], |[a, b, c]| a.simd_eq(0.0).select(c, b)),
+        Code::SelectWithin => {
+            run!([0b10110, 0b11110], |[a, b, c, d, e]| (a.simd_ge(b) & a.simd_le(c)).select(d, e));
+        }
         Code::MulAdd => run!([0, 0b010, 0b100, 0b110], |[a, b, c]| a.mul_add(b, c)),
         Code::MulSub => run!([0b010, 0b110], |[a, b, c]| a.mul_sub(b, c)),
         Code::NegMulAdd => run!([0b010, 0b110], |[a, b, c]| (-a).mul_add(b, c)),
@@ -36,7 +39,7 @@ pub(super) fn arithmetic<S: Simd, const SINGLE: bool>(simd: S, code: Code, call:
             run!([0b01100, 0b01110, 0b11110], |[a, b, c, d, e]| (((a - b) * c) * ((a - b) * c))
                 .mul_add(d, e));
         }
-        Code::Call | Code::Reduce(_) => unreachable!("not arithmetic"),
+        Code::Call | Code::Reduce(_) | Code::ReduceSquares(_) => unreachable!("not arithmetic"),
     }
 }
 
@@ -71,102 +74,108 @@ impl Reduction {
     }
 }
 
-/// Which of a block's values are rows: all in the first `whole` vectors, and `depths[l]` in lane `l`.
-#[derive(Clone, Copy)]
-pub(super) struct Valid<S: Simd> {
-    pub whole: usize,
-    pub depths: V<S>,
+/// One value for a block, from its operands by `step`.
+macro_rules! joined {
+    ($call:expr, $valid:expr, $mask:expr, $kind:expr, |$total:ident, $args:pat_param| $step:expr) => {{
+        let [[p], [q], [r], [s]] = $call.fold::<S, _, 1, $mask>(
+            $valid,
+            [splat($valid.depths.simd, $kind.identity())],
+            #[inline(always)]
+            |[$total], $args| [$step],
+        );
+        $kind.join($kind.join(p, q), $kind.join(r, s))
+    }};
 }
 
-/// Folds the rows of `a` and `b` into four running values, which keep the adders busy.
+/// The sum of `log1p(term)` by one logarithm of a product. The product is carried less one, so that
+/// small terms keep their digits.
 #[inline(always)]
-fn fold<S: Simd, const N: usize>(
-    (a, b): (&[Lanes], &[Lanes]),
+fn sum_log1p<S: Simd, const N: usize, const HOISTED: u32>(
+    call: &Call,
     valid: Valid<S>,
-    start: [V<S>; N],
-    step: impl Fn([V<S>; N], V<S>, V<S>) -> [V<S>; N],
-) -> [[V<S>; N]; 4] {
-    let simd = valid.depths.simd;
-    let mut running = [start; 4];
-    // Index loops: an iterator adaptor may stay a call, which would spill every register.
-    let (fours, others) = (a[..valid.whole].as_chunks::<4>().0, b[..valid.whole].as_chunks::<4>().0);
-    for i in 0..fours.len() {
-        for k in 0..4 {
-            running[k] = step(running[k], load(simd, &fours[i][k]), load(simd, &others[i][k]));
-        }
+    term: impl Fn([V<S>; N]) -> V<S>,
+) -> V<S> {
+    #[inline(always)]
+    fn compound<S: Simd>(a: V<S>, b: V<S>) -> V<S> {
+        a.mul_add(b, a + b)
     }
-    for i in 4 * fours.len()..a.len() {
-        let (is_row, next) =
-            (valid.depths.simd_gt(i as f64), step(running[0], load(simd, &a[i]), load(simd, &b[i])));
-        for k in 0..N {
-            running[0][k] = is_row.select(next[k], running[0][k]);
-        }
+    let [p, q, r, s] = call.fold::<S, N, 2, HOISTED>(
+        valid,
+        [splat(valid.depths.simd, 0.0); 2],
+        #[inline(always)]
+        |[excess, least], args| {
+            let term = term(args);
+            // A square needs no watching.
+            [compound(excess, term), if N == 1 { least.min(term) } else { least }]
+        },
+    );
+    let excess = compound(compound(p[0], q[0]), compound(r[0], s[0]));
+    let safe = p[1].min(q[1]).min(r[1].min(s[1])).simd_ge(0.0) & excess.is_finite();
+    if safe.all_true() {
+        return log1p(excess);
     }
-    running
+    safe.select(log1p(excess), joined!(call, valid, HOISTED, Reduction::Sum, |total, args| total + log1p(term(args))))
+}
+
+#[inline(always)]
+fn accumulate<S: Simd>(kind: Reduction, call: &mut Call, block: V<S>) {
+    let total = &mut call.result(0)[0];
+    kind.join(load(block.simd, total), block).store_array(total);
 }
 
 /// Adds a block to the running result of a reduction.
 #[inline(always)]
 pub(super) fn reduce<S: Simd>(kind: Reduction, call: &mut Call, valid: Valid<S>) {
-    let simd = valid.depths.simd;
-    let values = (call.operand(0), call.operand(call.arity() - 1));
-    let [zero, one, none] = [splat(simd, 0.0), splat(simd, 1.0), splat(simd, kind.identity())];
-    macro_rules! joined {
-        ($kind:expr, |$total:ident, $a:ident, $b:pat_param| $step:expr) => {{
-            let [[p], [q], [r], [s]] = fold(
-                values,
-                valid,
-                [none],
-                #[inline(always)]
-                |[$total], $a, $b| [$step],
-            );
-            $kind.join($kind.join(p, q), $kind.join(r, s))
-        }};
-    }
+    use Reduction::*;
     let block = match kind {
-        Reduction::Sum => joined!(Reduction::Sum, |total, a, _| total + a),
-        Reduction::Dot => joined!(Reduction::Sum, |total, a, b| a.mul_add(b, total)),
-        Reduction::Min => joined!(Reduction::Min, |least, a, _| Reduction::Min.join(least, a)),
-        Reduction::Max => joined!(Reduction::Max, |most, a, _| Reduction::Max.join(most, a)),
+        Sum => joined!(call, valid, 0, Sum, |total, [a]| total + a),
+        Dot => joined!(call, valid, 0, Sum, |total, [a, b]| a.mul_add(b, total)),
+        Min => joined!(call, valid, 0, Min, |least, [a]| Min.join(least, a)),
+        Max => joined!(call, valid, 0, Max, |most, [a]| Max.join(most, a)),
         // One logarithm of a product, where the product can neither underflow nor overflow.
-        Reduction::SumLog => {
-            let [p, q, r, s] = fold(
-                values,
+        SumLog => {
+            let [p, q, r, s] = call.fold::<S, 1, 2, 0>(
                 valid,
-                [one, one],
+                [splat(valid.depths.simd, 1.0); 2],
                 #[inline(always)]
-                |[product, least], a, _| [product * a, least.min(a)],
+                |[product, least], [a]| [product * a, least.min(a)],
             );
             let product = (p[0] * q[0]) * (r[0] * s[0]);
             let safe = p[1].min(q[1]).min(r[1].min(s[1])).simd_gt(1e-9) & product.is_finite();
             if safe.all_true() {
                 log(product)
             } else {
-                safe.select(log(product), joined!(Reduction::Sum, |total, a, _| total + log(a)))
+                safe.select(log(product), joined!(call, valid, 0, Sum, |total, [a]| total + log(a)))
             }
         }
-        // The same, carrying the product less one so that small terms keep their digits.
-        Reduction::SumLog1p => {
+        SumLog1p => sum_log1p::<S, 1, 0>(
+            call,
+            valid,
             #[inline(always)]
-            fn compound<S: Simd>(a: V<S>, b: V<S>) -> V<S> {
-                a.mul_add(b, a + b)
-            }
-            let [p, q, r, s] = fold(
-                values,
-                valid,
-                [zero, zero],
-                #[inline(always)]
-                |[excess, least], a, _| [compound(excess, a), least.min(a)],
-            );
-            let excess = compound(compound(p[0], q[0]), compound(r[0], s[0]));
-            let safe = p[1].min(q[1]).min(r[1].min(s[1])).simd_ge(0.0) & excess.is_finite();
-            if safe.all_true() {
-                log1p(excess)
-            } else {
-                safe.select(log1p(excess), joined!(Reduction::Sum, |total, a, _| total + log1p(a)))
-            }
-        }
+            |[a]| a,
+        ),
     };
-    let total = &mut call.result(0)[0];
-    kind.join(load(simd, total), block).store_array(total);
+    accumulate(kind, call, block);
+}
+
+/// [`reduce`] for the squares of `(a - b) c`, with a uniform `c`.
+#[inline(always)]
+pub(super) fn reduce_squares<S: Simd>(kind: Reduction, call: &mut Call, valid: Valid<S>) {
+    macro_rules! with {
+        ($mask:literal) => {
+            match kind {
+                Reduction::Sum => joined!(call, valid, $mask, Reduction::Sum, |total, [a, b, c]| {
+                    ((a - b) * c).mul_add((a - b) * c, total)
+                }),
+                _ => sum_log1p::<S, 3, $mask>(
+                    call,
+                    valid,
+                    #[inline(always)]
+                    |[a, b, c]| ((a - b) * c) * ((a - b) * c),
+                ),
+            }
+        };
+    }
+    let block = if call.is_uniform(1) { with!(0b110) } else { with!(0b100) };
+    accumulate(kind, call, block);
 }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::call::{Call, State};
+use super::call::{Call, State, Valid};
 use super::graph::Tier;
-use super::kernels::{self, Valid};
+use super::kernels;
 use super::rows::{BLOCK, Rows};
 use super::tape::{Code, Instruction, Pass, Phase, Place, Tape};
 use crate::error::Result;
@@ -18,22 +18,6 @@ use crate::vectorized;
 const CHUNK: usize = 64 * BLOCK;
 /// Vectors from one register to the next. The extra one keeps their addresses from aliasing.
 const STRIDE: usize = BLOCK / LANES + 1;
-
-/// About as many values as a second-level cache holds.
-const CACHED: usize = 100_000;
-
-/// Asks for a block that will be needed soon. Reading comes in bursts between the arithmetic, and the
-/// hardware would not fetch ahead through the pauses.
-#[inline(always)]
-pub fn prefetch(block: *const f64) {
-    #[cfg(target_arch = "x86_64")]
-    for line in 0..BLOCK / LANES {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: a prefetch is a hint, and cannot fault at any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(block.wrapping_add(LANES * line).cast()) };
-    }
-    let _ = block;
-}
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -128,6 +112,7 @@ impl Memory {
                     }
                 }
                 Code::Reduce(kind) if !SINGLE => kernels::reduce(kind, &mut call, valid),
+                Code::ReduceSquares(kind) if !SINGLE => kernels::reduce_squares(kind, &mut call, valid),
                 code => kernels::arithmetic::<S, SINGLE>(valid.depths.simd, code, &mut call),
             }
         }
@@ -146,15 +131,14 @@ impl Memory {
             let depths = load(simd, &rows.depths());
             let shallowest = if rows.lanes.is_some() { depths.reduce_min() as usize } else { rows.len / LANES };
             let is_whole = range.len() == rows.len;
-            let is_large = rows.len * pass.columns.len() > CACHED;
-            for start in range.clone().step_by(BLOCK) {
-                self.filled = BLOCK.min(range.end - start);
+            let mut start = range.start;
+            while start < range.end {
+                // Only a single block has room to be padded.
+                let left = range.end - start;
+                self.filled = if left > BLOCK { (pass.span * BLOCK).min(left - left % LANES) } else { left };
                 let len = self.filled.div_ceil(LANES);
                 for &(index, place) in &pass.columns {
                     let values = &rows.columns[index][start..start + self.filled];
-                    if is_large {
-                        prefetch(values.as_ptr().wrapping_add(2 * BLOCK));
-                    }
                     self.addresses[place as usize] = if values.len().is_multiple_of(LANES) {
                         values.as_ptr().cast_mut().cast()
                     } else {
@@ -169,35 +153,35 @@ impl Memory {
                 let before = start / LANES;
                 let valid = Valid { whole: shallowest.saturating_sub(before).min(len), depths: depths - before as f64 };
                 self.execute::<_, false>(tape, &pass.code, len, valid, is_whole.then_some(before));
+                start += self.filled;
             }
         });
     }
 
-    fn reduce(&mut self, tape: &Tape, pass: &Pass, rows: &Rows, control: &Control) -> Result<()> {
-        let nanos = pass.nanos * rows.len as f64;
+    fn reduce(&mut self, tape: &Tape, passes: &[Pass], rows: &Rows, control: &Control) -> Result<()> {
+        let row_nanos: f64 = passes.iter().map(|pass| pass.nanos).sum();
+        let sums = || passes.iter().flat_map(|pass| &pass.sums);
         // Slow rows make short chunks, so that threads still share them and Ctrl-C is still heard.
-        let chunk = if pass.nanos > 20.0 { 4 * BLOCK } else { CHUNK };
+        let chunk = if row_nanos > 20.0 { 4 * BLOCK } else { CHUNK };
         let mut chunks = Vec::new();
         if rows.len <= chunk {
-            self.sweep(tape, pass, rows, 0..rows.len);
+            passes.iter().for_each(|pass| self.sweep(tape, pass, rows, 0..rows.len));
         } else {
             let uniforms = &self.vectors[..tape.uniforms];
             chunks = control.map(
                 rows.len.div_ceil(chunk),
-                nanos,
+                row_nanos * rows.len as f64,
                 || Self::new(tape, uniforms),
                 |memory, i, _| {
-                    memory.sweep(tape, pass, rows, i * chunk..rows.len.min((i + 1) * chunk));
-                    Ok(pass
-                        .sums
-                        .iter()
-                        .map(|&(_, place)| *memory.at(place))
-                        .collect::<smallvec::SmallVec<[Lanes; 2]>>())
+                    for pass in passes {
+                        memory.sweep(tape, pass, rows, i * chunk..rows.len.min((i + 1) * chunk));
+                    }
+                    Ok(sums().map(|&(_, place)| *memory.at(place)).collect::<smallvec::SmallVec<[Lanes; 2]>>())
                 },
             )?;
         }
         vectorized!(simd => {
-            for (k, &(kind, place)) in pass.sums.iter().enumerate() {
+            for (k, &(kind, place)) in sums().enumerate() {
                 let mut total = load(simd, chunks.first().map_or(self.at(place), |first| &first[k]));
                 for chunk in chunks.iter().skip(1) {
                     total = kind.join(total, load(simd, &chunk[k]));
@@ -268,7 +252,7 @@ impl Machine {
         for phase in &self.tape.tiers[tier as usize] {
             match phase {
                 Phase::Uniform(code) => self.memory.uniform(&self.tape, code),
-                Phase::Rows(pass) => self.memory.reduce(&self.tape, pass, &tables[pass.table], control)?,
+                Phase::Rows(passes) => self.memory.reduce(&self.tape, passes, &tables[passes[0].table], control)?,
             }
         }
         Ok(())

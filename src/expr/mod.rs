@@ -19,7 +19,7 @@ mod tape;
 pub use call::Call;
 pub use derivative::Differentiator;
 pub use graph::{Expr, Graph, Operand, Tier};
-pub use machine::{Block, Machine, prefetch};
+pub use machine::{Block, Machine};
 pub use primitive::{Derivatives, Function, Primitive};
 pub use rows::{BLOCK, Rows};
 pub use tape::Tape;

@@ -90,8 +90,15 @@ impl Expr<'_> {
 /// ```text
 /// function!(pub LOG, 0.3, |x| elementary::log(x), |_y| [x.recip()], [-x.recip().square()]);
 /// ```
+///
+/// A cheap one with no derivative may name its usually uniform operands, as in `uniform = 0b110`.
 #[macro_export]
 macro_rules! function {
+    ($vis:vis $name:ident, $nanos:expr, uniform = $mask:literal, |$($arg:ident),+| $kernel:expr) => {
+        $vis static $name: $crate::expr::Function = $crate::expr::Function::new($nanos, |call| {
+            $crate::vectorized!(simd => call.map_cheap::<_, _, $mask>(simd, #[inline(always)] |[$($arg),+]| $kernel));
+        });
+    };
     ($(#[$doc:meta])* $vis:vis $name:ident, $nanos:expr, |$($arg:ident),+| $kernel:expr
         $(, |$value:pat_param| [$($first:expr),*], [$($second:expr),*])? $(,)?) => {
         $(#[$doc])*

@@ -3,7 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::graph::{Graph, Id, Node, Op, Tier};
+use super::functions::WITHIN;
+use super::graph::{Graph, Id, Node, Op, Reduction, Tier};
 use super::tape::{Code, Instruction, Pass, Place, Tape};
 
 type Operands = SmallVec<[Id; 6]>;
@@ -139,11 +140,27 @@ impl<'a> Scheduler<'a> {
             Op::Mul => (None, Code::Mul),
             Op::Div => (None, Code::Div),
             Op::Standardize => (None, Code::Standardize),
-            Op::Select => (None, Code::Select),
-            Op::Reduce(kind) => (None, Code::Reduce(kind)),
+            Op::Select => {
+                let is_range = self.graph.at(args[0]).argument_of(&WITHIN).is_some();
+                let range = inner(args[0], self.node(args[0]).op).filter(|_| is_range);
+                (range.map(|range| (Code::SelectWithin, with(range, &args[1..]))), Code::Select)
+            }
+            Op::Reduce(kind) => (self.squares(kind, &args, uses), Code::Reduce(kind)),
             _ => (None, Code::Call),
         };
         fused.unwrap_or((plain, args))
+    }
+
+    /// A reduction that standardises and squares as it reads.
+    fn squares(&self, kind: Reduction, args: &[Id], uses: &Uses) -> Option<(Code, Operands)> {
+        let only = |id: Id, op: Op, times| (self.node(id).op == op && uses[&id] == times).then(|| self.args(id));
+        let (kind, operands) = match (kind, args) {
+            (Reduction::Dot, &[a, b]) if a == b => (Reduction::Sum, only(a, Op::Standardize, 2)?),
+            (Reduction::SumLog1p, &[a]) => (kind, only(only(a, Op::Square, 1)?[0], Op::Standardize, 1)?),
+            _ => return None,
+        };
+        let varies = |k: usize| self.node(operands[k]).table.is_some();
+        (varies(0) && !varies(2)).then_some((Code::ReduceSquares(kind), operands))
     }
 
     fn instruction(&mut self, id: Id, code: Code, results: &[Place], operands: &[Place]) -> Instruction {
@@ -162,6 +179,7 @@ impl<'a> Scheduler<'a> {
             operands: operands.len() as u16,
             call,
             kept: self.keep(id),
+            fetches: None,
         }
     }
 
@@ -238,7 +256,9 @@ impl<'a> Scheduler<'a> {
         // A sum follows its last operand at once, which frees registers early.
         let position: FxHashMap<Id, usize> = order.iter().enumerate().map(|(at, &id)| (id, at)).collect();
         order.sort_by_cached_key(|&id| match self.node(id).op {
-            Op::Reduce(_) => (self.args(id).iter().map(|arg| position[arg]).max().unwrap_or(0), 1),
+            Op::Reduce(_) => {
+                (self.fuse(id, &uses).1.iter().filter_map(|arg| position.get(arg)).max().map_or(0, |&at| at), 1)
+            }
             _ => (position[&id], 0),
         });
         let steps: Vec<_> = order.iter().map(|&id| (id, self.fuse(id, &uses))).collect();
@@ -277,7 +297,7 @@ impl<'a> Scheduler<'a> {
             if code != Code::Call {
                 pool.free.append(&mut freed);
             }
-            let results = if let Code::Reduce(kind) = code {
+            let results = if let Code::Reduce(kind) | Code::ReduceSquares(kind) = code {
                 pass.sums.push((kind, self.place(id)));
                 vec![self.place(id)]
             } else {
@@ -297,9 +317,30 @@ impl<'a> Scheduler<'a> {
             }
             self.tape.row_outputs.push(place);
         }
-        self.tape.registers =
-            self.tape.registers.max(pool.next as usize - self.tape.uniforms - self.tape.columns);
+        self.fit_to_caches(&mut pass, pool.next);
         pass
+    }
+
+    /// Shares the prefetching among the instructions, and lengthens the blocks of a sum that leaves
+    /// room in the first-level cache. Its registers end before place `end`.
+    fn fit_to_caches(&mut self, pass: &mut Pass, end: Place) {
+        let steps = pass.code.len();
+        for (k, &(_, place)) in pass.columns.iter().enumerate().filter(|_| steps > 0) {
+            pass.code[k * steps / pass.columns.len()].fetches = Some(place);
+        }
+        let base = (self.tape.uniforms + self.tape.columns) as Place;
+        let registers = (end - base) as usize;
+        // A product of more terms might overflow.
+        let is_product = |&(kind, _): &(Reduction, Place)| matches!(kind, Reduction::SumLog | Reduction::SumLog1p);
+        pass.span = match pass.sums.is_empty() || pass.sums.iter().any(is_product) {
+            true => 1,
+            false => 1 << (12 / (registers + pass.columns.len()).max(1)).max(1).ilog2(),
+        };
+        let first = pass.code.first().map_or(self.tape.places.len(), |first| first.first as usize);
+        for place in self.tape.places[first..].iter_mut().filter(|place| **place >= base) {
+            *place = base + (*place - base) * pass.span as Place;
+        }
+        self.tape.registers = self.tape.registers.max(registers * pass.span);
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::graph::{Expr, Graph, Id, Op, Reduction, Tier};
+use rustc_hash::FxHashMap;
+
+use super::graph::{Expr, Graph, Id, Node, Op, Reduction, Tier};
 use super::primitive::Callee;
 use super::schedule::Scheduler;
 
@@ -18,6 +20,8 @@ pub(super) enum Code {
     Div,
     Square,
     Select,
+    /// `if b <= a <= c { d } else { e }`
+    SelectWithin,
     /// `a b + c`
     MulAdd,
     /// `a b - c`
@@ -32,6 +36,8 @@ pub(super) enum Code {
     StandardSquareAdd,
     Call,
     Reduce(Reduction),
+    /// A sum of `((a - b) c)²`, or of its `log1p`.
+    ReduceSquares(Reduction),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +53,8 @@ pub(super) struct Instruction {
     pub call: u32,
     /// For a costly call on the data alone: which of the machine's kept columns may hold its result.
     pub kept: Option<u32>,
+    /// The column whose coming values it asks the cache for, as it goes.
+    pub fetches: Option<Place>,
 }
 
 /// One sweep over a table.
@@ -57,13 +65,16 @@ pub(super) struct Pass {
     /// The columns it reads, and their places.
     pub columns: Vec<(usize, Place)>,
     pub sums: Vec<(Reduction, Place)>,
+    /// The blocks that it takes at once. Each of its registers spans as many places.
+    pub span: usize,
     /// A rough time for one row.
     pub nanos: f64,
 }
 
 pub(super) enum Phase {
     Uniform(Vec<Instruction>),
-    Rows(Pass),
+    /// Sweeps of one table that share no column. Memory is read fastest a column or two at a time.
+    Rows(Vec<Pass>),
 }
 
 #[derive(Default)]
@@ -84,6 +95,37 @@ pub struct Tape {
     pub(super) uniforms: usize,
     pub(super) columns: usize,
     pub(super) registers: usize,
+}
+
+/// Sorts sums into groups that share no varying value.
+fn strands(nodes: &[Node], sums: &[Id]) -> Vec<Vec<Id>> {
+    // Each sum points to an earlier one of its group, and the first to itself.
+    let (mut links, mut owners) = (Vec::from_iter(0..sums.len()), FxHashMap::default());
+    let first = |links: &[usize], mut at: usize| {
+        while links[at] != at {
+            at = links[at];
+        }
+        at
+    };
+    for (k, &sum) in sums.iter().enumerate() {
+        let mut pending = vec![sum];
+        while let Some(id) = pending.pop() {
+            for &arg in nodes[id as usize].args.iter().filter(|&&arg| nodes[arg as usize].table.is_some()) {
+                match owners.insert(arg, k) {
+                    None => pending.push(arg),
+                    Some(other) => {
+                        let (a, b) = (first(&links, k), first(&links, other));
+                        links[a.max(b)] = a.min(b);
+                    }
+                }
+            }
+        }
+    }
+    let mut groups = BTreeMap::<usize, Vec<Id>>::new();
+    for (k, &sum) in sums.iter().enumerate() {
+        groups.entry(first(&links, k)).or_default().push(sum);
+    }
+    groups.into_values().collect()
 }
 
 impl Tape {
@@ -111,7 +153,9 @@ impl Tape {
         }
         for ((tier, _, table), ids) in phases {
             let phase = match table {
-                Ok(table) => Phase::Rows(scheduler.pass(table as usize, &ids, &[])),
+                Ok(table) => Phase::Rows(
+                    strands(&nodes, &ids).iter().map(|sums| scheduler.pass(table as usize, sums, &[])).collect(),
+                ),
                 Err(()) => Phase::Uniform(scheduler.uniform(&ids)),
             };
             scheduler.tape.tiers[tier as usize].push(phase);
@@ -131,7 +175,7 @@ impl Tape {
     pub fn nanos(&self, tier: Tier, rows: usize) -> f64 {
         let of = |phase: &Phase| match phase {
             Phase::Uniform(code) => 2.0 * code.len() as f64,
-            Phase::Rows(pass) => pass.nanos * rows as f64,
+            Phase::Rows(passes) => passes.iter().map(|pass| pass.nanos).sum::<f64>() * rows as f64,
         };
         self.tiers[tier as usize].iter().map(of).sum()
     }

@@ -78,29 +78,44 @@ pub fn expm1<S: Simd>(x: V<S>) -> V<S> {
 
 /// Splits a positive normal `x` into `2^k (1 + f)` with `1 + f` between √½ and √2.
 #[inline(always)]
-fn split<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
+pub fn split<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
     const TWO_52: f64 = 4503599627370496.0;
     let moved = bits_of(x) + (1f64.to_bits() - FRAC_1_SQRT_2.to_bits());
     let k = from_bits((moved >> 52) | TWO_52.to_bits()) - (TWO_52 + 1023.0);
     (k, from_bits((moved & ((1 << 52) - 1)) + FRAC_1_SQRT_2.to_bits()) - 1.0)
 }
 
+/// `(2 atanh(s) / s - 2) / s²`, in `s²`.
+const ATANH_TAIL: [f64; 7] = [
+    0.666666666666667,
+    0.3999999999989889,
+    0.28571428626253836,
+    0.22222211089379496,
+    0.1818289243253687,
+    0.15331611722055008,
+    0.14617807153417325,
+];
+
 /// Returns `s = f / (2 + f)` and `t` such that `log(1 + f) = f - s t`, for `1 + f` between √½ and √2.
 #[inline(always)]
 pub fn log_series<S: Simd>(f: V<S>) -> (V<S>, V<S>) {
-    // (2 atanh(s) / s - 2) / s², in s².
-    const TAIL: [f64; 7] = [
-        0.666666666666667,
-        0.3999999999989889,
-        0.28571428626253836,
-        0.22222211089379496,
-        0.1818289243253687,
-        0.15331611722055008,
-        0.14617807153417325,
-    ];
     let s = f / (f + 2.0);
     let square = s * s;
-    (s, (-square).mul_add(polynomial(square, &TAIL), f))
+    (s, (-square).mul_add(polynomial(square, &ATANH_TAIL), f))
+}
+
+/// `-2 log x` for the `k` and `f` of [`split`], given `s = f / (2 + f)`.
+#[inline(always)]
+pub fn minus_two_log<S: Simd>(k: V<S>, s: V<S>) -> V<S> {
+    const SERIES: [f64; 8] = {
+        let (mut series, mut i) = ([-4.0; 8], 1);
+        while i < 8 {
+            series[i] = -2.0 * ATANH_TAIL[i - 1];
+            i += 1;
+        }
+        series
+    };
+    s.mul_add(polynomial(s * s, &SERIES), k * (-2.0 * LN_2))
 }
 
 #[inline(always)]

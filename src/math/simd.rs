@@ -75,6 +75,17 @@ pub fn load<S: Simd>(simd: S, lanes: &Lanes) -> V<S> {
     V::load_array_ref(simd, lanes)
 }
 
+/// Asks the cache for a vector that will be needed soon.
+#[inline(always)]
+pub fn prefetch(vector: *const Lanes) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, and cannot fault at any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(vector.cast());
+    }
+    let _ = vector;
+}
+
 /// The library's `to_bits` and `from_bits` are not marked for inlining, and a call spills every register.
 #[inline(always)]
 pub fn bits_of<S: Simd>(x: V<S>) -> Bits<S> {

@@ -38,14 +38,14 @@ fn between<S: Simd>(x: V<S>, value: V<S>, low: V<S>, high: V<S>) -> V<S> {
 }
 
 // Each gives a formula's `value` where that holds, a limit beyond, and NaN where there is no answer.
-function!(DENSITY_ENDS, 0.1, |x, value, low, high, none, is_discrete| {
+function!(DENSITY_ENDS, 0.1, uniform = 0b111100, |x, value, low, high, none, is_discrete| {
     let is_outside = x.simd_lt(low) | x.simd_gt(high) | (x.floor() * is_discrete).simd_lt(x * is_discrete);
     is_outside.select(none, x.simd_ge(low).select(value, splat(x.simd, f64::NAN)))
 });
-function!(TAIL_ENDS, 0.1, |x, value, low, high, first, last| {
+function!(TAIL_ENDS, 0.1, uniform = 0b111100, |x, value, low, high, first, last| {
     x.simd_le(low).select(first, x.simd_ge(high).select(last, between(x, value, low, high)))
 });
-function!(QUANTILE_ENDS, 0.1, |p, value, low, high, first, last| {
+function!(QUANTILE_ENDS, 0.1, uniform = 0b111100, |p, value, low, high, first, last| {
     p.simd_eq(low).select(first, p.simd_eq(high).select(last, between(p, value, low, high)))
 });
 

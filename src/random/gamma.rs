@@ -6,7 +6,7 @@
 use super::{Generator, Rejection};
 use crate::math::elementary::{exp, log_of_normal};
 use crate::math::simd::*;
-use crate::math::special::{Real, ndtri};
+use crate::math::special::Real;
 
 /// The gamma law of unit scale, with 1 added to a shape below 1.
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ impl<S: Simd> Rejection<S, 1> for GammaCore<S> {
 
     #[inline(always)]
     fn attempt(&self, generator: &mut Generator<S>) -> (V<S>, Mask<S>) {
-        let root = self.c.mul_add(ndtri(generator.uniform()), 1.0);
+        let root = self.c.mul_add(generator.normal(), 1.0);
         // z²/2 + d (1 - v + log v) with v = root³, in a form that survives a huge d.
         let t = root - 1.0;
         let bound = (log_of_normal(root) - t).mul_add(3.0, t * t * (-t + 1.5)) * self.d;
@@ -41,8 +41,15 @@ pub fn gamma_boost<S: Simd>(generator: &mut Generator<S>, shape: V<S>) -> V<S> {
     if small.any_true() { small.select(log_of_normal(generator.uniform()) / shape, zero) } else { zero }
 }
 
+/// `core * exp(boost)`.
+#[inline(always)]
+pub fn gamma_boosted<S: Simd>(generator: &mut Generator<S>, shape: V<S>, core: V<S>) -> V<S> {
+    if shape.simd_lt(1.0).any_true() { core * exp(gamma_boost(generator, shape)) } else { core }
+}
+
 /// A gamma variate of unit scale.
 #[inline(always)]
 pub fn gamma<S: Simd>(generator: &mut Generator<S>, shape: V<S>) -> V<S> {
-    GammaCore::new([shape]).draw(generator) * exp(gamma_boost(generator, shape))
+    let core = GammaCore::new([shape]).draw(generator);
+    gamma_boosted(generator, shape, core)
 }

@@ -6,7 +6,7 @@ mod rejection;
 mod stream;
 
 pub use counts::{Binomial, Poisson, binomial, poisson};
-pub use gamma::{GammaCore, gamma, gamma_boost};
+pub use gamma::{GammaCore, gamma, gamma_boost, gamma_boosted};
 pub use rejection::Rejection;
 pub use stream::{Generator, Seed, Stream};
 

@@ -6,7 +6,7 @@ use std::f64::consts::FRAC_PI_2;
 
 use serde::{Deserialize, Serialize};
 
-use crate::math::elementary::{log_of_normal, sin_cos_octant};
+use crate::math::elementary::{minus_two_log, sin_cos_octant, split};
 use crate::math::simd::*;
 use crate::vectorized;
 
@@ -56,7 +56,7 @@ impl Stream {
     #[inline(always)]
     pub fn open<S: Simd>(&self, simd: S) -> Generator<S> {
         let [a, b, c, d] = self.0;
-        Generator([a.simd_into(simd), b.simd_into(simd), c.simd_into(simd), d.simd_into(simd)])
+        Generator { state: [a.simd_into(simd), b.simd_into(simd), c.simd_into(simd), d.simd_into(simd)], spare: None }
     }
 
     /// Fills `out` with uniform numbers in (0, 1).
@@ -78,15 +78,12 @@ impl Stream {
     pub fn normals(&mut self, out: &mut [f64]) {
         vectorized!(simd => {
             let mut generator = self.open(simd);
-            let (whole, rest) = out.as_chunks_mut::<{ 2 * LANES }>();
-            for pair in whole {
-                let (x, y) = generator.normal_pair();
-                x.store_slice(&mut pair[..LANES]);
-                y.store_slice(&mut pair[LANES..]);
+            let (whole, rest) = out.as_chunks_mut();
+            for part in whole.chunks_mut(64) {
+                generator.normals(part, #[inline(always)] |_, z| z);
             }
             if !rest.is_empty() {
-                let (x, y) = generator.normal_pair();
-                rest.copy_from_slice(&[x.to_array(), y.to_array()].as_flattened()[..rest.len()]);
+                rest.copy_from_slice(&generator.normal().as_slice()[..rest.len()]);
             }
             generator.close(self);
         })
@@ -94,31 +91,35 @@ impl Stream {
 }
 
 /// A stream at work.
-pub struct Generator<S: Simd>([Bits<S>; 4]);
+pub struct Generator<S: Simd> {
+    state: [Bits<S>; 4],
+    /// The second of a pair of normals.
+    spare: Option<V<S>>,
+}
 
 #[inline(always)]
 fn rotate<S: Simd>(x: Bits<S>, by: u32) -> Bits<S> {
     (x << by) | (x >> (64 - by))
 }
 
-/// The top 52 bits as a number in [1, 2).
+/// The low 52 bits as a number in [1, 2).
 #[inline(always)]
 fn one_to_two<S: Simd>(bits: Bits<S>) -> V<S> {
-    from_bits((bits >> 12) | 1f64.to_bits())
+    from_bits((bits & ((1 << 52) - 1)) | 1f64.to_bits())
 }
 
 impl<S: Simd> Generator<S> {
     #[inline(always)]
     pub fn close(self, stream: &mut Stream) {
-        let [a, b, c, d] = self.0;
+        let [a, b, c, d] = self.state;
         stream.0 = [a.to_array(), b.to_array(), c.to_array(), d.to_array()];
     }
 
     #[inline(always)]
     pub fn bits(&mut self) -> Bits<S> {
-        let [a, b, c, d] = self.0;
+        let [a, b, c, d] = self.state;
         let (c, e) = (c ^ a, d ^ b);
-        self.0 = [a ^ e, b ^ c, c ^ (b << 17), rotate(e, 45)];
+        self.state = [a ^ e, b ^ c, c ^ (b << 17), rotate(e, 45)];
         rotate(a + d, 23) + a
     }
 
@@ -128,17 +129,56 @@ impl<S: Simd> Generator<S> {
         one_to_two(self.bits()) - (1.0 - f64::EPSILON / 2.0)
     }
 
-    /// Two independent standard normals (Box and Muller 1958), reaching 8.5 sigma.
+    /// The operands of [`minus_two_log`] for a uniform number.
     #[inline(always)]
-    pub fn normal_pair(&mut self) -> (V<S>, V<S>) {
-        let radius = (log_of_normal(self.uniform()) * -2.0).sqrt();
-        let bits = self.bits();
-        // Twice an angle within ±π/4 covers half of the circle, and a spare bit picks the half.
-        let (sin, cos) = sin_cos_octant((one_to_two(bits) - (1.5 - f64::EPSILON / 2.0)) * FRAC_PI_2);
-        let radius = from_bits(bits_of(radius) | (bits << 63));
-        let chord = (radius + radius) * sin;
-        ((-chord).mul_add(sin, radius), chord * cos)
+    fn log_parts(&mut self) -> [V<S>; 2] {
+        let (k, f) = split(self.uniform());
+        [k, f / (f + 2.0)]
     }
+
+    #[inline(always)]
+    pub fn normal(&mut self) -> V<S> {
+        if let Some(spare) = self.spare.take() {
+            return spare;
+        }
+        let [k, s] = self.log_parts();
+        let [first, second] = normal_pair(minus_two_log(k, s), self.bits());
+        self.spare = Some(second);
+        first
+    }
+
+    /// Sets each vector of `out` to `finish` of its index and of standard normals.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    pub fn normals(&mut self, out: &mut [Lanes], finish: impl Fn(usize, V<S>) -> V<S>) {
+        let (simd, (pairs, rest)) = (self.state[0].simd, out.as_chunks_mut::<2>());
+        // In three loops, since the processor overlaps short chains of operations better than long ones.
+        for pair in pairs.iter_mut() {
+            let [k, s] = self.log_parts();
+            *pair = [k.to_array(), s.to_array()];
+        }
+        for pair in pairs.iter_mut() {
+            let square = minus_two_log(load(simd, &pair[0]), load(simd, &pair[1]));
+            *pair = [square.to_array(), from_bits(self.bits()).to_array()];
+        }
+        for i in 0..pairs.len() {
+            let [x, y] = normal_pair(load(simd, &pairs[i][0]), bits_of(load(simd, &pairs[i][1])));
+            pairs[i] = [finish(2 * i, x).to_array(), finish(2 * i + 1, y).to_array()];
+        }
+        if let [last] = rest {
+            *last = finish(2 * pairs.len(), self.normal()).to_array();
+        }
+    }
+}
+
+/// Two independent standard normals from their squared radius (Box and Muller 1958), reaching 8.5 sigma.
+#[inline(always)]
+fn normal_pair<S: Simd>(square: V<S>, bits: Bits<S>) -> [V<S>; 2] {
+    // Twice an angle within ±π/4 covers half of the circle, and a spare bit picks the half.
+    let (sin, cos) = sin_cos_octant(one_to_two(bits).mul_add(FRAC_PI_2, -1.5 * FRAC_PI_2));
+    let radius = from_bits(bits_of(square.sqrt()) | (bits & (1 << 63)));
+    let chord = (radius + radius) * sin;
+    [(-chord).mul_add(sin, radius), chord * cos]
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use crate::expr::{BLOCK, Call, Expr, Function};
 use crate::math::simd::*;
-use crate::random::{Binomial, GammaCore, Poisson, Rejection, gamma_boost};
+use crate::random::{Binomial, GammaCore, Poisson, Rejection, gamma_boost, gamma_boosted};
 use crate::vectorized;
 
 const _: () = assert!(BLOCK <= 256, "`Rejection::fill` takes no more");
@@ -23,6 +23,9 @@ static GAMMA_CORE: Function =
 static GAMMA_BOOST: Function = Function::new(0.3, |call| {
     vectorized!(simd => call.draw(simd, #[inline(always)] |generator, [shape]| gamma_boost(generator, shape)));
 });
+static GAMMA_BOOSTED: Function = Function::new(0.3, |call| {
+    vectorized!(simd => call.draw(simd, #[inline(always)] |generator, [shape, core]| gamma_boosted(generator, shape, core)));
+});
 static POISSON: Function =
     Function::new(6.0, |call| vectorized!(simd => sample::<_, 1, Poisson<_>>(simd, call)));
 static BINOMIAL: Function =
@@ -35,8 +38,7 @@ pub fn gamma_in_parts(shape: Expr) -> [Expr; 2] {
 
 /// A gamma variate of unit scale.
 pub fn gamma(shape: Expr) -> Expr {
-    let [core, boost] = gamma_in_parts(shape);
-    core * boost.exp()
+    shape.graph.draw(&GAMMA_BOOSTED, &[shape, shape.graph.draw(&GAMMA_CORE, &[shape])])
 }
 
 pub fn poisson(rate: Expr) -> Expr {
