@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from verosim._errors import DataError
 
 Floats: TypeAlias = NDArray[np.float64]
+_FLOAT64 = np.dtype(np.float64)
 
 
 def label(name: str | None) -> str:
@@ -64,7 +65,7 @@ def legible(values: Any) -> Any:
 
 def floats(values: Any, what: str) -> Floats:
     """`values`, of any shape, as C-contiguous float64. `what` names them in messages."""
-    if type(values) is np.ndarray and values.dtype == np.float64 and values.flags.carray:
+    if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.carray:
         return values
     if isinstance(values, Mapping | set | frozenset):
         raise DataError(f"{what} is a {type(values).__name__}; it must be an array or a list of numbers")

@@ -16,6 +16,7 @@ use crate::fit::{Estimates, Request};
 use crate::inference::{self, ModelRefit, Nesting, Profiler, exact_interval, fingerprint};
 use crate::model::{Dataset, Model};
 use crate::optimize::Method;
+use crate::parallel::Control;
 use crate::refuse;
 
 #[pyclass(name = "Estimates", module = "verosim._core", frozen)]
@@ -137,8 +138,8 @@ impl Traits {
     }
 }
 
-fn fingerprints(model: &Model, data: &Dataset) -> Vec<u64> {
-    (0..model.columns.len()).map(|column| fingerprint(data, column)).collect()
+fn fingerprints(model: &Model, data: &Dataset, control: &Control) -> Result<Vec<u64>> {
+    (0..model.columns.len()).map(|column| fingerprint(data, column, control)).collect()
 }
 
 /// Gives the estimates, and a digest of each column.
@@ -156,7 +157,7 @@ pub fn fit(
     let request = Request { method: method(search), needs_scores: sandwich, ..Request::new(&model, &start)? };
     run(py, &options, |control| {
         let data = Dataset::new(&model, &data)?;
-        Ok((PyEstimates(crate::fit::fit(&model, &data, &request, control)?), fingerprints(&model, &data)))
+        Ok((PyEstimates(crate::fit::fit(&model, &data, &request, control)?), fingerprints(&model, &data, control)?))
     })
 }
 
@@ -173,7 +174,7 @@ impl Source<'_> {
         let model = self.0.model()?;
         let data = Dataset::new(&model, &self.2.observations())?;
         if let Some(column) =
-            fingerprints(&model, &data).iter().zip(&self.3).position(|(now, then)| now != then)
+            fingerprints(&model, &data, &Control::serial())?.iter().zip(&self.3).position(|(now, then)| now != then)
         {
             refuse!(
                 Data,

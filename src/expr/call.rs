@@ -14,7 +14,7 @@ pub(super) type State = Option<Box<dyn Any + Send>>;
 pub(super) const ANY: u32 = u32::MAX;
 
 /// Vectors from those being read to those being asked for.
-const AHEAD: usize = 4 * BLOCK / LANES;
+const AHEAD: usize = 6 * BLOCK / LANES;
 
 /// Which of a block's values are rows: all in the first `whole` vectors, and `depths[l]` in lane `l`.
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ pub struct Call<'a> {
     uniform: u32,
     uniforms: Place,
     len: usize,
-    /// What to prefetch, a vector a step. A table is read in bursts between the arithmetic, and the
+    /// What to prefetch, a vector a step, if not null. A table is read in bursts between the arithmetic, and the
     /// hardware would not fetch ahead through the pauses.
     ahead: *const Lanes,
     extras: Option<(&'a mut Stream, &'a mut State)>,
@@ -55,7 +55,7 @@ impl<'a> Call<'a> {
             let operands = first + results..first + results + usize::from(instruction.operands);
             (places.get_unchecked(first..first + results), places.get_unchecked(operands))
         };
-        let ahead = instruction.fetches.map_or(addresses[0], |column| addresses[column as usize].wrapping_add(AHEAD));
+        let ahead = instruction.fetches.map_or(std::ptr::null_mut(), |column| addresses[column as usize].wrapping_add(AHEAD));
         Self { addresses, results, operands, uniform: instruction.uniform, uniforms, len, ahead, extras: None }
     }
 
@@ -283,7 +283,9 @@ impl<S: Simd, const N: usize, const HOISTED: u32> Reader<S, N, HOISTED> {
     /// `i` must be below the call's count of vectors.
     #[inline(always)]
     unsafe fn at(&self, i: usize) -> [V<S>; N] {
-        prefetch(self.ahead.wrapping_add(i));
+        if !self.ahead.is_null() {
+            prefetch(self.ahead.wrapping_add(i));
+        }
         let mut values = self.firsts;
         for k in 0..N {
             if HOISTED == ANY || HOISTED >> k & 1 == 0 {

@@ -1,5 +1,6 @@
 //! Runs a tape over cache-sized blocks of rows.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -45,12 +46,26 @@ struct Memory {
 // SAFETY: the addresses lead into `vectors`, or into a table that is borrowed while they are in use.
 unsafe impl Send for Memory {}
 
+thread_local! {
+    /// The room of the last small machine. To allocate and clear it is a tenth of a small fit.
+    static SPARE: Cell<Vec<Aligned>> = const { Cell::new(Vec::new()) };
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if self.vectors.len() <= 64 * STRIDE {
+            let _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.vectors)));
+        }
+    }
+}
+
 impl Memory {
     fn new(tape: &Tape, uniforms: &[Aligned]) -> Self {
         let blocks = tape.columns + tape.registers;
-        let mut vectors = Vec::with_capacity(tape.uniforms + blocks * STRIDE);
-        vectors.extend_from_slice(uniforms);
-        vectors.resize(tape.uniforms + blocks * STRIDE, Aligned([0.0; LANES]));
+        let (mut vectors, zero) = (SPARE.take(), Aligned([0.0; LANES]));
+        vectors.resize(vectors.len().max(tape.uniforms + blocks * STRIDE), zero);
+        vectors[..uniforms.len()].copy_from_slice(uniforms);
+        vectors[uniforms.len()..tape.uniforms].fill(zero);
         let states = tape.calls.iter().map(|_| None).collect();
         let mut memory = Self {
             vectors,
@@ -135,7 +150,7 @@ impl Memory {
             while start < range.end {
                 // Only a single block has room to be padded.
                 let left = range.end - start;
-                self.filled = if left > BLOCK { (pass.span * BLOCK).min(left - left % LANES) } else { left };
+                self.filled = if left > BLOCK { pass.block().min(left - left % LANES) } else { left };
                 let len = self.filled.div_ceil(LANES);
                 for &(index, place) in &pass.columns {
                     let values = &rows.columns[index][start..start + self.filled];
@@ -161,8 +176,12 @@ impl Memory {
     fn reduce(&mut self, tape: &Tape, passes: &[Pass], rows: &Rows, control: &Control) -> Result<()> {
         let row_nanos: f64 = passes.iter().map(|pass| pass.nanos).sum();
         let sums = || passes.iter().flat_map(|pass| &pass.sums);
-        // Slow rows make short chunks, so that threads still share them and Ctrl-C is still heard.
-        let chunk = if row_nanos > 20.0 { 4 * BLOCK } else { CHUNK };
+        let chunk = match rows.len {
+            // Slow rows make short chunks, so that threads still share them and Ctrl-C is still heard.
+            _ if row_nanos > 20.0 => 4 * BLOCK,
+            len if len > 64 * CHUNK => 4 * CHUNK,
+            _ => CHUNK,
+        };
         let mut chunks = Vec::new();
         if rows.len <= chunk {
             passes.iter().for_each(|pass| self.sweep(tape, pass, rows, 0..rows.len));

@@ -317,30 +317,13 @@ impl<'a> Scheduler<'a> {
             }
             self.tape.row_outputs.push(place);
         }
-        self.fit_to_caches(&mut pass, pool.next);
-        pass
-    }
-
-    /// Shares the prefetching among the instructions, and lengthens the blocks of a sum that leaves
-    /// room in the first-level cache. Its registers end before place `end`.
-    fn fit_to_caches(&mut self, pass: &mut Pass, end: Place) {
+        // Memory is kept busiest if the prefetching is spread evenly over the instructions.
         let steps = pass.code.len();
         for (k, &(_, place)) in pass.columns.iter().enumerate().filter(|_| steps > 0) {
-            pass.code[k * steps / pass.columns.len()].fetches = Some(place);
+            pass.code[(2 * k + 1) * steps / (2 * pass.columns.len())].fetches = Some(place);
         }
-        let base = (self.tape.uniforms + self.tape.columns) as Place;
-        let registers = (end - base) as usize;
-        // A product of more terms might overflow.
-        let is_product = |&(kind, _): &(Reduction, Place)| matches!(kind, Reduction::SumLog | Reduction::SumLog1p);
-        pass.span = match pass.sums.is_empty() || pass.sums.iter().any(is_product) {
-            true => 1,
-            false => 1 << (12 / (registers + pass.columns.len()).max(1)).max(1).ilog2(),
-        };
-        let first = pass.code.first().map_or(self.tape.places.len(), |first| first.first as usize);
-        for place in self.tape.places[first..].iter_mut().filter(|place| **place >= base) {
-            *place = base + (*place - base) * pass.span as Place;
-        }
-        self.tape.registers = self.tape.registers.max(registers * pass.span);
+        self.tape.registers = self.tape.registers.max(pool.next as usize - self.tape.uniforms - self.tape.columns);
+        pass
     }
 }
 

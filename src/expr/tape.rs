@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::graph::{Expr, Graph, Id, Node, Op, Reduction, Tier};
 use super::primitive::Callee;
+use super::rows::BLOCK;
 use super::schedule::Scheduler;
 
 /// Where a machine keeps a value: uniform values come first, then columns, then registers.
@@ -65,10 +66,18 @@ pub(super) struct Pass {
     /// The columns it reads, and their places.
     pub columns: Vec<(usize, Place)>,
     pub sums: Vec<(Reduction, Place)>,
-    /// The blocks that it takes at once. Each of its registers spans as many places.
-    pub span: usize,
     /// A rough time for one row.
     pub nanos: f64,
+}
+
+impl Pass {
+    /// The values that it takes at once. A lone sum needs no registers, and keeps up with memory only
+    /// in long blocks. A product of so many terms might overflow.
+    #[inline]
+    pub fn block(&self) -> usize {
+        let is_lone_sum = self.code.len() == 1 && matches!(self.sums[..], [(Reduction::Sum | Reduction::Dot, _)]);
+        if is_lone_sum { 16 * BLOCK } else { BLOCK }
+    }
 }
 
 pub(super) enum Phase {

@@ -1,6 +1,8 @@
 //! Tells whether two fits saw the same rows, without keeping them.
 
+use crate::error::Result;
 use crate::model::{Dataset, Kind, Layout};
+use crate::parallel::Control;
 use crate::vectorized;
 
 /// Spreads a value's bits. Adding 0 makes the two zeros one.
@@ -11,9 +13,20 @@ fn scramble(x: f64, salt: u64) -> u64 {
     (mixed ^ (mixed >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93)
 }
 
+fn digest(values: &[f64], salt: u64) -> u64 {
+    vectorized!(_ => {
+        let mut sum = 0u64;
+        for &x in values {
+            sum = sum.wrapping_add(scramble(x, salt));
+        }
+        sum
+    })
+}
+
 /// A digest of a column's values with their weights. It does not depend on the order of the rows, nor
 /// on whether equal rows are repeated or counted.
-pub fn fingerprint(data: &Dataset, column: usize) -> u64 {
+pub fn fingerprint(data: &Dataset, column: usize, control: &Control) -> Result<u64> {
+    const PART: usize = 1 << 14;
     let mut total = 0u64;
     for (group, kinds) in data.groups.iter().zip(&data.layout.groups) {
         let (salt, weights) = (
@@ -26,13 +39,11 @@ pub fn fingerprint(data: &Dataset, column: usize) -> u64 {
         ] {
             let times = |w: f64| if w.fract() == 0.0 { w as i64 as u64 } else { scramble(w, 0) | 1 };
             total = match weights.is_empty() {
-                true => vectorized!(_ => {
-                    let mut sum = total;
-                    for &x in &**values {
-                        sum = sum.wrapping_add(scramble(x, salt));
-                    }
-                    sum
-                }),
+                true if values.len() <= PART => total.wrapping_add(digest(values, salt)),
+                true => control
+                    .map_parts(values.chunks(PART), 0.3 * values.len() as f64, || (), |(), _, part, _| Ok(digest(part, salt)))?
+                    .into_iter()
+                    .fold(total, u64::wrapping_add),
                 false => values
                     .iter()
                     .zip(&**weights)
@@ -40,5 +51,5 @@ pub fn fingerprint(data: &Dataset, column: usize) -> u64 {
             };
         }
     }
-    total
+    Ok(total)
 }

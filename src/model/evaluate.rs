@@ -38,10 +38,10 @@ fn between<S: Simd>(x: V<S>, value: V<S>, low: V<S>, high: V<S>) -> V<S> {
 }
 
 // Each gives a formula's `value` where that holds, a limit beyond, and NaN where there is no answer.
-function!(DENSITY_ENDS, 0.1, uniform = 0b111100, |x, value, low, high, none, is_discrete| {
-    let is_outside = x.simd_lt(low) | x.simd_gt(high) | (x.floor() * is_discrete).simd_lt(x * is_discrete);
-    is_outside.select(none, x.simd_ge(low).select(value, splat(x.simd, f64::NAN)))
+function!(DENSITY_ENDS, 0.1, uniform = 0b11100, |x, value, low, high, none| {
+    (x.simd_lt(low) | x.simd_gt(high)).select(none, x.simd_ge(low).select(value, splat(x.simd, f64::NAN)))
 });
+function!(WHOLE_OR, 0.05, uniform = 0b10, |x, otherwise| x.floor().simd_lt(x).select(otherwise, x));
 function!(TAIL_ENDS, 0.1, uniform = 0b111100, |x, value, low, high, first, last| {
     x.simd_le(low).select(first, x.simd_ge(high).select(last, between(x, value, low, high)))
 });
@@ -75,11 +75,9 @@ impl<'g> Scope<'g> {
         let [low, high] = lone.as_ref().map_or(whole_line, |(family, args)| family.support(args));
         let is_discrete = lone.as_ref().is_some_and(|(family, _)| family.is_discrete());
         let valid = self.valid(root);
-        let finish = |function, x, value, others: [Expr<'g>; 4]| {
-            self.graph.call(
-                function,
-                &[&[x, value], &others.map(|other| valid.select(other, f64::NAN))[..]].concat(),
-            )
+        let finish = |function, x, value, others: &[Expr<'g>]| {
+            let others = others.iter().map(|&other| valid.select(other, f64::NAN));
+            self.graph.call(function, &[x, value].into_iter().chain(others).collect::<Vec<_>>())
         };
         let in_order = |side, [a, b]: [Expr<'g>; 2]| if side == Side::Lower { [a, b] } else { [b, a] };
         match query {
@@ -87,9 +85,8 @@ impl<'g> Scope<'g> {
                 let log =
                     lone.map_or_else(|| self.log_probability(root), |(family, args)| family.logpdf(x, &args));
                 let none = self.number(if query == Query::Pdf { 0.0 } else { f64::NEG_INFINITY });
-                let others =
-                    [low.max(f64::MIN), high.min(f64::MAX), none, self.number(f64::from(is_discrete))];
-                finish(&DENSITY_ENDS, x, in_full(log), others)
+                let x = if is_discrete { self.graph.call(&WHOLE_OR, &[x, self.number(f64::INFINITY)]) } else { x };
+                finish(&DENSITY_ENDS, x, in_full(log), &[low.max(f64::MIN), high.min(f64::MAX), none])
             }
             Query::Tail(side) | Query::LogTail(side) => {
                 let (x, low) = if is_discrete { (x.floor(), low - 1.0) } else { (x, low) };
@@ -101,7 +98,7 @@ impl<'g> Scope<'g> {
                 };
                 let limits = if is_log { [f64::NEG_INFINITY, 0.0] } else { [0.0, 1.0] };
                 let [first, last] = in_order(side, limits.map(|limit| self.number(limit)));
-                finish(&TAIL_ENDS, x, tail, [low, high, first, last])
+                finish(&TAIL_ENDS, x, tail, &[low, high, first, last])
             }
             Query::Quantile(side) => {
                 let p = if lone.is_some() {
@@ -114,7 +111,7 @@ impl<'g> Scope<'g> {
                     &QUANTILE_ENDS,
                     x,
                     self.quantile(root, p, side),
-                    [self.number(0.0), self.number(1.0), first, last],
+                    &[self.number(0.0), self.number(1.0), first, last],
                 )
             }
         }

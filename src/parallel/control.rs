@@ -185,6 +185,7 @@ impl<'a> Control<'a> {
                 scope.spawn(move |_| {
                     body(thread, None);
                     drop(alive);
+                    pool::linger();
                 });
             }
             body(0, Some(self));

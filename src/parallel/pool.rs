@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::{Duration, Instant};
 
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
 
 struct Pool {
     process: u32,
@@ -40,4 +41,26 @@ pub fn with_workers(workers: usize) -> Option<&'static ThreadPool> {
     let pool: &'static Pool = Box::leak(Box::new(Pool { process, threads }));
     CURRENT.store(std::ptr::from_ref(pool).cast_mut(), Ordering::Release);
     Some(&pool.threads)
+}
+
+/// Keeps this worker awake a little after its task. The next often comes at once, as with the steps of
+/// a fit, and to wake a thread takes longer than many a task.
+pub fn linger() {
+    thread_local!(static IS_LINGERING: Cell<bool> = const { Cell::new(false) });
+    if IS_LINGERING.get() {
+        return;
+    }
+    rayon_core::spawn(|| {
+        if IS_LINGERING.replace(true) {
+            return;
+        }
+        let mut since = Instant::now();
+        while since.elapsed() < Duration::from_micros(200) {
+            match rayon_core::yield_now() {
+                Some(Yield::Executed) => since = Instant::now(),
+                _ => std::thread::yield_now(),
+            }
+        }
+        IS_LINGERING.set(false);
+    });
 }
