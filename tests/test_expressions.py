@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import verosim as vs
 from conftest import assert_matches_minuit
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 a, b, x = vs.Param("a"), vs.Param("b"), vs.col("x")
 REAL, POSITIVE, UNIT = [-3.3, -0.4, 0.0, 0.7, 2.6], [0.03, 0.7, 1.0, 9.5], [-0.9, 0.0, 0.3]
@@ -149,3 +149,17 @@ def test_an_argument_that_leaves_its_domain_in_one_row_is_named():
     for call in (law.loglik, law.logpdf, lambda data: law.sample(2, given=data)):
         with pytest.raises(ValueError, match=r"sigma.*-1"):
             call({"y": [0.0, 0.0], "x": [1.0, -1.0]})
+
+
+@pytest.mark.parametrize("power", [0.6, 1.4, None])
+def test_a_power_of_a_zero_dose(power):
+    def hill(dose, top, half, n=None):
+        load = np.sqrt(dose / half) if n is None else (dose / half) ** n
+        return top * load / (1 + load)
+
+    dose, truth = np.repeat([0, 0.3, 1, 3, 10, 30, 100.0], 4), [5.0, 4.0, *([power] if power else [])]
+    y = hill(dose, *truth) + np.random.default_rng(1).normal(0, 0.05, dose.size)
+    free = [vs.Param(name, start=1.0, lower=0) for name in ("top", "half", "n")[: len(truth)]]
+    fit = vs.fit(vs.Model(y=vs.Normal(hill(vs.col("dose"), *free))), {"dose": dose, "y": y})
+    want = optimize.curve_fit(hill, dose, y, truth, xtol=1e-14, ftol=1e-14)[0]
+    assert [fit.params[name] for name in ("top", "half", "n")[: len(truth)]] == pytest.approx(want, rel=1e-6)

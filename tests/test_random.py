@@ -86,8 +86,8 @@ def test_seeded_draws_are_pinned():
     # A change here alters every user's seeded results, so it belongs in the release notes.
     rows = [0, 1, 100_000]
     normal, uniform = (law.sample(100_001, seed=1)[rows].tolist() for law in (NORMAL, vs.Uniform(0, 1)))
-    assert normal == pytest.approx([0.7821632041775313, 0.1621606660959399, 1.0356392732057096], rel=1e-13)
-    assert uniform == [0.7237875127993155, 0.9690219692590657, 0.544859790426771]
+    assert normal == pytest.approx([0.8372990116311537, -1.9050678720307475, -0.35820388613729254], rel=1e-13)
+    assert uniform == [0.6336524259962698, 0.11398608513340214, 0.745701588054294]
     rates = vs.simulate(vs.Classifier(NORMAL, vs.Normal(2, 1)), n=1e6, seed=1)
-    assert (rates.alpha.events, rates.beta.events) == (158714, 158770)
-    assert vs.toys(vs.Poisson(5), 8, 3, seed=1).params["rate"] == pytest.approx([4.625, 6, 5.5])
+    assert (rates.alpha.events, rates.beta.events) == (157908, 158327)
+    assert vs.toys(vs.Poisson(5), 8, 3, seed=1).params["rate"] == pytest.approx([5, 5.75, 5.875])

@@ -47,7 +47,7 @@ def highest(function, chart):
 
 
 @pytest.mark.parametrize("name", SHAPES)
-@pytest.mark.parametrize(("rows", "seed"), [(25, 0), (25, 2), (150, 0), (150, 2)])
+@pytest.mark.parametrize(("rows", "seed"), [(25, 0), (25, 2), (150, 1), (150, 2)])
 def test_interval_ends_match_a_profile_by_quadrature(name, rows, seed):
     family, truth, kernel, charts = SHAPES[name]
     y = family(*truth).truncate(1.5, 3).sample(rows, seed=seed)

@@ -157,7 +157,10 @@ pub fn fit(
     let request = Request { method: method(search), needs_scores: sandwich, ..Request::new(&model, &start)? };
     run(py, &options, |control| {
         let data = Dataset::new(&model, &data)?;
-        Ok((PyEstimates(crate::fit::fit(&model, &data, &request, control)?), fingerprints(&model, &data, control)?))
+        Ok((
+            PyEstimates(crate::fit::fit(&model, &data, &request, control)?),
+            fingerprints(&model, &data, control)?,
+        ))
     })
 }
 
@@ -173,8 +176,10 @@ impl Source<'_> {
     pub fn open(&self) -> Result<(Arc<Model>, &Estimates, Dataset<'_>)> {
         let model = self.0.model()?;
         let data = Dataset::new(&model, &self.2.observations())?;
-        if let Some(column) =
-            fingerprints(&model, &data, &Control::serial())?.iter().zip(&self.3).position(|(now, then)| now != then)
+        if let Some(column) = fingerprints(&model, &data, &Control::serial())?
+            .iter()
+            .zip(&self.3)
+            .position(|(now, then)| now != then)
         {
             refuse!(
                 Data,

@@ -55,8 +55,19 @@ impl<'a> Call<'a> {
             let operands = first + results..first + results + usize::from(instruction.operands);
             (places.get_unchecked(first..first + results), places.get_unchecked(operands))
         };
-        let ahead = instruction.fetches.map_or(std::ptr::null_mut(), |column| addresses[column as usize].wrapping_add(AHEAD));
-        Self { addresses, results, operands, uniform: instruction.uniform, uniforms, len, ahead, extras: None }
+        let ahead = instruction
+            .fetches
+            .map_or(std::ptr::null_mut(), |column| addresses[column as usize].wrapping_add(AHEAD));
+        Self {
+            addresses,
+            results,
+            operands,
+            uniform: instruction.uniform,
+            uniforms,
+            len,
+            ahead,
+            extras: None,
+        }
     }
 
     #[inline(always)]
@@ -216,7 +227,11 @@ impl<'a> Call<'a> {
 
     /// [`Call::map`] for a cheap `f`, with a second loop for the usual set of uniform operands.
     #[inline(always)]
-    pub fn map_cheap<S: Simd, const N: usize, const HOISTED: u32>(&mut self, simd: S, f: impl Fn([V<S>; N]) -> V<S>) {
+    pub fn map_cheap<S: Simd, const N: usize, const HOISTED: u32>(
+        &mut self,
+        simd: S,
+        f: impl Fn([V<S>; N]) -> V<S>,
+    ) {
         if self.uniform != HOISTED {
             return self.map(simd, f);
         }
@@ -255,7 +270,11 @@ impl<'a> Call<'a> {
 
     /// [`Call::map`] with a standard normal number for each row.
     #[inline(always)]
-    pub(super) fn draw_normal<S: Simd, const N: usize>(&mut self, simd: S, f: impl Fn(V<S>, [V<S>; N]) -> V<S>) {
+    pub(super) fn draw_normal<S: Simd, const N: usize>(
+        &mut self,
+        simd: S,
+        f: impl Fn(V<S>, [V<S>; N]) -> V<S>,
+    ) {
         let reader = self.reader::<S, N, ANY>(simd);
         let (out, stream) = self.output_and_stream();
         let mut generator = stream.open(simd);

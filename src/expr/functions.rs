@@ -32,12 +32,28 @@ fn log_of_base(base: Expr) -> Expr {
     base.equals(0.0).select(1.0, base).ln()
 }
 
+/// A power's `slope` in its base, where that is finite. A row's base of 0, such as a zero dose over a scale, stays 0
+/// whatever the parameters, so an infinite slope there would only turn that into NaN.
+fn sloped<'g>(base: Expr<'g>, slope: Expr<'g>) -> Expr<'g> {
+    if base.varies() {
+        base.equals(0.0).select(slope.within(f64::MIN, f64::MAX).select(slope, 0.0), slope)
+    } else {
+        slope
+    }
+}
+
 function!(pub(super) RECIP, 0.2, |x| splat(x.simd, 1.0) / x, |y| [-y.square()], [y.square() * y * 2.0]);
 function!(pub(super) LOG, 0.35, |x| elementary::log(x), |_| [x.recip()], [-x.recip().square()]);
 function!(pub(super) LOG1P, 0.4, |x| elementary::log1p(x), |_| [(x + 1.0).recip()], [-(x + 1.0).recip().square()]);
 function!(EXP, 0.3, |x| elementary::exp(x), |y| [y], [y]);
 function!(EXPM1, 0.3, |x| elementary::expm1(x), |_| [x.exp()], [x.exp()]);
-function!(SQRT, 0.3, |x| x.sqrt(), |y| [y.recip() * 0.5], [y.recip() * x.recip() * -0.25]);
+function!(
+    SQRT,
+    0.3,
+    |x| x.sqrt(),
+    |y| [sloped(x, y.recip() * 0.5)],
+    [sloped(x, y.recip() * x.recip() * -0.25)]
+);
 function!(ABS, 0.05, |x| x.abs(), |_| [x.sign()], []);
 function!(SIGN, 0.05, |x| x.abs().simd_gt(0.0).select(splat(x.simd, 1.0).copysign(x), x));
 function!(FLOOR, 0.05, |x| x.floor());
@@ -53,10 +69,10 @@ function!(
     POWER,
     0.8,
     |a, b| power(a, b),
-    |y| [b * a.pow(b - 1.0), y * log_of_base(a)],
+    |y| [sloped(a, b * a.pow(b - 1.0)), y * log_of_base(a)],
     [
-        b * (b - 1.0) * a.pow(b - 2.0),
-        a.pow(b - 1.0) * (b * log_of_base(a) + 1.0),
+        sloped(a, b * (b - 1.0) * a.pow(b - 2.0)),
+        sloped(a, a.pow(b - 1.0) * (b * log_of_base(a) + 1.0)),
         y * log_of_base(a).square()
     ]
 );

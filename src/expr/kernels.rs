@@ -114,7 +114,10 @@ fn sum_log1p<S: Simd, const N: usize, const HOISTED: u32>(
     if safe.all_true() {
         return log1p(excess);
     }
-    safe.select(log1p(excess), joined!(call, valid, HOISTED, Reduction::Sum, |total, args| total + log1p(term(args))))
+    safe.select(
+        log1p(excess),
+        joined!(call, valid, HOISTED, Reduction::Sum, |total, args| total + log1p(term(args))),
+    )
 }
 
 #[inline(always)]

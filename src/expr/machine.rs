@@ -195,7 +195,9 @@ impl Memory {
                     for pass in passes {
                         memory.sweep(tape, pass, rows, i * chunk..rows.len.min((i + 1) * chunk));
                     }
-                    Ok(sums().map(|&(_, place)| *memory.at(place)).collect::<smallvec::SmallVec<[Lanes; 2]>>())
+                    Ok(sums()
+                        .map(|&(_, place)| *memory.at(place))
+                        .collect::<smallvec::SmallVec<[Lanes; 2]>>())
                 },
             )?;
         }
@@ -271,7 +273,9 @@ impl Machine {
         for phase in &self.tape.tiers[tier as usize] {
             match phase {
                 Phase::Uniform(code) => self.memory.uniform(&self.tape, code),
-                Phase::Rows(passes) => self.memory.reduce(&self.tape, passes, &tables[passes[0].table], control)?,
+                Phase::Rows(passes) => {
+                    self.memory.reduce(&self.tape, passes, &tables[passes[0].table], control)?
+                }
             }
         }
         Ok(())

@@ -153,7 +153,8 @@ impl<'a> Scheduler<'a> {
 
     /// A reduction that standardises and squares as it reads.
     fn squares(&self, kind: Reduction, args: &[Id], uses: &Uses) -> Option<(Code, Operands)> {
-        let only = |id: Id, op: Op, times| (self.node(id).op == op && uses[&id] == times).then(|| self.args(id));
+        let only =
+            |id: Id, op: Op, times| (self.node(id).op == op && uses[&id] == times).then(|| self.args(id));
         let (kind, operands) = match (kind, args) {
             (Reduction::Dot, &[a, b]) if a == b => (Reduction::Sum, only(a, Op::Standardize, 2)?),
             (Reduction::SumLog1p, &[a]) => (kind, only(only(a, Op::Square, 1)?[0], Op::Standardize, 1)?),
@@ -256,9 +257,10 @@ impl<'a> Scheduler<'a> {
         // A sum follows its last operand at once, which frees registers early.
         let position: FxHashMap<Id, usize> = order.iter().enumerate().map(|(at, &id)| (id, at)).collect();
         order.sort_by_cached_key(|&id| match self.node(id).op {
-            Op::Reduce(_) => {
-                (self.fuse(id, &uses).1.iter().filter_map(|arg| position.get(arg)).max().map_or(0, |&at| at), 1)
-            }
+            Op::Reduce(_) => (
+                self.fuse(id, &uses).1.iter().filter_map(|arg| position.get(arg)).max().map_or(0, |&at| at),
+                1,
+            ),
             _ => (position[&id], 0),
         });
         let steps: Vec<_> = order.iter().map(|&id| (id, self.fuse(id, &uses))).collect();
@@ -322,7 +324,8 @@ impl<'a> Scheduler<'a> {
         for (k, &(_, place)) in pass.columns.iter().enumerate().filter(|_| steps > 0) {
             pass.code[(2 * k + 1) * steps / (2 * pass.columns.len())].fetches = Some(place);
         }
-        self.tape.registers = self.tape.registers.max(pool.next as usize - self.tape.uniforms - self.tape.columns);
+        self.tape.registers =
+            self.tape.registers.max(pool.next as usize - self.tape.uniforms - self.tape.columns);
         pass
     }
 }

@@ -75,7 +75,8 @@ impl Pass {
     /// in long blocks. A product of so many terms might overflow.
     #[inline]
     pub fn block(&self) -> usize {
-        let is_lone_sum = self.code.len() == 1 && matches!(self.sums[..], [(Reduction::Sum | Reduction::Dot, _)]);
+        let is_lone_sum =
+            self.code.len() == 1 && matches!(self.sums[..], [(Reduction::Sum | Reduction::Dot, _)]);
         if is_lone_sum { 16 * BLOCK } else { BLOCK }
     }
 }
@@ -163,7 +164,10 @@ impl Tape {
         for ((tier, _, table), ids) in phases {
             let phase = match table {
                 Ok(table) => Phase::Rows(
-                    strands(&nodes, &ids).iter().map(|sums| scheduler.pass(table as usize, sums, &[])).collect(),
+                    strands(&nodes, &ids)
+                        .iter()
+                        .map(|sums| scheduler.pass(table as usize, sums, &[]))
+                        .collect(),
                 ),
                 Err(()) => Phase::Uniform(scheduler.uniform(&ids)),
             };

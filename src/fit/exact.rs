@@ -65,9 +65,11 @@ impl Problem<'_> {
         }
     }
 
-    pub(super) fn extremes(&self, column: usize) -> [f64; 2] {
-        let each = self.data.groups.iter().map(|group| moments::extremes(&group.columns[column]));
-        each.fold([f64::INFINITY, f64::NEG_INFINITY], |[a, b], [c, d]| [a.min(c), b.max(d)])
+    pub(super) fn extremes(&self, column: usize) -> Result<[f64; 2]> {
+        let join = |[a, b]: [f64; 2], [c, d]: [f64; 2]| [a.min(c), b.max(d)];
+        self.data.groups.iter().try_fold([f64::INFINITY, f64::NEG_INFINITY], |ends, group| {
+            Ok(join(ends, self.control.summarise(&group.columns[column], moments::extremes, join)?))
+        })
     }
 
     /// Estimates what it can in closed form, and holds it.
@@ -108,7 +110,7 @@ impl Problem<'_> {
             let estimate = if is_corner {
                 self.median(leaf.column)
             } else {
-                ends.get_or_insert_with(|| self.extremes(leaf.column))[k]
+                ends.insert(ends.map_or_else(|| self.extremes(leaf.column), Ok)?)[k]
             };
             values[i] = estimate.clamp(model.parameters[i].lower, model.parameters[i].upper);
             params.push(i);

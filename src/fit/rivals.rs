@@ -103,7 +103,7 @@ impl Problem<'_> {
             if self.data.layout.is_exact(column) && !model.root.leaves().iter().any(is_cut) {
                 continue;
             }
-            let [low, high] = self.extremes(column);
+            let [low, high] = self.extremes(column)?;
             for place in [low - 0.3 * (high - low), high + 0.3 * (high - low)] {
                 let mut values = first.clone();
                 values[i] = place.clamp(model.parameters[i].lower, model.parameters[i].upper);

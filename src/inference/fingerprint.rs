@@ -26,7 +26,6 @@ fn digest(values: &[f64], salt: u64) -> u64 {
 /// A digest of a column's values with their weights. It does not depend on the order of the rows, nor
 /// on whether equal rows are repeated or counted.
 pub fn fingerprint(data: &Dataset, column: usize, control: &Control) -> Result<u64> {
-    const PART: usize = 1 << 14;
     let mut total = 0u64;
     for (group, kinds) in data.groups.iter().zip(&data.layout.groups) {
         let (salt, weights) = (
@@ -39,11 +38,11 @@ pub fn fingerprint(data: &Dataset, column: usize, control: &Control) -> Result<u
         ] {
             let times = |w: f64| if w.fract() == 0.0 { w as i64 as u64 } else { scramble(w, 0) | 1 };
             total = match weights.is_empty() {
-                true if values.len() <= PART => total.wrapping_add(digest(values, salt)),
-                true => control
-                    .map_parts(values.chunks(PART), 0.3 * values.len() as f64, || (), |(), _, part, _| Ok(digest(part, salt)))?
-                    .into_iter()
-                    .fold(total, u64::wrapping_add),
+                true => total.wrapping_add(control.summarise(
+                    values,
+                    |part| digest(part, salt),
+                    u64::wrapping_add,
+                )?),
                 false => values
                     .iter()
                     .zip(&**weights)

@@ -85,7 +85,11 @@ impl<'g> Scope<'g> {
                 let log =
                     lone.map_or_else(|| self.log_probability(root), |(family, args)| family.logpdf(x, &args));
                 let none = self.number(if query == Query::Pdf { 0.0 } else { f64::NEG_INFINITY });
-                let x = if is_discrete { self.graph.call(&WHOLE_OR, &[x, self.number(f64::INFINITY)]) } else { x };
+                let x = if is_discrete {
+                    self.graph.call(&WHOLE_OR, &[x, self.number(f64::INFINITY)])
+                } else {
+                    x
+                };
                 finish(&DENSITY_ENDS, x, in_full(log), &[low.max(f64::MIN), high.min(f64::MAX), none])
             }
             Query::Tail(side) | Query::LogTail(side) => {

@@ -173,6 +173,22 @@ impl<'a> Control<'a> {
         })
     }
 
+    /// Joins a cheap `summary` of each part of `values`, in order.
+    pub fn summarise<T: Send>(
+        &self,
+        values: &[f64],
+        summary: impl Fn(&[f64]) -> T + Sync,
+        join: impl Fn(T, T) -> T,
+    ) -> Result<T> {
+        const PART: usize = 1 << 14;
+        if values.len() <= PART {
+            return Ok(summary(values));
+        }
+        let nanos = 0.3 * values.len() as f64;
+        let each = self.map_parts(values.chunks(PART), nanos, || (), |(), _, part, _| Ok(summary(part)))?;
+        Ok(each.into_iter().reduce(join).expect("there are several parts"))
+    }
+
     /// Runs `body` on this thread and `threads - 1` others.
     fn spread(&self, team: &Team, threads: usize, body: &(dyn Fn(usize, Option<&Control>) + Sync)) {
         let Some(pool) = (threads > 1).then(|| pool::with_workers(threads - 1)).flatten() else {

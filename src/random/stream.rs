@@ -56,7 +56,10 @@ impl Stream {
     #[inline(always)]
     pub fn open<S: Simd>(&self, simd: S) -> Generator<S> {
         let [a, b, c, d] = self.0;
-        Generator { state: [a.simd_into(simd), b.simd_into(simd), c.simd_into(simd), d.simd_into(simd)], spare: None }
+        Generator {
+            state: [a.simd_into(simd), b.simd_into(simd), c.simd_into(simd), d.simd_into(simd)],
+            spare: None,
+        }
     }
 
     /// Fills `out` with uniform numbers in (0, 1).
