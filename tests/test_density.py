@@ -79,13 +79,6 @@ def test_a_location_far_from_the_start(rng):
     np.testing.assert_allclose(abs(values(fit)), [y.mean(), y.std()], rtol=1e-7)
 
 
-def test_a_moving_step_has_no_false_error(rng):
-    y = rng.laplace(0.3, 1, 401)
-    # The corner has no curvature to give an error from; `Laplace` knows its expected one.
-    with pytest.raises(vs.FitError, match="smooth maximum"):
-        vs.fit(vs.Density(lambda x: -abs(x - a)), y)
-
-
 @pytest.mark.parametrize(
     ("shape", "support"),
     [

@@ -231,16 +231,6 @@ def test_intervals_of_a_shape_that_its_window_barely_shows():
             assert (fit.confint()["sigma"][1] == np.inf) == is_open
 
 
-@pytest.mark.xfail(raises=vs.FitError, strict=True, reason="wrongly refused as not identified")
-def test_a_laplace_in_a_window_is_found_beside_the_plateau_outside_it():
-    truth = vs.Laplace(0.4, 1).truncate(0, None)
-    for seed in range(10):
-        y = truth.sample(600, seed=seed)
-        lives = vs.Censored.right(y.clip(max=1.5), y > 1.5)
-        fit = vs.fit(vs.Laplace().truncate(0, None), lives)
-        assert fit.loglik >= truth.loglik(lives)
-
-
 def test_two_filled_bins_cannot_give_a_width():
     with pytest.raises(vs.FitError):
         vs.fit(vs.Normal(), vs.Histogram([0, 9, 4, 0], range(5)))

@@ -6,16 +6,30 @@ use super::shared::LOCATION_SCALE;
 use super::{Argument, Family, Irregular, Rounding, Sample, Side};
 use crate::expr::Expr;
 use crate::function;
+use crate::math::elementary::log1p;
 use crate::math::simd::*;
 
 function!(
-    /// `√(z² + width²)`, whose curvature counts only where `curved` is true.
-    ROUNDED,
+    /// `|z|` less the log of what rounding leaves of the density, `1 - width fade`. Its curvature counts
+    /// only where `curved` is true.
+    BLENDED,
+    0.5,
+    |z, fade, width, _curved| z.abs() - log1p(-fade * width),
+    |_| [z.sign() * (1.0 - fade) * (1.0 - fade * width).recip()],
+    [fade * (1.0 - fade * width).recip().square() * ((1.0 - width).square() / width * _curved)]
+);
+function!(
+    /// `√(z² + width²)`, likewise. A floor under its curvature keeps rounding from driving a step.
+    HYPERBOLA,
     0.3,
     |z, width, _curved| z.mul_add(z, width * width).sqrt(),
     |y| [z / y],
-    [(width / y).square() / y * _curved]
+    [((width / y).square() + 1e-7) / y * _curved]
 );
+
+/// The share of the hyperbola in a rounded corner. It has no tails in closed form, but it keeps some
+/// curvature far from every row, and so finds the middle of a level stretch.
+const REACH: f64 = 0.03;
 
 fn log_normaliser(scale: Expr) -> Expr {
     -scale.ln() - LN_2
@@ -61,11 +75,15 @@ impl Family for Laplace {
     }
 
     fn rounded_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], rounding: Rounding<'g>) -> Expr<'g> {
-        let (loc, scale) = (args[0], args[1]);
-        let distance =
-            x.graph.call(&ROUNDED, &[x.standardize(loc, scale), rounding.width, rounding.expected.negated()]);
+        // The law of the sum of two Laplace values, the second `width` times as wide.
+        let (loc, scale, width) = (args[0], args[1], rounding.width);
+        let z = x.standardize(loc, scale);
+        let fade = (z.abs() * (1.0 - width.recip())).max(-300.0).exp().frozen();
+        let curved = rounding.expected.negated();
+        let distance = x.graph.call(&BLENDED, &[z, fade, width, curved]) * (1.0 - REACH)
+            + x.graph.call(&HYPERBOLA, &[z, width, curved]) * REACH;
         // Zero in value and slope, with the corner's mean curvature in the location, 1 / scale².
         let expected = loc.standardize(loc.frozen(), scale.frozen()).square() * (rounding.expected * -0.5);
-        x.graph.terms([-distance, expected, log_normaliser(scale)])
+        x.graph.terms([-distance, expected, log_normaliser(scale) - (-width.square()).ln_1p()])
     }
 }

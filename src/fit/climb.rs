@@ -2,7 +2,7 @@
 
 use super::{Coordinates, FAR, Likelihood, Problem, Solution};
 use crate::error::{Cause, Error, Result};
-use crate::math::linalg::{Matrix, packed};
+use crate::math::linalg::packed;
 use crate::model::{Chart, Purpose};
 use crate::optimize::{
     Bounds, Found, Function, Method, Minimum, Objective, Quadratic, Verdict, search, settle,
@@ -23,26 +23,28 @@ impl Function for Plain<'_, '_> {
 }
 
 impl Problem<'_> {
-    /// Runs the optimiser from `values`, and moves them to where it ends.
-    fn descend(&self, values: &mut [f64], held: &[bool], purpose: Purpose, effort: usize) -> Result<Minimum> {
+    /// Runs the optimiser from the solution's values, and moves them to where it ends.
+    fn descend(&self, solution: &mut Solution, purpose: Purpose, effort: usize) -> Result<Minimum> {
+        let Solution { values, held, rounding, .. } = solution;
         let coordinates = Coordinates::new(self.model, held);
         let plan = super::Plan { purpose, rounded: self.model.is_irregular(held), ..self.plan(held) };
         let is_rounded = plan.rounded;
         let is_cheap = self.data.len() > 20_000 && !plan.tape(self.model).reads_rows(crate::expr::Tier::Step);
         let mut objective = self.likelihood(plan);
-        (objective.origin, objective.rounding) = (values.to_vec(), [0.1, 0.0]);
+        (objective.origin, objective.rounding) = (values.to_vec(), [*rounding, 0.0]);
         let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
         coordinates.begin(values, &mut x, &mut bounds);
         if let Some(method) = self.request.method.filter(|_| !x.is_empty()) {
             x = self.approach(&mut objective, method, &x, &bounds)?.map_or(x, |found| found.x);
         }
-        let mut minimum = settle(&mut objective, &x, &bounds, self.data.size, effort)?;
+        let has_kinks = !x.is_empty() && (self.model.has_kinks() || !self.model.kink_params().is_empty());
+        let mut minimum = match has_kinks && effort > 1 {
+            true => self.settle_among_kinks(&mut objective, &x, &bounds, effort)?,
+            false => settle(&mut objective, &x, &bounds, self.data.size, effort)?,
+        };
         // Where a step costs nothing, one more gives a closed form's errors to the last digit.
-        if is_cheap && matches!(minimum.verdict, Verdict::Regular { .. }) {
+        if is_cheap && !has_kinks && matches!(minimum.verdict, Verdict::Regular { .. }) {
             minimum = settle(&mut objective, &minimum.x, &bounds, self.data.size, effort)?;
-        }
-        if effort > 1 && matches!(minimum.verdict, Verdict::Unfinished) && self.model.has_kinks() {
-            self.settle_on_kink(&mut objective, &mut minimum, &bounds)?;
         }
         if is_rounded && matches!(minimum.verdict, Verdict::Regular { .. }) {
             self.sharpen(&mut objective, &mut minimum, &bounds, &coordinates)?;
@@ -57,7 +59,7 @@ impl Problem<'_> {
     }
 
     /// The user's choice of search. Newton's method then only verifies and polishes its answer.
-    fn approach(
+    pub(super) fn approach(
         &self,
         objective: &mut Likelihood,
         method: Method,
@@ -78,74 +80,11 @@ impl Problem<'_> {
         search(&mut plain, method, x, bounds, Some(&scales)).map(Some)
     }
 
-    /// A maximum on a kink of the user's curve has no zero slope, but a simplex can verify it. One
-    /// row's kink hardly changes the curvature.
-    fn settle_on_kink(
-        &self,
-        objective: &mut Likelihood,
-        minimum: &mut Minimum,
-        bounds: &[Bounds],
-    ) -> Result<()> {
-        let Some(x) = self
-            .approach(objective, Method::NelderMead, &minimum.x, bounds)?
-            .filter(|found| found.failure.is_none())
-            .map(|found| found.x)
-        else {
-            return Ok(());
-        };
-        *minimum = settle(objective, &x, bounds, self.data.size, 4)?;
-        let mut found = Quadratic::new(x.len());
-        objective.evaluate(&x, None, &mut found)?;
-        if matches!(minimum.verdict, Verdict::Unfinished)
-            && found.value() < minimum.value + 1e-6
-            && let Some(inner) = Matrix::from_packed(x.len(), found.hessian()).inverse()
-        {
-            *minimum = Minimum { x, value: found.value(), verdict: Verdict::Regular { inner, basis: None } };
-        }
-        Ok(())
-    }
-
-    /// Follows a minimum as its rounding shrinks to nothing, and takes the curvature that gives errors.
-    fn sharpen(
-        &self,
-        objective: &mut Likelihood,
-        minimum: &mut Minimum,
-        bounds: &[Bounds],
-        coordinates: &Coordinates,
-    ) -> Result<()> {
-        let mut first = Quadratic::new(coordinates.len());
-        objective.evaluate(&minimum.x, None, &mut first)?;
-        for _ in 0..12 {
-            objective.rounding[0] /= 6.0;
-            minimum.x = settle(objective, &minimum.x, bounds, self.data.size, 2)?.x;
-        }
-        let Verdict::Regular { inner, basis } = &mut minimum.verdict else { return Ok(()) };
-        let (m, edges) = (coordinates.len(), self.model.edge_params());
-        let mut found = Quadratic::new(m);
-        objective.evaluate(&minimum.x, None, &mut found)?;
-        // An end that rests on the data has a barrier whose curvature grows as the rounding shrinks.
-        let is_smooth = |&k: &usize| {
-            !(edges.contains(&coordinates.free[k])
-                && found.hessian()[packed(k, k)] > 1e4 * first.hessian()[packed(k, k)].abs())
-                && bounds[k].lower < minimum.x[k]
-                && minimum.x[k] < bounds[k].upper
-        };
-        let kept: Vec<usize> = (0..m).filter(is_smooth).collect();
-        basis.take_if(|_| kept.len() < m);
-        objective.rounding[1] = 1.0;
-        objective.evaluate(&minimum.x, basis.as_ref(), &mut found)?;
-        match Matrix::from_packed(m, found.hessian()).restricted(&kept).inverse() {
-            Some(inverse) => *inner = inverse.spread(&kept, m),
-            None => minimum.verdict = Verdict::Degenerate(kept),
-        }
-        Ok(())
-    }
-
     /// `effort` is as for [`settle`]; 0 is a quick look, with no search for the cause of a failure.
     pub(super) fn climb(&self, mut solution: Solution, effort: usize) -> Result<Solution> {
         let (mut purpose, origin) = (Purpose::Repeated, solution.values.clone());
         for round in 0..30 + solution.values.len() {
-            let minimum = self.descend(&mut solution.values, &solution.held, purpose, effort)?;
+            let minimum = self.descend(&mut solution, purpose, effort)?;
             let free = Coordinates::new(self.model, &solution.held).free;
             let chart = |k: usize| self.model.parameters[free[k]].chart;
             let far: Vec<usize> =

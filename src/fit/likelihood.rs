@@ -77,6 +77,7 @@ impl Plan {
         }
         scope.differentiable = true;
         scope.rounding = self.rounded.then(|| Rounding { width: rounding[0], expected: rounding[1] });
+        scope.never_exact = (0..model.modelled).filter(|&c| !self.layout.has_exact(c)).collect();
         let (penalty, constraints) = (coordinates.bind(&mut scope, &x), scope.constraints(model));
         let tables =
             || self.layout.groups.iter().enumerate().map(|(table, kinds)| (table, scope.on(table, kinds)));
@@ -115,7 +116,7 @@ impl Plan {
 /// A plan bound to a data set.
 pub struct Likelihood<'a> {
     model: &'a Model,
-    plan: Plan,
+    pub(super) plan: Plan,
     tables: SmallVec<[Rows<'a>; 1]>,
     /// The data tier's inputs.
     setting: &'a [f64],

@@ -76,6 +76,8 @@ pub struct Solution {
     /// Held parameters that belong at a limit, which `values` may only be near.
     pub(super) limits: Vec<(usize, f64)>,
     pub(super) exact: Vec<Exact>,
+    /// The rounding of corners with which a climb from here begins.
+    pub(super) rounding: f64,
     /// A regular verdict's matrices, and the form of the likelihood that gave them.
     pub(super) curvature: Option<(Matrix, Option<Matrix>, Purpose)>,
 }
@@ -202,6 +204,7 @@ impl<'a> Problem<'a> {
             held: request.held.clone(),
             limits: vec![],
             exact: vec![],
+            rounding: 0.1,
             curvature: None,
         };
         if self.data.is_empty() {
@@ -216,7 +219,7 @@ impl<'a> Problem<'a> {
         let solution = if model.component_params().into_iter().any(|i| !known[i]) {
             self.search_mixtures(&blank, &known)?
         } else {
-            let first = self.search_locations(&blank, &known, self.climb_once(blank.clone(), &known)?)?;
+            let first = self.climb_once(blank.clone(), &known)?;
             self.search_expressions(&blank, &known, self.search_rivals(&blank, &known, first)?)?
         };
         if solution.loglik.is_nan() && solution.failure.is_none() {
@@ -279,7 +282,7 @@ impl<'a> Problem<'a> {
         Ok(())
     }
 
-    fn climb_once(&self, mut solution: Solution, known: &[bool]) -> Result<Solution> {
+    pub(super) fn climb_once(&self, mut solution: Solution, known: &[bool]) -> Result<Solution> {
         let model = self.model;
         let mut is_exact = true;
         if known.contains(&false) {

@@ -2,6 +2,7 @@
 
 mod climb;
 mod coordinates;
+mod corners;
 mod estimates;
 mod exact;
 mod likelihood;

@@ -1,4 +1,4 @@
-//! Further starts for a column with heavy tails, whose likelihood may have several maxima.
+//! Further starts for a column with heavy tails or a corner, whose likelihood may have several maxima.
 
 use super::{Goal, Problem, Solution};
 use crate::error::Result;
@@ -7,6 +7,8 @@ use crate::model::{Leaf, Model, Part};
 /// On fewer rows than this, a Student's t may have a maximum on any cluster. On more, it takes a
 /// cluster that holds about half of them.
 const FEW: usize = 25;
+/// From this many rows on, chance makes no rival places for a location.
+const MANY: usize = 20_000;
 
 impl Model {
     /// The Student's t columns whose `df` is sought, each with that parameter.
@@ -41,15 +43,21 @@ fn on_cluster(x: &[f64], size: usize) -> Option<[f64; 3]> {
 }
 
 impl Problem<'_> {
+    /// Every `step`th value of a column, in order.
+    fn sorted(&self, column: usize, step: usize) -> Vec<f64> {
+        let each = self.data.groups.iter().map(|group| group.columns[column].iter().step_by(step));
+        let mut x: Vec<f64> = each.flatten().copied().collect();
+        x.sort_by(f64::total_cmp);
+        x
+    }
+
     /// Starts of a Student's t on the other side of the maximum that has been found at `df`.
     fn rival_starts(&self, column: usize, df: f64) -> Vec<[f64; 3]> {
         let rows = self.data.len();
         if rows >= FEW && (1.5..20.0).contains(&df) {
             return vec![];
         }
-        let each = self.data.groups.iter().map(|group| group.columns[column].iter().step_by((rows / 64) | 1));
-        let mut x: Vec<f64> = each.flatten().copied().collect();
-        x.sort_by(f64::total_cmp);
+        let x = self.sorted(column, (rows / 64) | 1);
         let (n, mut starts) = (x.len(), Vec::new());
         if rows < FEW || df < 1.5 {
             starts.extend([200.0, 2.0].map(|df| covering(df, &x)));
@@ -97,8 +105,13 @@ impl Problem<'_> {
                 }
             }
         }
-        // A window may show nothing but one tail, with the peak beyond either end.
-        for (i, column) in model.rugged_locations(known) {
+        for (i, column) in model.rugged_locations(known).into_iter().filter(|_| self.data.len() < MANY) {
+            if self.data.layout.has_exact(column) && model.corner_params().contains(&i) {
+                self.search_corners(blank, known, [i, column], &mut best)?;
+                continue;
+            }
+            self.search_places(blank, [i, column], &mut best)?;
+            // A window may show nothing but one tail, with the peak beyond either end.
             let is_cut = |leaf: &&Leaf| leaf.column == column && leaf.window != [None, None];
             if self.data.layout.is_exact(column) && !model.root.leaves().iter().any(is_cut) {
                 continue;
@@ -113,11 +126,66 @@ impl Problem<'_> {
         Ok(best)
     }
 
+    /// Climbs from the few values of a column that serve best as its location, parameter `i`.
+    fn search_places(&self, blank: &Solution, [i, column]: [usize; 2], best: &mut Solution) -> Result<()> {
+        let mut objective = self.likelihood(self.plan(&vec![true; best.values.len()]));
+        let (parameter, mut values, mut places) =
+            (&self.model.parameters[i], best.values.clone(), Vec::new());
+        for x in self.sorted(column, self.data.len().div_ceil(100)) {
+            values[i] = x.clamp(parameter.lower, parameter.upper);
+            places.push((objective.at(&values)?, values[i]));
+        }
+        places.sort_by(|a, b| a.0.total_cmp(&b.0));
+        for &(_, x) in places.iter().take(3) {
+            values[i] = x;
+            self.challenge(best, Solution { values: values.clone(), ..blank.clone() })?;
+        }
+        Ok(())
+    }
+
+    /// In a window, the likelihood sags between the rows, so that a corner has a maximum on many of them.
+    /// It is held on rows all through the column, and then on each of the best one's neighbours.
+    fn search_corners(
+        &self,
+        blank: &Solution,
+        known: &[bool],
+        [i, column]: [usize; 2],
+        best: &mut Solution,
+    ) -> Result<()> {
+        let (parameter, mut x, mut known) =
+            (&self.model.parameters[i], self.sorted(column, 1), known.to_vec());
+        x.retain(|x| (parameter.lower..=parameter.upper).contains(x));
+        x.dedup();
+        known[i] = true;
+        let (n, mut is_tried, mut top) = (x.len(), vec![false; x.len()], None::<(usize, Solution)>);
+        let near_ends = (0..n.max(1).ilog2()).map(|k| (1 << k) - 1).flat_map(|rank| [rank, n - 1 - rank]);
+        let first = x.partition_point(|&x| x < best.values[i]).min(n.saturating_sub(1));
+        let mut ranks: Vec<usize> = near_ends.chain((0..n).step_by(n / 8 + 1)).chain([first]).collect();
+        while {
+            ranks.retain(|&rank| rank < n && !std::mem::replace(&mut is_tried[rank], true));
+            !ranks.is_empty()
+        } {
+            for rank in ranks.drain(..) {
+                let mut start = blank.clone();
+                (start.values[i], start.held[i]) = (x[rank], true);
+                let found = self.climb_once(start, &known)?;
+                if found.is_regular() && top.as_ref().is_none_or(|(_, top)| found.loglik > top.loglik) {
+                    top = Some((rank, found));
+                }
+            }
+            ranks.extend(top.iter().flat_map(|(rank, _)| rank.saturating_sub(8)..=rank + 8));
+        }
+        top.map_or(Ok(()), |(_, top)| {
+            self.challenge(best, Solution { values: top.values, rounding: 1e-8, ..blank.clone() })
+        })
+    }
+
     /// Replaces `best` if a quick climb from `start` finds a higher maximum, or the only one.
     fn challenge(&self, best: &mut Solution, start: Solution) -> Result<()> {
         let is_better = |found: &Solution| {
             found.is_regular()
-                && (found.loglik > best.loglik + 1e-6 || !best.is_regular() && self.is_spike(best))
+                && (found.loglik > best.loglik + if best.is_regular() { 1e-6 } else { -1e-6 }
+                    || !best.is_regular() && self.is_spike(best))
         };
         let look = self.climb(start.clone(), 0)?;
         if is_better(&look) {

@@ -46,40 +46,6 @@ impl Problem<'_> {
         Ok(best)
     }
 
-    /// Climbs also from the few data values that serve best as a heavy-tailed column's location.
-    pub(super) fn search_locations(
-        &self,
-        blank: &Solution,
-        known: &[bool],
-        mut best: Solution,
-    ) -> Result<Solution> {
-        for (i, column) in self.model.rugged_locations(known).into_iter().filter(|_| self.data.len() < 20_000)
-        {
-            let (mut objective, mut values) =
-                (self.likelihood(self.plan(&vec![true; known.len()])), best.values.clone());
-            let (parameter, mut places) = (&self.model.parameters[i], Vec::new());
-            for &x in self
-                .data
-                .groups
-                .iter()
-                .flat_map(|group| group.columns[column].iter())
-                .step_by(self.data.len().div_ceil(100))
-            {
-                values[i] = x.clamp(parameter.lower, parameter.upper);
-                places.push((objective.at(&values)?, values[i]));
-            }
-            places.sort_by(|a, b| a.0.total_cmp(&b.0));
-            for &(_, x) in places.iter().take(3) {
-                values[i] = x;
-                let found = self.climb(Solution { values: values.clone(), ..blank.clone() }, 12)?;
-                if found.is_regular() && !(found.loglik < best.loglik + 1e-6) {
-                    best = found;
-                }
-            }
-        }
-        Ok(best)
-    }
-
     pub(super) fn search_mixtures(&self, blank: &Solution, known: &[bool]) -> Result<Solution> {
         let mut rows = FIRST_ROWS;
         let found = loop {

@@ -104,6 +104,11 @@ impl Layout {
         !self.weighted && matches!(&self.groups[..], [kinds] if kinds.iter().all(|&kind| kind == Kind::Exact))
     }
 
+    /// Whether some row gives the exact value of a column.
+    pub fn has_exact(&self, column: usize) -> bool {
+        self.groups.iter().any(|kinds| kinds[column] == Kind::Exact)
+    }
+
     /// Whether every row gives the exact value of a column.
     pub fn is_exact(&self, column: usize) -> bool {
         self.groups.iter().all(|kinds| kinds[column] == Kind::Exact)

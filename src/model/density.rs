@@ -103,6 +103,20 @@ impl Density {
         at.graph.call_shared(self.solvers[index].get_or_init(make).clone(), &[&[at], args].concat())
     }
 
+    /// The arguments on which the place of a kink depends.
+    pub(super) fn kink_args(&self) -> impl Iterator<Item = usize> {
+        let steps = &self.shape.steps;
+        let mut places = vec![false; steps.len()];
+        for (at, step) in steps.iter().enumerate().rev() {
+            let reached = if places[at] { step.operands() } else { step.hinges() };
+            reached.into_iter().for_each(|operand| places[operand] = true);
+        }
+        steps.iter().zip(places).filter_map(|found| match found {
+            (Step::Constant(k), true) => Some(*k as usize),
+            _ => None,
+        })
+    }
+
     pub(super) fn log_normaliser<'g>(&self, args: &[Expr<'g>]) -> Expr<'g> {
         self.solve(Task::LogMass(None), args[0].number(0.0), args)
     }

@@ -2,6 +2,7 @@
 //! expressions (`Scope`).
 
 mod cache;
+mod corner;
 mod dataset;
 mod density;
 mod diagnose;

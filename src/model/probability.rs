@@ -105,7 +105,7 @@ impl<'g> Scope<'g> {
             (test(low, if family.is_discrete() { x.lt(low) } else { x.le(low) }), test(high, high.le(x)));
         let x = self.harmless(leaf, &args, below.or(above).negated(), x);
         let (value, [none, all]) = match log {
-            true => (family.log_tail(x, &args, side), [f64::NEG_INFINITY, 0.0]),
+            true => (self.rounded_log_tail(leaf, x, &args, side), [f64::NEG_INFINITY, 0.0]),
             false => (family.tail(x, &args, side), [0.0, 1.0]),
         };
         let [first, last] = if side == Side::Lower { [none, all] } else { [all, none] };

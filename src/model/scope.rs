@@ -30,6 +30,8 @@ pub struct Scope<'g> {
     /// Set where each row's interval must keep its digits under derivatives too, whatever that costs.
     pub painstaking: bool,
     pub rounding: Option<Rounding<'g>>,
+    /// The columns of which no table has exact values.
+    pub never_exact: Vec<usize>,
 }
 
 impl<'g> Scope<'g> {
@@ -58,6 +60,7 @@ impl<'g> Scope<'g> {
             trusting: false,
             painstaking: false,
             rounding: None,
+            never_exact: vec![],
         }
     }
 
@@ -228,14 +231,6 @@ pub struct Condition<'g> {
 
 /// An expression's value, given those of its constants, parameters, columns and `x`.
 pub(super) fn evaluate<'g>(steps: &[Step], input: impl Fn(Step) -> Expr<'g>) -> Expr<'g> {
-    let operands = |step: Step| match step {
-        Step::Power(base, _) => vec![base as usize],
-        Step::Apply(ufunc, args) => {
-            args[..UFUNCS[ufunc as usize].arity].iter().map(|&at| at as usize).collect()
-        }
-        _ => vec![],
-    };
-    let named = |step: Step, names: &[&str]| matches!(step, Step::Apply(i, _) if names.contains(&UFUNCS[i as usize].name));
     let forward = |needed: &[Option<Expr<'g>>]| {
         let mut values: Vec<Expr<'g>> = Vec::with_capacity(steps.len());
         for (at, &step) in steps.iter().enumerate() {
@@ -245,12 +240,12 @@ pub(super) fn evaluate<'g>(steps: &[Step], input: impl Fn(Step) -> Expr<'g>) -> 
                 .get(at)
                 .copied()
                 .flatten()
-                .filter(|_| !named(step, &["add", "subtract", "negative", "where"]));
-            let harmless = if named(step, &["arccosh"]) { 2.0 } else { 0.5 };
+                .filter(|_| !step.calls(&["add", "subtract", "negative", "where"]));
+            let harmless = if step.calls(&["arccosh"]) { 2.0 } else { 0.5 };
             let guard = |x: Expr<'g>| {
                 rows.filter(|rows| x.varies() || !rows.varies()).map_or(x, |rows| rows.select(x, harmless))
             };
-            let args: Vec<Expr> = operands(step).into_iter().map(|at| guard(values[at])).collect();
+            let args: Vec<Expr> = step.operands().into_iter().map(|at| guard(values[at])).collect();
             values.push(match step {
                 Step::Power(_, n) => args[0].powi(n),
                 Step::Apply(ufunc, _) => (UFUNCS[ufunc as usize].apply)(&args),
@@ -260,18 +255,18 @@ pub(super) fn evaluate<'g>(steps: &[Step], input: impl Fn(Step) -> Expr<'g>) -> 
         values
     };
     let (plain, last) = (forward(&[]), steps.len() - 1);
-    if !steps.iter().any(|&step| named(step, &["where"])) {
+    if !steps.iter().any(|&step| step.calls(&["where"])) {
         return plain[last];
     }
     let mut needed = vec![None; steps.len()];
     needed[last] = Some(plain[last].number(1.0));
     for (at, &step) in steps.iter().enumerate().rev() {
         let Some(rows) = needed[at] else { continue };
-        let operands = operands(step);
+        let operands = step.operands();
         for (k, &operand) in operands.iter().enumerate() {
             let test = plain[operands[0]].frozen();
             let rows = match k {
-                1 if named(step, &["where"]) => test.select(rows, 0.0),
+                1 if step.calls(&["where"]) => test.select(rows, 0.0),
                 2 => test.select(0.0, rows),
                 _ => rows,
             };

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::Law;
 use super::density::Density;
+use super::ufunc::UFUNCS;
 use crate::error::{Error, Result};
 use crate::family::{Family, Irregular};
 use crate::real::Real;
@@ -150,6 +151,33 @@ impl Hash for Shape {
     }
 }
 
+impl Step {
+    /// The earlier steps that it reads.
+    pub(super) fn operands(self) -> Vec<usize> {
+        match self {
+            Self::Power(base, _) => vec![base as usize],
+            Self::Apply(ufunc, args) => {
+                args[..UFUNCS[ufunc as usize].arity].iter().map(|&at| at as usize).collect()
+            }
+            _ => vec![],
+        }
+    }
+
+    /// Whether it calls one of these functions.
+    pub(super) fn calls(self, names: &[&str]) -> bool {
+        matches!(self, Self::Apply(i, _) if names.contains(&UFUNCS[usize::from(i)].name))
+    }
+
+    /// The operands that place its kink, if it has one as `maximum` has.
+    pub(super) fn hinges(self) -> Vec<usize> {
+        let mut operands = self.operands();
+        if !self.calls(&["absolute", "fabs", "maximum", "minimum", "fmax", "fmin"]) {
+            operands.truncate(usize::from(self.calls(&["where"])));
+        }
+        operands
+    }
+}
+
 impl Arg {
     pub fn as_param(&self) -> Option<usize> {
         if let [Step::Param(index)] = self.0[..] { Some(index as usize) } else { None }
@@ -268,11 +296,23 @@ impl Model {
         self.root.leaves().iter().flat_map(|leaf| leaf.irregular_params(Irregular::Edges)).collect()
     }
 
+    /// The parameters that move the corner of a family.
+    pub fn corner_params(&self) -> Vec<usize> {
+        self.root.leaves().iter().flat_map(|leaf| leaf.irregular_params(Irregular::Corner)).collect()
+    }
+
     /// Whether a parameter that is not `held` sits at a corner or an edge of a density.
     pub fn is_irregular(&self, held: &[bool]) -> bool {
-        let at =
-            |kind| self.root.leaves().iter().flat_map(|leaf| leaf.irregular_params(kind)).any(|i| !held[i]);
-        at(Irregular::Corner) || at(Irregular::Edges)
+        self.corner_params().into_iter().chain(self.edge_params()).any(|i| !held[i])
+    }
+
+    /// The parameters that move a kink of a `Density`.
+    pub fn kink_params(&self) -> Vec<usize> {
+        let of = |leaf: &Leaf| match &leaf.family {
+            Shape::Density(shape) => shape.kink_args().filter_map(|k| leaf.args[k].as_param()).collect(),
+            Shape::Family(_) => Vec::new(),
+        };
+        self.root.leaves().into_iter().flat_map(of).collect()
     }
 
     /// The parameters inside the components of mixtures.

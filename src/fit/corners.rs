@@ -1,0 +1,155 @@
+//! Maxima that are not smooth: on a corner or an edge of a family, or on a kink that the user wrote.
+
+use super::{Coordinates, Goal, Likelihood, Output, Plan, Problem};
+use crate::error::Result;
+use crate::math::linalg::{Matrix, dot, packed};
+use crate::optimize::{Bounds, Method, Minimum, Objective, Quadratic, Verdict, settle};
+
+/// The coordinates that are off their bounds.
+fn inside(x: &[f64], bounds: &[Bounds]) -> Vec<usize> {
+    (0..x.len()).filter(|&k| bounds[k].lower < x[k] && x[k] < bounds[k].upper).collect()
+}
+
+impl Problem<'_> {
+    /// Follows a minimum as its rounding shrinks to nothing, and takes the curvature that gives errors.
+    pub(super) fn sharpen(
+        &self,
+        objective: &mut Likelihood,
+        minimum: &mut Minimum,
+        bounds: &[Bounds],
+        coordinates: &Coordinates,
+    ) -> Result<()> {
+        let mut first = Quadratic::new(coordinates.len());
+        objective.evaluate(&minimum.x, None, &mut first)?;
+        let mut stills = 0;
+        while objective.rounding[0] > 1e-10 && stills < 2 {
+            objective.rounding[0] /= 6.0;
+            let x = settle(objective, &minimum.x, bounds, self.data.size, 2)?.x;
+            let is_still =
+                |k: usize| (x[k] - minimum.x[k]).powi(2) * first.hessian()[packed(k, k)].abs() < 1e-18;
+            stills = if (0..x.len()).all(is_still) { stills + 1 } else { 0 };
+            minimum.x = x;
+        }
+        objective.rounding[0] = objective.rounding[0].min(1e-10);
+        let Verdict::Regular { inner, basis } = &mut minimum.verdict else { return Ok(()) };
+        let (m, edges) = (coordinates.len(), self.model.edge_params());
+        let mut found = Quadratic::new(m);
+        objective.evaluate(&minimum.x, None, &mut found)?;
+        // An end that rests on the data has a barrier whose curvature grows as the rounding shrinks.
+        let is_smooth = |&k: &usize| {
+            !(edges.contains(&coordinates.free[k])
+                && found.hessian()[packed(k, k)] > 1e4 * first.hessian()[packed(k, k)].abs())
+                && bounds[k].lower < minimum.x[k]
+                && minimum.x[k] < bounds[k].upper
+        };
+        let kept: Vec<usize> = (0..m).filter(is_smooth).collect();
+        basis.take_if(|_| kept.len() < m);
+        objective.rounding[1] = 1.0;
+        objective.evaluate(&minimum.x, basis.as_ref(), &mut found)?;
+        match Matrix::from_packed(m, found.hessian()).restricted(&kept).inverse() {
+            Some(inverse) => *inner = inverse.spread(&kept, m),
+            None => minimum.verdict = Verdict::Degenerate(kept),
+        }
+        Ok(())
+    }
+
+    /// [`settle`], for an objective with kinks. Newton's method circles a minimum on one without end, so
+    /// it gets a short turn first, and a long one only if no such minimum is near.
+    pub(super) fn settle_among_kinks(
+        &self,
+        objective: &mut Likelihood,
+        start: &[f64],
+        bounds: &[Bounds],
+        effort: usize,
+    ) -> Result<Minimum> {
+        let mut minimum = settle(objective, start, bounds, self.data.size, 0)?;
+        for is_last in [false, true] {
+            if !matches!(minimum.verdict, Verdict::Regular { .. } | Verdict::Unfinished) {
+                break;
+            }
+            if let Some(found) = self.verified(objective, &minimum, bounds)? {
+                return Ok(found);
+            }
+            if !is_last {
+                minimum = settle(objective, start, bounds, self.data.size, effort)?;
+            }
+        }
+        Ok(minimum)
+    }
+
+    /// The minimum at or near `reached`, if there is one. On a kink it has no zero slope, but a simplex
+    /// can verify it.
+    fn verified(
+        &self,
+        objective: &mut Likelihood,
+        reached: &Minimum,
+        bounds: &[Bounds],
+    ) -> Result<Option<Minimum>> {
+        let (mut minimum, mut at) = (reached.clone(), Quadratic::new(bounds.len()));
+        objective.evaluate(&minimum.x, None, &mut at)?;
+        let is_level =
+            |inner: &Matrix, at: &Quadratic| dot(at.gradient(), &inner.apply(at.gradient())) < 1e-9;
+        let is_smooth = matches!(&minimum.verdict, Verdict::Regular { inner, basis }
+            if is_level(&basis.as_ref().map_or(inner.clone(), |basis| basis.around(inner)), &at));
+        if !is_smooth {
+            let found = self.approach(objective, Method::NelderMead, &minimum.x, bounds)?;
+            let Some(found) = found.filter(|found| found.failure.is_none()) else { return Ok(None) };
+            minimum = settle(objective, &found.x, bounds, self.data.size, 0)?;
+            if !matches!(minimum.verdict, Verdict::Regular { .. }) {
+                if minimum.value < found.value - 1e-6 {
+                    return Ok(None);
+                }
+                (minimum.x, minimum.value) = (found.x, found.value);
+            }
+            objective.evaluate(&minimum.x, None, &mut at)?;
+        }
+        let (is_settled, m) = (matches!(minimum.verdict, Verdict::Regular { .. }), bounds.len());
+        let mut curvature = Matrix::from_packed(m, at.hessian());
+        if !self.steady(objective, &minimum.x, &mut curvature)? && is_settled {
+            return Ok(Some(minimum));
+        }
+        let kept = inside(&minimum.x, bounds);
+        let Some(inner) = curvature.restricted(&kept).inverse().map(|inverse| inverse.spread(&kept, m))
+        else {
+            return Ok(None);
+        };
+        // A simplex also comes to rest on a plateau, along a valley, and at the brink of a jump.
+        let is_weak = |&k: &usize| inner[(k, k)] * curvature[(k, k)] > 1e7;
+        if !is_settled && (is_level(&inner, &at) || kept.iter().any(is_weak)) {
+            return Ok(None);
+        }
+        for (k, side) in kept.iter().flat_map(|&k| [(k, -1e-6), (k, 1e-6)]) {
+            let mut beside = minimum.x.clone();
+            beside[k] = bounds[k].clamp(beside[k] + side / curvature[(k, k)].sqrt());
+            objective.evaluate(&beside, None, &mut at)?;
+            if !(at.value() < minimum.value + 1e-2) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Minimum { verdict: Verdict::Regular { inner, basis: None }, ..minimum }))
+    }
+
+    /// Near a cusp of a shape, such as that of `|x - m|^1.1`, the curvature is mostly the nearest row's.
+    /// Replaces such entries by the variance of the scores, which has the same mean; tells if any were.
+    fn steady(&self, objective: &Likelihood, x: &[f64], curvature: &mut Matrix) -> Result<bool> {
+        let (model, plan) = (self.model, &objective.plan);
+        let is_sharp = (0..model.modelled).all(|c| plan.layout.has_exact(c));
+        let kinked = model.kink_params();
+        if kinked.is_empty() || !is_sharp || self.request.goal != Goal::Likelihood {
+            return Ok(false);
+        }
+        let mut scores = self.likelihood(Plan { output: Output::Scores, ..plan.clone() });
+        scores.origin.clone_from(&objective.origin);
+        let variance: Vec<f64> = scores.run(x, None)?.outputs().map(|v| v * self.gain * self.gain).collect();
+        let coordinates = Coordinates::new(model, &plan.held);
+        let is_wild = |&k: &usize| {
+            kinked.contains(&coordinates.free[k])
+                && !(0.5..2.0).contains(&(curvature[(k, k)] / variance[packed(k, k)]))
+        };
+        let wild: Vec<usize> = (0..x.len()).filter(is_wild).collect();
+        for (&i, j) in wild.iter().flat_map(|i| (0..x.len()).map(move |j| (i, j))) {
+            curvature.set_both(i, j, variance[packed(i, j)]);
+        }
+        Ok(!wild.is_empty())
+    }
+}

@@ -1,0 +1,122 @@
+"""Maxima on a corner: a Laplace's location, and the kinks of a user's shape."""
+
+import numpy as np
+import pytest
+import verosim as vs
+from conftest import errors, values
+from scipy import optimize, stats
+
+a, b, c, x = *map(vs.Param, "abc"), vs.col("x")
+INF = np.inf
+# A window, and a limit of censoring.
+CUTS = [(0, INF, 1.5), (0, INF, INF), (-INF, INF, 1.5), (-1, 3, 1)]
+
+
+def cut_sample(low, high, limit, rows, seed):
+    y = vs.Laplace(0.4, 1).truncate(low, high).sample(rows, seed=seed)
+    return y, vs.Censored.right(y.clip(max=limit), y > limit)
+
+
+def log_sf(z):
+    return np.where(z > 0, -z - np.log(2), np.log1p(-np.exp(np.minimum(z, 0)) / 2))
+
+
+def log_between(low, high):
+    return log_sf(low) + np.log(-np.expm1(log_sf(high) - log_sf(low)))
+
+
+@pytest.mark.parametrize(("low", "high", "limit"), CUTS)
+@pytest.mark.parametrize("rows", [40, 100])
+def test_a_cut_laplace_is_as_high_as_on_any_row(low, high, limit, rows):
+    for seed in range(12):
+        y, data = cut_sample(low, high, limit, rows, seed)
+        seen, scale = y[y <= limit], np.geomspace(0.3, 5, 3000)[:, None]
+        logliks = -abs(seen - seen[:, None]).sum(axis=1) / scale - len(seen) * np.log(2 * scale)
+        logliks -= rows * log_between((low - seen) / scale, (high - seen) / scale)
+        if len(seen) < rows:
+            logliks += (rows - len(seen)) * log_between((limit - seen) / scale, (high - seen) / scale)
+        assert vs.fit(vs.Laplace().truncate(low, high), data).loglik == pytest.approx(logliks.max(), abs=5e-5)
+
+
+@pytest.mark.parametrize(("low", "high", "limit"), CUTS)
+def test_a_cut_laplace_has_the_errors_of_its_information(low, high, limit):
+    def log_cells(loc, scale):
+        edges = np.append(np.linspace(max(low, -25), min(limit, 25), 20_001), high)
+        cdf = stats.laplace.cdf(edges, loc, scale)
+        return np.log(np.diff(cdf) / (cdf[-1] - cdf[0]))
+
+    fit = vs.fit(vs.Laplace().truncate(low, high), cut_sample(low, high, limit, 30_001, 1)[1])
+    top = values(fit)
+    scores = np.array([log_cells(*top + step) - log_cells(*top - step) for step in 1e-4 * np.eye(2)]) / 2e-4
+    information = fit.n * (scores * np.exp(log_cells(*top))) @ scores.T
+    np.testing.assert_allclose(errors(fit), np.sqrt(np.diag(np.linalg.inv(information))), rtol=0.02)
+
+
+def laplace_studies():
+    line = vs.Model(y=vs.Laplace(a + b * x).truncate(0, None))
+    peak = vs.Mixture(peak=vs.Laplace(), flat=vs.Uniform(0, 4)).truncate(0, 4)
+    return [
+        (
+            line.fix({"a": 0.6, "b": 0.5, "y.scale": 0.7}),
+            {"given": {"x": np.linspace(0, 2, 800)}, "censor": 2},
+        ),
+        (peak.fix({"peak.loc": 0.7, "peak.scale": 0.5, "peak.weight": 0.7}), {}),
+    ]
+
+
+@pytest.mark.parametrize(("truth", "design"), laplace_studies(), ids=["a line", "a mixture"])
+def test_pulls_of_a_nested_laplace(truth, design):
+    study = vs.toys(truth, 800, 150, seed=1, **design)
+    assert study.ok.all()
+    # Four standard errors. A median's variance nears its limit only as 1 / √n.
+    assert all(abs(np.std(pulls) - 1.05) < 4 / np.sqrt(300) for pulls in study.pulls.values())
+
+
+def test_a_binned_laplace_has_its_observed_information(rng):
+    counts, edges = np.histogram(rng.laplace(0.43, 1, 2000), 15, (0, 3))
+    got = vs.fit(vs.Laplace(), vs.Histogram(counts, edges))
+
+    def nll(p):
+        cdf = stats.laplace.cdf(edges, *p)
+        return -counts @ np.log(np.diff(cdf) / (cdf[-1] - cdf[0]))
+
+    want = optimize.minimize(nll, [0.45, 1], method="Nelder-Mead", tol=1e-10)
+    steps = 1e-4 * np.eye(2)
+    bend = [
+        [nll(want.x + u + v) - nll(want.x + u - v) - nll(want.x - u + v) + nll(want.x - u - v) for u in steps]
+        for v in steps
+    ]
+    np.testing.assert_allclose(values(got), want.x, rtol=1e-5)
+    np.testing.assert_allclose(got.cov, np.linalg.inv(bend) * 4e-8, rtol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [11, 401])
+def test_a_moving_kink_finds_the_median(rng, rows):
+    y = rng.laplace(0.3, 2, rows)
+    fit, scale = vs.fit(vs.Density(lambda t: -abs(t - a) / b), y), abs(y - np.median(y)).mean()
+    np.testing.assert_allclose(values(fit), [np.median(y), scale], rtol=1e-6)
+    np.testing.assert_allclose(errors(fit), scale / np.sqrt(rows), rtol=0.01)
+
+
+def test_a_triangle_peaks_on_its_best_row(rng):
+    y = rng.triangular(0, 0.3, 1, 200)
+    fit = vs.fit(vs.Density(lambda t: np.log(np.minimum(t / a, (1 - t) / (1 - a))), (0, 1)), y)
+    assert fit.loglik == pytest.approx(stats.triang.logpdf(y, y[:, None]).sum(axis=1).max(), abs=0.05)
+    assert fit.errors["a"] == pytest.approx(np.sqrt(fit.params["a"] * (1 - fit.params["a"]) / 200), rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_cusps_error_is_not_that_of_the_nearest_row(seed):
+    y = stats.gennorm.rvs(1.15, size=500, random_state=seed)
+    fit = vs.fit(vs.Density(lambda t: -(abs((t - a) / b) ** c)), y)
+    _, scale, power = values(fit)
+    information = power**2 * stats.gamma(1 / power).expect(lambda u: u ** (2 - 2 / power)) / scale**2
+    assert 0.68 < fit.errors["a"] * np.sqrt(500 * information) < 1.45
+
+
+@pytest.mark.parametrize(
+    "shape", [lambda t: np.where(t < a, b, 0), lambda t: np.where(t < a, 1, 0) - (t - a) ** 2]
+)
+def test_a_moving_jump_has_no_false_error(rng, shape):
+    with pytest.raises(vs.FitError):
+        vs.fit(vs.Density(shape, (0, 1)), np.append(rng.uniform(0, 0.3, 200), rng.uniform(0, 1, 200)))
