@@ -108,7 +108,12 @@ def multivariate(n, width=6):
     cov = 0.5 * np.eye(width) + 0.5
     law, theirs = vs.MultivariateNormal(np.zeros(width), cov), stats.multivariate_normal(None, cov)
     x, root, names = law.sample(n, seed=1), np.linalg.cholesky(cov).T, tuple("abcdef")
-    race(f"`MultivariateNormal.logpdf`, {n:,} x 6", lambda: law.logpdf(x), {"SciPy": lambda: theirs.logpdf(x)}, 1)
+    race(
+        f"`MultivariateNormal.logpdf`, {n:,} x 6",
+        lambda: law.logpdf(x),
+        {"SciPy": lambda: theirs.logpdf(x)},
+        1,
+    )
     race(
         f"`MultivariateNormal.sample`, {n:,} x 6",
         lambda: law.sample(n),
@@ -119,7 +124,10 @@ def multivariate(n, width=6):
     race(
         f"`fit` of a `MultivariateNormal`, {n:,} x 6",
         lambda: vs.fit(free, table),
-        {"scikit-learn": lambda: GaussianMixture(init_params="random").fit(x), "SciPy": lambda: stats.multivariate_normal.fit(table)},
+        {
+            "scikit-learn": lambda: GaussianMixture(init_params="random").fit(x),
+            "SciPy": lambda: stats.multivariate_normal.fit(table),
+        },
         1,
     )
     sorter = vs.Classifier(vs.fit(free, table), vs.fit(free, table * 1.5 + 1))
@@ -144,26 +152,27 @@ def inference(n):
             total += 2 * np.log(1 + np.exp(z)) - z
         return total + len(x) * np.log(scale)
 
-    def minuit(**fixed):
-        found = Minuit(nll, loc=3, scale=2)
-        found.errordef = 0.5
-        return found.migrad()
+    theirs = Minuit(nll, loc=3, scale=2)
+    theirs.errordef = 0.5
+    theirs.migrad()
 
-    fit, theirs, null = vs.fit(vs.Logistic(), x), minuit(), vs.fit(vs.Logistic(3), x)
+    fit = vs.fit(vs.Logistic(), x)
     grid = {name: np.linspace(-3, 3, 12) * fit.errors[name] + value for name, value in fit.params.items()}
     for name, ours, peer in [
         ("confint", fit.confint, lambda: theirs.minos(cl=0.95)),
         ("profile", lambda: fit.profile("loc", points=20), lambda: theirs.mnprofile("loc", size=20)),
-        ("contour", lambda: fit.contour("loc", "scale", points=20), lambda: theirs.mncontour("loc", "scale", size=20, cl=0.95)),
-        ("surface", lambda: vs.surface(vs.Logistic(), x, grid), lambda: [nll(a, b) for a in grid["loc"] for b in grid["scale"]]),
+        (
+            "contour",
+            lambda: fit.contour("loc", "scale", points=20),
+            lambda: theirs.mncontour("loc", "scale", size=20, cl=0.95),
+        ),
+        (
+            "surface",
+            lambda: vs.surface(vs.Logistic(), x, grid),
+            lambda: [nll(a, b) for a in grid["loc"] for b in grid["scale"]],
+        ),
     ]:
         race(f"`{name}`, {n:,} logistic rows", ours, {"iminuit + Numba": peer}, 1)
-    race(
-        f"`lr_test`, {n:,} logistic rows",
-        lambda: vs.lr_test(null, fit),
-        {"SciPy": lambda: stats.chi2.sf(2 * (fit.loglik - null.loglik), 1)},
-        1,
-    )
 
 
 def containers(n):

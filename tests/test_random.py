@@ -91,3 +91,22 @@ def test_seeded_draws_are_pinned():
     rates = vs.simulate(vs.Classifier(NORMAL, vs.Normal(2, 1)), n=1e6, seed=1)
     assert (rates.alpha.events, rates.beta.events) == (157908, 158327)
     assert vs.toys(vs.Poisson(5), 8, 3, seed=1).params["rate"] == pytest.approx([5, 5.75, 5.875])
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        vs.Gamma(2.5, rate=1).truncate(None, 4),
+        vs.Beta(0.2, 3).truncate(0, 0.5),
+        vs.StudentT(1.5, 1e6, 1).truncate(1e6 - 2, None),
+        vs.Density(lambda t: -abs(t - 1) - 30 * np.exp(-100 * t**2), (-3, None)),
+        vs.Density(lambda t: -1.5 * np.log(t), (1, None)),
+    ],
+    ids=repr,
+)
+def test_tabulated_draws_are_the_quantiles_of_the_uniform_ones(law):
+    x, u = law.sample(200_000, seed=1), vs.Uniform(0, 1).sample(200_000, seed=1)
+    spacing = 4 * np.spacing(abs(x)) * law.pdf(x)
+    error = np.where(u < 0.5, law.cdf(x) - u, law.sf(x) - (1 - u))
+    assert (abs(error) <= 1e-10 * np.minimum(u, 1 - u) + spacing + 1e-15).all()
+    assert (law.sample(200_000, seed=1, threads=1) == x).all()

@@ -56,11 +56,13 @@ def legible(values: Any) -> Any:
             and any(hasattr(row, "fill_value") for row in values)
         )
         return np.ma.array(values) if has_masks else values
+    # Asking the type spares pandas a search of its labels, which would take longer than a small fit.
+    if not hasattr(type(values), "cast"):
+        return values
     if hasattr(getattr(values, "type", None), "index_type"):
         # NumPy would read the nulls of an Arrow dictionary column as values.
         return values.cast(values.type.value_type)
-    is_wide = hasattr(values, "cast") and str(getattr(values, "dtype", "")).endswith("Int128")
-    return values.cast(float) if is_wide else values
+    return values.cast(float) if str(getattr(values, "dtype", "")).endswith("Int128") else values
 
 
 def floats(values: Any, what: str) -> Floats:
@@ -81,8 +83,9 @@ def floats(values: Any, what: str) -> Floats:
         items = np.asarray(values, dtype=object) if isinstance(values, list | tuple) else array
         flat = [_number(value, what, row) for row, value in enumerate(items.flat)]
         array = np.array(flat, dtype=np.float64).reshape(array.shape)
-    array = np.require(array, np.float64, ["C", "A"]).reshape(array.shape)
-    if type(values) is not np.ndarray and hasattr(values, "fill_value") and np.ma.isMaskedArray(values):
+    if not (array.dtype == _FLOAT64 and array.flags.c_contiguous and array.flags.aligned):
+        array = np.array(array, np.float64, order="C")
+    if hasattr(type(values), "fill_value") and np.ma.isMaskedArray(values):
         array = np.where(np.ma.getmaskarray(values), np.nan, array)
     return array
 
@@ -108,6 +111,8 @@ class Table:
         elif type(data) is getattr(sys.modules.get("pandas"), "DataFrame", None) and data.columns.is_unique:
             # Indexing it directly saves more than a small fit takes.
             self.names = data.columns.tolist()
+        elif type(data) is getattr(sys.modules.get("polars"), "DataFrame", None):
+            self.names = data.columns
         elif hasattr(data, "column_names") and len(set(data.column_names)) == len(data.column_names):
             self.names = list(data.column_names)
         else:

@@ -302,6 +302,15 @@ impl Machine {
         Block(self)
     }
 
+    /// The first row output at each of `points`, which stand in column 0.
+    pub fn apply(&mut self, points: &[f64]) -> Vec<f64> {
+        let mut out = vec![0.0; points.len()];
+        let filled =
+            self.fill(&Rows::new([points], points.len()), Seed(0), &mut [&mut out], &Control::serial());
+        filled.expect("nobody can stop a serial control");
+        out
+    }
+
     /// Writes the row outputs for all of `rows` to `outputs`, and tells whether any is NaN. Chunk `i`
     /// draws from stream `i` of `seed`.
     pub fn fill(

@@ -15,7 +15,6 @@ use crate::expr::{Call, Derivatives, Differentiator, Expr, Graph, Machine, Primi
 use crate::family::{Argument, Family, Sample, Side};
 use crate::math::simd::LANES;
 use crate::parallel::Control;
-use crate::random::Seed;
 use crate::refuse;
 
 /// Below this share, a tail is integrated afresh to keep its relative accuracy.
@@ -159,18 +158,10 @@ struct Bound {
     whole: Integral,
 }
 
-fn values(machine: &mut Machine, points: &[f64]) -> Vec<f64> {
-    let mut out = vec![0.0; points.len()];
-    let filled =
-        machine.fill(&Rows::new([points], points.len()), Seed(0), &mut [&mut out], &Control::serial());
-    filled.expect("nobody can stop a serial control");
-    out
-}
-
 impl Bound {
     fn new(shape: &Shape, args: Vec<f64>) -> Self {
         let mut machine = Machine::new(shape.values(), &args);
-        let whole = Integral::new(&mut |points| values(&mut machine, points), [args[0], args[1]], &args[2..]);
+        let whole = Integral::new(&mut |points| machine.apply(points), [args[0], args[1]], &args[2..]);
         Self { args, machine, whole }
     }
 
@@ -193,7 +184,7 @@ impl Bound {
             let rest = pxfm::f_exp(self.log_mass(x, Some(other)).0 - total);
             return (total + pxfm::f_log1p(-rest.max(0.0)), None);
         }
-        let part = Integral::new(&mut |points| values(&mut self.machine, points), limits, &self.args[2..]);
+        let part = Integral::new(&mut |points| self.machine.apply(points), limits, &self.args[2..]);
         (if part.shift == f64::NEG_INFINITY { part.shift } else { part.log_total() }, Some(part))
     }
 
@@ -221,7 +212,7 @@ impl Bound {
             }
             bracket[usize::from((log > target) == is_lower)] = x;
             x -= (log - target)
-                * pxfm::f_exp(log - values(&mut self.machine, &[x])[0])
+                * pxfm::f_exp(log - self.machine.apply(&[x])[0])
                 * if is_lower { 1.0 } else { -1.0 };
         }
         x
@@ -233,7 +224,7 @@ impl Bound {
         let (points, weights): (Vec<f64>, Vec<f64>) =
             integral.rule(self.limits(x, side)).map(|[x, w]| (x, w)).unzip();
         // Where the shape is zero its derivatives may be NaN.
-        let alive = values(&mut self.machine, &points).into_iter().map(|log| log > integral.shift - 700.0);
+        let alive = self.machine.apply(&points).into_iter().map(|log| log > integral.shift - 700.0);
         let (points, weights): (Vec<f64>, Vec<f64>) = points
             .into_iter()
             .zip(weights)

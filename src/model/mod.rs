@@ -19,6 +19,7 @@ mod resolve;
 mod sampling;
 mod scope;
 mod structure;
+mod tabulate;
 mod ufunc;
 mod values;
 

@@ -2,6 +2,7 @@
 
 use super::invert::invert;
 use super::probability::log_complement;
+use super::structure::Shape;
 use super::{Kind, Leaf, Part, Scope};
 use crate::expr::{Expr, Graph};
 use crate::family::{Family, Normal, Side, normal_cdf};
@@ -41,6 +42,9 @@ impl<'g> Scope<'g> {
             scope.log_probability(part)
         });
         let (own, other) = if side == Side::Lower { (lower, upper) } else { (upper, lower) };
+        if !log && matches!(part, Part::Leaf(_)) {
+            return own.min(0.0).exp();
+        }
         // The smaller tail holds the digits of both.
         let value = own.le(other).select(own, log_complement(other));
         if log { value } else { value.exp() }
@@ -124,8 +128,8 @@ impl<'g> Scope<'g> {
     fn draw_leaf(&self, leaf: &Leaf, source: &mut Source) -> Expr<'g> {
         let (args, is_whole) = (self.args(&leaf.args), leaf.window == [None, None]);
         match source {
-            Source::Random if is_whole => leaf.family.draw(&args),
-            Source::Random => self.leaf_quantile(leaf, self.graph.uniform(), Side::Lower, false),
+            Source::Random if is_whole && matches!(leaf.family, Shape::Family(_)) => leaf.family.draw(&args),
+            Source::Random => self.draw_by_inversion(leaf),
             _ if is_whole && leaf.family.name() == Normal.name() => {
                 source.normal(self.graph) * args[1] + args[0]
             }
