@@ -45,7 +45,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
         fit: adapt, derive, edge_interval, fit, fitted_law, nesting, profile, surface;
         functions: minimize, mle, mle_profile;
         run: run_units;
-        statistics: binomtest, clopper_pearson, describe, ratio_critical, ratio_pvalues, reach, two_sided;
+        statistics: binomtest, clopper_pearson, cumulative, describe, ratio_critical, ratio_pvalues, reach, two_sided;
     }
     module.add_class::<batch::PyDesign>()?;
     module.add_class::<classify::PyRate>()?;

@@ -27,6 +27,19 @@ pub fn describe(
     })
 }
 
+/// Kaplan and Meier's estimate of a sample's distribution, or Turnbull's if it `has_intervals`.
+#[pyfunction]
+pub fn cumulative<'py>(
+    py: Python<'py>,
+    rows: [Floats; 3],
+    has_intervals: bool,
+) -> (Vector<'py>, Vector<'py>) {
+    let [low, high, weights] = rows.each_ref().map(Floats::values);
+    let estimate = if has_intervals { inference::turnbull } else { inference::kaplan_meier };
+    let (values, shares) = py.detach(|| estimate(low, high, weights));
+    (vector(py, values), vector(py, shares))
+}
+
 fn alternative(name: &str) -> Alternative {
     match name {
         "less" => Alternative::Less,

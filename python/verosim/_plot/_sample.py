@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verosim._data import Floats
+from verosim import _core
+from verosim._data import Floats, floats
 from verosim._model import Law
 from verosim._observed import Observed, first
 from verosim._plot._canvas import thinned
 
 TURNBULL_ROWS = 20_000
-TURNBULL_STEPS = 1000
 
 
 class Sample(NamedTuple):
@@ -52,28 +52,7 @@ class Sample(NamedTuple):
 
     def cumulative(self) -> tuple[Floats, Floats]:
         """Values in order, and the estimated share of the population at or below each."""
-        is_open = np.isposinf(self.high)
-        if self.edges is None and np.any((self.low < self.high) & ~is_open):
-            return self._turnbull()
-        # Kaplan and Meier's estimate, which for exact values is the running share.
-        is_open &= self.edges is None
-        values, places = np.unique(np.where(is_open, self.low, self.high), return_inverse=True)
-        events = np.bincount(places, self.weights * ~is_open)
-        at_risk = np.bincount(places, self.weights)[::-1].cumsum()[::-1]
-        seen = (events != 0) & (at_risk != 0) & np.isfinite(values)
-        return values[seen], 1 - np.cumprod(1 - events[seen] / at_risk[seen])
-
-    def _turnbull(self) -> tuple[Floats, Floats]:
-        """Turnbull's estimate: each row shares its weight among the innermost intervals within its own."""
-        rows = thinned(len(self.low), TURNBULL_ROWS)
-        low, high, weights = self.low[rows], self.high[rows], self.weights[rows]
-        low = np.where(low == high, np.nextafter(low, -np.inf), low)
-        tops = np.unique(high)
-        tops = tops[np.unique(np.searchsorted(tops, low, "right"))]
-        starts, stops = np.searchsorted(tops, low, "right"), np.searchsorted(tops, high, "right")
-        shares = np.linspace(0, 1, len(tops) + 1)
-        for _ in range(TURNBULL_STEPS):
-            claims = weights / np.maximum(shares[stops] - shares[starts], 1e-300)
-            steps = np.bincount(starts, claims, len(shares)) - np.bincount(stops, claims, len(shares))
-            shares[1:] = np.cumsum(np.diff(shares) * steps.cumsum()[:-1]) / weights.sum()
-        return tops[np.isfinite(tops)], shares[1:][np.isfinite(tops)]
+        has_intervals = self.edges is None and bool(np.any((self.low < self.high) & (self.high < np.inf)))
+        rows = thinned(len(self.low), TURNBULL_ROWS) if has_intervals else slice(None)
+        low, high, weights = (floats(c[rows], "the data") for c in (self.low, self.high, self.weights))
+        return _core.cumulative((low if self.edges is None else high, high, weights), has_intervals)
