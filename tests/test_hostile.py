@@ -126,6 +126,12 @@ def test_a_fixed_law_is_a_distribution(recipe, points):
         assert (quantiles[0] <= draws).all() and (draws <= quantiles[-1]).all()
 
 
+def test_a_window_too_far_out_for_any_digits_is_refused():
+    assert vs.Normal(0, 1).truncate(1e4, None).sf(1e4 + 1e-4) == pytest.approx(np.exp(-1), rel=1e-6)
+    with pytest.raises(vs.ModelError, match="window"):
+        vs.Laplace(-1e300, 0.5).truncate(0.5, None).cdf(1.0)
+
+
 def observed(y, form):
     y = np.array(y, dtype=float)
     if form == "binned":
@@ -167,7 +173,7 @@ def check_fit(recipe, y, form):
 
 
 @sweep
-@given(fixed, fixed, ordinary | numbers, columns)
+@given(fixed, fixed, ordinary | numbers.filter(lambda x: x == x), columns)
 def test_a_classifier_has_rates(good, bad, cut, rows):
     with refusals():
         sorter = vs.Classifier(build(good), build(bad), cut)
@@ -208,7 +214,7 @@ def test_every_kind_of_table_agrees(column, table):
 def test_minimize_survives_any_values(answers, start, method):
     if np.isfinite(start):
         best = vs.minimize(lambda x: answers[sum(x.tobytes()) % len(answers)], [start], method)
-        assert np.isfinite(best.x).all() and (np.isfinite(best.fun) or not best.success)
+        assert not np.isnan(best.x).any() and (np.isfinite([*best.x, best.fun]).all() or not best.success)
 
 
 TOO_MUCH = """

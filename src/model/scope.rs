@@ -6,8 +6,8 @@ use super::{Arg, Kind, Layout, Leaf, Mixture, Model, Part, Weight};
 use crate::expr::{Expr, Graph, Tier};
 use crate::family::{Domain, Irregular, Rounding};
 
-/// A fit goes no further into a tail. The log-density cancels against the log of the window's
-/// probability, and a search would take the rounding that is left for a gain.
+/// A window may lie no further into a tail. The log-density cancels against the log of the window's
+/// probability, and only rounding would be left.
 const LEAST_LOG_WINDOW: f64 = -1e8;
 
 /// What a model's constants, parameters and columns stand for.
@@ -206,9 +206,13 @@ impl<'g> Scope<'g> {
         }
         if leaf.window != [None, None] {
             let log = self.log_window(leaf);
-            let least = if self.differentiable { LEAST_LOG_WINDOW } else { f64::MIN };
-            let holds = log.within(least, f64::MAX);
-            require(format!("the probability of {title}'s window"), log.exp(), holds, "positive");
+            let holds = log.within(LEAST_LOG_WINDOW, f64::MAX);
+            require(
+                format!("the probability of {title}'s window"),
+                log.exp(),
+                holds,
+                "positive, with a log above -1e8",
+            );
         }
     }
 
