@@ -108,3 +108,19 @@ def test_a_free_power_has_no_derivative_at_the_end_of_its_support(rng, power, bi
 
     law = vs.Density(lambda x: -((x / a) ** b), (0, None))
     assert_matches_minuit(vs.fit(law, vs.Histogram(counts, edges) if binned else y), nll)
+
+
+@pytest.mark.parametrize("binned", [False, True])
+def test_a_shape_that_is_a_curve_in_its_parameters_is_climbed_from_many_starts(rng, binned):
+    y = stats.gompertz.rvs(0.0125, scale=12.5, size=300, random_state=rng)
+    (counts, edges), limit = np.histogram(y, 25), np.quantile(y, 0.9)
+
+    def nll(b, a):
+        law = stats.gompertz(a / b, scale=1 / b)
+        if binned:
+            return -counts @ np.log(np.diff(law.cdf(edges)) / np.ptp(law.cdf(edges)))
+        return -np.where(y > limit, law.logsf(limit), law.logpdf(y)).sum()
+
+    data = vs.Histogram(counts, edges) if binned else vs.Censored.right(y.clip(max=limit), y > limit)
+    fit = vs.fit(vs.Density(lambda x: b * x - a / b * np.expm1(b * x), (0, None)), data)
+    assert fit.loglik == pytest.approx(-nll(*values(fit))) and fit.loglik > -nll(0.08, 1e-3)

@@ -35,6 +35,11 @@ fn log_normaliser(scale: Expr) -> Expr {
     -scale.ln() - LN_2
 }
 
+/// Zero in value and slope, with the corner's mean curvature in the location, `1 / scale²`, if that is wanted.
+fn mean_curvature<'g>(args: &[Expr<'g>], rounding: Rounding<'g>) -> Expr<'g> {
+    args[0].standardize(args[0].frozen(), args[1].frozen()).square() * (rounding.expected * 0.5)
+}
+
 pub struct Laplace;
 
 impl Family for Laplace {
@@ -82,8 +87,25 @@ impl Family for Laplace {
         let curved = rounding.expected.negated();
         let distance = x.graph.call(&BLENDED, &[z, fade, width, curved]) * (1.0 - REACH)
             + x.graph.call(&HYPERBOLA, &[z, width, curved]) * REACH;
-        // Zero in value and slope, with the corner's mean curvature in the location, 1 / scale².
-        let expected = loc.standardize(loc.frozen(), scale.frozen()).square() * (rounding.expected * -0.5);
-        x.graph.terms([-distance, expected, log_normaliser(scale) - (-width.square()).ln_1p()])
+        let normaliser = log_normaliser(scale) - (-width.square()).ln_1p();
+        x.graph.terms([-distance, -mean_curvature(args, rounding), normaliser])
+    }
+
+    fn rounded_log_tail<'g>(
+        &self,
+        x: Expr<'g>,
+        args: &[Expr<'g>],
+        side: Side,
+        rounding: Rounding<'g>,
+    ) -> Expr<'g> {
+        let (log, share) =
+            (self.log_tail(x, args, side), rounding.width.square() * rounding.expected.negated());
+        let narrow = self.log_tail(x, &[args[0], args[1] * rounding.width], side);
+        let rounded = log + ((narrow - log).exp() * -share).ln_1p() - (-share).ln_1p();
+        // The corner's spike of curvature is left out of the rows, so it must be left out of each tail
+        // that holds the corner too. The two then cancel on average, under any window or censoring.
+        let holds_corner = side.mirror(x - args[0]).lt(0.0).negated();
+        let spike = holds_corner.select(-log, 0.0).exp() * holds_corner - 1.0;
+        rounded + mean_curvature(args, rounding) * spike.frozen()
     }
 }

@@ -132,4 +132,10 @@ pub trait Family: Sync {
     fn rounded_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], _: Rounding<'g>) -> Expr<'g> {
         self.logpdf(x, args)
     }
+
+    /// `log_tail` of the law that `rounded_logpdf` gives. Were the tails left sharp, rounding would cost
+    /// likelihood only while the corner is inside a window, and would push it out.
+    fn rounded_log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side, _: Rounding<'g>) -> Expr<'g> {
+        self.log_tail(x, args, side)
+    }
 }

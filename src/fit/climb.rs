@@ -37,7 +37,7 @@ impl Problem<'_> {
         if let Some(method) = self.request.method.filter(|_| !x.is_empty()) {
             x = self.approach(&mut objective, method, &x, &bounds)?.map_or(x, |found| found.x);
         }
-        let has_kinks = !x.is_empty() && (self.model.has_kinks() || !self.model.kink_params().is_empty());
+        let has_kinks = !x.is_empty() && self.model.has_kinks();
         let mut minimum = match has_kinks && effort > 1 {
             true => self.settle_among_kinks(&mut objective, &x, &bounds, effort)?,
             false => settle(&mut objective, &x, &bounds, self.data.size, effort)?,

@@ -317,13 +317,21 @@ impl Problem<'_> {
             );
         }
         candidates.extend([0.5, -1.0, 2.0, 0.1]);
-        // A parameter beside a covariate is often a place on it, a width, or a rate.
-        for column in rows.columns()[model.modelled..model.columns.len()].iter().take(3) {
-            let ([low, high], few) = (extremes(column), quartiles(column, None));
+        // A parameter beside a covariate, or in a shape, is often a place on that column, a width, or a rate.
+        let leaves = model.root.leaves();
+        let is_shaped =
+            |c: usize| leaves.iter().any(|leaf| leaf.column == c && leaf.family.name() == "Density");
+        for c in (0..model.columns.len()).filter(|&c| c >= model.modelled || is_shaped(c)).take(3) {
+            let ([low, high], few) = (extremes(rows.columns()[c]), quartiles(rows.columns()[c], None));
             let width = (high - low) / 8.0;
             candidates.extend(
                 few.into_iter()
                     .chain([width, 1.0 / width, -1.0 / width, 0.2 / width])
+                    .chain(
+                        [width / 8.0, width * width, 1.0 / width / width]
+                            .into_iter()
+                            .filter(|_| is_shaped(c)),
+                    )
                     .filter(|x| x.is_finite()),
             );
         }

@@ -25,6 +25,8 @@ const MAX_PARAMS: usize = 100;
 pub struct Density {
     shape: Arc<Shape>,
     is_finite: [bool; 2],
+    /// Whether its logarithm is a curve in the parameters.
+    pub(super) is_curved: bool,
     /// By `Task`, so that equal calls merge.
     solvers: [OnceLock<Arc<Solver>>; 5],
 }
@@ -64,6 +66,7 @@ impl Hash for Density {
 impl Density {
     /// The family, and its arguments after the two ends.
     pub(super) fn new(logpdf: Arg, is_finite: [bool; 2]) -> Result<(Self, Vec<Arg>)> {
+        let is_curved = logpdf.degree() == 3;
         let (mut steps, mut inputs, mut active) = (logpdf.0.into_vec(), Vec::new(), Vec::new());
         for step in steps
             .iter_mut()
@@ -83,7 +86,7 @@ impl Density {
             values: OnceLock::new(),
             derivatives: OnceLock::new(),
         };
-        Ok((Self { shape: Arc::new(shape), is_finite, solvers: <_>::default() }, inputs))
+        Ok((Self { shape: Arc::new(shape), is_finite, is_curved, solvers: <_>::default() }, inputs))
     }
 
     fn solve<'g>(&self, task: Task, at: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

@@ -2,7 +2,6 @@
 //! expressions (`Scope`).
 
 mod cache;
-mod corner;
 mod dataset;
 mod density;
 mod diagnose;

@@ -104,10 +104,14 @@ impl<'g> Scope<'g> {
         let (below, above) =
             (test(low, if family.is_discrete() { x.lt(low) } else { x.le(low) }), test(high, high.le(x)));
         let x = self.harmless(leaf, &args, below.or(above).negated(), x);
-        let (value, [none, all]) = match log {
-            true => (self.rounded_log_tail(leaf, x, &args, side), [f64::NEG_INFINITY, 0.0]),
-            false => (family.tail(x, &args, side), [0.0, 1.0]),
+        // With no exact values there is no corner in the likelihood.
+        let rounding = self.rounding.filter(|_| !self.never_exact.contains(&leaf.column));
+        let value = match (log, rounding) {
+            (true, Some(rounding)) => family.rounded_log_tail(x, &args, side, rounding),
+            (true, None) => family.log_tail(x, &args, side),
+            (false, _) => family.tail(x, &args, side),
         };
+        let [none, all] = if log { [f64::NEG_INFINITY, 0.0] } else { [0.0, 1.0] };
         let [first, last] = if side == Side::Lower { [none, all] } else { [all, none] };
         below.select(first, above.select(last, value))
     }

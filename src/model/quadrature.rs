@@ -6,6 +6,8 @@
 use std::f64::consts::PI;
 use std::sync::LazyLock;
 
+use crate::vectorized;
+
 /// The points of a panel, its ends included.
 const POINTS: usize = 24;
 const MAX_PANELS: usize = 4000;
@@ -43,6 +45,12 @@ fn place([low, high]: [f64; 2], t: f64) -> f64 {
     if t < 0.0 { low + (high - low) * 0.5 * (1.0 + t) } else { high - (high - low) * 0.5 * (1.0 - t) }
 }
 
+/// An integer that sorts as `x` does.
+fn ordered(x: f64) -> i64 {
+    let bits = x.to_bits() as i64;
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
 fn chebyshev(series: &[f64], t: f64) -> f64 {
     let (b1, b2) = series[1..].iter().rev().fold((0.0, 0.0), |(b1, b2), c| (2.0 * t * b1 + (c - b2), b1));
     t * b1 - b2 + series[0]
@@ -60,13 +68,19 @@ struct Panel {
 
 impl Panel {
     fn new(ends: [f64; 2], values: &[f64]) -> Self {
-        let (mut slope, half) = ([0.0; POINTS], (ends[1] - ends[0]) * 0.5);
-        for (row, value) in RULE.transform.iter().zip(values) {
-            slope.iter_mut().zip(row).for_each(|(c, factor)| *c += factor * (value * half));
-        }
+        let half = (ends[1] - ends[0]) * 0.5;
+        let slope = vectorized!(_ => {
+            let mut slope = [0.0; POINTS];
+            for (row, value) in RULE.transform.iter().zip(values) {
+                for k in 0..POINTS {
+                    slope[k] += row[k] * (value * half);
+                }
+            }
+            slope
+        });
         let at = |k: usize| slope.get(k).map_or(0.0, |c| if k == 0 { 2.0 * c } else { *c });
-        let mut integral: [f64; POINTS + 1] =
-            std::array::from_fn(|k| if k == 0 { 0.0 } else { (at(k - 1) - at(k + 1)) / (2 * k) as f64 });
+        let mut integral = [0.0; POINTS + 1];
+        (1..=POINTS).for_each(|k| integral[k] = (at(k - 1) - at(k + 1)) / (2 * k) as f64);
         integral[0] = integral[1..].chunks(2).map(|pair| pair[0] - pair[1]).sum();
         Self { ends, mass: integral.iter().sum(), integral, slope, outside: [0.0; 2] }
     }
@@ -245,8 +259,12 @@ impl Integral {
         let mut pending: Vec<[f64; 2]> = breaks.windows(2).map(|pair| [pair[0], pair[1]]).collect();
         let mut settled = 0.0;
         while !pending.is_empty() {
-            let mut values =
-                f(&pending.iter().flat_map(|&ends| RULE.nodes.map(|t| place(ends, t))).collect::<Vec<_>>());
+            if self.panels.len() + pending.len() > MAX_PANELS {
+                return false;
+            }
+            let mut points = Vec::with_capacity(POINTS * pending.len());
+            pending.iter().for_each(|&ends| points.extend(RULE.nodes.iter().map(|&t| place(ends, t))));
+            let mut values = f(&points);
             crate::math::elementary::exp_shifted(&mut values, self.shift);
             let made: Vec<Panel> = pending
                 .drain(..)
@@ -254,7 +272,7 @@ impl Integral {
                 .map(|(ends, values)| Panel::new(ends, values))
                 .collect();
             let total = settled + made.iter().map(|panel| panel.mass).sum::<f64>();
-            if !total.is_finite() || self.panels.len() + made.len() > MAX_PANELS {
+            if !total.is_finite() {
                 return false;
             }
             for panel in made {
@@ -269,7 +287,8 @@ impl Integral {
                 }
             }
         }
-        self.panels.sort_by(|a, b| a.ends[0].total_cmp(&b.ends[0]));
+        // Sorting keys moves each of these large values only once.
+        self.panels.sort_by_cached_key(|panel| ordered(panel.ends[0]));
         true
     }
 

@@ -1,6 +1,6 @@
 //! A model's expressions at given values of its parameters.
 
-use super::structure::Step;
+use super::structure::{Shape, Step};
 use super::ufunc::UFUNCS;
 use super::{Arg, Mixture, Model, Part, Scope, Weight, cache, compiled};
 use crate::error::show;
@@ -31,7 +31,7 @@ impl Arg {
 
 impl Arg {
     /// 0 if it has no parameter, 1 if it is linear in them, 2 for a monotone function of that, and else 3.
-    fn degree(&self) -> u8 {
+    pub(super) fn degree(&self) -> u8 {
         let mut degrees = smallvec::SmallVec::<[u8; 16]>::new();
         for step in &self.0 {
             let degree = match *step {
@@ -99,10 +99,11 @@ impl Model {
         }
     }
 
-    /// Whether some argument has a corner, as `maximum` makes.
+    /// Whether some argument or shape has a corner that moves, as `maximum` makes.
     pub fn has_kinks(&self) -> bool {
-        let is_kink = |step: &Step| matches!(step, Step::Apply(i, _) if ["absolute", "fabs", "maximum", "minimum", "fmax", "fmin", "where"].contains(&UFUNCS[usize::from(*i)].name));
-        self.root.args().iter().any(|arg| arg.params().count() > 0 && arg.0.iter().any(is_kink))
+        let has_kink = |arg: &Arg| arg.0.iter().any(|step| !step.hinges().is_empty());
+        let is_moved = |arg: &&Arg| arg.params().count() > 0;
+        self.root.args().into_iter().filter(is_moved).any(has_kink) || !self.kink_params().is_empty()
     }
 
     /// The free locations of heavy-tailed columns whose scale is given, and of Laplace columns in a
@@ -120,13 +121,12 @@ impl Model {
         self.root.factors().iter().filter_map(of).collect()
     }
 
-    /// Whether some argument is a curve in the parameters, so that there may be many maxima.
+    /// Whether some argument or shape is a curve in the parameters, so that there may be many maxima.
     pub fn is_nonlinear(&self) -> bool {
-        let mut found = false;
-        self.root.walk(&mut |part| {
-            found |= matches!(part, Part::Leaf(leaf) if leaf.args.iter().any(|arg| arg.degree() == 3))
-        });
-        found
+        self.root.leaves().into_iter().any(|leaf| match &leaf.family {
+            Shape::Density(density) => density.is_curved,
+            Shape::Family(_) => leaf.args.iter().any(|arg| arg.degree() == 3),
+        })
     }
 
     /// The value of an argument, or NaN if that differs by row.
