@@ -28,14 +28,18 @@ def log_between(low, high):
 @pytest.mark.parametrize(("low", "high", "limit"), CUTS)
 @pytest.mark.parametrize("rows", [40, 100])
 def test_a_cut_laplace_is_as_high_as_on_any_row(low, high, limit, rows):
+    def loglik(seen, loc, scale):
+        total = -abs(seen - loc[:, None]).sum(axis=1) / scale - len(seen) * np.log(2 * scale)
+        total -= rows * log_between((low - loc) / scale, (high - loc) / scale)
+        if len(seen) < rows:
+            total += (rows - len(seen)) * log_between((limit - loc) / scale, (high - loc) / scale)
+        return total.max()
+
     for seed in range(12):
         y, data = cut_sample(low, high, limit, rows, seed)
-        seen, scale = y[y <= limit], np.geomspace(0.3, 5, 3000)[:, None]
-        logliks = -abs(seen - seen[:, None]).sum(axis=1) / scale - len(seen) * np.log(2 * scale)
-        logliks -= rows * log_between((low - seen) / scale, (high - seen) / scale)
-        if len(seen) < rows:
-            logliks += (rows - len(seen)) * log_between((limit - seen) / scale, (high - seen) / scale)
-        assert vs.fit(vs.Laplace().truncate(low, high), data).loglik == pytest.approx(logliks.max(), abs=5e-5)
+        fit, seen = vs.fit(vs.Laplace().truncate(low, high), data), y[y <= limit]
+        assert fit.loglik == pytest.approx(loglik(seen, *values(fit)[:, None]))
+        assert fit.loglik > loglik(seen, seen, np.geomspace(0.3, 5, 3000)[:, None]) - 1e-6
 
 
 @pytest.mark.parametrize(("low", "high", "limit"), CUTS)
