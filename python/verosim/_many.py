@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from verosim import _core
 from verosim._batch import Fits
-from verosim._data import Floats, Table, floats, is_missing, is_table, label, legible
+from verosim._data import Floats, Table, floats, is_table, label
 from verosim._errors import DataError
 from verosim._fitting import drops_missing, observe, wants_sandwich
+from verosim._groups import groups
 from verosim._model import Law, check_law, named_numbers
 from verosim._observed import Censored, Column, Observed, first, prepare
 from verosim._run import Progress
@@ -122,70 +123,25 @@ def _by_row(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> tup
     ).astype(np.uintp)
 
 
-def _labels(values: Any, what: str, rows: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """The distinct labels in order, and each row's place among them."""
-    array = np.asarray(legible(values), dtype=object if isinstance(values, list | tuple) else None)
-    if array.shape != (rows,):
-        raise DataError(
-            f"{what} has shape {array.shape} and the data has {rows} rows; they must be of equal length"
-        )
-    if array.dtype != object:
-        absent = np.flatnonzero(
-            (array != array) | np.ma.getmaskarray(values if np.ma.isMaskedArray(values) else array)
-        )
-        if (
-            not len(absent)
-            and array.dtype.kind == "i"
-            and rows
-            and int(array.max()) - int(array.min()) < 4 * rows
-        ):
-            # Counting small numbers is several times quicker than sorting them.
-            is_used = np.bincount(offsets := array.astype(np.intp) - array.min()) > 0
-            return np.flatnonzero(is_used) + array.min(), (np.cumsum(is_used) - 1)[offsets]
-        if not len(absent):
-            return np.unique(array, return_inverse=True)
-    else:
-        # Hashing Python objects is many times quicker than sorting them.
-        distinct = dict.fromkeys(items := array.tolist())
-        if not any(map(is_missing, distinct)):
-            try:
-                places = {key: place for place, key in enumerate(sorted(distinct))}
-            except TypeError:
-                raise DataError(f"{what} mixes kinds of label, such as text and numbers") from None
-            return np.fromiter(places, object), np.fromiter(map(places.__getitem__, items), np.intp, rows)
-        absent = np.flatnonzero(list(map(is_missing, items)))
-    raise DataError(f"{what} has a missing value at row {absent[0]}; every row must have a group")
-
-
 def _by_group(data: Any, by: Any, observed: Observed) -> tuple[Observed, Offsets, NDArray[Any]]:
     rows = len(first(observed.columns[0]))
     are_names = is_table(data) and (
         isinstance(by, str) or (isinstance(by, list | tuple) and 0 < len(by) != rows)
     )
     names = ([by] if isinstance(by, str) else by) if are_names else []
-    found = [_labels(Table(data).raw(name), label(name), rows) for name in names] or [_labels(by, "by", rows)]
-    keys, codes = found[0]
-    if len(found) > 1:
-        combinations, codes = np.unique(
-            np.column_stack([places for _, places in found]), axis=0, return_inverse=True
-        )
-        keys = np.fromiter(
-            zip(
-                *(labels[at].tolist() for (labels, _), at in zip(found, combinations.T, strict=True)),
-                strict=True,
-            ),
-            object,
-        )
+    keys, places, codes = groups(
+        [(Table(data).raw(name), label(name)) for name in names] or [(by, "by")], rows
+    )
     for values in (observed.counts, observed.weights):
         if values is not None and len(values) != rows:
             raise DataError(
                 f"counts or weights has {len(values)} rows and the data has {rows}; "
                 "they must be of equal length"
             )
-    if np.any(codes[1:] < codes[:-1]):
-        order = np.argsort(codes.ravel().astype(np.min_scalar_type(len(keys))), kind="stable")
-        observed = _changed(observed, lambda values: values[order])
-    return observed, np.cumsum([0, *np.bincount(codes.ravel())]).astype(np.uintp), keys
+    arrays = [part for c in observed.columns for part in (c[1:] if isinstance(c, tuple) else [c])]
+    arrays += [values for values in (observed.counts, observed.weights) if values is not None]
+    offsets, gathered = _core.regroup(codes, places.tolist(), arrays)
+    return _changed(observed, lambda _: gathered.pop(0)), offsets, keys
 
 
 def fit_many(

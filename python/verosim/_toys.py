@@ -77,7 +77,7 @@ def null_statistics(
     null: Source, alt: Source, count: int, seed: int, censor: Any, options: Options
 ) -> Floats:
     law, values, _ = plan(alt)
-    # The alternative must search each toy as it searched the data, or it would find fewer false peaks.
+    # Where a mixture found its peaks in the data says nothing of the toys.
     searching = (law, [] if _core.Traits(law).has_mixture else values, False)
     return _core.toy_ratios(
         design_like([null, alt], censor), (*plan(null)[:2], False), searching, count, seed, options

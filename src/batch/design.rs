@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::draw::{Toy, splits};
 use crate::error::{Result, show};
-use crate::expr::Machine;
-use crate::math::simd::*;
 use crate::model::{Column, Dataset, Kind, Model, Observations};
 use crate::parallel::Control;
-use crate::random::{Seed, binomial, poisson};
-use crate::{refuse, vectorized};
+use crate::refuse;
 
 /// The most values in one simulated data set.
 const MAX_VALUES: f64 = 1e8;
@@ -21,8 +19,8 @@ pub struct Limits {
     /// A value at or under the first is known only to be so, and likewise one above the second. Each
     /// holds nothing, one limit for all rows, or one for each.
     pub censoring: [Vec<f64>; 2],
-    /// A histogram's edges, the probability of each bin, and its total count.
-    bins: Option<(Vec<f64>, Vec<f64>, f64)>,
+    /// A histogram's edges, the [`splits`] of its bins, and its total count.
+    pub(super) bins: Option<(Vec<f64>, Vec<Vec<f64>>, f64)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,15 +32,7 @@ pub struct Design {
     pub given: Vec<(String, Vec<f64>)>,
     pub limits: Vec<Limits>,
     /// For each constraint: the law of its measurement, the true value, and whether its errors multiply.
-    measurements: Vec<(Arc<Model>, f64, bool)>,
-}
-
-/// One simulated data set.
-#[derive(Clone, Default)]
-pub struct Toy {
-    /// For each modelled column: its values, lower limits or counts, and its upper limits if it has any.
-    pub columns: Vec<[Vec<f64>; 2]>,
-    pub moves: Vec<f64>,
+    pub(super) measurements: Vec<(Arc<Model>, f64, bool)>,
 }
 
 /// The place of a column among those of a toy, or among the covariates.
@@ -179,81 +169,11 @@ impl Design {
         Self::new(truth.clone(), values.into(), rows, given, limits)
     }
 
-    pub fn samplers(&self) -> Vec<Machine> {
-        [self.truth.sampler(&self.values)]
-            .into_iter()
-            .chain(self.measurements.iter().map(|(law, ..)| law.sampler(&[])))
-            .collect()
-    }
-
-    fn covariate(&self, name: &str) -> Result<usize> {
+    pub(super) fn covariate(&self, name: &str) -> Result<usize> {
         match self.given.iter().position(|(known, _)| known == name) {
             Some(at) => Ok(at),
             None => refuse!(Model, "column '{name}' is not drawn by the truth; pass its values in given="),
         }
-    }
-
-    /// Draws the data set that `seed` names.
-    pub fn draw(&self, samplers: &mut [Machine], seed: Seed, toy: &mut Toy, control: &Control) -> Result<()> {
-        let (truth, extended) =
-            (&self.truth, self.truth.extended().map(|mixture| mixture.parts[0].columns()[0]));
-        let count = |purpose: &str, mean: f64| vectorized!(simd => poisson(&mut seed.child(purpose).stream(0).open(simd), splat(simd, mean))[0]);
-        let rows = if extended.is_some() { count("rows", self.rows) } else { self.rows };
-        toy.columns.resize_with(truth.modelled, Default::default);
-        let len = if self.limits.iter().all(|limits| limits.bins.is_some()) { 0 } else { rows as usize };
-        toy.columns.iter_mut().for_each(|[values, _]| values.resize(len, 0.0));
-        if len > 0 {
-            let given = truth.columns[truth.modelled..]
-                .iter()
-                .map(|name| Ok(&self.given[self.covariate(name)?].1[..]))
-                .collect::<Result<Vec<_>>>()?;
-            let mut out: smallvec::SmallVec<[&mut [f64]; 4]> =
-                toy.columns.iter_mut().map(|[values, _]| &mut values[..]).collect();
-            truth.sample(&mut samplers[0], &self.values, &given, seed, &mut out, control)?;
-        }
-        for (c, (limits, [low, high])) in self.limits.iter().zip(&mut toy.columns).enumerate() {
-            if let Some((_, chances, total)) = &limits.bins {
-                *low = multinomial(
-                    if extended == Some(c) { rows } else { *total },
-                    chances,
-                    seed.child("bins").nth(c as u64),
-                );
-            } else if limits.censoring.iter().any(|side| !side.is_empty()) {
-                high.resize(len, 0.0);
-                let limit = |side: usize, row: usize, none: f64| {
-                    limits.censoring[side]
-                        .get(row)
-                        .or(limits.censoring[side].first())
-                        .copied()
-                        .unwrap_or(none)
-                };
-                for (row, (low, high)) in low.iter_mut().zip(high).enumerate() {
-                    let (under, over) = (limit(0, row, f64::NEG_INFINITY), limit(1, row, f64::INFINITY));
-                    (*low, *high) = if *low > over {
-                        (over, f64::INFINITY)
-                    } else if *low <= under {
-                        (f64::NEG_INFINITY, under)
-                    } else {
-                        (*low, *low)
-                    };
-                }
-            }
-        }
-        // Each outside measurement is made afresh too.
-        toy.moves.resize(self.measurements.len(), 0.0);
-        for (k, (law, value, multiplies)) in self.measurements.iter().enumerate() {
-            let mut drawn = [0.0];
-            law.sample(
-                &mut samplers[1 + k],
-                &[],
-                &[],
-                seed.child("constraint").nth(k as u64),
-                &mut [&mut drawn],
-                control,
-            )?;
-            toy.moves[k] = if *multiplies { pxfm::f_log(drawn[0] / value) } else { drawn[0] - value };
-        }
-        Ok(())
     }
 
     /// Where each of `model`'s columns comes from.
@@ -305,31 +225,6 @@ fn kept_rows(data: &Observations, sorted: &Dataset) -> f64 {
     } else {
         own.map(|(group, _)| group.len as f64).sum()
     }
-}
-
-fn multinomial(mut left: f64, chances: &[f64], seed: Seed) -> Vec<f64> {
-    let mut counts: Vec<f64> = chances
-        .iter()
-        .rev()
-        .scan(0.0, |rest, chance| {
-            Some(
-                chance
-                    / *{
-                        *rest += chance;
-                        rest
-                    },
-            )
-        })
-        .collect();
-    counts.reverse();
-    vectorized!(simd => {
-        let mut generator = seed.stream(0).open(simd);
-        for count in &mut counts {
-            *count = if left > 0.0 && *count > 0.0 { binomial(&mut generator, splat(simd, left), splat(simd, count.min(1.0)))[0] } else { 0.0 };
-            left -= *count;
-        }
-    });
-    counts
 }
 
 impl Limits {
@@ -401,6 +296,9 @@ impl Limits {
         logs.pop();
         let top = logs.iter().copied().fold(f64::MIN, f64::max);
         let chances = logs.into_iter().map(|log| pxfm::f_exp(log - top)).collect();
-        Ok(Self { censoring: Default::default(), bins: Some((edges.into(), chances, counts.iter().sum())) })
+        Ok(Self {
+            censoring: Default::default(),
+            bins: Some((edges.into(), splits(chances), counts.iter().sum())),
+        })
     }
 }

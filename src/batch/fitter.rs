@@ -40,7 +40,8 @@ pub struct Fitter {
 
 impl Fitter {
     pub(super) fn new(recipe: &Recipe) -> Self {
-        let (model, known) = (&recipe.model, recipe.known());
+        let quick = recipe.guessing();
+        let (model, known) = (&recipe.model, quick.known());
         let request = Request {
             start: recipe.start.clone(),
             held: recipe.held.clone(),
@@ -58,10 +59,10 @@ impl Fitter {
         let is_simple = !(recipe.sandwich
             || has_gaussian
             || model.is_irregular(&recipe.held)
-            || recipe.needs_search()
+            || quick.needs_search()
             || m > 40);
         Self {
-            starts: vec![request.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect(); LANES],
+            starts: vec![quick.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect(); LANES],
             least_rows: (0..).take_while(|&rows| model.has_rival_tails(&known, rows)).count() as f64,
             request,
             known,
@@ -136,11 +137,7 @@ impl Fitter {
         let (_, starter, machine) = self.starter.get_or_insert_with(|| {
             let starter = Starter::new(model, &self.known, is_weighted);
             let mut machine = Machine::new(&starter.tape, &model.constants);
-            machine.set(
-                Tier::Data,
-                0,
-                &self.request.start.iter().map(|x| x.unwrap_or(f64::NAN)).collect::<Vec<_>>(),
-            );
+            machine.set(Tier::Data, 0, &self.starts[0]);
             (is_weighted, starter, machine)
         });
         if is_weighted {

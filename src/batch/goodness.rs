@@ -40,18 +40,25 @@ pub fn goodness(
     if 2 * (sets - 1) < count {
         refuse!(Fit(NoConvergence), "no p-value: {} of {count} toys had no fit", count + 1 - sets);
     }
-    // The data count as one more toy. Each set's least p-value is the statistic for the whole.
-    let (mut pvalues, mut least) = (Vec::new(), vec![1.0f64; sets]);
-    for k in 0..width {
-        let mut order: Vec<(f64, usize)> = (0..sets).map(|set| (-all[set * width + k], set)).collect();
-        order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        let mut reached = 0;
-        for &(own, set) in &order {
-            reached += order[reached..].iter().take_while(|other| !(other.0 > own + 1e-9)).count();
-            least[set] = least[set].min(reached as f64 / sets as f64);
-            pvalues.extend((set == 0).then_some(reached as f64 / sets as f64));
+    // The data count as one more toy.
+    let share = |count: usize| count as f64 / sets as f64;
+    let of = |k: usize| all[k..].iter().step_by(width).copied();
+    let reaches = |other: f64, own: f64| !(other < own - 1e-9);
+    let pvalues: Vec<f64> =
+        (0..width).map(|k| share(of(k).filter(|&other| reaches(other, all[k])).count())).collect();
+    let mut pvalue = pvalues[0];
+    // Each set's least p-value is the statistic for the whole.
+    if width > 1 {
+        let mut least = vec![sets; sets];
+        for k in 0..width {
+            let (mut order, mut reached): (Vec<(f64, usize)>, _) = (of(k).zip(0..).collect(), 0);
+            order.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+            for &(own, set) in &order {
+                reached += order[reached..].iter().take_while(|other| reaches(other.0, own)).count();
+                least[set] = least[set].min(reached);
+            }
         }
+        pvalue = share(least.iter().filter(|&&other| other <= least[0]).count());
     }
-    let pvalue = least.iter().filter(|&&other| other <= least[0]).count() as f64 / sets as f64;
     Ok(Goodness { statistics, pvalues, pvalue, toys: sets - 1 })
 }

@@ -7,12 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::fitter::Fitter;
 use super::sets::Sets;
+use super::woven::MAX_ROWS;
 use super::{Recipe, Results};
 use crate::error::Result;
 use crate::expr::BLOCK;
 use crate::math::simd::LANES;
 use crate::model::{Column, Observations};
 use crate::parallel::{Control, Job};
+
+/// The data sets that are fitted first, to give the rest their starts.
+const PILOTS: usize = 5;
 
 /// A column's values, or its lower and upper limits.
 type OwnedColumn<'a> = (Cow<'a, [f64]>, Option<Cow<'a, [f64]>>);
@@ -36,7 +40,12 @@ pub(super) fn unit_size(nanos: f64) -> usize {
 
 impl<'a> Many<'a> {
     /// `offsets` must rise, and stay within the data.
-    pub fn new(recipe: Recipe, data: &Observations<'a>, offsets: &'a [usize]) -> Result<Self> {
+    pub fn new(
+        recipe: Recipe,
+        data: &Observations<'a>,
+        offsets: &'a [usize],
+        control: &Control,
+    ) -> Result<Self> {
         let owned = |column: &Column<'a>| match *column {
             Column::Values(values) => Ok((values.into(), None)),
             Column::Censored { low, high } => Ok((low.into(), Some(high.into()))),
@@ -46,12 +55,34 @@ impl<'a> Many<'a> {
             ),
         };
         data.check_shape(&recipe.model)?;
-        let nanos = recipe.nanos(data.len() / offsets.len().saturating_sub(1).max(1));
         let (columns, factors) = (
             data.columns.iter().map(owned).collect::<Result<_>>()?,
             [data.counts, data.weights].map(|x| x.map(Cow::from)),
         );
-        Ok(Self { recipe, columns, factors, drop_missing: data.drop_missing, offsets: offsets.into(), nanos })
+        let (count, drop_missing) = (offsets.len().saturating_sub(1), data.drop_missing);
+        let mut this = Self { recipe, columns, factors, drop_missing, offsets: offsets.into(), nanos: 0.0 };
+        let rows = data.len() / count.max(1);
+        if count >= 4 * PILOTS && rows <= MAX_ROWS {
+            this.recipe.guesses = this.guess(control)?;
+        }
+        this.nanos = this.recipe.nanos(rows);
+        Ok(this)
+    }
+
+    /// The median estimates, in the first few sets, of the parameters whose starts would need a search.
+    fn guess(&self, control: &Control) -> Result<Vec<(usize, f64)>> {
+        let (recipe, wanted, mut pilots) = (&self.recipe, self.recipe.guessable(), Results::default());
+        if !wanted.is_empty() {
+            Fitter::new(recipe).fit(&recipe.coordinates(), &self.sets(0..PILOTS), &mut pilots, control)?;
+        }
+        let median = |i: usize| {
+            let estimates = pilots.figures.chunks(recipe.width()).map(|figures| figures[1 + i]);
+            let mut usable: Vec<f64> =
+                estimates.filter(|&x| recipe.model.parameters[i].chart.can_start(x)).collect();
+            usable.sort_by(f64::total_cmp);
+            Some((i, *usable.get(usable.len() / 2)?))
+        };
+        Ok(wanted.into_iter().filter_map(median).collect())
     }
 
     fn sets(&self, indices: Range<usize>) -> Sets<'_> {

@@ -1,8 +1,10 @@
 //! Many fits at once: of a user's data sets, and of simulated ones.
 
 mod design;
+mod draw;
 mod fitter;
 mod goodness;
+pub mod groups;
 mod many;
 mod recipe;
 mod scores;
@@ -11,7 +13,7 @@ mod toys;
 mod uniformity;
 mod woven;
 
-pub use design::{Design, Limits, Toy};
+pub use design::{Design, Limits};
 pub use goodness::{Goodness, goodness};
 pub use many::Many;
 pub use recipe::{Recipe, Results, STATUSES};

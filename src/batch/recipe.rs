@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::fit::{Coordinates, Request, Starter};
-use crate::model::{Model, Parameter};
+use crate::model::{Leaf, Mixture, Model, Part, Weight};
 
 /// A fit's status is an index into these: `Cause`'s names follow "ok" in order.
 pub const STATUSES: [&str; 8] = [
@@ -27,6 +27,8 @@ pub struct Recipe {
     pub start: Vec<Option<f64>>,
     pub held: Vec<bool>,
     pub sandwich: bool,
+    /// Starts of some parameters for a first attempt, which spare a search for them.
+    pub(super) guesses: Vec<(usize, f64)>,
 }
 
 /// For each fit: its log-likelihood, values and errors, in `figures`, and its status. A failed fit has
@@ -52,7 +54,7 @@ impl Results {
 impl Recipe {
     pub fn new(model: Arc<Model>, start: &[(String, f64)], sandwich: bool) -> Result<Self> {
         let Request { start, held, .. } = Request::new(&model, start)?;
-        Ok(Self { model, start, held, sandwich })
+        Ok(Self { model, start, held, sandwich, guesses: Vec::new() })
     }
 
     pub(super) fn known(&self) -> Vec<bool> {
@@ -76,17 +78,51 @@ impl Recipe {
     /// Starts at `values` if starts would otherwise have to be searched for. That is quicker, and it
     /// keeps each component of a mixture under the name that it has in the truth.
     pub fn hinted(mut self, values: &[f64]) -> Self {
-        let is_inside = |(p, &x): (&Parameter, &f64)| p.chart.can_start(x) && p.lower < x && x < p.upper;
-        if self.needs_search()
-            && (self.model.root.mixtures().is_empty()
-                || self.model.parameters.iter().zip(values).all(is_inside))
-        {
-            for ((start, parameter), &value) in self.start.iter_mut().zip(&self.model.parameters).zip(values)
-            {
+        let model = &*self.model;
+        let is_inside = |i: usize| {
+            let parameter = &model.parameters[i];
+            parameter.chart.can_start(values[i]) && parameter.lower < values[i] && values[i] < parameter.upper
+        };
+        // The values of a component that is absent say nothing of where a fit would put it.
+        let is_settled = |mixture: &Mixture, part: &Part, weight: &Weight| {
+            let amount = match weight {
+                Weight::Given(arg) => model.value(arg, values),
+                Weight::Share(i) => values[*i],
+                Weight::Rest => model.remainder(mixture, values),
+            };
+            part.args().iter().flat_map(|arg| arg.params()).all(|i| is_inside(i) && !(amount <= 1e-9))
+        };
+        let are_settled =
+            |m: &&Mixture| m.parts.iter().zip(&m.weights).all(|(part, weight)| is_settled(m, part, weight));
+        let mixtures = model.root.mixtures();
+        let is_whole = mixtures.is_empty() || !values.iter().any(|value| value.is_nan());
+        if self.needs_search() && is_whole && mixtures.iter().all(are_settled) {
+            for ((start, parameter), &value) in self.start.iter_mut().zip(&model.parameters).zip(values) {
                 *start = parameter.chart.can_start(value).then_some(value).or(*start);
             }
         }
         self
+    }
+
+    /// The parameters that the data give no start, if the maximum is the same from any: as for the
+    /// coefficients of a generalised linear model.
+    pub(super) fn guessable(&self) -> Vec<usize> {
+        let (model, is_heavy) =
+            (&self.model, |leaf: &&Leaf| matches!(leaf.family.name(), "Cauchy" | "StudentT"));
+        if model.is_nonlinear()
+            || !model.root.mixtures().is_empty()
+            || model.root.leaves().iter().any(is_heavy)
+        {
+            return vec![];
+        }
+        Starter::new(model, &self.known(), false).loose.clone()
+    }
+
+    /// The same, with its guesses for starts.
+    pub(super) fn guessing(&self) -> Self {
+        let mut guessing = self.clone();
+        self.guesses.iter().for_each(|&(i, guess)| guessing.start[i] = Some(guess));
+        guessing
     }
 
     pub(super) fn coordinates(&self) -> Coordinates<'_> {
@@ -100,6 +136,7 @@ impl Recipe {
 
     /// A rough time for one fit.
     pub(super) fn nanos(&self, rows: usize) -> f64 {
-        (500.0 + 10.0 * (rows * self.start.len()) as f64) * if self.needs_search() { 200.0 } else { 1.0 }
+        (500.0 + 10.0 * (rows * self.start.len()) as f64)
+            * if self.guessing().needs_search() { 200.0 } else { 1.0 }
     }
 }

@@ -210,7 +210,7 @@ impl Examiner {
         sets: &Sets,
         bundle: &mut Bundle,
         fits: &Results,
-        seeds: &[Seed],
+        seed: Seed,
         out: &mut Vec<f64>,
         control: &Control,
     ) -> Result<()> {
@@ -221,13 +221,19 @@ impl Examiner {
         let woven = if sets.is_weighted() { 0 } else { bundle.hold(sets) };
         if woven != 0 {
             let of = |lane: usize| values(Some(lane).filter(is_fitted).unwrap_or(some));
-            self.abreast(model, bundle, of, seeds[0], control)?;
+            self.abreast(model, bundle, of, seed, control)?;
         }
         for lane in (0..sets.len).filter(is_fitted) {
             if woven >> lane & 1 == 1 {
                 out.extend(self.statistics.iter().map(|statistic| statistic[lane]));
             } else {
-                out.extend(self.alone(model, values(lane), sets.sorted(lane)?, seeds[lane], control)?);
+                out.extend(self.alone(
+                    model,
+                    values(lane),
+                    sets.sorted(lane)?,
+                    seed.child("alone").nth(lane as u64),
+                    control,
+                )?);
             }
         }
         Ok(())

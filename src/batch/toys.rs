@@ -5,15 +5,15 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::design::Origin;
+use super::draw::{Drawer, Toy};
 use super::fitter::Fitter;
 use super::many::unit_size;
 use super::scores::Examiner;
 use super::sets::Sets;
-use super::{Design, Limits, Recipe, Results, Toy};
+use super::{Design, Limits, Recipe, Results};
 use crate::error::{Cause, Result};
-use crate::expr::Machine;
 use crate::fit::Estimates;
-use crate::math::simd::LANES;
+use crate::inference::true_values;
 use crate::model::{Model, Part};
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
@@ -41,18 +41,10 @@ pub struct Toys {
 }
 
 pub struct Workshop {
-    samplers: Vec<Machine>,
+    drawer: Drawer,
     fitters: Vec<Fitter>,
-    toys: Vec<Toy>,
     fits: [Results; 2],
     examiner: Examiner,
-}
-
-impl Design {
-    /// The seed of toy `index`, which no fitted model affects.
-    pub fn seed(seed: Seed, index: usize) -> Seed {
-        seed.child("toy").nth(index as u64)
-    }
 }
 
 impl Toys {
@@ -65,10 +57,11 @@ impl Toys {
         control: &Control,
     ) -> Result<Self> {
         // What is wrong with the first toy is wrong with all.
-        let mut toy = Toy::default();
-        design.draw(&mut design.samplers(), Design::seed(seed, 0), &mut toy, control)?;
+        let mut drawer = design.drawer();
+        design.draw(&mut drawer, seed, 0, control)?;
+        let toy = &drawer.toys[0];
         for recipe in &recipes {
-            design.observe(&toy, &recipe.model)?.check_shape(&recipe.model)?;
+            design.observe(toy, &recipe.model)?.check_shape(&recipe.model)?;
         }
         let nanos = recipes.iter().map(|recipe| recipe.nanos(toy.columns[0][0].len())).sum();
         let origins = recipes.iter().map(|recipe| design.origins(&recipe.model)).collect::<Result<_>>()?;
@@ -99,6 +92,17 @@ impl Toys {
         seed: Seed,
         control: &Control,
     ) -> Result<Self> {
+        // The alternative must search each toy as it searched the data, or it would find fewer false
+        // peaks. It has none to find if it only adds components of known shape.
+        let mut shapes = alt.model.component_params();
+        shapes.sort_unstable();
+        shapes.dedup();
+        let alt = if (1..=null.start.len()).contains(&shapes.len()) {
+            let values = true_values((&design.truth, &design.values), &alt.model, &design.given, control)?;
+            alt.hinted(&values)
+        } else {
+            alt
+        };
         Self::new(design, vec![null, alt], Report::Ratio, count, seed, control)
     }
 }
@@ -119,9 +123,8 @@ impl Job for Toys {
     fn workspace(&self) -> Workshop {
         let fitters = self.recipes.iter().map(Fitter::new).collect();
         Workshop {
-            samplers: self.design.samplers(),
+            drawer: self.design.drawer(),
             fitters,
-            toys: vec![Toy::default(); LANES],
             fits: Default::default(),
             examiner: Examiner::default(),
         }
@@ -132,25 +135,22 @@ impl Job for Toys {
         let mut results = Results::with_capacity(size, self.recipes[0].width());
         let (end, coordinates): (_, Vec<_>) =
             (self.count.min((unit + 1) * size), self.recipes.iter().map(Recipe::coordinates).collect());
-        // Large toys are fitted one at a time anyway, so only one need be held.
-        let together = if self.design.rows > 10_000.0 { 1 } else { LANES };
+        let together = self.design.together();
         for first in (unit * size..end).step_by(together) {
-            let toys = &mut shop.toys[..together.min(end - first)];
-            let seeds: [Seed; LANES] = std::array::from_fn(|k| Design::seed(self.seed, first + k));
-            for (toy, seed) in toys.iter_mut().zip(seeds) {
-                self.design.draw(&mut shop.samplers, seed, toy, control)?;
-            }
+            self.design.draw(&mut shop.drawer, self.seed, first, control)?;
+            let toys = &shop.drawer.toys[..together.min(end - first)];
             for (which, (fitter, fits)) in shop.fitters.iter_mut().zip(&mut *fits).enumerate() {
                 let sets = self.sets(toys, which);
                 fits.clear();
                 let out = if self.report == Report::Fits { &mut results } else { &mut *fits };
                 fitter.fit(&coordinates[which], &sets, out, control)?;
                 if self.report == Report::Goodness {
+                    let seed = self.seed.child("scores").nth(first as u64);
                     shop.examiner.examine(
                         &sets,
                         &mut fitter.bundle,
                         fits,
-                        &seeds,
+                        seed,
                         &mut results.figures,
                         control,
                     )?;

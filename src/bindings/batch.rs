@@ -8,7 +8,7 @@ use super::definition::PyDefinition;
 use super::fit::{PyEstimates, Source};
 use super::law::PyLaw;
 use super::run::{Options, run};
-use crate::batch::{self, Design, Limits, Many, Recipe, Results, Toy, Toys};
+use crate::batch::{self, Design, Limits, Many, Recipe, Results, Toys};
 use crate::error::Result;
 use crate::inference::true_values;
 use crate::model::Dataset;
@@ -51,14 +51,9 @@ pub fn fit_many<'py>(
     options: Options,
 ) -> PyResult<Table<'py>> {
     let (recipe, offsets) = (Recipe::new(law.get().model()?, &start, sandwich)?, offsets.to_vec()?);
-    let width = recipe.width();
-    tabulate(
-        law.py(),
-        &Many::new(recipe, &data.observations(), &offsets)?,
-        width,
-        offsets.len() - 1,
-        &options,
-    )
+    let (width, data) = (recipe.width(), data.observations());
+    let job = run(law.py(), &options, |control| Many::new(recipe, &data, &offsets, control))?;
+    tabulate(law.py(), &job, width, offsets.len() - 1, &options)
 }
 
 /// How simulated data sets are made.
@@ -120,8 +115,9 @@ impl PyDesign {
         seed: u64,
         index: usize,
     ) -> Result<Vec<(&'static str, Vector<'py>, Vector<'py>)>> {
-        let (design, mut toy) = (&self.0, Toy::default());
-        design.draw(&mut design.samplers(), Design::seed(Seed(seed), index), &mut toy, &Control::serial())?;
+        let (design, mut drawer) = (&self.0, self.0.drawer());
+        design.draw(&mut drawer, Seed(seed), index, &Control::serial())?;
+        let toy = &drawer.toys[index % design.together()];
         let convert = |column: &crate::model::Column| {
             let (kind, first, second) = match *column {
                 crate::model::Column::Values(values) => ("values", values, &[][..]),
@@ -130,7 +126,7 @@ impl PyDesign {
             };
             (kind, vector(py, first.into()), vector(py, second.into()))
         };
-        Ok(design.observe(&toy, &*law.model()?)?.columns.iter().map(convert).collect())
+        Ok(design.observe(toy, &*law.model()?)?.columns.iter().map(convert).collect())
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, pyo3::types::PyType>, (Vec<u8>,))> {

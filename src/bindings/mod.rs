@@ -7,6 +7,7 @@ mod definition;
 mod errors;
 mod fit;
 mod functions;
+mod groups;
 mod law;
 mod profile;
 mod regression;
@@ -44,6 +45,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
         classify: purity, simulate;
         fit: adapt, derive, edge_interval, fit, fitted_law, nesting, profile, surface;
         functions: minimize, mle, mle_profile;
+        groups: distinct, regroup;
         run: run_units;
         statistics: binomtest, clopper_pearson, cumulative, describe, ratio_critical, ratio_pvalues, reach, two_sided;
     }

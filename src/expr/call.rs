@@ -183,24 +183,24 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Folds the operands' rows into four running values, which keep the adders busy.
+    /// Folds the operands' rows into `WAYS` running values, which keep the adders busy.
     #[inline(always)]
-    pub(super) fn fold<S: Simd, const N: usize, const M: usize, const HOISTED: u32>(
+    pub(super) fn fold<S: Simd, const N: usize, const M: usize, const HOISTED: u32, const WAYS: usize>(
         &self,
         valid: Valid<S>,
         start: [V<S>; M],
         step: impl Fn([V<S>; M], [V<S>; N]) -> [V<S>; M],
-    ) -> [[V<S>; M]; 4] {
-        let (reader, mut running) = (self.reader::<S, N, HOISTED>(valid.depths.simd), [start; 4]);
-        let fours = valid.whole.min(self.len) / 4;
+    ) -> [[V<S>; M]; WAYS] {
+        let (reader, mut running) = (self.reader::<S, N, HOISTED>(valid.depths.simd), [start; WAYS]);
+        let rounds = valid.whole.min(self.len) / WAYS;
         // Index loops: an iterator adaptor may stay a call, which would spill every register.
-        for i in 0..fours {
-            for k in 0..4 {
-                // SAFETY: `4 fours <= len`.
-                running[k] = step(running[k], unsafe { reader.at(4 * i + k) });
+        for i in 0..rounds {
+            for k in 0..WAYS {
+                // SAFETY: `WAYS rounds <= len`.
+                running[k] = step(running[k], unsafe { reader.at(WAYS * i + k) });
             }
         }
-        for i in 4 * fours..self.len {
+        for i in WAYS * rounds..self.len {
             // SAFETY: `i < len`.
             let (is_row, next) = (valid.depths.simd_gt(i as f64), step(running[0], unsafe { reader.at(i) }));
             for k in 0..M {

@@ -39,7 +39,7 @@ pub(super) fn arithmetic<S: Simd, const SINGLE: bool>(simd: S, code: Code, call:
             run!([0b01100, 0b01110, 0b11110], |[a, b, c, d, e]| (((a - b) * c) * ((a - b) * c))
                 .mul_add(d, e));
         }
-        Code::Call | Code::Reduce(_) | Code::ReduceSquares(_) => unreachable!("not arithmetic"),
+        Code::Call | Code::Reduce(_) | Code::ReduceSquares(_) | Code::Dots => unreachable!("not arithmetic"),
     }
 }
 
@@ -77,7 +77,7 @@ impl Reduction {
 /// One value for a block, from its operands by `step`.
 macro_rules! joined {
     ($call:expr, $valid:expr, $mask:expr, $kind:expr, |$total:ident, $args:pat_param| $step:expr) => {{
-        let [[p], [q], [r], [s]] = $call.fold::<S, _, 1, $mask>(
+        let [[p], [q], [r], [s]] = $call.fold::<S, _, 1, $mask, 4>(
             $valid,
             [splat($valid.depths.simd, $kind.identity())],
             #[inline(always)]
@@ -99,7 +99,7 @@ fn sum_log1p<S: Simd, const N: usize, const HOISTED: u32>(
     fn compound<S: Simd>(a: V<S>, b: V<S>) -> V<S> {
         a.mul_add(b, a + b)
     }
-    let [p, q, r, s] = call.fold::<S, N, 2, HOISTED>(
+    let [p, q, r, s] = call.fold::<S, N, 2, HOISTED, 4>(
         valid,
         [splat(valid.depths.simd, 0.0); 2],
         #[inline(always)]
@@ -137,7 +137,7 @@ pub(super) fn reduce<S: Simd>(kind: Reduction, call: &mut Call, valid: Valid<S>)
         Max => joined!(call, valid, 0, Max, |most, [a]| Max.join(most, a)),
         // One logarithm of a product, where the product can neither underflow nor overflow.
         SumLog => {
-            let [p, q, r, s] = call.fold::<S, 1, 2, 0>(
+            let [p, q, r, s] = call.fold::<S, 1, 2, 0, 4>(
                 valid,
                 [splat(valid.depths.simd, 1.0); 2],
                 #[inline(always)]
@@ -181,4 +181,41 @@ pub(super) fn reduce_squares<S: Simd>(kind: Reduction, call: &mut Call, valid: V
     }
     let block = if call.is_uniform(1) { with!(0b110) } else { with!(0b100) };
     accumulate(kind, call, block);
+}
+
+/// The most sums in one [`Code::Dots`]: their running values fill AVX2's registers.
+pub(super) const MAX_DOTS: usize = 6;
+
+/// Adds a block to several sums of products, whose common factor is read once.
+#[inline(always)]
+pub(super) fn dots<S: Simd>(call: &mut Call, valid: Valid<S>) {
+    #[inline(always)]
+    fn of<S: Simd, const N: usize, const M: usize, const WAYS: usize>(call: &mut Call, valid: Valid<S>) {
+        let simd = valid.depths.simd;
+        let running = call.fold::<S, N, M, 0, WAYS>(
+            valid,
+            [splat(simd, 0.0); M],
+            #[inline(always)]
+            |mut totals, args| {
+                for k in 0..M {
+                    totals[k] = args[0].mul_add(args[k + 1], totals[k]);
+                }
+                totals
+            },
+        );
+        for k in 0..M {
+            let mut total = load(simd, &call.result(k)[0]);
+            for way in &running {
+                total += way[k];
+            }
+            total.store_array(&mut call.result(k)[0]);
+        }
+    }
+    match call.arity() - 1 {
+        2 => of::<S, 3, 2, 3>(call, valid),
+        3 => of::<S, 4, 3, 2>(call, valid),
+        4 => of::<S, 5, 4, 1>(call, valid),
+        5 => of::<S, 6, 5, 1>(call, valid),
+        _ => of::<S, 7, MAX_DOTS, 1>(call, valid),
+    }
 }

@@ -5,6 +5,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::functions::WITHIN;
 use super::graph::{Graph, Id, Node, Op, Reduction, Tier};
+use super::kernels::MAX_DOTS;
 use super::tape::{Code, Instruction, Pass, Place, Tape};
 
 type Operands = SmallVec<[Id; 6]>;
@@ -246,6 +247,38 @@ impl<'a> Scheduler<'a> {
         order
     }
 
+    /// Joins neighbouring sums of products that have a factor in common, as a Hessian's do.
+    fn join_dots(&mut self, mut code: &[Instruction]) -> Vec<Instruction> {
+        let mut joined = Vec::new();
+        while let Some(&first) = code.first() {
+            let dots =
+                code.iter().take(MAX_DOTS).take_while(|each| each.code == Code::Reduce(Reduction::Dot));
+            // Each one's result and factors.
+            let dots: Vec<[Place; 3]> =
+                dots.map(|dot| std::array::from_fn(|k| self.tape.places[dot.first as usize + k])).collect();
+            let sharing =
+                |&common: &Place| (dots.iter().take_while(|dot| dot[1..].contains(&common)).count(), common);
+            let (count, common) =
+                dots.iter().take(1).flat_map(|dot| &dot[1..]).map(sharing).max().unwrap_or((1, 0));
+            joined.push(if count == 1 {
+                first
+            } else {
+                let (at, dots) = (self.tape.places.len() as u32, &dots[..count]);
+                let others = dots.iter().map(|&[_, a, b]| if a == common { b } else { a });
+                self.tape.places.extend(dots.iter().map(|dot| dot[0]).chain([common]).chain(others));
+                Instruction {
+                    code: Code::Dots,
+                    first: at,
+                    results: count as u16,
+                    operands: count as u16 + 1,
+                    ..first
+                }
+            });
+            code = &code[count..];
+        }
+        joined
+    }
+
     /// A sweep that takes the given `sums`, and leaves `kept` in registers as the row outputs.
     pub fn pass(&mut self, table: usize, sums: &[Id], kept: &[Id]) -> Pass {
         self.summing = sums.first().map(|&id| self.node(id).tier);
@@ -319,6 +352,7 @@ impl<'a> Scheduler<'a> {
             }
             self.tape.row_outputs.push(place);
         }
+        pass.code = self.join_dots(&pass.code);
         // Memory is kept busiest if the prefetching is spread evenly over the instructions.
         let steps = pass.code.len();
         for (k, &(_, place)) in pass.columns.iter().enumerate().filter(|_| steps > 0) {

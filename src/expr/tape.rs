@@ -39,6 +39,8 @@ pub(super) enum Code {
     Reduce(Reduction),
     /// A sum of `((a - b) c)²`, or of its `log1p`.
     ReduceSquares(Reduction),
+    /// The sums of the first operand times each of the others.
+    Dots,
 }
 
 #[derive(Clone, Copy, Debug)]

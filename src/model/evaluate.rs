@@ -186,10 +186,11 @@ impl Model {
 
     /// Draws the modelled columns, given the covariates as the model's columns of table 0.
     pub fn sampler(&self, values: &[f64]) -> Machine {
-        let tape = compiled(&[self], "sample", || {
+        let windows = self.windows(values);
+        let tape = compiled(&[self], ("sample", &windows), || {
             let graph = Graph::default();
             let mut scope = Scope::new(&graph, self);
-            scope.draw(&self.root, &mut Source::Random);
+            scope.draw(&self.root, &mut Source::Planned(windows.clone().into_iter()));
             let covariates = scope.columns[self.modelled..].iter();
             let valid =
                 covariates.fold(scope.valid(&self.root), |all, x| all.and(x.within(f64::MIN, f64::MAX)));
@@ -233,7 +234,7 @@ impl Model {
         // A column's NaN hides the earlier columns' values, so draw those again without the checks.
         let graph = Graph::default();
         let mut scope = Scope::new(&graph, self);
-        scope.draw(&self.root, &mut Source::Random);
+        scope.draw(&self.root, &mut Source::Planned(self.windows(values).into_iter()));
         let tape = Arc::new(Tape::new(&graph, &[], &scope.columns[..self.modelled]));
         Machine::new(&tape, &self.inputs(values)).fill(&rows, seed, out, control)?;
         let data = Dataset::new(

@@ -3,29 +3,71 @@
 use super::invert::invert;
 use super::probability::log_complement;
 use super::structure::Shape;
-use super::{Kind, Leaf, Part, Scope};
-use crate::expr::{Expr, Graph};
+use super::{Kind, Leaf, Model, Part, Scope, compiled};
+use crate::expr::{Expr, Graph, Machine, Tape};
 use crate::family::{Family, Normal, Side, normal_cdf};
 
 /// Where a sampler's randomness comes from.
 pub enum Source {
     /// The machine's stream.
     Random,
+    /// The same, knowing how the window lies for each leaf that is still to be drawn.
+    Planned(std::vec::IntoIter<Window>),
     /// Standard normals in the columns of table 0, of which this many are used so far. A sampler is
     /// then a fixed map of them, and an importance sampler may choose where they fall.
     Normals(usize),
 }
 
+/// How a leaf's window lies in its family's law, which decides the quickest exact way to draw.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Window {
+    /// It cuts off less than any uniform number can reach.
+    Whole,
+    /// This tail alone keeps the digits of every level in it.
+    Within(Side),
+    Anywhere,
+}
+
+impl Model {
+    /// How each leaf's window lies at these values; nothing if none has one.
+    pub(super) fn windows(&self, values: &[f64]) -> Vec<Window> {
+        let leaves = self.root.leaves();
+        if leaves.iter().all(|leaf| leaf.window == [None, None]) {
+            return Vec::new();
+        }
+        let tape = compiled(&[self], "windows", || {
+            let graph = Graph::default();
+            let scope = Scope::new(&graph, self);
+            let shares = leaves.iter().flat_map(|leaf| scope.window_shares(leaf));
+            let known: Vec<_> =
+                shares.map(|share| if share.varies() { graph.number(f64::NAN) } else { share }).collect();
+            Tape::new(&graph, &known, &[])
+        });
+        let shares: Vec<f64> = Machine::new(&tape, &self.inputs(values)).outputs().collect();
+        let judge = |(leaf, &[below, mass, above]): (&&Leaf, &[f64; 3])| match () {
+            () if below + above < 1e-18 => Window::Whole,
+            () if mass > 1e-280 && mass > 0.05 * below && leaf.window[1].is_some() => {
+                Window::Within(Side::Lower)
+            }
+            () if mass > 1e-280 && mass > 0.05 * above && leaf.window[0].is_some() => {
+                Window::Within(Side::Upper)
+            }
+            () => Window::Anywhere,
+        };
+        leaves.iter().zip(shares.as_chunks().0).map(judge).collect()
+    }
+}
+
 impl Source {
     pub(super) fn normal<'g>(&mut self, graph: &'g Graph) -> Expr<'g> {
         match self {
-            Self::Random => graph.normal(),
+            Self::Random | Self::Planned(_) => graph.normal(),
             Self::Normals(used) => graph.column(0, std::mem::replace(used, *used + 1)),
         }
     }
 
     fn uniform<'g>(&mut self, graph: &'g Graph) -> Expr<'g> {
-        if let Self::Random = self { graph.uniform() } else { normal_cdf(self.normal(graph)) }
+        if let Self::Normals(_) = self { normal_cdf(self.normal(graph)) } else { graph.uniform() }
     }
 }
 
@@ -65,18 +107,22 @@ impl<'g> Scope<'g> {
         }
     }
 
+    /// The family's probability below the leaf's window, in it and above it.
+    fn window_shares(&self, leaf: &Leaf) -> [Expr<'g>; 3] {
+        let [first, last] = self.window(leaf);
+        let outside = |end: Option<Expr<'g>>, side| {
+            end.map_or(self.number(0.0), |x| self.family_tail(leaf, x, side, false))
+        };
+        [outside(first, Side::Lower), self.log_window(leaf).exp(), outside(last, Side::Upper)]
+    }
+
     /// `exact` asks that a discrete quantile agree with the tails even where they equal `p`.
     pub(super) fn leaf_quantile(&self, leaf: &Leaf, p: Expr<'g>, side: Side, exact: bool) -> Expr<'g> {
         let args = self.args(&leaf.args);
         if leaf.window == [None, None] {
             return leaf.family.quantile(p, &args, side);
         }
-        let ([first, last], [low, high], mass) =
-            (self.window(leaf), self.leaf_ends(leaf), self.log_window(leaf).exp());
-        let outside = |end: Option<Expr<'g>>, side| {
-            end.map_or(self.number(0.0), |x| self.family_tail(leaf, x, side, false))
-        };
-        let (below, above) = (outside(first, Side::Lower), outside(last, Side::Upper));
+        let ([below, mass, above], [low, high]) = (self.window_shares(leaf), self.leaf_ends(leaf));
         let (to, from) = if side == Side::Lower { (p, 1.0 - p) } else { (1.0 - p, p) };
         let (lower, upper) = (to * mass + below, from * mass + above);
         let by =
@@ -125,11 +171,32 @@ impl<'g> Scope<'g> {
         }
     }
 
+    fn clamped(&self, leaf: &Leaf, x: Expr<'g>) -> Expr<'g> {
+        let [low, high] = self.leaf_ends(leaf);
+        x.max(low).min(high)
+    }
+
+    /// A value of the leaf from a uniform number.
+    pub(super) fn inverted(&self, leaf: &Leaf, u: Expr<'g>, window: Window) -> Expr<'g> {
+        let Window::Within(side) = window else { return self.leaf_quantile(leaf, u, Side::Lower, false) };
+        let [below, mass, above] = self.window_shares(leaf);
+        let level = u * mass + if side == Side::Lower { below } else { above };
+        self.clamped(
+            leaf,
+            leaf.family.quantile(level.min(1.0 - f64::EPSILON / 2.0), &self.args(&leaf.args), side),
+        )
+    }
+
     fn draw_leaf(&self, leaf: &Leaf, source: &mut Source) -> Expr<'g> {
         let (args, is_whole) = (self.args(&leaf.args), leaf.window == [None, None]);
+        let window = if let Source::Planned(windows) = source { windows.next() } else { None };
+        let window = window.unwrap_or(Window::Anywhere);
         match source {
-            Source::Random if is_whole && matches!(leaf.family, Shape::Family(_)) => leaf.family.draw(&args),
-            Source::Random => self.draw_by_inversion(leaf),
+            Source::Random | Source::Planned(_) => match (&leaf.family, window) {
+                (Shape::Family(_), _) if is_whole => leaf.family.draw(&args),
+                (Shape::Family(_), Window::Whole) => self.clamped(leaf, leaf.family.draw(&args)),
+                _ => self.draw_by_inversion(leaf, window),
+            },
             _ if is_whole && leaf.family.name() == Normal.name() => {
                 source.normal(self.graph) * args[1] + args[0]
             }

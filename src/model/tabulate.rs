@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::sampling::Window;
 use super::{Leaf, Scope};
 use crate::expr::{Call, Derivatives, Expr, Graph, Machine, Primitive, Tape, Tier};
 use crate::family::Side;
@@ -40,7 +41,7 @@ struct Table {
 
 impl<'g> Scope<'g> {
     /// A random value of the leaf, by its quantile function.
-    pub(super) fn draw_by_inversion(&self, leaf: &Leaf) -> Expr<'g> {
+    pub(super) fn draw_by_inversion(&self, leaf: &Leaf, window: Window) -> Expr<'g> {
         let (inputs, u) = ([&self.constants[..], &self.params].concat(), self.graph.uniform());
         let has_columns =
             leaf.args.iter().chain(leaf.window.iter().flatten()).any(|arg| arg.columns().count() > 0);
@@ -59,7 +60,7 @@ impl<'g> Scope<'g> {
                 return self.graph.call_shared(tabulated, &[&[u], &inputs[..]].concat());
             }
         }
-        self.leaf_quantile(leaf, u, Side::Lower, false)
+        self.inverted(leaf, u, window)
     }
 }
 

@@ -29,6 +29,7 @@ __all__ = [
     "clopper_pearson",
     "derive",
     "describe",
+    "distinct",
     "edge_interval",
     "fit",
     "fit_many",
@@ -44,6 +45,7 @@ __all__ = [
     "ratio_critical",
     "ratio_pvalues",
     "reach",
+    "regroup",
     "run_units",
     "simulate",
     "statuses",
@@ -188,6 +190,7 @@ def cumulative(rows: tuple[Floats, Floats, Floats], has_intervals: bool) -> tupl
 def describe(
     columns: Sequence[tuple[str, Floats]], drop_missing: bool, options: Options
 ) -> list[list[float]]: ...
+def distinct(bytes: NDArray[np.uint8], width: int) -> tuple[NDArray[np.uint32], NDArray[np.uintp]]: ...
 def edge_interval(law: Law, estimates: Estimates, i: int, level: float) -> list[float] | None: ...
 def fit(
     law: Law, data: Observed, start: _Named, search: str, sandwich: bool, options: Options
@@ -213,6 +216,9 @@ def purity(
 def ratio_critical(law: _Reference, level: float) -> float: ...
 def ratio_pvalues(law: _Reference, statistics: Floats) -> Floats: ...
 def reach(level: float) -> float: ...
+def regroup(
+    codes: NDArray[np.uint32], places: list[int], columns: list[Floats]
+) -> tuple[NDArray[np.uintp], list[Floats]]: ...
 def run_units(job: bytes, start: int, stop: int, options: Options) -> bytes: ...
 def simulate(
     rules: Sequence[Rule],
