@@ -104,9 +104,8 @@ def test_seeded_draws_are_pinned():
     ],
     ids=repr,
 )
-def test_tabulated_draws_are_the_quantiles_of_the_uniform_ones(law):
-    x, u = law.sample(200_000, seed=1), vs.Uniform(0, 1).sample(200_000, seed=1)
-    spacing = 4 * np.spacing(abs(x)) * law.pdf(x)
-    error = np.where(u < 0.5, law.cdf(x) - u, law.sf(x) - (1 - u))
-    assert (abs(error) <= 1e-10 * np.minimum(u, 1 - u) + spacing + 1e-15).all()
+def test_tabulated_draws_are_the_quantiles_of_the_normal_ones(law):
+    x, z = law.sample(200_000, seed=1), NORMAL.sample(200_000, seed=1)
+    tail, spacing = stats.norm.sf(abs(z)), 40 * np.spacing(abs(x)) * law.pdf(x)
+    assert (abs(np.where(z < 0, law.cdf(x), law.sf(x)) - tail) <= 1e-10 * tail + spacing + 1e-15).all()
     assert (law.sample(200_000, seed=1, threads=1) == x).all()

@@ -119,3 +119,10 @@ def test_a_list_gives_what_each_gives_alone():
         alone = [vs.simulate(sorter, seed=1, **size).to_dict() for sorter in sorters]
         assert [rates.to_dict() for rates in vs.simulate(sorters, seed=1, **size)] == alone
     assert vs.simulate([], n=1) == []
+
+
+def test_a_rare_rate_of_a_users_own_shape():
+    good, bad = (vs.Density(lambda x, m=m: -(abs(x - m) ** 2.5), (None, None)) for m in (0, 7))
+    rates = vs.simulate(vs.Classifier(good, bad), rtol=0.02, seed=1)
+    for rate in (rates.alpha, rates.beta):
+        assert rate.resolved and abs(rate.value - stats.gennorm.sf(3.5, 2.5)) < 4 * rate.error

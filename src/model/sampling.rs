@@ -191,22 +191,14 @@ impl<'g> Scope<'g> {
         let (args, is_whole) = (self.args(&leaf.args), leaf.window == [None, None]);
         let window = if let Source::Planned(windows) = source { windows.next() } else { None };
         let window = window.unwrap_or(Window::Anywhere);
-        match source {
-            Source::Random | Source::Planned(_) => match (&leaf.family, window) {
-                (Shape::Family(_), _) if is_whole => leaf.family.draw(&args),
-                (Shape::Family(_), Window::Whole) => self.clamped(leaf, leaf.family.draw(&args)),
-                _ => self.draw_by_inversion(leaf, window),
-            },
+        let is_direct = matches!(leaf.family, Shape::Family(_)) && !matches!(source, Source::Normals(_));
+        match window {
+            _ if is_direct && is_whole => leaf.family.draw(&args),
+            Window::Whole if is_direct => self.clamped(leaf, leaf.family.draw(&args)),
             _ if is_whole && leaf.family.name() == Normal.name() => {
                 source.normal(self.graph) * args[1] + args[0]
             }
-            _ => {
-                let z = source.normal(self.graph);
-                let tail = normal_cdf(-z.abs()).max(1e-300);
-                let [low, high] =
-                    [Side::Lower, Side::Upper].map(|side| self.leaf_quantile(leaf, tail, side, false));
-                z.lt(0.0).select(low, high)
-            }
+            _ => self.draw_by_inversion(leaf, window, source),
         }
     }
 }

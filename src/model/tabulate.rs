@@ -1,81 +1,94 @@
 //! Draws by a costly quantile function, which is replaced by polynomials wherever they match it.
 //!
-//! Each octave of either tail is cut into eight cells. A cell is fitted when a draw first falls in it,
+//! The draw is a function of a standard normal, whose line is cut into cells. A cell is fitted when a draw first falls in it,
 //! from the law alone, so a draw never depends on those before it.
 
 use std::sync::Arc;
 
 use super::sampling::Window;
-use super::{Leaf, Scope};
-use crate::expr::{Call, Derivatives, Expr, Graph, Machine, Primitive, Tape, Tier};
-use crate::family::Side;
+use super::{Leaf, Scope, Source};
+use crate::expr::{BLOCK, Call, Derivatives, Expr, Graph, Machine, Primitive, Tape, Tier};
+use crate::family::{Side, normal_cdf};
 use crate::math::simd::LANES;
 
-/// Draws beyond these are too rare to need a table.
-const OCTAVES: usize = 20;
-const CELLS: usize = 2 * 8 * OCTAVES;
+const CELLS_A_SIGMA: f64 = 16.0;
+/// A normal's tail underflows before so many sigma.
+const REACH: f64 = 40.0;
 const TERMS: usize = 8;
-/// In 1024ths of a cell, which keeps them exact: nearly Chebyshev's nodes, then the points of the check.
-const POINTS: [f64; TERMS + 3] = [10., 86., 228., 412., 612., 796., 938., 1014., 0., 512., 1024.];
-/// The error allowed, as a share of the cell's width.
+/// As shares of a cell: nearly Chebyshev's nodes, then the points of the check.
+const POINTS: [f64; TERMS + 3] = [0.01, 0.084, 0.222, 0.402, 0.598, 0.778, 0.916, 0.99, 0.0, 0.5, 1.0];
+/// The error allowed beyond rounding, as a share of the values' range in the cell.
 const TOLERANCE: f64 = 1e-10;
 
 struct Tabulated {
-    /// The quantile at each row of column 0, from the law's inputs.
+    /// The value for each normal in column 0, from the law's inputs.
     tape: Arc<Tape>,
 }
 
 #[derive(Clone, Copy)]
 enum Cell {
     Unvisited,
-    /// Divided differences at the nodes.
-    Smooth([f64; TERMS]),
+    /// Divided differences at the nodes, and the range of the values.
+    Smooth([f64; TERMS], [f64; 2]),
     Rough,
 }
 
 struct Table {
     inputs: Vec<u64>,
     exact: Machine,
+    /// Outward from the middle, the two sides in turn.
     cells: Vec<Cell>,
 }
 
 impl<'g> Scope<'g> {
-    /// A random value of the leaf, by its quantile function.
-    pub(super) fn draw_by_inversion(&self, leaf: &Leaf, window: Window) -> Expr<'g> {
-        let (inputs, u) = ([&self.constants[..], &self.params].concat(), self.graph.uniform());
-        let has_columns =
-            leaf.args.iter().chain(leaf.window.iter().flatten()).any(|arg| arg.columns().count() > 0);
-        if !(has_columns || leaf.family.is_discrete() || inputs.iter().any(|x| x.tier() > Tier::Constant)) {
-            let graph = Graph::default();
-            let own = |outer: &[Expr]| graph.inputs(Tier::Constant, outer.len());
-            let inner = Scope {
-                columns: vec![graph.number(0.0); self.columns.len()],
-                kinds: self.kinds.clone(),
-                ..Scope::bare(&graph, own(&self.constants), own(&self.params))
-            };
-            let tape =
-                Tape::new(&graph, &[], &[inner.leaf_quantile(leaf, graph.column(0, 0), Side::Lower, false)]);
-            if tape.row_nanos() > 30.0 {
-                let tabulated = Arc::new(Tabulated { tape: Arc::new(tape) });
-                return self.graph.call_shared(tabulated, &[&[u], &inputs[..]].concat());
-            }
+    /// The leaf's value with the tails that `z` has in the standard normal law.
+    fn matching(&self, leaf: &Leaf, z: Expr<'g>) -> Expr<'g> {
+        let tail = normal_cdf(-z.abs()).max(1e-300);
+        let [low, high] = [Side::Lower, Side::Upper].map(|side| self.leaf_quantile(leaf, tail, side, false));
+        z.lt(0.0).select(low, high)
+    }
+
+    /// The tape of [`Scope::matching`], if the leaf is one that a table would speed up.
+    fn worth_tabulating(&self, leaf: &Leaf) -> Option<Tape> {
+        let mut args = leaf.args.iter().chain(leaf.window.iter().flatten());
+        if leaf.family.is_discrete() || args.any(|arg| self.eval(arg).tier() > Tier::Constant) {
+            return None;
         }
-        self.inverted(leaf, u, window)
+        let graph = Graph::default();
+        let own = |outer: &[Expr]| graph.inputs(Tier::Constant, outer.len());
+        let inner = Scope {
+            columns: vec![graph.number(0.0); self.columns.len()],
+            kinds: self.kinds.clone(),
+            ..Scope::bare(&graph, own(&self.constants), own(&self.params))
+        };
+        Some(Tape::new(&graph, &[], &[inner.matching(leaf, graph.column(0, 0))]))
+            .filter(|tape| tape.row_nanos() > 60.0)
+    }
+
+    /// A random value of the leaf, by its quantile function.
+    pub(super) fn draw_by_inversion(&self, leaf: &Leaf, window: Window, source: &mut Source) -> Expr<'g> {
+        match (self.worth_tabulating(leaf), source) {
+            (Some(tape), source) => {
+                let operands = [&[source.normal(self.graph)], &self.constants[..], &self.params].concat();
+                self.graph.call_shared(Arc::new(Tabulated { tape: Arc::new(tape) }), &operands)
+            }
+            (None, source @ Source::Normals(_)) => self.matching(leaf, source.normal(self.graph)),
+            (None, _) => self.inverted(leaf, self.graph.uniform(), window),
+        }
     }
 }
 
-/// The cell of `u`, which may be past the last, and the place in it in 1024ths.
+/// The cell of `z`, and the place in it.
 #[inline(always)]
-fn locate(u: f64) -> (usize, f64) {
-    let bits = u.min(1.0 - u).to_bits();
-    let from_middle = (0.5f64.to_bits() - 1).wrapping_sub(bits) >> 49;
-    (2 * from_middle as usize + usize::from(u > 0.5), (bits % (1 << 49)) as i64 as f64 / (1u64 << 39) as f64)
+fn locate(z: f64) -> (usize, f64) {
+    let distance = z.abs().min(REACH) * CELLS_A_SIGMA;
+    let whole = distance as i32;
+    (2 * whole as usize + usize::from(z < 0.0), distance - f64::from(whole))
 }
 
 /// The inverse of [`locate`].
-fn probability(cell: usize, place: f64) -> f64 {
-    let tail = f64::from_bits(0.5f64.to_bits() - ((cell as u64 / 2 + 1) << 49) + ((place as u64) << 39));
-    if cell % 2 == 1 { 1.0 - tail } else { tail }
+fn normal_at(cell: usize, place: f64) -> f64 {
+    ((cell / 2) as f64 + place) / if cell % 2 == 1 { -CELLS_A_SIGMA } else { CELLS_A_SIGMA }
 }
 
 #[inline(always)]
@@ -91,9 +104,13 @@ impl Cell {
                 differences[k] = (differences[k] - differences[k - 1]) / (POINTS[k] - POINTS[k - order]);
             }
         }
-        let width = (values[TERMS + 2] - values[TERMS]).abs();
-        let matches = |k: usize| (interpolate(&differences, POINTS[k]) - values[k]).abs() < TOLERANCE * width;
-        if (TERMS..POINTS.len()).all(matches) { Self::Smooth(differences) } else { Self::Rough }
+        let (inner, outer) = (values[TERMS], values[TERMS + 2]);
+        let allowed = TOLERANCE * (outer - inner).abs() + 16.0 * f64::EPSILON * inner.abs();
+        let matches = |k: usize| (interpolate(&differences, POINTS[k]) - values[k]).abs() <= allowed;
+        match allowed.is_finite() && (TERMS..POINTS.len()).all(matches) {
+            true => Self::Smooth(differences, [inner.min(outer), inner.max(outer)]),
+            false => Self::Rough,
+        }
     }
 }
 
@@ -101,10 +118,12 @@ impl Table {
     /// Sets `out` where the cells can, and gives the other rows.
     fn look_up(&self, draws: &[f64], out: &mut [f64]) -> Vec<usize> {
         let mut others = Vec::new();
-        for (row, (&u, x)) in draws.iter().zip(out).enumerate() {
-            let (cell, place) = locate(u);
+        for (row, (&z, x)) in draws.iter().zip(out).enumerate() {
+            let (cell, place) = locate(z);
             match self.cells.get(cell) {
-                Some(Cell::Smooth(differences)) => *x = interpolate(differences, place),
+                Some(&Cell::Smooth(ref differences, [low, high])) => {
+                    *x = interpolate(differences, place).clamp(low, high)
+                }
                 _ => others.push(row),
             }
         }
@@ -114,12 +133,13 @@ impl Table {
     fn fill(&mut self, draws: &[f64], out: &mut [f64]) {
         let mut others = self.look_up(draws, out);
         let mut new: Vec<usize> = others.iter().map(|&row| locate(draws[row]).0).collect();
-        new.retain(|&cell| matches!(self.cells.get(cell), Some(Cell::Unvisited)));
+        new.retain(|&cell| matches!(self.cells.get(cell), None | Some(Cell::Unvisited)));
         if !new.is_empty() {
             new.sort_unstable();
             new.dedup();
+            self.cells.resize(self.cells.len().max(new[new.len() - 1] + 1), Cell::Unvisited);
             let points: Vec<f64> =
-                new.iter().flat_map(|&cell| POINTS.map(|place| probability(cell, place))).collect();
+                new.iter().flat_map(|&cell| POINTS.map(|place| normal_at(cell, place))).collect();
             for (cell, values) in new.into_iter().zip(self.exact.apply(&points).chunks(POINTS.len())) {
                 self.cells[cell] = Cell::through(values);
             }
@@ -143,9 +163,9 @@ impl Primitive for Tabulated {
                 let table = table.get_or_insert_with(|| Table {
                     inputs: inputs().map(f64::to_bits).collect(),
                     exact: Machine::new(&self.tape, &inputs().collect::<Vec<_>>()),
-                    cells: vec![Cell::Unvisited; CELLS],
+                    cells: Vec::new(),
                 });
-                let mut draws = [[0.0; LANES]; crate::expr::BLOCK / LANES];
+                let mut draws = [[0.0; LANES]; BLOCK / LANES];
                 let draws = &mut draws[..call.vectors()];
                 draws.copy_from_slice(call.operand(0));
                 table.fill(draws.as_flattened(), call.result(0).as_flattened_mut());

@@ -189,33 +189,15 @@ impl<'a> Control<'a> {
         Ok(each.into_iter().reduce(join).expect("there are several parts"))
     }
 
-    /// Runs `body` on this thread and `threads - 1` others.
+    /// Runs `body` on this thread and up to `threads - 1` others.
     fn spread(&self, team: &Team, threads: usize, body: &(dyn Fn(usize, Option<&Control>) + Sync)) {
-        let Some(pool) = (threads > 1).then(|| pool::with_workers(threads - 1)).flatten() else {
-            return body(0, Some(self));
+        let waiting = || {
+            if !team.stop.load(Ordering::Relaxed) {
+                let heard = self.report(team.done.load(Ordering::Relaxed), team.total);
+                team.stop.fetch_or(heard.is_err(), Ordering::Relaxed);
+            }
         };
-        // A worker holds a sender while it lives, so the channel closes even if one panics.
-        let (alive, ended) = std::sync::mpsc::channel::<()>();
-        pool.in_place_scope(|scope| {
-            for (thread, alive) in (1..).zip(std::iter::repeat_n(alive, threads - 1)) {
-                scope.spawn(move |_| {
-                    body(thread, None);
-                    drop(alive);
-                    pool::linger();
-                });
-            }
-            body(0, Some(self));
-            // Spin first: falling asleep and waking would cost more than a short job's last unit.
-            let began = Instant::now();
-            while ended.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
-                if began.elapsed() < Duration::from_micros(300) {
-                    std::hint::spin_loop();
-                } else if ended.recv_timeout(POLL_EVERY).is_err() && !team.stop.load(Ordering::Relaxed) {
-                    let heard = self.report(team.done.load(Ordering::Relaxed), team.total);
-                    team.stop.fetch_or(heard.is_err(), Ordering::Relaxed);
-                }
-            }
-        });
+        pool::with_help(threads - 1, &|worker| body(1 + worker, None), || body(0, Some(self)), waiting);
     }
 }
 
