@@ -111,3 +111,24 @@ def test_intervals_too_narrow_to_subtract_are_as_exact_values(rng):
     got, want = vs.fit(vs.Gamma(), vs.Censored(y, y + 1e-13)), vs.fit(vs.Gamma(), y)
     assert got.params == pytest.approx(want.params, rel=1e-7)
     assert got.errors == pytest.approx(want.errors, rel=1e-6)
+
+
+def test_every_slide_of_a_normal_is_named_as_one(rng):
+    # The law is an exponential family, which has a maximum just where the fitted x² term is negative.
+    for y in rng.uniform(1, 4, (150, 60)):
+        try:
+            vs.fit(vs.Normal().truncate(1, 4), y)
+        except vs.FitError as error:
+            assert "'sigma' goes to inf" in str(error)
+            loglik = window_loglik(lambda x, slope, bend: slope * x + bend * x * x, y, 1, 4)
+            assert optimize.minimize(lambda p, f=loglik: -f(*p)[0], [0, 0]).x[1] > -1e-3
+
+
+def test_a_laplace_in_a_window_has_a_profile_interval():
+    y = stats.laplace.ppf(np.linspace(0.25, 0.995, 150), 0.8)
+    fit = vs.fit(vs.Laplace().truncate(0.1, None), y)
+    for end in fit.confint()["scale"]:
+        on_rows = stats.laplace.logpdf(y, y[:, None], end).sum(axis=1) - 150 * stats.laplace.logsf(
+            0.1, y, end
+        )
+        assert 2 * (fit.loglik - on_rows.max()) == pytest.approx(RISE, abs=1e-4)

@@ -115,13 +115,18 @@ impl Problem<'_> {
                 relative.filter(|(_, by)| by.abs() > least).map(|(i, by)| (i, by.signum())).collect()
             };
             // One that has slid until it stopped mattering belongs at its limit.
-            if solution.failure.is_none() && effort > 0 && matches!(minimum.verdict, Verdict::Degenerate(_)) {
+            if solution.failure.is_none() && effort > 0 && !is_regular {
                 let slid = self.losing(&solution, drifts(8.0, &solution.values), &origin)?;
                 if self.hold_at_limit(&mut solution, &slid)? {
                     continue;
                 }
             }
-            let escaped = drifts(2.0 * FAR, &solution.values);
+            let mut escaped = drifts(2.0 * FAR, &solution.values);
+            if let (Verdict::Degenerate(level), true) = (&minimum.verdict, effort > 2 && escaped.is_empty()) {
+                let mut moves = drifts(1.5, &solution.values);
+                moves.retain(|(i, _)| level.iter().any(|&k| free[k] == *i));
+                escaped.extend(self.find_ridge(&solution, &moves, &origin)?);
+            }
             let fail = |cause, text: String| Some(Error::Fit(cause, text));
             let names = |coordinates: &[usize]| self.model.names(coordinates.iter().map(|&k| free[k]));
             solution.failure = match minimum.verdict {
@@ -139,10 +144,15 @@ impl Problem<'_> {
                         variances.filter(is_vague).map(|(k, variance)| (free[k], variance)).collect();
                     solution.curvature = Some((inner, basis, purpose));
                     let slide = self.find_slide(&solution, &vague)?;
-                    if self.hold_at_limit(&mut solution, slide.as_slice())? {
+                    // Far out on a plateau, rounding decides which way seems downhill.
+                    let ways: Vec<_> = slide.iter().flat_map(|&(i, sign)| [(i, sign), (i, -sign)]).collect();
+                    if self.hold_at_limit(&mut solution, &ways)? {
                         continue;
                     }
-                    slide.map(|slide| self.runaway(&[slide]))
+                    let drifted = drifts(2.0, &solution.values);
+                    slide.map(|slide| {
+                        self.runaway(&[drifted.into_iter().find(|own| own.0 == slide.0).unwrap_or(slide)])
+                    })
                 }
                 Verdict::Runaway(runaway)
                     if runaway.iter().all(|&(k, _)| chart(k).is_relative()) && !runaway.is_empty() =>
@@ -197,101 +207,5 @@ impl Problem<'_> {
             "no convergence: the parameters keep moving toward their limits".into(),
         ));
         Ok(solution)
-    }
-
-    /// A very uncertain scale may have stopped on a slope too gentle to feel, with rounding for its
-    /// curvature. So each such parameter, with its coordinate's variance, is moved to see that it matters.
-    fn find_slide(&self, solution: &Solution, vague: &[(usize, f64)]) -> Result<Option<(usize, f64)>> {
-        const STEP: f64 = 0.5;
-        for &(i, variance) in vague {
-            let parameter = &self.model.parameters[i];
-            let drop = |step: f64| -> Result<f64> {
-                let mut moved = solution.clone();
-                (moved.values[i], moved.held[i]) = (parameter.chart.value(moved.values[i], step), true);
-                if !(parameter.lower..=parameter.upper).contains(&moved.values[i]) {
-                    return Ok(f64::INFINITY);
-                }
-                Ok(solution.loglik - self.climb(moved, 2)?.loglik)
-            };
-            let (below, above) = (drop(-STEP)?, drop(STEP)?);
-            let sign = if below < above { -1.0 } else { 1.0 };
-            // A shallow maximum is level nearby too, but falls further out.
-            if below.min(above) < 0.1 * STEP * STEP / (2.0 * variance) + 1e-9
-                && !(drop(4.0 * STEP * sign)? > 0.1)
-            {
-                return Ok(Some((i, sign)));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Those of the `moves` that cannot be taken back to the `origin` without a loss.
-    fn losing(
-        &self,
-        solution: &Solution,
-        moves: Vec<(usize, f64)>,
-        origin: &[f64],
-    ) -> Result<Vec<(usize, f64)>> {
-        let mut kept = Vec::new();
-        for (i, sign) in moves {
-            let mut values = solution.values.clone();
-            values[i] = origin[i];
-            kept.extend((self.value(&values)? + solution.loglik > 1e-4).then_some((i, sign)));
-        }
-        Ok(kept)
-    }
-
-    /// Holds the first of these parameters that loses nothing by going all the way to its limit.
-    fn hold_at_limit(&self, solution: &mut Solution, moves: &[(usize, f64)]) -> Result<bool> {
-        for &(i, sign) in moves {
-            let (parameter, mut values) = (&self.model.parameters[i], solution.values.clone());
-            let limit = if sign < 0.0 { parameter.lower } else { parameter.upper };
-            // Formulas need not hold at the limit itself, so a point far toward it may stand in.
-            for value in [limit, parameter.chart.value(values[i], 60.0 * sign)] {
-                values[i] = value;
-                if (-1e-3..1e-6).contains(&(self.value(&values)? + solution.loglik)) {
-                    (solution.values, solution.held[i]) = (values, true);
-                    solution.limits.push((i, limit));
-                    return Ok(true);
-                }
-            }
-        }
-        Ok(false)
-    }
-
-    /// The error for parameters whose likelihood rises for ever as they move in these directions.
-    pub(super) fn runaway(&self, moves: &[(usize, f64)]) -> Error {
-        let model = self.model;
-        let describe = |&(i, sign): &(usize, f64)| {
-            let parameter = &model.parameters[i];
-            let end = if (sign < 0.0) != (parameter.chart == Chart::Reciprocal) {
-                parameter.lower
-            } else {
-                parameter.upper
-            };
-            format!("'{}' goes to {}", parameter.name, crate::error::show(end))
-        };
-        let how = moves.iter().take(8).map(describe).collect::<Vec<_>>().join(" and ");
-        let is_moved = |arg: &crate::model::Arg| {
-            arg.columns().count() > 0 && arg.params().any(|i| moves.iter().any(|&(own, _)| own == i))
-        };
-        match model
-            .root
-            .leaves()
-            .into_iter()
-            .find(|leaf| leaf.family.is_discrete() && leaf.args.iter().any(is_moved))
-        {
-            Some(leaf) => Error::Fit(
-                Cause::Separation,
-                format!(
-                    "separation: some rows of {} are predicted perfectly, so there is no finite maximum: {how}",
-                    model.label(leaf.column)
-                ),
-            ),
-            None => Error::Fit(
-                Cause::Unbounded,
-                format!("there is no finite maximum: the likelihood is unbounded, or keeps rising, as {how}"),
-            ),
-        }
     }
 }

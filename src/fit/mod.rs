@@ -6,6 +6,7 @@ mod corners;
 mod estimates;
 mod exact;
 mod likelihood;
+mod limits;
 mod maximize;
 mod partition;
 mod rivals;

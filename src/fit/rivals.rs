@@ -105,25 +105,51 @@ impl Problem<'_> {
                 }
             }
         }
-        for (i, column) in model.rugged_locations(known).into_iter().filter(|_| self.data.len() < MANY) {
-            if self.data.layout.has_exact(column) && model.corner_params().contains(&i) {
-                self.search_corners(blank, known, [i, column], &mut best)?;
-                continue;
+        if self.data.len() >= MANY {
+            return Ok(best);
+        }
+        let rugged = model.rugged_locations(known);
+        for &(i, column) in &rugged {
+            match self.data.layout.has_exact(column) && model.corner_params().contains(&i) {
+                true => self.search_corners(blank, known, [i, column], &mut best)?,
+                false => self.search_places(blank, [i, column], &mut best)?,
             }
-            self.search_places(blank, [i, column], &mut best)?;
-            // A window may show nothing but one tail, with the peak beyond either end.
-            let is_cut = |leaf: &&Leaf| leaf.column == column && leaf.window != [None, None];
-            if self.data.layout.is_exact(column) && !model.root.leaves().iter().any(is_cut) {
+        }
+        // A window may show nothing but one heavy tail. A climb that sets out toward the wrong side of it
+        // ends on a lesser maximum or, if the scale is free, slides away to a level density.
+        let has_slid = !best.is_regular() || !best.limits.is_empty();
+        for part in model.root.factors() {
+            let Part::Leaf(leaf) = part else { continue };
+            let ("Cauchy" | "StudentT", [.., location, _]) = (leaf.family.name(), &leaf.args[..]) else {
                 continue;
-            }
-            let [low, high] = self.extremes(column)?;
-            for place in [low - 0.3 * (high - low), high + 0.3 * (high - low)] {
-                let mut values = first.clone();
-                values[i] = place.clamp(model.parameters[i].lower, model.parameters[i].upper);
-                self.challenge(&mut best, Solution { values, ..blank.clone() })?;
+            };
+            let is_cut = leaf.window != [None, None] || !self.data.layout.has_exact(leaf.column);
+            let is_doubtful = |&i: &usize| !known[i] && (has_slid || rugged.contains(&(i, leaf.column)));
+            if let Some(i) = location.as_param().filter(is_doubtful).filter(|_| is_cut) {
+                self.search_sides(blank, known, [i, leaf.column], &mut best)?;
             }
         }
         Ok(best)
+    }
+
+    /// Climbs with a column's location, parameter `i`, starting beyond either end of its values.
+    fn search_sides(
+        &self,
+        blank: &Solution,
+        known: &[bool],
+        [i, column]: [usize; 2],
+        best: &mut Solution,
+    ) -> Result<()> {
+        let ([low, high], parameter) = (self.extremes(column)?, &self.model.parameters[i]);
+        for place in [low - 0.3 * (high - low), high + 0.3 * (high - low)] {
+            let (mut start, mut known) = (blank.clone(), known.to_vec());
+            (start.values[i], known[i]) = (place.clamp(parameter.lower, parameter.upper), true);
+            let found = self.climb_once(start, &known)?;
+            if self.is_better(&found, best) {
+                *best = found;
+            }
+        }
+        Ok(())
     }
 
     /// Climbs from the few values of a column that serve best as its location, parameter `i`.
@@ -182,19 +208,22 @@ impl Problem<'_> {
 
     /// Replaces `best` if a quick climb from `start` finds a higher maximum, or the only one.
     fn challenge(&self, best: &mut Solution, start: Solution) -> Result<()> {
-        let is_better = |found: &Solution| {
-            found.is_regular()
-                && (found.loglik > best.loglik + if best.is_regular() { 1e-6 } else { -1e-6 }
-                    || !best.is_regular() && self.is_spike(best))
-        };
         let look = self.climb(start.clone(), 0)?;
-        if is_better(&look) {
+        if self.is_better(&look, best) {
             let found = self.climb(Solution { values: look.values, ..start }, 12)?;
-            if is_better(&found) {
+            if self.is_better(&found, best) {
                 *best = found;
             }
         }
         Ok(())
+    }
+
+    fn is_better(&self, found: &Solution, best: &Solution) -> bool {
+        found.is_regular()
+            && match best.is_regular() {
+                true => found.loglik > best.loglik + 1e-6,
+                false => found.loglik > best.loglik - 1e-6 || self.is_spike(best),
+            }
     }
 
     /// Whether a climb failed by shrinking onto single values, as any heavy enough tail can.
