@@ -14,7 +14,7 @@ use super::{Design, Limits, Recipe, Results};
 use crate::error::{Cause, Result};
 use crate::fit::Estimates;
 use crate::inference::true_values;
-use crate::model::{Model, Part};
+use crate::model::{Independent, Model, Part};
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
 
@@ -175,6 +175,25 @@ impl Job for Toys {
 
 /// The bias of each estimate, in its coordinate, from refits of simulated data.
 pub fn refit_bias(model: &Arc<Model>, fit: &Estimates, seed: Seed, control: &Control) -> Result<Vec<f64>> {
+    let (parts, mut bias) = (model.independent_parts()?, vec![0.0; fit.values.len()]);
+    if parts.is_empty() {
+        return bias_of_part(model, fit, 1, seed, control);
+    }
+    for (k, Independent { model, params, .. }) in parts.iter().enumerate() {
+        let own = bias_of_part(model, &fit.restricted(params), parts.len(), seed.nth(k as u64), control)?;
+        params.iter().zip(own).for_each(|(&i, own)| bias[i] = own);
+    }
+    Ok(bias)
+}
+
+/// The same, for one of so many `parts`, whose biases add up.
+fn bias_of_part(
+    model: &Arc<Model>,
+    fit: &Estimates,
+    parts: usize,
+    seed: Seed,
+    control: &Control,
+) -> Result<Vec<f64>> {
     const REFITS: usize = 256;
     let (count, edges) = (fit.values.len(), model.edge_params());
     let (mut bias, mut recipe) =
@@ -187,7 +206,7 @@ pub fn refit_bias(model: &Arc<Model>, fit: &Estimates, seed: Seed, control: &Con
     }
     let free: Vec<usize> = (0..count).filter(|&i| !recipe.held[i]).collect();
     // With many rows for each parameter, the bias is a small part of the error.
-    if fit.size > 400.0 * free.len() as f64 {
+    if fit.size > 400.0 * (free.len() * parts) as f64 {
         return Ok(bias);
     }
     (0..count).filter(|&i| recipe.held[i]).for_each(|i| recipe.start[i] = Some(fit.values[i]));

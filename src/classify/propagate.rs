@@ -8,6 +8,7 @@ use super::rate::logit;
 use super::trial::{Events, Trial};
 use crate::batch::refit_bias;
 use crate::error::Result;
+use crate::expr::Machine;
 use crate::fit::Estimates;
 use crate::model::{Chart, Dataset, Leaf, Model, Observations};
 use crate::parallel::Control;
@@ -28,7 +29,6 @@ struct Reweigher<'a> {
     /// The rows nearest to the cut, and the rate's relative slope in the cut.
     border: (Vec<usize>, f64),
     rate: f64,
-    control: &'a Control<'a>,
 }
 
 impl<'a> Reweigher<'a> {
@@ -38,7 +38,7 @@ impl<'a> Reweigher<'a> {
         fit: &'a Estimates,
         columns: &'a [Vec<f64>],
         rate: f64,
-        control: &'a Control,
+        control: &Control,
     ) -> Result<Self> {
         let model = &*trial.truth.model;
         let rows = Dataset::new(
@@ -53,20 +53,20 @@ impl<'a> Reweigher<'a> {
             base: columns[model.modelled].iter().copied().zip(logs).collect(),
             border: if trial.is_own { border(trial, columns, control)? } else { (Vec::new(), 0.0) },
             rate,
-            control,
         })
+    }
+
+    fn machine(&self) -> Machine {
+        self.model.logpdf_machine(&self.fit.values, &self.rows.layout.groups[0])
     }
 
     /// The change in the rate's logit from a move of each coordinate, NaN where that leaves the model;
     /// and how much less that change would be had the rule made the same move, to second order.
-    fn change(&self, moves: &[f64]) -> Result<(f64, f64)> {
-        self.control.check()?;
-        let mut gaps = self.model.log_probabilities(
-            &moved(self.model, &self.fit.values, moves),
-            &self.rows,
-            0,
-            self.control,
-        )?;
+    fn change(&self, machine: &mut Machine, moves: &[f64], control: &Control) -> Result<(f64, f64)> {
+        control.check()?;
+        let mut gaps = vec![0.0; self.base.len()];
+        machine.bind(&self.model.inputs(&moved(self.model, &self.fit.values, moves)));
+        machine.fill(&self.rows.groups[0].rows(), Seed(0), &mut [&mut gaps], control)?;
         let (mut gain, mut total) = (0.0, 0.0);
         for (gap, &(weight, base)) in gaps.iter_mut().zip(&self.base) {
             let d = if base.is_finite() { *gap - base } else { 0.0 };
@@ -201,9 +201,10 @@ pub(super) fn propagate(
     let columns = by_column(events, trial.width());
     let reweigher = Reweigher::new(trial, fit, &columns, rate.value, control)?;
     // The slope, and the mean that a move of one error, to either side, adds to the true rate's logit.
-    let both_ways = |direction: &[f64]| -> Result<[f64; 2]> {
-        let [ahead, back] =
-            [STEP, -STEP].map(|by| reweigher.change(&direction.iter().map(|x| x * by).collect::<Vec<_>>()));
+    let both_ways = |machine: &mut Machine, direction: &[f64], control: &Control| -> Result<[f64; 2]> {
+        let [ahead, back] = [STEP, -STEP].map(|by| {
+            reweigher.change(machine, &direction.iter().map(|x| x * by).collect::<Vec<_>>(), control)
+        });
         let ((ahead, overlap), (back, other)) = (ahead?, back?);
         if !(ahead + back + overlap + other).is_finite() {
             return Ok([[ahead, -back, 0.0].into_iter().find(|x| x.is_finite()).unwrap_or(0.0) / STEP, 0.0]);
@@ -213,8 +214,11 @@ pub(super) fn propagate(
         Ok([(ahead - back) / (2.0 * STEP), mean / (2.0 * STEP * STEP)])
     };
     let (mut variance, mut bend) = (0.0, 0.0);
-    for direction in &directions {
-        let [slope, mean] = both_ways(direction)?;
+    let mut machine = reweigher.machine();
+    let nanos = (machine.tape().row_nanos() + 2.0) * (2 * directions.len() * reweigher.base.len()) as f64;
+    let along =
+        |machine: &mut Machine, j: usize, control: &Control| both_ways(machine, &directions[j], control);
+    for [slope, mean] in control.local().map(directions.len(), nanos, machine.copier(), along)? {
         (variance, bend) = (variance + slope * slope, bend + mean);
     }
     // A fit hugs its own rows, so the truth tends to lie on one side of it: wider, for a scale.
@@ -222,7 +226,8 @@ pub(super) fn propagate(
     let shift: Vec<f64> =
         bias.iter().zip(&scales).map(|(bias, scale)| (-bias).clamp(-scale.abs(), scale.abs())).collect();
     rate.spread = variance.sqrt();
-    rate.drift = (both_ways(&shift)?[0] + bend).clamp(-3.0 * rate.spread, 3.0 * rate.spread);
+    rate.drift =
+        (both_ways(&mut machine, &shift, control)?[0] + bend).clamp(-3.0 * rate.spread, 3.0 * rate.spread);
     Ok(())
 }
 
@@ -238,9 +243,10 @@ pub(super) fn pessimistic(
     let (mut moves, columns) = (vec![0.0; fit.values.len()], by_column(events, trial.width()));
     if !events.is_empty() && rate < 1.0 {
         let reweigher = Reweigher::new(trial, fit, &columns, rate, control)?;
+        let mut machine = reweigher.machine();
         for (i, scale) in scales(model, fit).into_iter().enumerate().filter(|(_, scale)| *scale != 0.0) {
             let nudge: Vec<f64> = (0..moves.len()).map(|j| if j == i { STEP * scale } else { 0.0 }).collect();
-            let side = if reweigher.change(&nudge)?.0 < 0.0 { -1.0 } else { 1.0 };
+            let side = if reweigher.change(&mut machine, &nudge, control)?.0 < 0.0 { -1.0 } else { 1.0 };
             // One error in the parameter itself, unless that would leave its range.
             let (parameter, value) = (&model.parameters[i], fit.values[i]);
             let target = value + side * fit.error(i);

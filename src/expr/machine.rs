@@ -337,8 +337,14 @@ impl Machine {
             return Ok(chunk(self, 0, outputs));
         }
         let nanos = (self.tape.emit.nanos + 0.3) * rows.len as f64;
+        let is_shared = control.threads_for(rows.len.div_ceil(size), nanos) > 1;
         let mut cutters: Vec<_> = outputs.iter_mut().map(|output| output.chunks_mut(size)).collect();
         let parts = std::iter::from_fn(|| cutters.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>());
+        if !is_shared {
+            let mut each =
+                parts.enumerate().map(|(i, mut part)| control.check().map(|()| chunk(self, i, &mut part)));
+            return each.try_fold(false, |found, has_nan| Ok(found | has_nan?));
+        }
         let found = control.map_parts(parts, nanos, self.copier(), |machine, i, mut part, _| {
             Ok(chunk(machine, i, &mut part))
         })?;

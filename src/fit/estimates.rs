@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::apart::fit_apart;
 use super::{Coordinates, Output, Plan, Problem, Request, Solution};
 use crate::error::Result;
 use crate::math::linalg::Matrix;
@@ -42,6 +43,18 @@ impl Estimates {
         self.root.clone().unwrap_or_else(|| self.covariance.root())
     }
 
+    /// Those of some parameters alone.
+    pub fn restricted(&self, kept: &[usize]) -> Self {
+        Self {
+            values: kept.iter().map(|&i| self.values[i]).collect(),
+            covariance: self.covariance.restricted(kept),
+            at_bound: kept.iter().map(|&i| self.at_bound[i]).collect(),
+            inflation: kept.iter().filter_map(|&i| self.inflation.get(i).copied()).collect(),
+            root: None,
+            ..*self
+        }
+    }
+
     /// Whether it can belong to `count` parameters, as one read from a file may not.
     pub fn is_for(&self, count: usize) -> bool {
         self.values.len() == count
@@ -52,6 +65,21 @@ impl Estimates {
 }
 
 pub fn fit(model: &Model, data: &Dataset, request: &Request, control: &Control) -> Result<Estimates> {
+    // A sandwich ties the parts together.
+    let parts = if request.needs_scores { Vec::new() } else { model.independent_parts()? };
+    if parts.is_empty() {
+        fit_whole(model, data, request, control)
+    } else {
+        fit_apart(&parts, data, request, control)
+    }
+}
+
+pub(super) fn fit_whole(
+    model: &Model,
+    data: &Dataset,
+    request: &Request,
+    control: &Control,
+) -> Result<Estimates> {
     let problem = Problem::new(model, data, request, control);
     problem.estimates(&problem.maximize()?)
 }
@@ -91,10 +119,7 @@ impl Problem<'_> {
         let root = (basis.is_some() && solution.exact.is_empty())
             .then(|| outer.times(&robust.as_ref().unwrap_or(&plain).root()).spread(&coordinates.free, count));
         for exact in &solution.exact {
-            let block = self.exact_covariance(exact, &values, size);
-            for (a, &i) in exact.params.iter().enumerate() {
-                exact.params.iter().enumerate().for_each(|(b, &j)| covariance[(i, j)] = block[(a, b)]);
-            }
+            covariance.set_block(&exact.params, &self.exact_covariance(exact, &values, size));
         }
         let edges = model.edge_params();
         let at_bound: Vec<bool> = model

@@ -1,5 +1,6 @@
 //! Finds and verifies the maximum of a model's likelihood.
 
+mod apart;
 mod climb;
 mod coordinates;
 mod corners;

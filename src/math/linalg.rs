@@ -120,10 +120,15 @@ impl Matrix {
     /// The inverse of [`Matrix::restricted`]: a matrix of `size`, with zeros outside `kept`.
     pub fn spread(&self, kept: &[usize], size: usize) -> Self {
         let mut whole = Self::from_fn(size, |_, _| 0.0);
-        for (a, &i) in kept.iter().enumerate() {
-            kept.iter().enumerate().for_each(|(b, &j)| whole[(i, j)] = self[(a, b)]);
-        }
+        whole.set_block(kept, self);
         whole
+    }
+
+    /// Writes `block` into the rows and columns in `places`.
+    pub fn set_block(&mut self, places: &[usize], block: &Self) {
+        for (a, &i) in places.iter().enumerate() {
+            places.iter().enumerate().for_each(|(b, &j)| self[(i, j)] = block[(a, b)]);
+        }
     }
 
     /// The lower triangular factor, if the matrix is positive definite.

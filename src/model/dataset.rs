@@ -315,6 +315,25 @@ fn check_incomplete(model: &Model, column: usize, is_binned: bool) -> Result<()>
 }
 
 impl<'a> Dataset<'a> {
+    /// The same rows in some of the columns, of which the first are `modelled`.
+    pub fn narrowed(&self, columns: &[usize], modelled: usize) -> Dataset<'_> {
+        let uppers = columns.iter().map(|&c| Layout::upper(self.layout.width, c));
+        let kept = columns
+            .iter()
+            .copied()
+            .chain(uppers)
+            .chain([self.layout.weight_column(), self.layout.extra_column()]);
+        let groups = self.groups.iter().map(|group| Group {
+            columns: kept.clone().map(|c| Cow::Borrowed(&*group.columns[c])).collect(),
+            len: group.len,
+            origin: group.origin.clone(),
+        });
+        let kinds =
+            self.layout.groups.iter().map(|kinds| columns[..modelled].iter().map(|&c| kinds[c]).collect());
+        let layout = Layout { groups: kinds.collect(), width: columns.len(), weighted: self.layout.weighted };
+        Dataset { layout, groups: groups.collect(), size: self.size }
+    }
+
     /// Borrows plain columns as they are, without reading them.
     pub fn new(model: &Model, data: &Observations<'a>) -> Result<Self> {
         data.check(model)?;

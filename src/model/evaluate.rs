@@ -131,6 +131,11 @@ impl Model {
         Machine::new(&tape, &self.inputs(values))
     }
 
+    /// A machine whose row output is the log-probability, as [`Model::log_probabilities`] gives it.
+    pub fn logpdf_machine(&self, values: &[f64], kinds: &Kinds) -> Machine {
+        self.query_machine(values, Query::Logpdf, kinds)
+    }
+
     /// The log-probability of each row of one of a data set's tables; NaN where it has none.
     pub fn log_probabilities(
         &self,
@@ -140,7 +145,7 @@ impl Model {
         control: &Control,
     ) -> Result<Vec<f64>> {
         let mut logs = vec![0.0; data.groups[table].len];
-        let mut machine = self.query_machine(values, Query::Logpdf, &data.layout.groups[table]);
+        let mut machine = self.logpdf_machine(values, &data.layout.groups[table]);
         machine.fill(&data.groups[table].rows(), Seed(0), &mut [&mut logs], control)?;
         Ok(logs)
     }

@@ -99,7 +99,7 @@ impl<'a> Control<'a> {
     }
 
     /// The threads worth using for work that would take one thread about `nanos` nanoseconds.
-    fn threads_for(&self, units: usize, nanos: f64) -> usize {
+    pub fn threads_for(&self, units: usize, nanos: f64) -> usize {
         // Waking a thread takes tens of microseconds, though in a run of calls it is awake.
         let worthwhile = units.min((nanos / 20_000.0) as usize);
         if worthwhile < 2 { 1 } else { self.threads.unwrap_or_else(pool::cores).min(worthwhile) }

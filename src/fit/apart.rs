@@ -1,0 +1,46 @@
+//! Wide models, whose independent parts are fitted one by one.
+
+use super::estimates::fit_whole;
+use super::{Estimates, Request};
+use crate::error::Result;
+use crate::math::linalg::Matrix;
+use crate::model::{Dataset, Independent};
+use crate::parallel::Control;
+
+/// The estimates of a model, from those of its parts.
+pub(super) fn fit_apart(
+    parts: &[Independent],
+    data: &Dataset,
+    request: &Request,
+    control: &Control,
+) -> Result<Estimates> {
+    let fit_part = |(): &mut (), k: usize, control: &Control| {
+        let Independent { model, params, columns } = &parts[k];
+        let request = Request {
+            start: params.iter().map(|&i| request.start[i]).collect(),
+            held: params.iter().map(|&i| request.held[i]).collect(),
+            ..*request
+        };
+        Ok((fit_whole(model, &data.narrowed(columns, model.modelled), &request, control)?, params))
+    };
+    let fits = control.map(parts.len(), ((5000 + data.len()) * parts.len()) as f64, || (), fit_part)?;
+    let count = request.start.len();
+    let zeros = || Matrix::from_fn(count, |_, _| 0.0);
+    let mut whole = Estimates {
+        values: vec![0.0; count],
+        covariance: zeros(),
+        at_bound: vec![false; count],
+        loglik: fits.iter().map(|(fit, _)| fit.loglik).sum(),
+        size: data.size,
+        inflation: Vec::new(),
+        root: fits.iter().any(|(fit, _)| fit.root.is_some()).then(zeros),
+    };
+    for (fit, own) in &fits {
+        for (a, &i) in own.iter().enumerate() {
+            (whole.values[i], whole.at_bound[i]) = (fit.values[a], fit.at_bound[a]);
+        }
+        whole.covariance.set_block(own, &fit.covariance);
+        whole.root.iter_mut().for_each(|root| root.set_block(own, &fit.root()));
+    }
+    Ok(whole)
+}
