@@ -234,3 +234,77 @@ def test_what_is_missing_in_a_batch_stays_missing():
     lots = pa.chunked_array([pa.array(["a", "a", "b", "b", None]).dictionary_encode()])
     with pytest.raises(vs.DataError, match=r"missing.*row 4"):
         vs.fit_many(vs.Normal(), np.arange(5), by=lots)
+
+
+LABELS = {
+    "numbers": lambda lot: np.char.str_len(lot) * 1e9,
+    "zeros of either sign": lambda lot: (
+        (np.char.str_len(lot) - 1) * np.where((lot == "a") & (np.arange(50) > 24), -1.0, 1)
+    ),
+    "dates": lambda lot: np.char.str_len(lot).astype("datetime64[D]"),
+    "text": np.asarray,
+    "strided": lambda lot: np.repeat(lot, 2)[::2],
+    "list": np.ndarray.tolist,
+    "pandas": lambda lot: pd.Series(lot, index=np.arange(len(lot))[::-1]),
+    "pandas categories": lambda lot: pd.Series(pd.Categorical(lot, ["ccc", "unused", "a", "bb"])),
+    "polars": pl.Series,
+    "polars categories": lambda lot: pl.Series(lot).cast(pl.Enum(["ccc", "unused", "a", "bb"])),
+    "arrow": lambda lot: pa.chunked_array([lot[:2], lot[2:]]),
+}
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_labels_of_any_kind_give_the_same_groups(rng, kind):
+    lot, y = rng.choice(["bb", "ccc", "a"], 50), rng.normal(size=50)
+    fits = vs.fit_many(vs.Normal(), y, by=LABELS[kind](lot))
+    assert fits.params["mu"] == pytest.approx(pd.Series(y).groupby(lot).mean().tolist())
+    assert list(fits.keys) == sorted(fits.keys)
+
+
+@pytest.mark.parametrize(
+    "column", [list, pd.Series, pd.Categorical, pl.Series, lambda v: pa.chunked_array([v])]
+)
+def test_a_missing_label_is_refused(column):
+    with pytest.raises(vs.DataError, match=r"missing.*row 2"):
+        vs.fit_many(vs.Normal(), np.arange(5), by=column(["a", "a", None, "b", None]))
+
+
+def test_several_columns_make_the_groups(rng):
+    table = pd.DataFrame(
+        {"u": rng.choice(list("cab"), 400), "v": rng.integers(-2, 2, 400), "y": rng.random(400)}
+    )
+    fits, want = vs.fit_many(vs.Normal(), table, by=["u", "v"]), table.groupby(["u", "v"]).y.mean()
+    assert list(fits.keys) == list(want.index) and fits.params["mu"] == pytest.approx(want.tolist())
+
+
+@pytest.mark.parametrize("law", [vs.Normal(a + b * x), vs.Bernoulli(special.expit(a + b * x))], ids=repr)
+def test_lines_unlike_the_first_few_are_still_their_own_fits(rng, law):
+    t, model = np.linspace(-1, 1, 20), vs.Model(y=law)
+    y = rng.normal(rng.normal(0, 2, (60, 1)) * t) * np.where(np.arange(60) % 7 == 6, 1e6, 1)[:, None]
+    y = y if isinstance(law, vs.Normal) else y > 0
+    fits = vs.fit_many(model, {"x": t, "y": y})
+    assert_each_is_its_own_fit(fits, lambda row: vs.fit(model, {"x": t, "y": y[row]}))
+
+
+def test_toys_of_a_known_peak_follow_the_boundary_law():
+    model = vs.Mixture(s=vs.Normal(5, 0.5), b=vs.Exponential(), extended=True).truncate(0, 10)
+    y = model.fix({"s.yield": 10, "b.yield": 1000, "b.rate": 0.2}).sample(1000, seed=1)
+    toys = vs.lr_test(vs.fit(model.fix({"s.yield": 0}), y), vs.fit(model, y), toys=2000, seed=1).toys
+    for statistic in (0.1, 2.7):
+        assert_share(np.sum(toys > statistic), 2000, stats.chi2.sf(statistic, 1) / 2)
+
+
+def test_the_bins_of_a_toy_are_multinomial(rng):
+    edges, law = np.linspace(-3, 3, 38), vs.Normal(0, 1)
+    found = vs.fit(law, vs.Histogram(np.full(37, 200), edges)).goodness(999, seed=1)
+    assert found.pvalue == 0.001
+    counts = rng.multinomial(7400, (p := np.diff(law.cdf(edges))) / p.sum())
+    found = vs.fit(law, vs.Histogram(counts, edges)).goodness(4000, seed=1)
+    assert_share(round(4000 * found.pvalue), 4000, stats.chi2.sf(found.statistics["shape"], 36))
+
+
+def test_a_fit_is_not_remade_from_data_that_have_changed():
+    fits = vs.fit_many(vs.Normal(), rows := np.array([[1.0, 2, 4], [1, 5, 6]]))
+    rows *= 2
+    with pytest.raises(vs.DataError, match="changed in place"):
+        fits.fit(0)

@@ -5,9 +5,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::sets::Sets;
+use super::tally::Tallies;
 use super::woven::{Bundle, Woven};
 use super::{Recipe, Results};
 use crate::error::{Error, Result};
@@ -15,7 +16,7 @@ use crate::expr::{Machine, Tier};
 use crate::fit::{Coordinates, FAR, Goal, Plan, Problem, Request, Starter, evenly_shared, representative};
 use crate::math::linalg::Matrix;
 use crate::math::simd::LANES;
-use crate::model::{Chart, Layout, Model, Part};
+use crate::model::{Chart, Kind, Layout, Model, Part};
 use crate::optimize::{Abreast, LaneSet};
 use crate::parallel::Control;
 
@@ -36,6 +37,8 @@ pub struct Fitter {
     pub(super) bundle: Bundle,
     /// The tables that give starts, where the data cannot stand for themselves.
     stand_ins: Woven,
+    /// For a model of counts whose every step reads the rows.
+    tallies: Option<Tallies>,
 }
 
 impl Fitter {
@@ -61,7 +64,13 @@ impl Fitter {
             || model.is_irregular(&recipe.held)
             || quick.needs_search()
             || m > 40);
+        let reads_rows = || {
+            let layout = Layout { groups: smallvec![smallvec![Kind::Exact]], width: 1, weighted: false };
+            Plan::new(&layout, &recipe.held, Goal::Likelihood).tape(model).reads_rows(Tier::Step)
+        };
         Self {
+            tallies: (model.columns.len() == 1 && model.is_discrete(0) && m <= 40 && reads_rows())
+                .then(Tallies::default),
             starts: vec![quick.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect(); LANES],
             least_rows: (0..).take_while(|&rows| model.has_rival_tails(&known, rows)).count() as f64,
             request,
@@ -78,6 +87,22 @@ impl Fitter {
 
     /// Adds the results of `sets` to `out`.
     pub(super) fn fit(
+        &mut self,
+        coordinates: &Coordinates,
+        sets: &Sets,
+        out: &mut Results,
+        control: &Control,
+    ) -> Result<()> {
+        let Some(mut tallies) = self.tallies.take_if(|_| sets.is_plain()) else {
+            return self.fit_as_given(coordinates, sets, out, control);
+        };
+        self.fit_as_given(coordinates, &tallies.of(sets), out, control)?;
+        self.tallies = Some(tallies);
+        self.bundle.release();
+        Ok(())
+    }
+
+    fn fit_as_given(
         &mut self,
         coordinates: &Coordinates,
         sets: &Sets,

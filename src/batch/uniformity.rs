@@ -1,5 +1,6 @@
 //! The Anderson-Darling statistic of scores that should be uniform.
 
+use super::network::Network;
 use crate::math::elementary::log;
 use crate::math::simd::*;
 use crate::vectorized;
@@ -7,11 +8,13 @@ use crate::vectorized;
 /// Keeps the room for its work between calls.
 #[derive(Default)]
 pub(super) struct Sorter {
+    /// The scores of even rank, and then those of odd rank.
     sorted: Vec<f64>,
-    ends: Vec<u32>,
-    /// A sorting network, and the values that it was made for.
-    pairs: Vec<[u32; 2]>,
-    wires: usize,
+    /// Where each bucket begins, and each score's bucket and its turn there.
+    starts: Vec<u32>,
+    buckets: Vec<u32>,
+    turns: Vec<u32>,
+    network: Network,
 }
 
 /// Each lane's sum of `k log u + (2n - k) log(1 - u)`, for `k` from `first` by `stride` while below `2n`.
@@ -34,76 +37,81 @@ fn weighted_logs<S: Simd>(sorted: &[Lanes], mut first: V<S>, stride: f64, n: V<S
     sum
 }
 
-impl Sorter {
-    /// Scores are nearly uniform, so buckets leave little for an insertion sort to do.
-    fn sort_by_buckets(&mut self, scores: &[f64]) {
-        let n = scores.len();
-        let bucket = |u: f64| ((u * n as f64) as usize).min(n - 1);
-        self.ends.clear();
-        self.ends.resize(n + 1, 0);
-        scores.iter().for_each(|&u| self.ends[bucket(u) + 1] += 1);
-        let is_even = self.ends.iter().all(|&count| count < 32);
-        (0..n).for_each(|k| self.ends[k + 1] += self.ends[k]);
-        self.sorted.resize(n, 0.0);
-        for &u in scores {
-            self.sorted[self.ends[bucket(u)] as usize] = u;
-            self.ends[bucket(u)] += 1;
-        }
-        if !is_even {
-            self.sorted.sort_unstable_by(f64::total_cmp);
-        }
-        for i in 1..n {
-            let (u, mut at) = (self.sorted[i], i);
-            while at > 0 && self.sorted[at - 1] > u {
-                self.sorted[at] = self.sorted[at - 1];
-                at -= 1;
-            }
-            self.sorted[at] = u;
-        }
+/// Calls `visit` with each position and index. Many CPUs hold a load back until the address of every
+/// earlier store is known, so the indices are read eight ahead.
+#[inline(always)]
+fn in_eights(indices: &[u32], mut visit: impl FnMut(usize, usize)) {
+    let (eights, rest) = indices.as_chunks::<8>();
+    for (at, &eight) in eights.iter().enumerate() {
+        (0..8).for_each(|k| visit(8 * at + k, eight[k] as usize));
     }
+    rest.iter().enumerate().for_each(|(k, &index)| visit(8 * eights.len() + k, index as usize));
+}
 
-    /// Batcher's merge exchange (Knuth 1998, algorithm 5.2.2M). A network sorts fewer values too, if
-    /// the pairs beyond them are passed over.
-    fn wire(&mut self, n: usize) {
-        if (n..=n + n / 8).contains(&self.wires) {
-            return;
+impl Sorter {
+    /// Scores are nearly uniform, so buckets leave each near its place. A few rounds of exchanges between
+    /// neighbours then finish, with no branch to mispredict. Gives where the odd ranks begin.
+    fn sort_by_buckets(&mut self, scores: &[f64]) -> usize {
+        let (n, half) = (scores.len(), scores.len().div_ceil(2).next_multiple_of(LANES) + LANES);
+        let place = |rank: usize| rank % 2 * half + rank / 2;
+        // The low bits of 2^52 + x are x, rounded.
+        let bucket = |u: f64| ((u * n as f64 + 4503599627370496.0).to_bits() as u32).min(n as u32);
+        self.buckets.clear();
+        self.buckets.extend(scores.iter().map(|&u| bucket(u)));
+        self.starts.clear();
+        self.starts.resize(n + 1, 0);
+        self.turns.resize(n, 0);
+        let (starts, turns) = (&mut self.starts[..], &mut self.turns[..]);
+        in_eights(&self.buckets, |i, bucket| {
+            turns[i] = starts[bucket];
+            starts[bucket] += 1;
+        });
+        let (mut total, mut fullest) = (0, 0);
+        for start in &mut *starts {
+            (total, fullest, *start) = (total + *start, fullest.max(*start), total);
         }
-        self.wires = if self.wires == 0 { n } else { n + n / 16 };
-        self.pairs.clear();
-        let top = self.wires.next_power_of_two() / 2;
-        let halvings = || std::iter::successors(Some(top), |p| Some(p / 2));
-        for p in halvings().take_while(|&p| p > 0) {
-            let merges = halvings().take_while(|&q| q > p).map(|q| (q - p, p));
-            for (gap, bit) in [(p, 0)].into_iter().chain(merges) {
-                let lows = (0..self.wires - gap).filter(|i| i & p == bit);
-                self.pairs.extend(lows.map(|i| [i as u32, (i + gap) as u32]));
+        self.sorted.clear();
+        self.sorted.resize(2 * half, 1.0);
+        if fullest > 64 {
+            let mut all = scores.to_vec();
+            all.sort_unstable_by(f64::total_cmp);
+            all.into_iter().enumerate().for_each(|(rank, u)| self.sorted[place(rank)] = u);
+            return half;
+        }
+        for (turn, &bucket) in turns.iter_mut().zip(&self.buckets) {
+            *turn = place((starts[bucket as usize] + *turn) as usize) as u32;
+        }
+        let sorted = &mut self.sorted[..];
+        in_eights(turns, |i, place| sorted[place] = scores[i]);
+        let (even, odd) = self.sorted.split_at_mut(half);
+        vectorized!(simd => for round in 0..fullest {
+            let (low, high) = if round % 2 == 0 { (&mut even[..], &mut odd[..]) } else { (&mut odd[..], &mut even[1..]) };
+            for (low, high) in low.as_chunks_mut().0.iter_mut().zip(high.as_chunks_mut().0) {
+                let (a, b) = (load(simd, low), load(simd, high));
+                a.min(b).store_array(low);
+                a.max(b).store_array(high);
             }
-        }
+        });
+        half
     }
 
     pub fn anderson_darling(&mut self, scores: &[f64]) -> f64 {
-        self.sort_by_buckets(scores);
-        self.sorted.resize(scores.len().next_multiple_of(LANES), 0.5);
-        let n = scores.len() as f64;
+        let (n, half) = (scores.len() as f64, self.sort_by_buckets(scores));
         vectorized!(simd => {
-            let odd = load(simd, &[1.0, 3.0, 5.0, 7.0, 9.0, 11.0, 13.0, 15.0]);
-            -n - weighted_logs(self.sorted.as_chunks().0, odd, 16.0, splat(simd, n)).reduce_sum() / n
+            let (mut first, mut sum) = (load(simd, &[1.0, 5.0, 9.0, 13.0, 17.0, 21.0, 25.0, 29.0]), 0.0);
+            for sorted in self.sorted.chunks(half) {
+                sum += weighted_logs(sorted.as_chunks().0, first, 32.0, splat(simd, n)).reduce_sum();
+                first += 2.0;
+            }
+            -n - sum / n
         })
     }
 
     /// The same for interleaved scores, which it sorts: `sizes` in each lane, and 1 for the rest.
     pub fn anderson_darling_abreast(&mut self, scores: &mut [f64], sizes: &Lanes) -> Lanes {
         let scores = scores.as_chunks_mut().0;
-        self.wire(scores.len());
+        self.network.sort(scores);
         vectorized!(simd => {
-            for &[i, j] in &self.pairs {
-                let (i, j) = (i as usize, j as usize);
-                if j < scores.len() {
-                    let (a, b) = (load(simd, &scores[i]), load(simd, &scores[j]));
-                    a.min(b).store_array(&mut scores[i]);
-                    a.max(b).store_array(&mut scores[j]);
-                }
-            }
             let n = load(simd, sizes);
             (-n - weighted_logs(scores, splat(simd, 1.0), 2.0, n) / n).to_array()
         })
