@@ -308,3 +308,13 @@ def test_a_fit_is_not_remade_from_data_that_have_changed():
     rows *= 2
     with pytest.raises(vs.DataError, match="changed in place"):
         fits.fit(0)
+
+
+@pytest.mark.parametrize(
+    "window", [(-20, 20), (-1, 2), (None, -6), (-7, -6), (6, None), (6, 7), (-30, None), (0.5, 0.5 + 1e-9)]
+)
+def test_a_window_is_drawn_rightly_wherever_it_lies(window):
+    low, high = (far if end is None else end for end, far in zip(window, (-np.inf, np.inf), strict=True))
+    y = vs.Normal(0, 1).truncate(*window).sample(20_000, seed=1)
+    assert low <= y.min() and y.max() <= high
+    assert stats.kstest(y, stats.truncnorm(low, high).cdf).pvalue > 1e-4

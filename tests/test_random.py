@@ -90,7 +90,7 @@ def test_seeded_draws_are_pinned():
     assert uniform == [0.6336524259962698, 0.11398608513340214, 0.745701588054294]
     rates = vs.simulate(vs.Classifier(NORMAL, vs.Normal(2, 1)), n=1e6, seed=1)
     assert (rates.alpha.events, rates.beta.events) == (157908, 158327)
-    assert vs.toys(vs.Poisson(5), 8, 3, seed=1).params["rate"] == pytest.approx([5, 5.75, 5.875])
+    assert vs.toys(vs.Poisson(5), 8, 3, seed=1).params["rate"] == pytest.approx([5, 5.5, 4.5])
 
 
 @pytest.mark.parametrize(

@@ -128,11 +128,11 @@ impl Job for Many<'_> {
         let end = (self.offsets.len() - 1).min((unit + 1) * size);
         for first in (unit * size..end).step_by(LANES) {
             let sets = self.sets(first..end.min(first + LANES));
-            // The next sets arrive while these are fitted.
+            // The next sets arrive while these are fitted. A burst of requests is partly dropped, so each is made twice.
             let next = self.offsets[first + sets.len];
             for (values, _) in &self.columns {
                 let ahead =
-                    &values[next..values.len().min(next + (next - self.offsets[first]).min(4 * BLOCK))];
+                    &values[next..values.len().min(next + (2 * (next - self.offsets[first])).min(8 * BLOCK))];
                 ahead.as_chunks().0.iter().for_each(|vector| crate::math::simd::prefetch(vector));
             }
             fitter.fit(&coordinates, &sets, &mut results, control)?;

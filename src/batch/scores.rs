@@ -16,11 +16,16 @@ use super::woven::{Aligned, Bundle};
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Tape, Tier};
 use crate::family::{Side, normal_quantile};
+use crate::function;
 use crate::math::linalg::dot;
-use crate::math::simd::{LANES, Lanes};
+use crate::math::simd::*;
 use crate::model::{Dataset, Kind, Layout, Model, Part, Scope, compiled};
 use crate::parallel::Control;
 use crate::random::Seed;
+
+function!(CLAMP, 0.07, uniform = 0b110, |x, low, high| x
+    .simd_lt(low)
+    .select(low, x.simd_gt(high).select(high, x)));
 
 /// Column `c`'s lower tail at `x`, given the columns before it.
 fn conditional_tail<'g>(scope: &Scope<'g>, part: &Part, c: usize, x: Expr<'g>) -> Expr<'g> {
@@ -50,7 +55,7 @@ fn uniform_score<'g>(scope: &Scope<'g>, model: &Model, c: usize) -> Expr<'g> {
     let score = if low == high { low } else { scope.graph.uniform() * (high - low) + low };
     // A fitted end of the support gives exactly 0 or 1, which must not swamp the rest.
     let least = if model.edge_params().is_empty() { 1e-16 } else { 1e-4 };
-    score.max(least).min(1.0 - least)
+    scope.graph.call(&CLAMP, &[score, x.number(least), x.number(1.0 - least)])
 }
 
 /// Gives the uniform score of each modelled column, and then the normal ones if there are several columns.

@@ -1,7 +1,9 @@
 //! The Anderson-Darling statistic of scores that should be uniform.
 
+use std::f64::consts::LN_2;
+
 use super::network::Network;
-use crate::math::elementary::log;
+use crate::math::elementary::{log, split};
 use crate::math::simd::*;
 use crate::vectorized;
 
@@ -17,24 +19,47 @@ pub(super) struct Sorter {
     network: Network,
 }
 
+/// A product too small for a float, as a factor and a power of two.
+#[derive(Clone, Copy)]
+struct Product<S: Simd>(V<S>, V<S>);
+
+impl<S: Simd> Product<S> {
+    /// With its factor brought back near 1.
+    #[inline(always)]
+    fn rescaled(self) -> Self {
+        let (power, excess) = split(self.0);
+        Self(excess + 1.0, self.1 + power)
+    }
+
+    #[inline(always)]
+    fn log(self) -> V<S> {
+        self.1.mul_add(LN_2, log(self.0))
+    }
+}
+
 /// Each lane's sum of `k log u + (2n - k) log(1 - u)`, for `k` from `first` by `stride` while below `2n`.
 ///
-/// Six scores are at least 1e-16 each, so their products with rising powers are floats, and they
-/// need three logarithms and not twelve.
+/// A running product of running products gives each score a rising power, so no row needs a logarithm.
+/// Scores are at least 1e-16, which leaves room for five rows between rescalings.
 #[inline(always)]
-fn weighted_logs<S: Simd>(sorted: &[Lanes], mut first: V<S>, stride: f64, n: V<S>) -> V<S> {
-    let (one, mut sum) = (splat(n.simd, 1.0), splat(n.simd, 0.0));
-    for run in sorted.chunks(6) {
-        let [mut lower, mut upper, mut lower_powers, mut upper_powers] = [one; 4];
+fn weighted_logs<S: Simd>(sorted: &[Lanes], first: V<S>, stride: f64, n: V<S>) -> V<S> {
+    let (one, rows) = (splat(n.simd, 1.0), (n + n - first) / stride);
+    let [mut lower, mut upper, mut lower_powers, mut upper_powers] = [Product(one, one - one); 4];
+    let mut row = splat(n.simd, sorted.len() as f64);
+    for run in sorted.rchunks(5) {
+        lower_powers.1 += lower.1 * run.len() as f64;
+        upper_powers.1 += upper.1 * run.len() as f64;
         for j in (0..run.len()).rev() {
-            let (u, is_row) = (load(n.simd, &run[j]), (first + stride * j as f64).simd_lt(n + n));
-            (lower_powers, upper_powers) = (lower_powers * lower, upper_powers * upper);
-            (lower, upper) = (is_row.select(lower * u, lower), is_row.select(upper * (one - u), upper));
+            row -= one;
+            let (u, is_row) = (load(n.simd, &run[j]), row.simd_lt(rows));
+            (lower_powers.0, upper_powers.0) = (lower_powers.0 * lower.0, upper_powers.0 * upper.0);
+            (lower.0, upper.0) = (lower.0 * is_row.select(u, one), upper.0 * is_row.select(one - u, one));
         }
-        sum += first * log(lower) + (n + n - first) * log(upper) + log(lower_powers / upper_powers) * stride;
-        first += 6.0 * stride;
+        (lower, upper) = (lower.rescaled(), upper.rescaled());
+        (lower_powers, upper_powers) = (lower_powers.rescaled(), upper_powers.rescaled());
     }
-    sum
+    let powers = Product(lower_powers.0 / upper_powers.0, lower_powers.1 - upper_powers.1);
+    first * lower.log() + (n + n - first) * upper.log() + powers.log() * stride
 }
 
 /// Calls `visit` with each position and index. Many CPUs hold a load back until the address of every

@@ -39,7 +39,9 @@ pub(super) fn arithmetic<S: Simd, const SINGLE: bool>(simd: S, code: Code, call:
             run!([0b01100, 0b01110, 0b11110], |[a, b, c, d, e]| (((a - b) * c) * ((a - b) * c))
                 .mul_add(d, e));
         }
-        Code::Call | Code::Reduce(_) | Code::ReduceSquares(_) | Code::Dots => unreachable!("not arithmetic"),
+        Code::Call | Code::Reduce(_) | Code::ReduceSquares(_) | Code::Dots | Code::Triple => {
+            unreachable!("not arithmetic")
+        }
     }
 }
 
@@ -181,6 +183,12 @@ pub(super) fn reduce_squares<S: Simd>(kind: Reduction, call: &mut Call, valid: V
     }
     let block = if call.is_uniform(1) { with!(0b110) } else { with!(0b100) };
     accumulate(kind, call, block);
+}
+
+#[inline(always)]
+pub(super) fn triple<S: Simd>(call: &mut Call, valid: Valid<S>) {
+    let block = joined!(call, valid, 0, Reduction::Sum, |total, [a, b, c]| (a * b).mul_add(c, total));
+    accumulate(Reduction::Sum, call, block);
 }
 
 /// The most sums in one [`Code::Dots`]: their running values fill AVX2's registers.

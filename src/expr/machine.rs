@@ -127,6 +127,7 @@ impl Memory {
                     }
                 }
                 Code::Reduce(kind) if !SINGLE => kernels::reduce(kind, &mut call, valid),
+                Code::Triple if !SINGLE => kernels::triple(&mut call, valid),
                 Code::Dots if !SINGLE => kernels::dots(&mut call, valid),
                 Code::ReduceSquares(kind) if !SINGLE => kernels::reduce_squares(kind, &mut call, valid),
                 code => kernels::arithmetic::<S, SINGLE>(valid.depths.simd, code, &mut call),

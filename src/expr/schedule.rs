@@ -146,10 +146,25 @@ impl<'a> Scheduler<'a> {
                 let range = inner(args[0], self.node(args[0]).op).filter(|_| is_range);
                 (range.map(|range| (Code::SelectWithin, with(range, &args[1..]))), Code::Select)
             }
-            Op::Reduce(kind) => (self.squares(kind, &args, uses), Code::Reduce(kind)),
+            Op::Reduce(kind) => (
+                self.squares(kind, &args, uses).or_else(|| self.triple(kind, &args, uses)),
+                Code::Reduce(kind),
+            ),
             _ => (None, Code::Call),
         };
         fused.unwrap_or((plain, args))
+    }
+
+    /// A sum of products that takes in a product which nothing else uses.
+    fn triple(&self, kind: Reduction, args: &[Id], uses: &Uses) -> Option<(Code, Operands)> {
+        let (Reduction::Dot, &[a, b]) = (kind, args) else { return None };
+        let is_inner = |id: Id| {
+            self.node(id).op == Op::Mul
+                && uses[&id] == 1
+                && self.args(id).iter().all(|&arg| self.node(arg).table.is_some())
+        };
+        let (inner, other) = [(a, b), (b, a)].into_iter().find(|&(inner, _)| is_inner(inner))?;
+        Some((Code::Triple, self.args(inner).into_iter().chain([other]).collect()))
     }
 
     /// A reduction that standardises and squares as it reads.
@@ -332,7 +347,7 @@ impl<'a> Scheduler<'a> {
             if code != Code::Call {
                 pool.free.append(&mut freed);
             }
-            let results = if let Code::Reduce(kind) | Code::ReduceSquares(kind) = code {
+            let results = if let Some(kind) = code.reduction() {
                 pass.sums.push((kind, self.place(id)));
                 vec![self.place(id)]
             } else {

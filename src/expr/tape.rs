@@ -41,6 +41,19 @@ pub(super) enum Code {
     ReduceSquares(Reduction),
     /// The sums of the first operand times each of the others.
     Dots,
+    /// The sum of `a b c`.
+    Triple,
+}
+
+impl Code {
+    /// How it gathers the rows, if it does.
+    pub fn reduction(self) -> Option<Reduction> {
+        match self {
+            Self::Reduce(kind) | Self::ReduceSquares(kind) => Some(kind),
+            Self::Dots | Self::Triple => Some(Reduction::Dot),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -241,7 +241,9 @@ impl<'g> Scope<'g> {
                 )
             })
             .unzip();
-        let top = logs.iter().fold(self.number(f64::MIN), |top, &log| top.max(log)).frozen();
+        // Without the floor, a row that no component can give is NaN and not -inf.
+        let floor = if self.trusting { logs[0] } else { self.number(f64::MIN).max(logs[0]) };
+        let top = logs[1..].iter().fold(floor, |top, &log| top.max(log)).frozen();
         let sum = logs
             .iter()
             .zip(factors)

@@ -51,6 +51,7 @@ pub struct Abreast {
     newtons: Vec<Newton>,
     is_cautious: bool,
     room: Vec<f64>,
+    bend: Vec<Lanes>,
     /// After [`Abreast::finish`]: the minima, their values and their inverse Hessians, by rows.
     pub x: Vec<Lanes>,
     pub value: Lanes,
@@ -81,6 +82,48 @@ fn backward<S: Simd>(simd: S, l: &[Lanes], x: &mut [Lanes]) {
     }
 }
 
+/// Adds Chebyshev's correction to a Newton `step` where it `is_wanted`. The change in the Hessian gives
+/// the third derivatives along the last step, which is mostly where this one goes too.
+#[inline(always)]
+fn correct<S: Simd>(
+    [last, now]: [&Point; 2],
+    l: &[Lanes],
+    (decrement, is_wanted): (V<S>, Mask<S>),
+    step: &mut [Lanes],
+    bend: &mut [Lanes],
+) {
+    let (simd, n, zero) = (decrement.simd, step.len(), splat(decrement.simd, 0.0));
+    let (mut along, mut length) = (zero, zero);
+    for i in 0..n {
+        let moved = load(simd, &now.x[i]) - load(simd, &last.x[i]);
+        along -= moved * load(simd, &now.found[1 + i]);
+        for j in 0..n {
+            let other = load(simd, &now.x[j]) - load(simd, &last.x[j]);
+            length += moved * load(simd, &now.found[1 + n + packed(i, j)]) * other;
+        }
+    }
+    // How much of the last step this one repeats.
+    let (share, mut size) = (along / length, zero);
+    for (i, bend) in bend.iter_mut().enumerate() {
+        let mut sum = zero;
+        for (j, step) in step.iter().enumerate() {
+            let (at, moved) = (1 + n + packed(i, j), load(simd, &now.x[j]) - load(simd, &last.x[j]));
+            sum += (load(simd, &now.found[at]) - load(simd, &last.found[at]))
+                * (load(simd, step) - share * moved * 0.5);
+        }
+        (sum * share).store_array(bend);
+    }
+    forward(simd, l, bend);
+    for y in &*bend {
+        size += load(simd, y) * load(simd, y);
+    }
+    backward(simd, l, bend);
+    let is_wanted = is_wanted & size.simd_lt(decrement * 0.25);
+    for (step, bend) in step.iter_mut().zip(&*bend) {
+        is_wanted.select(load(simd, step) - load(simd, bend), load(simd, step)).store_array(step);
+    }
+}
+
 impl Abreast {
     pub fn new(n: usize, is_cautious: bool) -> Self {
         let (zeros, mut newton) = (|len| vec![[0.0; LANES]; len], Newton::new(n));
@@ -88,6 +131,7 @@ impl Abreast {
         let point = Point { x: zeros(n), found: zeros(newton.at.all.len()) };
         Self {
             room: vec![0.0; point.found.len().max(n * n)],
+            bend: zeros(n),
             trial: point.clone(),
             last: point,
             bounds: vec![[[0.0; LANES]; 3]; n],
@@ -215,6 +259,10 @@ impl Abreast {
                 decrement += load(simd, y) * load(simd, y);
             }
             backward(simd, l, step);
+            let is_far = decrement.simd_ge(load(simd, &is_close));
+            if self.steps > 0 && is_far.any_true() {
+                correct([&self.last, &self.trial], l, (decrement, is_far), step, &mut self.bend);
+            }
             for i in 0..n {
                 let (by, [lower, upper, reach]) = (load(simd, &step[i]), &self.bounds[i]);
                 let (next, reach) = (load(simd, &self.trial.x[i]) + by, load(simd, reach));
