@@ -47,7 +47,8 @@ impl Problem<'_> {
             minimum = settle(&mut objective, &minimum.x, &bounds, self.data.size, effort)?;
         }
         if is_rounded && matches!(minimum.verdict, Verdict::Regular { .. }) {
-            self.sharpen(&mut objective, &mut minimum, &bounds, &coordinates)?;
+            let finest = if effort == 0 { 5e-3 } else { 1e-10 };
+            self.sharpen(&mut objective, &mut minimum, &bounds, &coordinates, finest)?;
         }
         if !matches!(minimum.verdict, Verdict::Invalid) {
             coordinates.advance(values, &minimum.x);
@@ -80,7 +81,8 @@ impl Problem<'_> {
         search(&mut plain, method, x, bounds, Some(&scales)).map(Some)
     }
 
-    /// `effort` is as for [`settle`]; 0 is a quick look, with no search for the cause of a failure.
+    /// `effort` is as for [`settle`]; 0 is a quick look, which leaves corners a little rounded and does
+    /// not search for the cause of a failure.
     pub(super) fn climb(&self, mut solution: Solution, effort: usize) -> Result<Solution> {
         let (mut purpose, origin) = (Purpose::Repeated, solution.values.clone());
         for round in 0..30 + solution.values.len() {

@@ -11,22 +11,31 @@ fn inside(x: &[f64], bounds: &[Bounds]) -> Vec<usize> {
 }
 
 impl Problem<'_> {
-    /// Follows a minimum as its rounding shrinks to nothing, and takes the curvature that gives errors.
+    /// Follows a minimum as its rounding shrinks to `finest`, and takes the curvature that gives errors.
     pub(super) fn sharpen(
         &self,
         objective: &mut Likelihood,
         minimum: &mut Minimum,
         bounds: &[Bounds],
         coordinates: &Coordinates,
+        finest: f64,
     ) -> Result<()> {
         let mut first = Quadratic::new(coordinates.len());
         objective.evaluate(&minimum.x, None, &mut first)?;
-        let mut stills = 0;
-        while objective.rounding[0] > 1e-10 && stills < 2 {
+        let (mut stills, mut pace) = (0, vec![0.0; bounds.len()]);
+        while objective.rounding[0] > finest && stills < 2 {
             objective.rounding[0] /= 6.0;
-            let x = settle(objective, &minimum.x, bounds, self.data.size, 2)?.x;
-            let is_still =
-                |k: usize| (x[k] - minimum.x[k]).powi(2) * first.hessian()[packed(k, k)].abs() < 1e-18;
+            // Once it has found its corner, the minimum nears it in step with the rounding.
+            let ahead: Vec<f64> =
+                (0..pace.len()).map(|k| bounds[k].clamp(minimum.x[k] + pace[k] / 6.0)).collect();
+            let x = match settle(objective, &ahead, bounds, self.data.size, 2)? {
+                Minimum { verdict: Verdict::Invalid, .. } => {
+                    settle(objective, &minimum.x, bounds, self.data.size, 2)?.x
+                }
+                found => found.x,
+            };
+            pace = x.iter().zip(&minimum.x).map(|(now, before)| now - before).collect();
+            let is_still = |k: usize| pace[k].powi(2) * first.hessian()[packed(k, k)].abs() < 1e-18;
             stills = if (0..x.len()).all(is_still) { stills + 1 } else { 0 };
             minimum.x = x;
         }

@@ -222,7 +222,11 @@ impl<'a> Problem<'a> {
             return Ok(solution);
         }
         let solution = if model.component_params().into_iter().any(|i| !known[i]) {
-            self.search_mixtures(&blank, &known)?
+            let found = self.search_mixtures(&blank, &known)?;
+            match found.is_regular() && model.is_irregular(&blank.held) {
+                true => self.climb(Solution { values: found.values, rounding: 2e-3, ..blank }, 12)?,
+                false => found,
+            }
         } else {
             let first = self.climb_once(blank.clone(), &known)?;
             self.search_expressions(&blank, &known, self.search_rivals(&blank, &known, first)?)?

@@ -51,19 +51,18 @@ impl Problem<'_> {
         x
     }
 
-    /// Starts of a Student's t on the other side of the maximum that has been found at `df`.
-    fn rival_starts(&self, column: usize, df: f64) -> Vec<[f64; 3]> {
+    /// Starts of a Student's t on the other side of the maximum that has been found at `df` and `sigma`.
+    fn rival_starts(&self, column: usize, [df, sigma]: [f64; 2]) -> Vec<[f64; 3]> {
         let rows = self.data.len();
-        if rows >= FEW && (1.5..20.0).contains(&df) {
-            return vec![];
-        }
-        let x = self.sorted(column, (rows / 64) | 1);
+        let x = self.sorted(column, (rows / 48) | 1);
         let (n, mut starts) = (x.len(), Vec::new());
         if rows < FEW || df < 1.5 {
             starts.extend([200.0, 2.0].map(|df| covering(df, &x)));
         }
         let sizes = if rows < FEW { vec![2, 3, n / 2, 3 * n / 4] } else { vec![2 * n / 5, n / 2] };
-        starts.extend(sizes.into_iter().filter(|_| rows < FEW || df > 1.5).filter_map(|k| on_cluster(&x, k)));
+        // The middle of a Student's t itself gives a start about a third as wide.
+        let is_tight = |start: &[f64; 3]| rows < FEW || start[2] < 0.2 * sigma;
+        starts.extend(sizes.into_iter().filter_map(|size| on_cluster(&x, size)).filter(is_tight));
         starts.dedup();
         starts
     }
@@ -94,7 +93,7 @@ impl Problem<'_> {
         }
         let (model, first) = (self.model, best.values.clone());
         for (leaf, df) in model.free_tails(known) {
-            for start in self.rival_starts(leaf.column, first[df]) {
+            for start in self.rival_starts(leaf.column, [first[df], model.value(&leaf.args[2], &first)]) {
                 let mut values = first.clone();
                 for (arg, value) in leaf.args.iter().zip(start) {
                     let Some(i) = arg.as_param().filter(|&i| !known[i]) else { continue };
