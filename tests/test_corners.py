@@ -124,3 +124,27 @@ def test_a_cusps_error_is_not_that_of_the_nearest_row(seed):
 def test_a_moving_jump_has_no_false_error(rng, shape):
     with pytest.raises(vs.FitError):
         vs.fit(vs.Density(shape, (0, 1)), np.append(rng.uniform(0, 0.3, 200), rng.uniform(0, 1, 200)))
+
+
+@pytest.mark.parametrize(("rows", "shift"), [(100, 0), (20_000, 0), (3000, 1e4), (3000, 1e9)])
+def test_a_censored_uniform_has_one_end_on_the_data(rng, rows, shift):
+    for _ in range(4):
+        y, limits = rng.uniform(1, 9, (2, rows)) + shift
+        seen, low = np.minimum(y, limits), y[y <= limits].min()
+        survived = seen[(y > limits) & (seen > low)] - low
+
+        def slope(width, survived=survived, informative=np.sum(seen >= low)):
+            return np.sum(1 / (width - survived)) - informative / width
+
+        least = max(seen.max() - low, survived.max() + 1e-12)
+        width = least if slope(least) < 0 else optimize.brentq(slope, least, 30)
+        fit = vs.fit(vs.Uniform(), vs.Censored.right(seen, y > limits))
+        np.testing.assert_allclose(values(fit) - low, [0, width], atol=1e-8 + 3e-14 * shift)
+        assert fit.at_bound == ["low"] + ["high"] * int(width == least)
+
+
+def test_a_binned_uniform_ends_inside_a_bin_or_on_its_edge():
+    # A part of a bin holds its share of the 20 that a whole one does. The last bin is overfull.
+    fit = vs.fit(vs.Uniform(), vs.Histogram([0, 5, 18, 19, 23, 0], range(7)))
+    np.testing.assert_allclose(values(fit), [2 - 5 / 20, 5], atol=1e-8)
+    assert fit.at_bound == ["high"]

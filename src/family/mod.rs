@@ -133,8 +133,8 @@ pub trait Family: Sync {
         self.logpdf(x, args)
     }
 
-    /// `log_tail` of the law that `rounded_logpdf` gives. Were the tails left sharp, rounding would cost
-    /// likelihood only while the corner is inside a window, and would push it out.
+    /// `log_tail` with its corners rounded off, at any finite `x`. A corner's must match `rounded_logpdf`,
+    /// or rounding would cost likelihood only while the corner is inside a window, and push it out.
     fn rounded_log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side, _: Rounding<'g>) -> Expr<'g> {
         self.log_tail(x, args, side)
     }

@@ -58,4 +58,23 @@ impl Family for Uniform {
         let barriers = moving.map(|(side, _)| self.tail(x, args, side).ln() * rounding.width);
         self.logpdf(x, args).plus(x.graph.terms(barriers))
     }
+
+    /// The difference of two ramps that bend along hyperbolas, written so that nothing cancels.
+    fn rounded_log_tail<'g>(
+        &self,
+        x: Expr<'g>,
+        args: &[Expr<'g>],
+        side: Side,
+        rounding: Rounding<'g>,
+    ) -> Expr<'g> {
+        let square = (rounding.width * 0.1).square();
+        // Twice the ramp at each tail's share, and at minus that.
+        let [lower, upper] = [Side::Lower, Side::Upper].map(|side| {
+            let u = self.tail(x, args, side);
+            let far = (u.square() + square).sqrt() + u.lt(0.0).select(-u, u);
+            [u.lt(0.0).select(square / far, far), u.lt(0.0).select(far, square / far)]
+        });
+        let (below, above) = (lower[0] + upper[1], upper[0] + lower[1]);
+        -(if side == Side::Lower { above / below } else { below / above }).ln_1p()
+    }
 }

@@ -20,38 +20,43 @@ impl Problem<'_> {
         coordinates: &Coordinates,
         finest: f64,
     ) -> Result<()> {
-        let mut first = Quadratic::new(coordinates.len());
-        objective.evaluate(&minimum.x, None, &mut first)?;
-        let (mut stills, mut pace) = (0, vec![0.0; bounds.len()]);
+        let (m, edges) = (coordinates.len(), self.model.edge_params());
+        let mut found = Quadratic::new(m);
+        let mut curvatures = |objective: &mut Likelihood, x: &[f64]| -> Result<Vec<f64>> {
+            objective.evaluate(x, None, &mut found)?;
+            Ok((0..m).map(|k| found.hessian()[packed(k, k)].abs()).collect())
+        };
+        let first = curvatures(objective, &minimum.x)?;
+        let (mut stills, mut pace, mut pinned) = (0, vec![0.0; m], bounds.to_vec());
+        let mut ends: Vec<usize> = (0..m).filter(|&k| edges.contains(&coordinates.free[k])).collect();
+        let (mut last, mut rests) = (first.clone(), vec![false; m]);
         while objective.rounding[0] > finest && stills < 2 {
             objective.rounding[0] /= 6.0;
             // Once it has found its corner, the minimum nears it in step with the rounding.
-            let ahead: Vec<f64> =
-                (0..pace.len()).map(|k| bounds[k].clamp(minimum.x[k] + pace[k] / 6.0)).collect();
-            let x = match settle(objective, &ahead, bounds, self.data.size, 2)? {
-                Minimum { verdict: Verdict::Invalid, .. } => {
-                    settle(objective, &minimum.x, bounds, self.data.size, 2)?.x
+            let ahead: Vec<f64> = (0..m).map(|k| pinned[k].clamp(minimum.x[k] + pace[k] / 6.0)).collect();
+            let mut reached = settle(objective, &ahead, &pinned, self.data.size, 2)?;
+            if matches!(reached.verdict, Verdict::Invalid) {
+                reached = settle(objective, &minimum.x, &pinned, self.data.size, 2)?;
+            }
+            pace = reached.x.iter().zip(&minimum.x).map(|(now, before)| now - before).collect();
+            stills = if (0..m).all(|k| pace[k].powi(2) * first[k] < 1e-18) { stills + 1 } else { 0 };
+            minimum.x = reached.x;
+            if !ends.is_empty() {
+                // An end that rests on the data has a curvature that grows as the rounding shrinks.
+                let now = curvatures(objective, &minimum.x)?;
+                ends.iter().for_each(|&k| rests[k] = now[k] > 3.0 * last[k] || now[k] > 1e4 * first[k]);
+                last = now;
+                // It stops where the spacing of floats would blur its distance from them.
+                let is_blurred =
+                    |k: &mut usize| rests[*k] && pace[*k].abs() < 100.0 * f64::EPSILON * minimum.x[*k].abs();
+                for k in ends.extract_if(.., is_blurred) {
+                    pinned[k] = Bounds::new(minimum.x[k], minimum.x[k]);
                 }
-                found => found.x,
-            };
-            pace = x.iter().zip(&minimum.x).map(|(now, before)| now - before).collect();
-            let is_still = |k: usize| pace[k].powi(2) * first.hessian()[packed(k, k)].abs() < 1e-18;
-            stills = if (0..x.len()).all(is_still) { stills + 1 } else { 0 };
-            minimum.x = x;
+            }
         }
         objective.rounding[0] = objective.rounding[0].min(1e-10);
         let Verdict::Regular { inner, basis } = &mut minimum.verdict else { return Ok(()) };
-        let (m, edges) = (coordinates.len(), self.model.edge_params());
-        let mut found = Quadratic::new(m);
-        objective.evaluate(&minimum.x, None, &mut found)?;
-        // An end that rests on the data has a barrier whose curvature grows as the rounding shrinks.
-        let is_smooth = |&k: &usize| {
-            !(edges.contains(&coordinates.free[k])
-                && found.hessian()[packed(k, k)] > 1e4 * first.hessian()[packed(k, k)].abs())
-                && bounds[k].lower < minimum.x[k]
-                && minimum.x[k] < bounds[k].upper
-        };
-        let kept: Vec<usize> = (0..m).filter(is_smooth).collect();
+        let kept: Vec<usize> = inside(&minimum.x, bounds).into_iter().filter(|&k| !rests[k]).collect();
         basis.take_if(|_| kept.len() < m);
         objective.rounding[1] = 1.0;
         objective.evaluate(&minimum.x, basis.as_ref(), &mut found)?;

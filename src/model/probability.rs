@@ -3,7 +3,7 @@
 use super::ufunc::log_gamma;
 use super::{Kind, Layout, Leaf, Mixture, Model, Part, Scope};
 use crate::expr::{Expr, Tier};
-use crate::family::{Sample, Side};
+use crate::family::{Irregular, Sample, Side};
 use crate::function;
 use crate::math::special::log1mexp;
 
@@ -96,6 +96,16 @@ impl<'g> Scope<'g> {
     /// A tail of the leaf's family, or its log, at any finite `x`.
     pub(super) fn family_tail(&self, leaf: &Leaf, x: Expr<'g>, side: Side, log: bool) -> Expr<'g> {
         let (family, args) = (&leaf.family, self.args(&leaf.args));
+        let is_sharp = match family.irregularity() {
+            // With no exact values there is no corner in the likelihood.
+            Some(Irregular::Corner) => !self.never_exact.contains(&leaf.column),
+            // It has a kink wherever an end passes a row's limit.
+            Some(Irregular::Edges) => x.varies() && args.iter().any(|end| end.tier() == Tier::Step),
+            None => false,
+        };
+        if let Some(rounding) = self.rounding.filter(|_| log && is_sharp) {
+            return family.rounded_log_tail(x, &args, side, rounding);
+        }
         let x = if family.is_discrete() { x.floor() } else { x };
         let [low, high] = family.support(&args);
         let test = |end: Expr<'g>, test: Expr<'g>| {
@@ -104,14 +114,10 @@ impl<'g> Scope<'g> {
         let (below, above) =
             (test(low, if family.is_discrete() { x.lt(low) } else { x.le(low) }), test(high, high.le(x)));
         let x = self.harmless(leaf, &args, below.or(above).negated(), x);
-        // With no exact values there is no corner in the likelihood.
-        let rounding = self.rounding.filter(|_| !self.never_exact.contains(&leaf.column));
-        let value = match (log, rounding) {
-            (true, Some(rounding)) => family.rounded_log_tail(x, &args, side, rounding),
-            (true, None) => family.log_tail(x, &args, side),
-            (false, _) => family.tail(x, &args, side),
+        let (value, [none, all]) = match log {
+            true => (family.log_tail(x, &args, side), [f64::NEG_INFINITY, 0.0]),
+            false => (family.tail(x, &args, side), [0.0, 1.0]),
         };
-        let [none, all] = if log { [f64::NEG_INFINITY, 0.0] } else { [0.0, 1.0] };
         let [first, last] = if side == Side::Lower { [none, all] } else { [all, none] };
         below.select(first, above.select(last, value))
     }
