@@ -133,11 +133,11 @@ def test_a_censored_uniform_has_one_end_on_the_data(rng, rows, shift):
         seen, low = np.minimum(y, limits), y[y <= limits].min()
         survived = seen[(y > limits) & (seen > low)] - low
 
-        def slope(width, survived=survived, informative=np.sum(seen >= low)):
+        def slope(width, survived, informative):
             return np.sum(1 / (width - survived)) - informative / width
 
-        least = max(seen.max() - low, survived.max() + 1e-12)
-        width = least if slope(least) < 0 else optimize.brentq(slope, least, 30)
+        least, given = max(seen.max() - low, survived.max() + 1e-12), (survived, np.sum(seen >= low))
+        width = least if slope(least, *given) < 0 else optimize.brentq(slope, least, 30, given)
         fit = vs.fit(vs.Uniform(), vs.Censored.right(seen, y > limits))
         np.testing.assert_allclose(values(fit) - low, [0, width], atol=1e-8 + 3e-14 * shift)
         assert fit.at_bound == ["low"] + ["high"] * int(width == least)
@@ -148,3 +148,12 @@ def test_a_binned_uniform_ends_inside_a_bin_or_on_its_edge():
     fit = vs.fit(vs.Uniform(), vs.Histogram([0, 5, 18, 19, 23, 0], range(7)))
     np.testing.assert_allclose(values(fit), [2 - 5 / 20, 5], atol=1e-8)
     assert fit.at_bound == ["high"]
+
+
+def test_a_uniforms_end_is_found_only_inside_a_histogram_or_a_window():
+    fit = vs.fit(vs.Uniform(), vs.Histogram([19, 22, 18, 15], range(5)))
+    np.testing.assert_allclose(values(fit), [1 - 19 / 20, 3 + 15 / 20], atol=1e-8)
+    with pytest.raises(vs.FitError, match="cannot determine 'low'"):
+        vs.fit(vs.Uniform(), vs.Histogram([23, 22, 18, 15], range(5)))
+    y = np.linspace(1.01, 8.9, 50)
+    np.testing.assert_allclose(values(vs.fit(vs.Uniform().truncate(1, 9), y)), [1.01, 8.9], atol=1e-8)

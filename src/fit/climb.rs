@@ -34,6 +34,8 @@ impl Problem<'_> {
         (objective.origin, objective.rounding) = (values.to_vec(), [*rounding, 0.0]);
         let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
         coordinates.begin(values, &mut x, &mut bounds);
+        let fences = if is_rounded { self.fence_ends(&coordinates, &mut bounds)? } else { Vec::new() };
+        fences.iter().for_each(|&(k, _)| x[k] = bounds[k].clamp(x[k]));
         if let Some(method) = self.request.method.filter(|_| !x.is_empty()) {
             x = self.approach(&mut objective, method, &x, &bounds)?.map_or(x, |found| found.x);
         }
@@ -49,6 +51,11 @@ impl Problem<'_> {
         if is_rounded && matches!(minimum.verdict, Verdict::Regular { .. }) {
             let finest = if effort == 0 { 5e-3 } else { 1e-10 };
             self.sharpen(&mut objective, &mut minimum, &bounds, &coordinates, finest)?;
+        }
+        let is_on_fence = |&&(k, fence): &&(usize, f64)| minimum.x[k] == fence;
+        if let (Some(&(k, _)), Verdict::Regular { .. }) = (fences.iter().find(is_on_fence), &minimum.verdict)
+        {
+            minimum.verdict = Verdict::Degenerate(vec![k]);
         }
         if !matches!(minimum.verdict, Verdict::Invalid) {
             coordinates.advance(values, &minimum.x);

@@ -2,6 +2,7 @@
 
 use super::{Coordinates, Goal, Likelihood, Output, Plan, Problem};
 use crate::error::Result;
+use crate::family::Irregular;
 use crate::math::linalg::{Matrix, dot, packed};
 use crate::optimize::{Bounds, Method, Minimum, Objective, Quadratic, Verdict, settle};
 
@@ -11,6 +12,41 @@ fn inside(x: &[f64], bounds: &[Bounds]) -> Vec<usize> {
 }
 
 impl Problem<'_> {
+    /// An end of a support stops mattering beyond a window, or a histogram's outer edge. Narrows the
+    /// `bounds` to those, and gives each coordinate that it has fenced with the place of its fence.
+    pub(super) fn fence_ends(
+        &self,
+        coordinates: &Coordinates,
+        bounds: &mut [Bounds],
+    ) -> Result<Vec<(usize, f64)>> {
+        let (model, mut fences) = (self.model, Vec::new());
+        for leaf in model
+            .root
+            .leaves()
+            .into_iter()
+            .filter(|leaf| leaf.family.irregularity() == Some(Irregular::Edges))
+        {
+            for (side, edge) in self.data.outer_edges(leaf.column).into_iter().enumerate() {
+                let is_own = |&i: &usize| model.parameters[i].uses == 1;
+                let found =
+                    leaf.args[side].as_param().filter(is_own).map(|i| coordinates.free.binary_search(&i));
+                let Some(Ok(k)) = found else { continue };
+                let limit = leaf.window[side].as_ref().map_or(edge, |limit| model.value(limit, &[]));
+                let fence = if side == 0 { edge.max(limit) } else { edge.min(limit) };
+                let is_inside = bounds[k].lower < fence && fence < bounds[k].upper;
+                // A value on the fence would leave the barrier no room.
+                if is_inside
+                    && !(self.data.layout.has_exact(leaf.column)
+                        && self.extremes(leaf.column)?[side] == fence)
+                {
+                    *(if side == 0 { &mut bounds[k].lower } else { &mut bounds[k].upper }) = fence;
+                    fences.push((k, fence));
+                }
+            }
+        }
+        Ok(fences)
+    }
+
     /// Follows a minimum as its rounding shrinks to `finest`, and takes the curvature that gives errors.
     pub(super) fn sharpen(
         &self,

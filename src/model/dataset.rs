@@ -516,6 +516,24 @@ impl<'a> Dataset<'a> {
         Dataset { layout, groups, size: self.size }
     }
 
+    /// The outer edges on which a column is conditioned, if it is a histogram; else the whole line.
+    pub fn outer_edges(&self, column: usize) -> [f64; 2] {
+        let (layout, mut edges) = (&self.layout, [f64::NEG_INFINITY, f64::INFINITY]);
+        for (group, kinds) in self.groups.iter().zip(&layout.groups) {
+            // No other row has a negative variance.
+            if group.columns[layout.extra_column()].last().is_some_and(|&variance| variance < 0.0) {
+                let last = |c: usize| group.columns[c][group.len - 1];
+                match kinds[column] {
+                    Kind::Between => edges = [last(column), last(Layout::upper(layout.width, column))],
+                    Kind::Above => edges[0] = last(column),
+                    Kind::Below => edges[1] = last(column),
+                    Kind::Exact | Kind::Absent => {}
+                }
+            }
+        }
+        edges
+    }
+
     pub fn tables(&self) -> SmallVec<[Rows<'_>; 1]> {
         self.groups.iter().map(Group::rows).collect()
     }
