@@ -123,8 +123,8 @@ fn decide(ratios: &[Lanes], is_unusual: &[Lanes], cut: f64, out: &mut [bool]) ->
             let ratio = load(simd, &ratios[i]);
             let passes = ratio.simd_gt(cut);
             accepted[i] = SPREAD[passes.to_bitmask() as u8 as usize];
-            // A finite number less itself has no bit set.
-            doubt |= bits_of(passes.select(load(simd, &is_unusual[i]), splat(simd, 0.0))) | bits_of(ratio - ratio);
+            // Zero times a finite number has no bit set but the sign.
+            doubt |= bits_of(passes.select(load(simd, &is_unusual[i]), splat(simd, 0.0))) | bits_of(ratio * 0.0);
         }
         (doubt << 1).simd_eq(0).all_true()
     });

@@ -185,6 +185,7 @@ impl<'a> Call<'a> {
 
     /// Folds the operands' rows into `WAYS` running values, which keep the adders busy.
     #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
     pub(super) fn fold<S: Simd, const N: usize, const M: usize, const HOISTED: u32, const WAYS: usize>(
         &self,
         valid: Valid<S>,
@@ -301,6 +302,7 @@ impl<S: Simd, const N: usize, const HOISTED: u32> Reader<S, N, HOISTED> {
     ///
     /// `i` must be below the call's count of vectors.
     #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
     unsafe fn at(&self, i: usize) -> [V<S>; N] {
         if !self.ahead.is_null() {
             prefetch(self.ahead.wrapping_add(i));

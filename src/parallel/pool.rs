@@ -138,7 +138,11 @@ mod tests {
             has_begun.store(true, Ordering::Relaxed);
             panic!("expected");
         };
-        let own = || while !has_begun.load(Ordering::Relaxed) {};
+        let own = || {
+            while !has_begun.load(Ordering::Relaxed) {
+                std::thread::yield_now();
+            }
+        };
         assert!(catch_unwind(AssertUnwindSafe(|| with_help(1, &help, own, || ()))).is_err());
     }
 }
