@@ -170,6 +170,19 @@ def studies():
         50,
         LOOPED / 4_000,
     )
+    def searches():
+        for x in -np.log1p(generator.random((LOOPED, 500)) * math.expm1(-3)) / 0.3:
+            null = minuit(lambda x, rate: peak_nll(x, 0.0, rate), x, (0.3,), errors=False)
+            yield null.fval - minuit(peak_nll, x, (0.01, 0.3), [(0, 1), (1e-9, None)], errors=False).fval
+
+    pair = [vs.fit(law, peaked.sample(500, seed=1)) for law in (vs.Exponential().truncate(0, 10), model)]
+    race(
+        "`lr_test(toys=4_000)`: a background against a peak on it, 500 rows",
+        lambda: vs.lr_test(*pair, toys=4_000, seed=1),
+        {"iminuit + Numba loop": lambda: list(searches())},
+        50,
+        LOOPED / 4_000,
+    )
     for family, theirs, known, toys in [
         (vs.Normal, stats.norm, {}, 9_999),
         (vs.Weibull, stats.weibull_min, {"loc": 0}, LOOPED),

@@ -25,8 +25,7 @@ pub(super) struct Network {
 /// Puts each pair of `values` in order.
 #[inline(always)]
 fn exchange<S: Simd, const N: usize>(values: &mut [V<S>; 8], pairs: [[usize; 2]; N]) {
-    for k in 0..N {
-        let [i, j] = pairs[k];
+    for &[i, j] in &pairs {
         (values[i], values[j]) = (values[i].min(values[j]), values[i].max(values[j]));
     }
 }

@@ -44,7 +44,7 @@ impl<S: Simd> Product<S> {
 #[inline(always)]
 fn weighted_logs<S: Simd>(sorted: &[Lanes], first: V<S>, stride: f64, n: V<S>) -> V<S> {
     let (one, rows) = (splat(n.simd, 1.0), (n + n - first) / stride);
-    let [mut lower, mut upper, mut lower_powers, mut upper_powers] = [Product(one, one - one); 4];
+    let [mut lower, mut upper, mut lower_powers, mut upper_powers] = [Product(one, splat(n.simd, 0.0)); 4];
     let mut row = splat(n.simd, sorted.len() as f64);
     for run in sorted.rchunks(5) {
         lower_powers.1 += lower.1 * run.len() as f64;

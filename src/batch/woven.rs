@@ -76,9 +76,9 @@ fn interleave(lanes: &[&[f64]; LANES], out: &mut [Lanes]) {
                 (square[2 * k], square[2 * k + 1]) = before[k].interleave(before[k + LANES / 2]);
             }
         }
-        for k in 0..LANES {
-            if let Some(row) = out.get_mut(k) {
-                square[k].store_array(row);
+        for (k, row) in square.iter().enumerate() {
+            if let Some(out) = out.get_mut(k) {
+                row.store_array(out);
             }
         }
     });

@@ -263,12 +263,12 @@ impl Abreast {
             if self.steps > 0 && is_far.any_true() {
                 correct([&self.last, &self.trial], l, (decrement, is_far), step, &mut self.bend);
             }
-            for i in 0..n {
-                let (by, [lower, upper, reach]) = (load(simd, &step[i]), &self.bounds[i]);
+            for (i, step) in step.iter_mut().enumerate() {
+                let (by, [lower, upper, reach]) = (load(simd, step), &self.bounds[i]);
                 let (next, reach) = (load(simd, &self.trial.x[i]) + by, load(simd, reach));
                 is_full &= next.simd_gt(load(simd, lower)) & next.simd_lt(load(simd, upper)) & by.abs().simd_le(reach);
                 is_negligible &= by.abs().simd_le(reach.is_finite().select(splat(simd, 1e-8), next.abs() * 1e-12));
-                next.store_array(&mut step[i]);
+                next.store_array(step);
             }
             decrement.store_array(&mut self.decrement);
             (value - decrement * 0.5).store_array(&mut self.value);
