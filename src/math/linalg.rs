@@ -28,14 +28,17 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 #[inline(always)]
 pub fn factor(a: &mut [f64], n: usize) -> Option<f64> {
     let mut least = f64::INFINITY;
-    for i in 0..n {
-        for j in 0..=i {
-            let rest = a[i * n + j] - dot(&a[i * n..i * n + j], &a[j * n..j * n + j]);
-            if i == j && !(rest > 0.0 && rest < f64::INFINITY) {
-                return None;
-            }
-            a[i * n + j] = if i == j { 1.0 / rest.sqrt() } else { rest * a[j * n + j] };
-            least = if i == j { least.min(rest) } else { least };
+    // By columns, since the entries of one do not wait for each other.
+    for j in 0..n {
+        let (own, below) = a[j * n..n * n].split_at_mut(n);
+        let rest = own[j] - dot(&own[..j], &own[..j]);
+        if !(rest > 0.0 && rest < f64::INFINITY) {
+            return None;
+        }
+        (own[j], least) = (1.0 / rest.sqrt(), least.min(rest));
+        for i in 0..n - j - 1 {
+            let row = &mut below[i * n..=i * n + j];
+            row[j] = (row[j] - dot(&row[..j], &own[..j])) * own[j];
         }
     }
     Some(least)
