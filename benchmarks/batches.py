@@ -170,6 +170,7 @@ def studies():
         50,
         LOOPED / 4_000,
     )
+
     def searches():
         for x in -np.log1p(generator.random((LOOPED, 500)) * math.expm1(-3)) / 0.3:
             null = minuit(lambda x, rate: peak_nll(x, 0.0, rate), x, (0.3,), errors=False)
