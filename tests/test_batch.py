@@ -318,3 +318,18 @@ def test_a_window_is_drawn_rightly_wherever_it_lies(window):
     y = vs.Normal(0, 1).truncate(*window).sample(20_000, seed=1)
     assert low <= y.min() and y.max() <= high
     assert stats.kstest(y, stats.truncnorm(low, high).cdf).pvalue > 1e-4
+
+
+def test_rival_maxima_of_two_clusters_are_found_in_a_batch_too(rng):
+    tight = rng.random((150, 60)) < rng.uniform(0.3, 0.6, (150, 1))
+    rows = np.where(tight, rng.normal(0, 0.02, tight.shape), rng.normal(3, 1, tight.shape))
+    fits = vs.fit_many(vs.StudentT(), rows)
+    assert_each_is_its_own_fit(fits, lambda row: vs.fit(vs.StudentT(), rows[row]))
+    assert (fits.params["df"] < 1).any()
+
+
+def test_toys_of_a_cauchy_location_reach_the_highest_maximum():
+    model = vs.Cauchy(scale=1)
+    study = vs.toys(vs.Cauchy(0, 1), 3, 200, model, seed=1)
+    rows = [study._sets.observed(row).columns[0] for row in range(200)]
+    assert study.loglik == pytest.approx([vs.fit(model, y).loglik for y in rows])

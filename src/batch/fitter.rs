@@ -26,8 +26,6 @@ pub struct Fitter {
     /// Whether the model is one that lanes can fit.
     is_simple: bool,
     is_mixture: bool,
-    /// With fewer rows, one start is too few.
-    least_rows: f64,
     starter: Option<(bool, Arc<Starter>, Machine)>,
     objective: Option<(Layout, Machine)>,
     abreast: Abreast,
@@ -72,7 +70,6 @@ impl Fitter {
             tallies: (model.columns.len() == 1 && model.is_discrete(0) && m <= 40 && reads_rows())
                 .then(Tallies::default),
             starts: vec![quick.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect(); LANES],
-            least_rows: (0..).take_while(|&rows| model.has_rival_tails(&known, rows)).count() as f64,
             request,
             known,
             is_simple,
@@ -113,8 +110,6 @@ impl Fitter {
         out.figures.resize(first + width * sets.len, f64::NAN);
         self.bundle.release();
         let mut lanes = if self.is_simple { self.bundle.hold(sets) } else { 0 };
-        lanes &=
-            (0..LANES).fold(0, |all, l| all | LaneSet::from(self.bundle.sizes[l] >= self.least_rows) << l);
         if lanes != 0 {
             self.start(sets, control)?;
             lanes = self.climb(coordinates, sets, lanes, control)?;
@@ -264,6 +259,7 @@ impl Fitter {
             errors[i] = if parameter.is_on_bound(values[i], error) { f64::NAN } else { error };
         }
         loglik[0] = -found.value[lane];
-        true
+        let (rows, every) = (self.bundle.len(lane), |c, step| self.bundle.every(lane, c, step));
+        !model.has_rival_tails(&self.known, values, rows, every)
     }
 }

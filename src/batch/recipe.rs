@@ -96,10 +96,13 @@ impl Recipe {
             |m: &&Mixture| m.parts.iter().zip(&m.weights).all(|(part, weight)| is_settled(m, part, weight));
         let mixtures = model.root.mixtures();
         let is_whole = mixtures.is_empty() || !values.iter().any(|value| value.is_nan());
+        let rugged = model.rugged_locations(&self.known());
         if self.needs_search() && is_whole && mixtures.iter().all(are_settled) {
             for ((start, parameter), &value) in self.start.iter_mut().zip(&model.parameters).zip(values) {
                 *start = parameter.chart.can_start(value).then_some(value).or(*start);
             }
+            // The maximum nearest to the true location need not be the one that a fit would find.
+            rugged.into_iter().for_each(|(i, _)| self.start[i] = None);
         }
         self
     }

@@ -224,6 +224,21 @@ impl Bundle {
         firsts.fold(0.0, |most, x| x.abs().max(most))
     }
 
+    /// The rows in a lane.
+    #[inline]
+    pub fn len(&self, lane: usize) -> usize {
+        self.tables.iter().map(|table| table.counts[lane]).sum()
+    }
+
+    /// Every `step`th value of a lane's column `c`, in each table that has that column.
+    pub fn every(&self, lane: usize, c: usize, step: usize) -> Vec<f64> {
+        let mut values = Vec::with_capacity(self.len(lane) / step + self.tables.len());
+        for table in self.tables.iter().filter(|table| !table.columns[c].is_empty()) {
+            values.extend(table.lane(&table.columns[c], lane).step_by(step));
+        }
+        values
+    }
+
     pub fn rows(&self) -> SmallVec<[Rows<'_>; 2]> {
         self.tables.iter().map(Woven::rows).collect()
     }

@@ -21,10 +21,40 @@ impl Model {
         })
     }
 
-    /// Whether one start is too few for so few rows.
-    pub fn has_rival_tails(&self, known: &[bool], rows: usize) -> bool {
-        rows < FEW && self.free_tails(known).next().is_some()
+    /// Whether a fit of `rows` rows that has reached `values` would try further starts for a Student's t.
+    /// `every` gives every so many values of a column, table by table.
+    pub fn has_rival_tails(
+        &self,
+        known: &[bool],
+        values: &[f64],
+        rows: usize,
+        every: impl Fn(usize, usize) -> Vec<f64>,
+    ) -> bool {
+        self.free_tails(known).any(|(leaf, df)| {
+            !rival_starts(
+                rows,
+                |step| every(leaf.column, step),
+                [values[df], self.value(&leaf.args[2], values)],
+            )
+            .is_empty()
+        })
     }
+}
+
+/// Starts of a Student's t on the other side of the maximum that has been found at `df` and `sigma`.
+fn rival_starts(rows: usize, every: impl Fn(usize) -> Vec<f64>, [df, sigma]: [f64; 2]) -> Vec<[f64; 3]> {
+    let mut x = every((rows / 48) | 1);
+    x.sort_unstable_by(f64::total_cmp);
+    let (n, mut starts) = (x.len(), Vec::new());
+    if rows < FEW || df < 1.5 {
+        starts.extend([200.0, 2.0].map(|df| covering(df, &x)));
+    }
+    let sizes = if rows < FEW { vec![2, 3, n / 2, 3 * n / 4] } else { vec![2 * n / 5, n / 2] };
+    // The middle of a Student's t itself gives a start about a third as wide.
+    let is_tight = |start: &[f64; 3]| rows < FEW || start[2] < 0.2 * sigma;
+    starts.extend(sizes.into_iter().filter_map(|size| on_cluster(&x, size)).filter(is_tight));
+    starts.dedup();
+    starts
 }
 
 /// A start of `df`, `mu` and `sigma` that covers the values.
@@ -49,22 +79,6 @@ impl Problem<'_> {
         let mut x: Vec<f64> = each.flatten().copied().collect();
         x.sort_by(f64::total_cmp);
         x
-    }
-
-    /// Starts of a Student's t on the other side of the maximum that has been found at `df` and `sigma`.
-    fn rival_starts(&self, column: usize, [df, sigma]: [f64; 2]) -> Vec<[f64; 3]> {
-        let rows = self.data.len();
-        let x = self.sorted(column, (rows / 48) | 1);
-        let (n, mut starts) = (x.len(), Vec::new());
-        if rows < FEW || df < 1.5 {
-            starts.extend([200.0, 2.0].map(|df| covering(df, &x)));
-        }
-        let sizes = if rows < FEW { vec![2, 3, n / 2, 3 * n / 4] } else { vec![2 * n / 5, n / 2] };
-        // The middle of a Student's t itself gives a start about a third as wide.
-        let is_tight = |start: &[f64; 3]| rows < FEW || start[2] < 0.2 * sigma;
-        starts.extend(sizes.into_iter().filter_map(|size| on_cluster(&x, size)).filter(is_tight));
-        starts.dedup();
-        starts
     }
 
     /// Whether a start is near enough in height to a maximum, judged on a few rows, to be worth a climb.
@@ -93,7 +107,8 @@ impl Problem<'_> {
         }
         let (model, first) = (self.model, best.values.clone());
         for (leaf, df) in model.free_tails(known) {
-            for start in self.rival_starts(leaf.column, [first[df], model.value(&leaf.args[2], &first)]) {
+            let found = [first[df], model.value(&leaf.args[2], &first)];
+            for start in rival_starts(self.data.len(), |step| self.sorted(leaf.column, step), found) {
                 let mut values = first.clone();
                 for (arg, value) in leaf.args.iter().zip(start) {
                     let Some(i) = arg.as_param().filter(|&i| !known[i]) else { continue };
