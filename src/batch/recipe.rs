@@ -139,7 +139,7 @@ impl Recipe {
 
     /// A rough time for one fit.
     pub(super) fn nanos(&self, rows: usize) -> f64 {
-        (500.0 + 10.0 * (rows * self.start.len()) as f64)
-            * if self.guessing().needs_search() { 200.0 } else { 1.0 }
+        (200.0 + 4.0 * (rows * self.start.len()) as f64)
+            * if self.guessing().needs_search() { 300.0 } else { 1.0 }
     }
 }

@@ -43,8 +43,11 @@ impl Model {
 
 /// Starts of a Student's t on the other side of the maximum that has been found at `df` and `sigma`.
 fn rival_starts(rows: usize, every: impl Fn(usize) -> Vec<f64>, [df, sigma]: [f64; 2]) -> Vec<[f64; 3]> {
-    let mut x = every((rows / 48) | 1);
-    x.sort_unstable_by(f64::total_cmp);
+    // Whole numbers in the floats' order sort faster than they do. The change is its own inverse.
+    let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+    let mut keys: Vec<i64> = every((rows / 48) | 1).into_iter().map(|x| flip(x.to_bits() as i64)).collect();
+    keys.sort_unstable();
+    let x: Vec<f64> = keys.into_iter().map(|key| f64::from_bits(flip(key) as u64)).collect();
     let (n, mut starts) = (x.len(), Vec::new());
     if rows < FEW || df < 1.5 {
         starts.extend([200.0, 2.0].map(|df| covering(df, &x)));
@@ -65,9 +68,12 @@ fn covering(df: f64, x: &[f64]) -> [f64; 3] {
 
 /// A heavy-tailed start on the tightest cluster of this size among sorted values.
 fn on_cluster(x: &[f64], size: usize) -> Option<[f64; 3]> {
-    let span = |x: &[f64]| x[x.len() - 1] - x[0];
-    let clusters = x.windows(size.max(2)).filter(|x| span(x) > 0.0);
-    let tightest = clusters.min_by(|a, b| span(a).total_cmp(&span(b)))?;
+    let (size, mut least, mut first) = (size.max(2), f64::INFINITY, None);
+    for (at, (low, high)) in x.iter().zip(x.get(size - 1..)?).enumerate() {
+        let is_tighter = (low < high) & (high - low < least);
+        (least, first) = std::hint::select_unpredictable(is_tighter, (high - low, Some(at)), (least, first));
+    }
+    let tightest = &x[first?..][..size];
     let [df, mu, sigma] = covering(0.2 + size as f64 / x.len() as f64, tightest);
     Some([df, mu, 1.5 * sigma])
 }
