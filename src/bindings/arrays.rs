@@ -75,8 +75,8 @@ pub fn vector(py: Python, values: Vec<f64>) -> Vector {
 }
 
 pub fn matrix<'py>(py: Python<'py>, matrix: &Matrix) -> PyResult<Bound<'py, PyAny>> {
-    let mut out = Output::new(py, &[matrix.size(); 2])?;
-    out.values().copy_from_slice(matrix.values());
+    let mut out = Output::new(py, &[matrix.size; 2])?;
+    out.values().copy_from_slice(&matrix.values);
     Ok(out.finish())
 }
 

@@ -11,9 +11,10 @@ use pyo3::types::PyDict;
 use super::profile::{Answer, Question};
 use super::run::{Options, run};
 use crate::error::Result;
+use crate::math::linalg::Matrix;
 use crate::parallel::{Control, run_encoded};
 use crate::random::Seed;
-use crate::regression::{self, Band, Block, Design, Family, Grouping, Problem, Square, Toys};
+use crate::regression::{self, Band, Block, Design, Family, Grouping, Problem, Toys};
 
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
 type Codes<'py> = PyReadonlyArray1<'py, u32>;
@@ -118,7 +119,7 @@ fn fit<'py>(py: Python<'py>, problem: GivenProblem, options: Options) -> PyResul
     let summary = run(py, &options, |control| problem.summary(control))?;
     let (solution, figures) = (summary.solution, PyDict::new(py));
     figures.set_item("coefficients", solution.coefficients)?;
-    figures.set_item("root", solution.root.entries.into_pyarray(py))?;
+    figures.set_item("root", solution.root.values.into_pyarray(py))?;
     figures.set_item("errors", summary.errors)?;
     figures.set_item("statistics", summary.statistics)?;
     figures.set_item("pvalues", summary.pvalues)?;
@@ -130,7 +131,7 @@ fn fit<'py>(py: Python<'py>, problem: GivenProblem, options: Options) -> PyResul
     figures.set_item("residuals", solution.residuals.into_pyarray(py))?;
     let variations = solution.variations.into_iter();
     let variations = variations
-        .map(|v| (v.spreads, v.root.entries.into_pyarray(py), v.singular, v.effects.into_pyarray(py)));
+        .map(|v| (v.spreads, v.root.values.into_pyarray(py), v.singular, v.effects.into_pyarray(py)));
     figures.set_item("variations", variations.collect::<Vec<_>>())?;
     Ok(figures)
 }
@@ -139,8 +140,8 @@ fn fit<'py>(py: Python<'py>, problem: GivenProblem, options: Options) -> PyResul
 #[pyfunction]
 fn covariance<'py>(py: Python<'py>, root: Floats) -> PyResult<[Array<'py>; 2]> {
     let entries = root.as_slice()?.to_vec();
-    let root = Square { size: entries.len().isqrt(), entries };
-    Ok(py.detach(|| root.covariance_and_correlation()).map(|matrix| matrix.entries.into_pyarray(py)))
+    let root = Matrix { size: entries.len().isqrt(), values: entries };
+    Ok(py.detach(|| root.covariance_and_correlation()).map(|matrix| matrix.values.into_pyarray(py)))
 }
 
 #[pyfunction]
@@ -159,7 +160,7 @@ fn predict<'py>(
         let mut sources = Vec::new();
         for (design, root) in given {
             let (design, entries) = design.read_with(root, 2)?;
-            let root = Square { size: design.width(), entries };
+            let root = Matrix { size: design.width(), values: entries };
             sources.push((design, root));
         }
         read_band = Some(Band { level: *level, df: *df, noise: *noise, sources });

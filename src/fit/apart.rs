@@ -25,7 +25,7 @@ pub(super) fn fit_apart(
     };
     let fits = control.map(parts.len(), ((5000 + data.len()) * parts.len()) as f64, || (), fit_part)?;
     let count = request.start.len();
-    let zeros = || Matrix::from_fn(count, |_, _| 0.0);
+    let zeros = || Matrix::zeros(count);
     let mut whole = Estimates {
         values: vec![0.0; count],
         covariance: zeros(),

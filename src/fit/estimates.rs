@@ -94,7 +94,7 @@ impl Problem<'_> {
         let (inner, basis, _) = solution.curvature.as_ref().expect("a maximum has a curvature");
         let jacobian = coordinates.jacobian(&solution.values);
         let outer = basis.as_ref().map_or(jacobian.clone(), |basis| jacobian.times(basis));
-        let plain = Matrix::from_fn(inner.size(), |i, j| inner[(i, j)] * self.gain);
+        let plain = Matrix::from_fn(inner.size, |i, j| inner[(i, j)] * self.gain);
         let robust = self
             .request
             .needs_scores

@@ -182,7 +182,7 @@ impl Problem<'_> {
         let factor = correlations(model, gaussian, values).cholesky();
         let is_flat = |&c: &usize| self.is_constant(c) && gaussian.mu[0].as_param().is_some();
         if gaussian.columns.iter().any(is_flat)
-            || !factor.is_some_and(|l| (0..l.size()).all(|i| l[(i, i)] > 1e-7))
+            || !factor.is_some_and(|l| (0..l.size).all(|i| l[(i, i)] > 1e-7))
         {
             model.check_finite(self.data)?;
             let columns: Vec<_> =

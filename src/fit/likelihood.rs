@@ -168,7 +168,7 @@ impl<'a> Likelihood<'a> {
             }
         };
         let mut first = 0;
-        for inputs in [&self.origin[..], x, &self.rounding, basis.map_or(&[], Matrix::values)] {
+        for inputs in [&self.origin[..], x, &self.rounding, basis.map_or(&[], |basis| &basis.values)] {
             machine.set(Tier::Step, first, inputs);
             first += inputs.len();
         }

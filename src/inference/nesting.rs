@@ -100,7 +100,7 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
     }
     // Where the first-order effect of some change vanishes, the misfit is far from its own parabola.
     let changes = exactly.root().transposed();
-    for change in (0..changes.size()).map(|j| changes.row(j)) {
+    for change in (0..changes.size).map(|j| &changes[j]) {
         let [ahead, back] = [0.05, -0.05].map(|by| {
             problem.value(
                 &exactly.values.iter().zip(change).map(|(value, step)| value + by * step).collect::<Vec<_>>(),

@@ -1,15 +1,18 @@
-//! Small dense matrices, in plain loops: they allocate little, and give the same bits on any CPU.
+//! Dense matrices, in loops of our own: they allocate little, and give the same bits on any CPU.
 
 use std::ops::{Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
 
-/// A square matrix, by rows.
+use super::simd::*;
+use crate::vectorized;
+
+/// A square matrix, by rows: `matrix[i]` is a row, and `matrix[(i, j)]` an entry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Matrix {
-    size: usize,
+    pub size: usize,
     #[serde(with = "crate::real::many")]
-    values: Vec<f64>,
+    pub values: Vec<f64>,
 }
 
 /// Where entry `(i, j)` of a symmetric matrix lies in its lower triangle, taken by rows.
@@ -18,9 +21,32 @@ pub fn packed(i: usize, j: usize) -> usize {
     i.max(j) * (i.max(j) + 1) / 2 + i.min(j)
 }
 
-#[inline]
+/// The product of `a` and as much of `b`.
+#[inline(always)]
+pub fn dot_with<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks(), b[..a.len()].as_chunks());
+    let mut sum = 0.0;
+    if !a.is_empty() {
+        let (mut even, mut odd) = (splat(simd, 0.0), splat(simd, 0.0));
+        for i in 0..a.len() {
+            (even, odd) = (odd, load(simd, &a[i]).mul_add(load(simd, &b[i]), even));
+        }
+        sum = (even + odd).reduce_sum();
+    }
+    for i in 0..a_rest.len() {
+        sum += a_rest[i] * b_rest[i];
+    }
+    sum
+}
+
+#[inline(always)]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
+    #[inline(never)]
+    fn long(a: &[f64], b: &[f64]) -> f64 {
+        vectorized!(simd => dot_with(simd, a, b))
+    }
+    let a = &a[..a.len().min(b.len())];
+    if a.len() < 2 * LANES { a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b) } else { long(a, b) }
 }
 
 /// Overwrites the lower triangle of `a` with its Cholesky factor, the diagonal inverted. Gives the
@@ -67,6 +93,10 @@ impl Matrix {
         Self { size, values }
     }
 
+    pub fn zeros(size: usize) -> Self {
+        Self { size, values: vec![0.0; size * size] }
+    }
+
     pub fn from_packed(size: usize, lower: &[f64]) -> Self {
         Self::from_fn(size, |i, j| lower[packed(i, j)])
     }
@@ -75,21 +105,9 @@ impl Matrix {
         Self::from_fn(size, |i, j| f64::from(i == j))
     }
 
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
-    pub fn values(&self) -> &[f64] {
-        &self.values
-    }
-
     /// Whether it has this size, as one read from a file may not.
     pub fn has_size(&self, size: usize) -> bool {
         self.size == size && self.values.len() == size * size
-    }
-
-    pub fn row(&self, i: usize) -> &[f64] {
-        &self.values[i * self.size..(i + 1) * self.size]
     }
 
     pub fn set_both(&mut self, i: usize, j: usize, value: f64) {
@@ -102,17 +120,18 @@ impl Matrix {
 
     pub fn times(&self, other: &Self) -> Self {
         let columns = other.transposed();
-        Self::from_fn(self.size, |i, j| dot(self.row(i), columns.row(j)))
+        Self::from_fn(self.size, |i, j| dot(&self[i], &columns[j]))
     }
 
+    /// `self x`, in as many rows and columns as `x` has.
     pub fn apply(&self, x: &[f64]) -> Vec<f64> {
-        (0..self.size).map(|i| dot(self.row(i), x)).collect()
+        (0..x.len()).map(|i| dot(&self[i], x)).collect()
     }
 
     /// `self middle self'`, for a symmetric `middle`.
     pub fn around(&self, middle: &Self) -> Self {
-        let left = Self::from_fn(self.size, |i, j| dot(self.row(i), middle.row(j)));
-        Self::from_fn(self.size, |i, j| dot(left.row(i.max(j)), self.row(i.min(j))))
+        let left = Self::from_fn(self.size, |i, j| dot(&self[i], &middle[j]));
+        Self::from_fn(self.size, |i, j| dot(&left[i.max(j)], &self[i.min(j)]))
     }
 
     /// The rows and columns in `kept`.
@@ -122,7 +141,7 @@ impl Matrix {
 
     /// The inverse of [`Matrix::restricted`]: a matrix of `size`, with zeros outside `kept`.
     pub fn spread(&self, kept: &[usize], size: usize) -> Self {
-        let mut whole = Self::from_fn(size, |_, _| 0.0);
+        let mut whole = Self::zeros(size);
         whole.set_block(kept, self);
         whole
     }
@@ -151,11 +170,11 @@ impl Matrix {
 
     /// A lower triangular factor of a covariance, with a column of zeros for each dependent variable.
     pub fn root(&self) -> Self {
-        let mut l = Self::from_fn(self.size, |_, _| 0.0);
+        let mut l = Self::zeros(self.size);
         for j in 0..self.size {
-            let pivot = self[(j, j)] - dot(&l.row(j)[..j], &l.row(j)[..j]);
+            let pivot = self[(j, j)] - dot(&l[j][..j], &l[j][..j]);
             for i in (j..self.size).filter(|_| pivot > 1e-14 * self[(j, j)]) {
-                l[(i, j)] = (self[(i, j)] - dot(&l.row(i)[..j], &l.row(j)[..j])) / pivot.sqrt();
+                l[(i, j)] = (self[(i, j)] - dot(&l[i][..j], &l[j][..j])) / pivot.sqrt();
             }
         }
         l
@@ -170,6 +189,22 @@ impl Matrix {
             backward(&l, n, row);
         }
         Some(Self::from_fn(n, |i, j| inverse[(i.max(j), i.min(j))]))
+    }
+}
+
+impl Index<usize> for Matrix {
+    type Output = [f64];
+
+    #[inline(always)]
+    fn index(&self, row: usize) -> &[f64] {
+        &self.values[row * self.size..][..self.size]
+    }
+}
+
+impl IndexMut<usize> for Matrix {
+    #[inline(always)]
+    fn index_mut(&mut self, row: usize) -> &mut [f64] {
+        &mut self.values[row * self.size..][..self.size]
     }
 }
 

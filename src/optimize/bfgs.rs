@@ -61,7 +61,7 @@ fn forget(inverse: &mut Matrix, g: &[f64], scales: &[f64]) -> f64 {
 fn learn(inverse: &mut Matrix, step: &[f64], change: &[f64], bent: &mut [f64]) {
     let (n, curvature) = (step.len(), dot(step, change));
     if curvature > 0.0 {
-        (0..n).for_each(|i| bent[i] = dot(inverse.row(i), change) / curvature);
+        (0..n).for_each(|i| bent[i] = dot(&inverse[i], change) / curvature);
         let own = (1.0 + dot(change, bent)) / curvature;
         for (i, j) in (0..n).flat_map(|i| (0..n).map(move |j| (i, j))) {
             inverse[(i, j)] += own * step[i] * step[j] - bent[i] * step[j] - step[i] * bent[j];
@@ -117,7 +117,7 @@ fn hurry(f: &mut Unbounded, x: &mut [f64]) -> Result<bool> {
             }
             learn(&mut inverse, &step, &change, &mut point);
         }
-        (0..n).for_each(|i| step[i] = -dot(inverse.row(i), &g));
+        (0..n).for_each(|i| step[i] = -dot(&inverse[i], &g));
         let slope = dot(&g, &step);
         if !(slope <= 0.0 && slope.is_finite()) || f.failure().is_some() {
             break;
@@ -163,7 +163,7 @@ pub(super) fn minimize(f: &mut Unbounded, x: &mut [f64], is_rough: bool) -> Resu
             if let Some(failure) = f.failure() {
                 return Ok(Some(failure));
             }
-            (0..n).for_each(|i| direction[i] = -dot(inverse.row(i), &g));
+            (0..n).for_each(|i| direction[i] = -dot(&inverse[i], &g));
             let (slope, mut length, mut bracket, mut accepted) =
                 (dot(&g, &direction), 1.0, [0.0, f64::INFINITY], None);
             for _ in (0..50).take_while(|_| slope < 0.0) {

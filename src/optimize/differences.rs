@@ -98,7 +98,7 @@ impl Objective for Differences<'_> {
         let directions = basis.map_or_else(|| Matrix::identity(n), Matrix::transposed);
         let (mut offsets, mut ends) = (vec![0.0; n], vec![[0.0; 2]; n]);
         for j in 0..n {
-            (offsets[j], ends[j]) = self.fit_step(x, value, directions.row(j), j)?;
+            (offsets[j], ends[j]) = self.fit_step(x, value, &directions[j], j)?;
             offsets[j] *= self.steps[j];
         }
         let middle: Vec<f64> =
@@ -110,7 +110,7 @@ impl Objective for Differences<'_> {
         // Each direction's second differences, over one step and two.
         let mut bends = vec![[0.0; 2]; n];
         for i in 0..n {
-            let (a, h) = (directions.row(i), self.steps[i]);
+            let (a, h) = (&directions[i], self.steps[i]);
             let mut at = |by: f64| self.at(&middle, &[(a, by * h)]);
             let near = [at(1.0)?, at(-1.0)?];
             let far = if middle == x { ends[i] } else { [at(2.0)?, at(-2.0)?] };
@@ -118,7 +118,7 @@ impl Objective for Differences<'_> {
             bends[i] = [near, far].map(|[above, below]| (above - centre) + (below - centre));
             hessian[packed(i, i)] = extrapolate(bends[i][0], bends[i][1], 4.0) / h / h;
             for j in 0..i {
-                let (b, k) = (directions.row(j), self.steps[j]);
+                let (b, k) = (&directions[j], self.steps[j]);
                 let mut twist = |which: usize, by: f64| -> Result<f64> {
                     let mut corner = |by: f64| self.at(&middle, &[(a, by * h), (b, by * k)]);
                     Ok((corner(by)? - centre) + (corner(-by)? - centre) - bends[i][which] - bends[j][which])

@@ -7,9 +7,10 @@
 
 use std::borrow::Cow;
 
-use super::dense::{Factor, Square, add_scaled, dot};
+use super::dense::{Factor, add_scaled};
 use super::design::{Block, Design, NO_COLUMN, check_finite};
 use crate::error::{Result, show};
+use crate::math::linalg::{Matrix, dot};
 use crate::parallel::Control;
 use crate::refuse;
 
@@ -22,9 +23,9 @@ const MAX_ROUNDS: usize = 60;
 pub struct Basis<'a> {
     pub design: Design<'a>,
     /// Row `j` gives column `j` of `design` as a combination of the original columns.
-    pub transform: Square,
+    pub transform: Matrix,
     /// The cross-products of `design` and, last, the response less `response_shift`.
-    pub gram: Square,
+    pub gram: Matrix,
     pub response_shift: f64,
     pub factor: Factor,
 }
@@ -95,7 +96,7 @@ impl<'a> Basis<'a> {
     /// `response` is a column's name and values, if its cross-products are wanted too.
     pub fn new(original: &'a Design, response: Option<(&str, &[f64])>, control: &Control) -> Result<Self> {
         let (p, y) = (original.width(), response.map(|(_, y)| y));
-        let (mut design, mut transform, mut response_shift) = (original.view(), Square::identity(p), 0.0);
+        let (mut design, mut transform, mut response_shift) = (original.view(), Matrix::identity(p), 0.0);
         if original.has_intercept() {
             response_shift = y.map_or(0.0, shift_for);
             for block in design.blocks.iter_mut().filter(|block| block.codes.is_none()) {
@@ -167,8 +168,8 @@ impl<'a> Basis<'a> {
 
     /// `F` such that `F' F` is the original coefficients' covariance, from the factor of their
     /// information in this basis and a scale.
-    pub fn covariance_root(&self, factor: &Factor, scale: f64) -> Square {
-        let mut root = Square::zeros(self.transform.size);
+    pub fn covariance_root(&self, factor: &Factor, scale: f64) -> Matrix {
+        let mut root = Matrix::zeros(self.transform.size);
         for k in 0..root.size {
             // `transform` is mostly zeros.
             for (j, &weight) in self.transform[k][..=k].iter().enumerate().filter(|(_, w)| **w != 0.0) {

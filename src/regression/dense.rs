@@ -1,58 +1,9 @@
-//! Square matrices of up to thousands of rows, summed in an order that no CPU changes.
-
-use std::ops::{Index, IndexMut};
-
-use serde::{Deserialize, Serialize};
+//! What regression does with matrices of up to thousands of rows, in an order that no CPU changes.
 
 use crate::error::Result;
-use crate::math::simd::*;
+use crate::math::linalg::{Matrix, dot, dot_with};
 use crate::parallel::Control;
 use crate::vectorized;
-
-/// Row by row: `square[i][j]`.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Square {
-    pub size: usize,
-    pub entries: Vec<f64>,
-}
-
-impl Index<usize> for Square {
-    type Output = [f64];
-
-    #[inline(always)]
-    fn index(&self, row: usize) -> &[f64] {
-        &self.entries[row * self.size..][..self.size]
-    }
-}
-
-impl IndexMut<usize> for Square {
-    #[inline(always)]
-    fn index_mut(&mut self, row: usize) -> &mut [f64] {
-        &mut self.entries[row * self.size..][..self.size]
-    }
-}
-
-/// The product of `a` and as much of `b`.
-#[inline(always)]
-fn dot_with<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks(), b[..a.len()].as_chunks());
-    let mut sum = 0.0;
-    if !a.is_empty() {
-        let (mut even, mut odd) = (splat(simd, 0.0), splat(simd, 0.0));
-        for i in 0..a.len() {
-            (even, odd) = (odd, load(simd, &a[i]).mul_add(load(simd, &b[i]), even));
-        }
-        sum = (even + odd).reduce_sum();
-    }
-    for i in 0..a_rest.len() {
-        sum += a_rest[i] * b_rest[i];
-    }
-    sum
-}
-
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    vectorized!(simd => dot_with(simd, a, b))
-}
 
 #[inline(always)]
 pub fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
@@ -63,25 +14,7 @@ pub fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
     }
 }
 
-impl Square {
-    pub fn zeros(size: usize) -> Self {
-        Self { size, entries: vec![0.0; size * size] }
-    }
-
-    pub fn from_fn(size: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
-        Self { size, entries: (0..size * size).map(|k| entry(k / size, k % size)).collect() }
-    }
-
-    pub fn identity(size: usize) -> Self {
-        let mut identity = Self::zeros(size);
-        identity.entries.iter_mut().step_by(size + 1).for_each(|one| *one = 1.0);
-        identity
-    }
-
-    pub fn transposed(&self) -> Self {
-        Self::from_fn(self.size, |i, j| self[j][i])
-    }
-
+impl Matrix {
     /// Adds a symmetric matrix of which `halves` holds each entry in either of its two places.
     pub fn add_folded(&mut self, halves: &Self) {
         for i in 0..self.size {
@@ -91,11 +24,6 @@ impl Square {
             }
             self[i][i] += halves[i][i];
         }
-    }
-
-    /// `self x`, where `x` may stop short of the last columns.
-    pub fn times(&self, x: &[f64]) -> Vec<f64> {
-        (0..x.len()).map(|i| dot(x, &self[i])).collect()
     }
 
     /// Of a lower-triangular matrix: `self x` for each of the vectors that `all` holds end to end.
@@ -123,13 +51,9 @@ impl Square {
         });
     }
 
-    pub fn product(&self, right: &Self) -> Self {
-        Self { size: self.size, entries: (0..self.size).flat_map(|i| right.combine_rows(&self[i])).collect() }
-    }
-
     pub fn column_lengths(&self) -> Vec<f64> {
         let length = |j: usize| {
-            let column = || self.entries[j..].iter().step_by(self.size);
+            let column = || self.values[j..].iter().step_by(self.size);
             // The square of a length may lie beyond the range of floats.
             let unit = column().fold(1e-300, |largest, x| x.abs().max(largest));
             let scale = 1.0 / unit;
@@ -162,10 +86,10 @@ pub struct Constraint {
 /// The Cholesky factor `L` of the cross-products of some columns, and its inverse.
 pub struct Factor {
     /// A column that was left out has a zero diagonal entry.
-    pub lower: Square,
+    pub lower: Matrix,
     /// Row `j` combines columns `0..=j` into a unit vector at right angles to the earlier ones. For a
     /// column that was left out it gives that vector without scaling it.
-    pub inverse: Square,
+    pub inverse: Matrix,
     /// By how much the squares of the terms of each such combination exceed the square of their sum.
     /// It magnifies rounding errors, and is infinite for a column that was left out.
     pub growth: Vec<f64>,
@@ -173,13 +97,13 @@ pub struct Factor {
 
 impl Factor {
     /// Factors the first `size` rows of `gram`, and leaves out each column that rounding would swamp.
-    pub fn new(gram: &Square, size: usize, control: &Control) -> Result<Self> {
+    pub fn new(gram: &Matrix, size: usize, control: &Control) -> Result<Self> {
         const MAX_GROWTH: f64 = 1e13;
-        let (mut lower, mut inverse) = (Square::zeros(size), Square::zeros(size));
+        let (mut lower, mut inverse) = (Matrix::zeros(size), Matrix::zeros(size));
         let mut growth = vec![f64::INFINITY; size];
         for j in 0..size {
-            let (earlier, row) = lower.entries[..(j + 1) * size].split_at_mut(j * size);
-            let (units, unit) = inverse.entries[..(j + 1) * size].split_at_mut(j * size);
+            let (earlier, row) = lower.values[..(j + 1) * size].split_at_mut(j * size);
+            let (units, unit) = inverse.values[..(j + 1) * size].split_at_mut(j * size);
             unit[j] = 1.0;
             let pivot = vectorized!(simd => {
                 for k in 0..j {
@@ -204,7 +128,7 @@ impl Factor {
     }
 
     /// The factor of a matrix too small to be worth interrupting.
-    pub fn of(gram: &Square) -> Self {
+    pub fn of(gram: &Matrix) -> Self {
         Self::new(gram, gram.size, &Control::serial()).expect("nobody can stop it")
     }
 
@@ -214,7 +138,7 @@ impl Factor {
 
     /// `L⁻¹ x`, for the first entries of `x`.
     pub fn whiten(&self, x: &[f64]) -> Vec<f64> {
-        self.inverse.times(&x[..self.lower.size])
+        self.inverse.apply(&x[..self.lower.size])
     }
 
     /// `(L L')⁻¹ x`.

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::dense::Square;
 use super::panel::{Panel, ROWS};
 use crate::error::{Result, show};
+use crate::math::linalg::Matrix;
 use crate::parallel::Control;
 use crate::refuse;
 
@@ -117,18 +117,18 @@ impl Design<'_> {
         &self,
         control: &Control,
         prepare: impl Fn(&mut Panel, Range<usize>) -> f64 + Sync,
-    ) -> Result<(Square, f64)> {
+    ) -> Result<(Matrix, f64)> {
         let size = self.width() + 1;
         let parts = self.sweep(
             control,
             &mut [],
-            || (Square::zeros(size + 1), 0.0),
+            || (Matrix::zeros(size + 1), 0.0),
             |(products, sum), panel, rows, _| {
                 *sum += prepare(panel, rows);
                 panel.add_products(products);
             },
         )?;
-        let (mut gram, mut total) = (Square::zeros(size), 0.0);
+        let (mut gram, mut total) = (Matrix::zeros(size), 0.0);
         for (products, sum) in parts {
             gram.add_folded(&products);
             total += sum;
@@ -137,7 +137,7 @@ impl Design<'_> {
     }
 
     /// The cross-products of the columns and, last, `y - shift` or zeros.
-    pub fn plain_gram(&self, y: Option<&[f64]>, shift: f64, control: &Control) -> Result<Square> {
+    pub fn plain_gram(&self, y: Option<&[f64]>, shift: f64, control: &Control) -> Result<Matrix> {
         let fill = |panel: &mut Panel, rows: Range<usize>| {
             panel.set_response(y.map(|y| &y[rows]), shift);
             0.0

@@ -1,11 +1,12 @@
 //! Logistic and Poisson regression by Newton's method, one pass over the rows a step.
 
 use super::basis::{Basis, listed};
-use super::dense::{Constraint, Factor, Square, add_scaled, dot};
+use super::dense::{Constraint, Factor, add_scaled};
 use super::family::Family;
 use super::panel::Strip;
 use super::problem::{Problem, Solution};
 use crate::error::{Cause, Error, Result};
+use crate::math::linalg::{Matrix, dot};
 use crate::math::simd::*;
 use crate::parallel::Control;
 use crate::{refuse, vectorized};
@@ -32,7 +33,7 @@ pub struct Peak {
 impl Generalised<'_> {
     /// The information, with the score as its last row, and the deviance. With no coefficients, the
     /// weighted least-squares problem that gives a start.
-    fn pass(&self, coefficients: Option<&[f64]>, control: &Control) -> Result<(Square, f64)> {
+    fn pass(&self, coefficients: Option<&[f64]>, control: &Control) -> Result<(Matrix, f64)> {
         let Problem { family, trials, offset, .. } = self.problem;
         self.basis.design.gram(control, |panel, rows| {
             panel.set_response(offset.as_deref().map(|offset| &offset[rows.clone()]), 0.0);
@@ -108,7 +109,7 @@ impl Generalised<'_> {
                 // Far from the peak a few rows may carry all the weight. Lend the others a little.
                 let lent = 1e-10 * (0..p).map(|j| gram[j][j] / self.basis.gram[j][j]).fold(0.0, f64::max);
                 information = Factor::new(
-                    &Square::from_fn(p, |i, j| gram[i][j] + lent * self.basis.gram[i][j]),
+                    &Matrix::from_fn(p, |i, j| gram[i][j] + lent * self.basis.gram[i][j]),
                     p,
                     control,
                 )?;
@@ -136,7 +137,7 @@ impl Generalised<'_> {
             noise = 1e-9 + 1e-12 * deviance + (floor * deviance).sqrt() + floor;
             idle = if dot(&whitened, &whitened) < CONVERGED + floor { idle + 1 } else { 0 };
             // Where the outcome is separated the gain dwindles, but the linear predictor moves on.
-            let moves = || held.is_empty() && dot(&step, &self.basis.gram.times(&step)) > 1e-4;
+            let moves = || held.is_empty() && dot(&step, &self.basis.gram.apply(&step)) > 1e-4;
             if idle > 0 && moves() {
                 if idle < 4 {
                     continue;
@@ -211,7 +212,7 @@ impl Generalised<'_> {
         let original = self.basis.original(direction);
         let mut parts: Vec<_> = (first..design.width()).map(|j| (original[j].abs() * spread(j), j)).collect();
         parts.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let whole = dot(direction, &self.basis.gram.times(direction)).sqrt();
+        let whole = dot(direction, &self.basis.gram.apply(direction)).sqrt();
         let largest = parts.first().map_or(0.0, |part| part.0);
         parts.retain(|part| part.0 > (0.05 * largest).max(1e-6 * whole));
         let names = listed(parts.iter().map(|&(_, j)| &design.names[j]));

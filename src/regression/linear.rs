@@ -3,11 +3,12 @@
 use std::f64::consts::TAU;
 
 use super::basis::Basis;
-use super::dense::{add_scaled, dot};
+use super::dense::add_scaled;
 use super::design::Design;
 use super::panel::Wide;
 use super::problem::Solution;
 use crate::error::Result;
+use crate::math::linalg::dot;
 use crate::parallel::Control;
 
 const MAX_REFINEMENTS: usize = 4;

@@ -17,7 +17,6 @@ mod profile;
 mod summary;
 mod toys;
 
-pub use dense::Square;
 pub use design::{Block, Design};
 pub use family::Family;
 pub use mixed::{Grouping, Variation};

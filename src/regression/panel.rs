@@ -2,8 +2,8 @@
 
 use std::ops::{Add, Deref, DerefMut, Range, Sub};
 
-use super::dense::Square;
 use super::design::Design;
+use crate::math::linalg::Matrix;
 use crate::math::simd::*;
 use crate::vectorized;
 
@@ -103,7 +103,7 @@ impl Wide {
 }
 
 /// Adds the product of strips `i` and `j`, for each `j <= i`, to `out[columns[i]][columns[j]]`.
-pub fn add_cross_products(strips: &[Strip], columns: &[usize], vectors: usize, out: &mut Square) {
+pub fn add_cross_products(strips: &[Strip], columns: &[usize], vectors: usize, out: &mut Matrix) {
     let tiles = strips.as_chunks::<TILE>().0;
     vectorized!(simd => {
         for (ti, left) in tiles.iter().enumerate() {
@@ -289,7 +289,7 @@ impl Panel {
     }
 
     /// Adds the product of each pair of columns to one of its two places in `out`.
-    pub fn add_products(&self, out: &mut Square) {
+    pub fn add_products(&self, out: &mut Matrix) {
         add_cross_products(&self.strips, &self.columns, self.vectors(), out);
         for (k, coded) in self.coded.iter().enumerate() {
             let entries = coded.columns[..self.len].iter().zip(coded.values.iter()).enumerate();

@@ -1,9 +1,9 @@
 //! Means at new rows, and their intervals.
 
-use super::dense::Square;
 use super::design::{Design, check_finite};
 use super::family::Family;
 use crate::error::{Result, check_level};
+use crate::math::linalg::Matrix;
 use crate::math::special::t_isf;
 use crate::parallel::Control;
 
@@ -15,7 +15,7 @@ pub struct Band<'a> {
     /// The standard deviation of what is new in each row.
     pub noise: f64,
     /// Columns with independent uncertain coefficients, and `F` where `F' F` is their covariance.
-    pub sources: Vec<(Design<'a>, Square)>,
+    pub sources: Vec<(Design<'a>, Matrix)>,
 }
 
 /// How many errors an interval reaches to each side, under Student's t.

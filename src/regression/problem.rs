@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::basis::Basis;
-use super::dense::{Square, dot};
 use super::design::{Design, check_finite};
 use super::family::Family;
 use super::generalised::Generalised;
 use super::linear;
 use super::mixed::{Grouping, Layout, Variation};
 use crate::error::{Result, show};
+use crate::math::linalg::{Matrix, dot};
 use crate::parallel::Control;
 use crate::refuse;
 
@@ -32,7 +32,7 @@ pub struct Problem<'a> {
 pub struct Solution {
     pub coefficients: Vec<f64>,
     /// `F`, where `F' F` is the coefficients' covariance.
-    pub root: Square,
+    pub root: Matrix,
     pub loglik: f64,
     pub deviance: f64,
     /// The residual standard deviation; 1 where the family has none.

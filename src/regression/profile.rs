@@ -1,6 +1,6 @@
 //! The likelihood with some parameters held. A multilevel model's is never the restricted one.
 
-use super::dense::{Constraint, dot};
+use super::dense::Constraint;
 use super::generalised::{Generalised, Peak};
 use super::linear;
 use super::mixed::{Held, Likelihood, Optimum};
@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::fit::Estimates;
 use crate::inference::{Profiler, Refit};
 use crate::math::linalg::Matrix;
+use crate::math::linalg::dot;
 use crate::model::{Chart, Parameter};
 use crate::parallel::Control;
 use crate::refuse;

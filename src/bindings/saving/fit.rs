@@ -100,7 +100,7 @@ impl Figures {
             inflation: own.inflation.get(i).copied().map(Real),
         };
         let rows = |matrix: &Matrix| {
-            (0..matrix.size()).map(|i| matrix.row(i).iter().copied().map(Real).collect()).collect()
+            (0..matrix.size).map(|i| matrix[i].iter().copied().map(Real).collect()).collect()
         };
         let (covariance, root) = (rows(&own.covariance), own.root.as_ref().map(rows));
         let parameters = names.into_iter().enumerate().map(parameter).collect();

@@ -88,7 +88,7 @@ fn fitted(points: &Points) -> impl Iterator<Item = Component> {
     let widening = 1.0 + 0.5 / (mean.len() as f64).sqrt();
     [1e-12, 1.0].into_iter().map(move |least: f64| {
         let widen = |from: &Matrix| {
-            Matrix::from_fn(from.size(), |i, j| {
+            Matrix::from_fn(from.size, |i, j| {
                 if i == j { (widening * from[(i, i)]).max(least) } else { from[(i, j)] }
             })
         };
@@ -118,8 +118,7 @@ impl Component {
             let (earlier, own) = points.split_at_mut(i);
             let (own, scale) = (&mut own[0][rows.clone()], factor.as_ref().map_or(1.0, |l| l[(i, i)]));
             own.iter_mut().for_each(|z| *z = *z * scale + mean[i]);
-            for (axis, l) in
-                earlier.iter().zip(factor.iter().flat_map(|l| l.row(i))).filter(|(_, l)| **l != 0.0)
+            for (axis, l) in earlier.iter().zip(factor.iter().flat_map(|l| &l[i])).filter(|(_, l)| **l != 0.0)
             {
                 own.iter_mut().zip(&axis[rows.clone()]).for_each(|(z, other)| *z += l * other);
             }
@@ -134,7 +133,7 @@ impl Component {
                 let (mut whitened, mut volume) = (Points::new(), 0.0);
                 for (i, axis) in points.iter().enumerate() {
                     let mut own: Vec<f64> = axis.iter().map(|z| z - mean[i]).collect();
-                    for (earlier, l) in whitened.iter().zip(l.row(i)).filter(|(_, l)| **l != 0.0) {
+                    for (earlier, l) in whitened.iter().zip(&l[i]).filter(|(_, l)| **l != 0.0) {
                         own.iter_mut().zip(earlier).for_each(|(z, other)| *z -= l * other);
                     }
                     whitened.push(own.into_iter().map(|z| z / l[(i, i)]).collect());

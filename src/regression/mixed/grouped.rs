@@ -9,9 +9,10 @@ use std::borrow::Cow;
 use super::layout::Groups;
 use crate::error::Result;
 use crate::math::elementary::log;
+use crate::math::linalg::Matrix;
 use crate::math::simd::*;
 use crate::parallel::Control;
-use crate::regression::dense::{Square, add_scaled};
+use crate::regression::dense::add_scaled;
 use crate::regression::design::{Block, Design};
 use crate::regression::panel::{ROWS, Strip, add_cross_products};
 use crate::vectorized;
@@ -41,7 +42,7 @@ pub struct Grouped {
     q: usize,
     /// For each eight groups: `R` row by row, then `C` column by column.
     packed: Vec<Lanes>,
-    within: Square,
+    within: Matrix,
 }
 
 /// Turns one group's `Z' Z` into `R` and its `Z' [X y]` into `C`. A direction in which the group has
@@ -110,9 +111,9 @@ fn inner<S: Simd, const Q: usize>(a: &[V<S>; Q], b: &[V<S>; Q]) -> V<S> {
 }
 
 #[inline(always)]
-fn broadcast<S: Simd, const Q: usize>(simd: S, block: &Square) -> Small<S, Q> {
+fn broadcast<S: Simd, const Q: usize>(simd: S, block: &Matrix) -> Small<S, Q> {
     let mut small = [[splat(simd, 0.0); Q]; Q];
-    for (to, &from) in small.as_flattened_mut().iter_mut().zip(&block.entries) {
+    for (to, &from) in small.as_flattened_mut().iter_mut().zip(&block.values) {
         *to = splat(simd, from);
     }
     small
@@ -129,7 +130,7 @@ fn load_column<S: Simd, const Q: usize>(simd: S, lanes: &[Lanes; Q]) -> [V<S>; Q
 
 impl Grouped {
     /// `gram` holds the cross-products of `[X y]`.
-    pub fn new(groups: &Groups, design: &Design, y: &[f64], gram: Square, control: &Control) -> Result<Self> {
+    pub fn new(groups: &Groups, design: &Design, y: &[f64], gram: Matrix, control: &Control) -> Result<Self> {
         let (q, m) = (groups.width(), gram.size);
         let mut products = groups.products(design, y, control)?;
         let mut packed = vec![[0.0; LANES]; groups.levels.div_ceil(LANES) * q * (q + m)];
@@ -143,9 +144,9 @@ impl Grouped {
                 (0..m).for_each(|j| to_c[j * q + i][level % LANES] = c[i * m + j]);
             }
         }
-        let mut grouped = Self { q, packed, within: Square::zeros(m) };
-        let (_, between) = grouped.reduce(&Square::zeros(q));
-        grouped.within = Square::from_fn(m, |i, j| gram[i][j] - between[i][j]);
+        let mut grouped = Self { q, packed, within: Matrix::zeros(m) };
+        let (_, between) = grouped.reduce(&Matrix::zeros(q));
+        grouped.within = Matrix::from_fn(m, |i, j| gram[i][j] - between[i][j]);
         if grouped.within[m - 1][m - 1] < 1e-5 * gram[m - 1][m - 1] {
             grouped.within = grouped.within_from_rows(groups, design, y, control)?;
         }
@@ -159,7 +160,7 @@ impl Grouped {
         design: &Design,
         y: &[f64],
         control: &Control,
-    ) -> Result<Square> {
+    ) -> Result<Matrix> {
         let (q, m) = (self.q, self.within.size);
         let left_of = |j: usize, mut column: Vec<f64>| {
             let mut slopes = vec![0.0; groups.levels * q];
@@ -173,7 +174,7 @@ impl Grouped {
             groups.add_effects(-1.0, &slopes, &mut column);
             column
         };
-        let (units, mut blocks) = (Square::identity(m - 1), Vec::new());
+        let (units, mut blocks) = (Matrix::identity(m - 1), Vec::new());
         for j in 0..m - 1 {
             let values = Some(Cow::Owned(left_of(j, design.times(&units[j], None, control)?)));
             blocks.push(Block { values, shift: 0.0, codes: None, columns: vec![j as u32] });
@@ -182,8 +183,8 @@ impl Grouped {
     }
 
     /// `log |V|` and `[X y]' V⁻¹ [X y]`.
-    pub fn reduce(&self, block: &Square) -> (f64, Square) {
-        let mut halves = Square::zeros(self.within.size);
+    pub fn reduce(&self, block: &Matrix) -> (f64, Matrix) {
+        let mut halves = Matrix::zeros(self.within.size);
         let log_determinant = with_width!(self.add_between(block, &mut halves));
         let mut reduced = self.within.clone();
         reduced.add_folded(&halves);
@@ -191,7 +192,7 @@ impl Grouped {
     }
 
     #[inline(always)]
-    fn add_between<S: Simd, const Q: usize>(&self, simd: S, block: &Square, out: &mut Square) -> f64 {
+    fn add_between<S: Simd, const Q: usize>(&self, simd: S, block: &Matrix, out: &mut Matrix) -> f64 {
         let (m, block) = (out.size, broadcast::<S, Q>(simd, block));
         let (mut strips, columns, stride) = (Strip::padded(m), (0..m).collect::<Vec<_>>(), Q * (Q + m));
         let mut log_determinant = splat(simd, 0.0);
@@ -215,14 +216,14 @@ impl Grouped {
     }
 
     /// The gradient in `Λ` of `log |V| + Σ t' [X y]' V⁻¹ [X y] t` over these vectors `t`.
-    pub fn slope(&self, block: &Square, weights: &[Vec<f64>]) -> Square {
-        let mut slope = with_width!(self.scores(block, weights, None)).product(block);
-        slope.entries.iter_mut().for_each(|entry| *entry *= 2.0);
+    pub fn slope(&self, block: &Matrix, weights: &[Vec<f64>]) -> Matrix {
+        let mut slope = with_width!(self.scores(block, weights, None)).times(block);
+        slope.values.iter_mut().for_each(|entry| *entry *= 2.0);
         slope
     }
 
     /// The effects given the data and the residual `[X y] weights`, level by level and with padding.
-    pub fn effects(&self, block: &Square, weights: Vec<f64>) -> Vec<f64> {
+    pub fn effects(&self, block: &Matrix, weights: Vec<f64>) -> Vec<f64> {
         let (mut scores, weights, q) = (Vec::new(), [weights], self.q);
         with_width!(self.scores(block, &weights, Some(&mut scores)));
         for e in scores.chunks_mut(q) {
@@ -236,10 +237,10 @@ impl Grouped {
     fn scores<S: Simd, const Q: usize>(
         &self,
         simd: S,
-        block: &Square,
+        block: &Matrix,
         weights: &[Vec<f64>],
         mut kept: Option<&mut Vec<f64>>,
-    ) -> Square {
+    ) -> Matrix {
         let (block, zeros) = (broadcast::<S, Q>(simd, block), [splat(simd, 0.0); Q]);
         let mut sums = [zeros; Q];
         for eight in self.packed.chunks_exact(Q * (Q + self.within.size)) {
@@ -273,6 +274,6 @@ impl Grouped {
                 }
             }
         }
-        Square::from_fn(Q, |i, j| sums[i.max(j)][i.min(j)].reduce_sum())
+        Matrix::from_fn(Q, |i, j| sums[i.max(j)][i.min(j)].reduce_sum())
     }
 }

@@ -4,10 +4,11 @@ use super::likelihood::{Likelihood, Reduced};
 use super::newton::{Reading, Site, Surface};
 use super::search::Optimum;
 use crate::error::Result;
+use crate::math::linalg::{Matrix, dot};
 use crate::parallel::Control;
 use crate::refuse;
 use crate::regression::basis::listed;
-use crate::regression::dense::{Factor, Square, add_scaled, dot};
+use crate::regression::dense::{Factor, add_scaled};
 
 /// `log |V| + log |X' V⁻¹ X|`, in the entries of `Λ Λ'`, from a diagonal of each grouping's unit.
 struct Determinants<'a>(&'a Likelihood<'a>);
@@ -15,9 +16,9 @@ struct Determinants<'a>(&'a Likelihood<'a>);
 impl Surface for Determinants<'_> {
     fn read(&self, point: &[f64], with_gradient: bool, control: &Control) -> Result<Reading> {
         let layout = self.0.layout;
-        let factor = |(block, g): (Square, usize)| {
+        let factor = |(block, g): (Matrix, usize)| {
             let variance = |i: usize, j: usize| block[i.max(j)][i.min(j)] + f64::from(i == j);
-            Factor::of(&Square::from_fn(block.size, |i, j| variance(i, j) * layout.groups[g].unit().powi(2)))
+            Factor::of(&Matrix::from_fn(block.size, |i, j| variance(i, j) * layout.groups[g].unit().powi(2)))
         };
         let factors: Vec<_> = layout.blocks(point).into_iter().zip(0..).map(factor).collect();
         let blocks: Vec<_> = factors.iter().map(|factor| factor.lower.clone()).collect();
@@ -25,7 +26,7 @@ impl Surface for Determinants<'_> {
         let gradient = self.0.slopes(&blocks, &reduced, &reduced.restriction()).map(|slopes| {
             // A slope in Λ is 2 Γ Λ, where Γ is the slope in Λ Λ'.
             let doubled: Vec<_> =
-                slopes.iter().zip(&factors).map(|(slope, f)| slope.product(&f.inverse)).collect();
+                slopes.iter().zip(&factors).map(|(slope, f)| slope.times(&f.inverse)).collect();
             let entry = |&[g, i, j]: &[usize; 3]| {
                 doubled[g][i][j] * layout.groups[g].unit().powi(2) / f64::from(1 + u8::from(i == j))
             };
@@ -38,8 +39,8 @@ impl Surface for Determinants<'_> {
         })
     }
 
-    fn frame(&self, point: &[f64]) -> Square {
-        Square::identity(point.len())
+    fn frame(&self, point: &[f64]) -> Matrix {
+        Matrix::identity(point.len())
     }
 
     fn nanos(&self) -> f64 {
@@ -59,7 +60,7 @@ impl Likelihood<'_> {
             site.derivatives(if site.here.gradient.is_some() { 1e-6 } else { 1e-3 }, control)?;
         let free = (self.basis.design.rows - self.near.len()) as f64;
         let factor =
-            Factor::of(&Square::from_fn(slots.len(), |i, j| -bend[i][j] - slope[i] * slope[j] / free));
+            Factor::of(&Matrix::from_fn(slots.len(), |i, j| -bend[i][j] - slope[i] * slope[j] / free));
         let noise = 1e-8 * (10.0 + site.here.value.abs());
         let lost =
             |j: usize| !(factor.lower[j][j].powi(2) > 1e-5 * -bend[j][j] + noise && factor.growth[j] < 1e6);
@@ -79,7 +80,7 @@ impl Likelihood<'_> {
     /// One that is zero has none.
     pub(super) fn spread_errors(&self, optimum: &Optimum, control: &Control) -> Result<Vec<f64>> {
         let Optimum { blocks, reduced, hessian, frame, .. } = optimum;
-        let spreads = |blocks: &[Square], reduced: &Reduced| -> Vec<f64> {
+        let spreads = |blocks: &[Matrix], reduced: &Reduced| -> Vec<f64> {
             let sigma = self.best_sigma(reduced);
             let roots =
                 self.layout.groups.iter().zip(blocks).map(|(groups, block)| groups.root(block, sigma));

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::grouped::MAX_WIDTH;
 use super::pattern::Pattern;
 use crate::error::Result;
+use crate::math::linalg::Matrix;
 use crate::parallel::Control;
 use crate::random::Stream;
 use crate::refuse;
 use crate::regression::basis::Basis;
-use crate::regression::dense::{Square, add_scaled};
+use crate::regression::dense::add_scaled;
 use crate::regression::design::Design;
 use crate::regression::panel::{Panel, ROWS};
 use crate::regression::problem::Solution;
@@ -45,7 +46,7 @@ pub struct Groups<'a> {
     /// Each term's columns.
     pub terms: Vec<Range<usize>>,
     /// Row `k` gives column `k` as a combination of the original ones.
-    pub transform: Square,
+    pub transform: Matrix,
     /// Level by level, the cross-products of `columns`.
     pub squares: Vec<f64>,
 }
@@ -60,7 +61,7 @@ impl<'a> Groups<'a> {
                 "the grouping '{name}' has one level; a variance between groups needs at least two"
             );
         }
-        let (mut columns, mut terms, mut transform) = (Vec::new(), Vec::new(), Square::zeros(q));
+        let (mut columns, mut terms, mut transform) = (Vec::new(), Vec::new(), Matrix::zeros(q));
         for term in &grouping.terms {
             if levels * term.width() >= n {
                 refuse!(
@@ -141,9 +142,9 @@ impl<'a> Groups<'a> {
     }
 
     /// `F`, where `F' F` is the covariance of a level's effects on the original columns.
-    pub fn root(&self, block: &Square, sigma: f64) -> Square {
-        let mut root = block.transposed().product(&self.transform);
-        root.entries.iter_mut().for_each(|entry| *entry *= sigma);
+    pub fn root(&self, block: &Matrix, sigma: f64) -> Matrix {
+        let mut root = block.transposed().times(&self.transform);
+        root.values.iter_mut().for_each(|entry| *entry *= sigma);
         root
     }
 
@@ -190,13 +191,13 @@ impl<'a> Layout<'a> {
     }
 
     /// Each grouping's block of `Λ`, from its free entries.
-    pub fn blocks(&self, entries: &[f64]) -> Vec<Square> {
-        let mut blocks: Vec<_> = self.groups.iter().map(|groups| Square::zeros(groups.width())).collect();
+    pub fn blocks(&self, entries: &[f64]) -> Vec<Matrix> {
+        let mut blocks: Vec<_> = self.groups.iter().map(|groups| Matrix::zeros(groups.width())).collect();
         self.slots.iter().zip(entries).for_each(|(&[g, i, j], &entry)| blocks[g][i][j] = entry);
         blocks
     }
 
-    pub fn entries(&self, blocks: &[Square]) -> Vec<f64> {
+    pub fn entries(&self, blocks: &[Matrix]) -> Vec<f64> {
         self.slots.iter().map(|&[g, i, j]| blocks[g][i][j]).collect()
     }
 

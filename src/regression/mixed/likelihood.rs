@@ -10,10 +10,11 @@ use super::newton::Reading;
 use super::search::Optimum;
 use super::sparse::{Solved, Sparse};
 use crate::error::Result;
+use crate::math::linalg::{Matrix, dot};
 use crate::parallel::Control;
 use crate::refuse;
 use crate::regression::basis::Basis;
-use crate::regression::dense::{Constraint, Factor, Square, add_scaled, dot};
+use crate::regression::dense::{Constraint, Factor, add_scaled};
 use crate::regression::design::Design;
 use crate::regression::problem::{Prepared, Solution};
 
@@ -23,13 +24,13 @@ pub struct Variation {
     /// Each effect's standard deviation.
     pub spreads: Vec<f64>,
     /// `F`, where `F' F` is the effects' covariance.
-    pub root: Square,
+    pub root: Matrix,
     /// For each term, whether its covariance is singular.
     pub singular: Vec<bool>,
     /// Level by level, the effects' means given the data. Only a full fit has them.
     pub effects: Vec<f64>,
     /// The grouping's block of `Λ`.
-    pub(super) block: Square,
+    pub(super) block: Matrix,
 }
 
 enum Engine<'a> {
@@ -46,7 +47,7 @@ pub struct Likelihood<'a> {
     /// The sum of squares of what is left of `y`.
     total: f64,
     engine: Engine<'a>,
-    pub(super) first_blocks: Vec<Square>,
+    pub(super) first_blocks: Vec<Matrix>,
 }
 
 /// Generalised least squares at one `Λ`.
@@ -138,7 +139,7 @@ impl Likelihood<'_> {
         500.0 + own + m * m * m / 8.0
     }
 
-    pub(super) fn reduce(&self, blocks: &[Square], for_gradient: bool, control: &Control) -> Result<Reduced> {
+    pub(super) fn reduce(&self, blocks: &[Matrix], for_gradient: bool, control: &Control) -> Result<Reduced> {
         let p = self.near.len();
         let ((log_determinant, reduced), before, solved, has_gradient) = match &self.engine {
             Engine::Grouped(grouped) => (grouped.reduce(&blocks[0]), None, None, for_gradient),
@@ -160,10 +161,10 @@ impl Likelihood<'_> {
     /// The gradient in each block of `log |V| + Σ t' [X y]' V⁻¹ [X y] t`, if `reduced` allows one.
     pub(super) fn slopes(
         &self,
-        blocks: &[Square],
+        blocks: &[Matrix],
         reduced: &Reduced,
         weights: &[Vec<f64>],
-    ) -> Option<Vec<Square>> {
+    ) -> Option<Vec<Matrix>> {
         match &self.engine {
             _ if !reduced.has_gradient => None,
             Engine::Grouped(grouped) => Some(vec![grouped.slope(&blocks[0], weights)]),
@@ -197,7 +198,7 @@ impl Likelihood<'_> {
     }
 
     /// Each grouping's effects given the data, on its own columns.
-    fn effects(&self, blocks: &[Square], reduced: &Reduced) -> Vec<Vec<f64>> {
+    fn effects(&self, blocks: &[Matrix], reduced: &Reduced) -> Vec<Vec<f64>> {
         match &self.engine {
             Engine::Grouped(grouped) => {
                 let mut effects = grouped.effects(&blocks[0], reduced.residual(1.0));
@@ -258,7 +259,7 @@ impl Likelihood<'_> {
     }
 }
 
-fn variation(groups: &Groups, block: &Square, sigma: f64) -> Variation {
+fn variation(groups: &Groups, block: &Matrix, sigma: f64) -> Variation {
     let root = groups.root(block, sigma);
     Variation {
         spreads: root.column_lengths(),

@@ -5,9 +5,10 @@
 //! always has the last word. The readings of one Hessian are independent, and share the threads.
 
 use crate::error::Result;
+use crate::math::linalg::{Matrix, dot};
 use crate::parallel::Control;
 use crate::refuse;
-use crate::regression::dense::{Factor, Square, add_scaled, dot};
+use crate::regression::dense::{Factor, add_scaled};
 
 const MAX_ROUNDS: usize = 200;
 /// Updates after which the Hessian is measured again.
@@ -33,7 +34,7 @@ pub trait Surface: Sync {
     /// It has a gradient if that is wanted, and cheaper than differences.
     fn read(&self, point: &[f64], with_gradient: bool, control: &Control) -> Result<Reading>;
     /// As rows, directions along which the function changes its shape over a distance of about one.
-    fn frame(&self, point: &[f64]) -> Square;
+    fn frame(&self, point: &[f64]) -> Matrix;
     /// A rough time for one reading.
     fn nanos(&self) -> f64;
 }
@@ -42,7 +43,7 @@ pub trait Surface: Sync {
 pub struct Site<'a, S> {
     surface: &'a S,
     point: Vec<f64>,
-    frame: Square,
+    frame: Matrix,
     pub here: Reading,
 }
 
@@ -88,7 +89,7 @@ impl<'a, S: Surface> Site<'a, S> {
 
     fn gradient(&self, control: &Control) -> Result<Vec<f64>> {
         if let Some(gradient) = &self.here.gradient {
-            return Ok(self.frame.times(gradient));
+            return Ok(self.frame.apply(gradient));
         }
         let singles: Vec<_> = (0..self.point.len()).map(|i| (i, i)).collect();
         let [gradient, _] = self.differences(&singles, self.here.spacing(), control)?;
@@ -96,7 +97,7 @@ impl<'a, S: Surface> Site<'a, S> {
     }
 
     /// The gradient and the Hessian, from steps of `h`.
-    pub fn derivatives(&self, h: f64, control: &Control) -> Result<(Vec<f64>, Square)> {
+    pub fn derivatives(&self, h: f64, control: &Control) -> Result<(Vec<f64>, Matrix)> {
         let size = self.point.len();
         if self.here.gradient.is_some() {
             let gradient = self.gradient(control)?;
@@ -104,12 +105,12 @@ impl<'a, S: Surface> Site<'a, S> {
             let change = |i: usize, j: usize| {
                 near[i].gradient.as_ref().map_or(f64::NAN, |g| dot(g, &self.frame[j])) - gradient[j]
             };
-            let hessian = Square::from_fn(size, |i, j| (change(i, j) + change(j, i)) / (2.0 * h));
+            let hessian = Matrix::from_fn(size, |i, j| (change(i, j) + change(j, i)) / (2.0 * h));
             return Ok((gradient, hessian));
         }
         let mixed = (0..size).flat_map(|i| (0..i).map(move |j| (i, j)));
         let pairs: Vec<_> = (0..size).map(|i| (i, i)).chain(mixed).collect();
-        let ([gradient, bends], mut hessian) = (self.differences(&pairs, h, control)?, Square::zeros(size));
+        let ([gradient, bends], mut hessian) = (self.differences(&pairs, h, control)?, Matrix::zeros(size));
         for (&(i, j), &bend) in pairs.iter().zip(&bends) {
             hessian[i][j] = if i == j { bend } else { 0.5 * (bend - bends[i] - bends[j]) };
             hessian[j][i] = hessian[i][j];
@@ -130,7 +131,7 @@ impl<'a, S: Surface> Site<'a, S> {
         }
         let is_still_steep = |there: &Self| match (&self.here.gradient, &there.here.gradient) {
             (Some(before), Some(after)) => {
-                dot(step, &self.frame.times(after)) < 0.4 * dot(step, &self.frame.times(before))
+                dot(step, &self.frame.apply(after)) < 0.4 * dot(step, &self.frame.apply(before))
             }
             _ => longest(step) > 0.1,
         };
@@ -145,7 +146,7 @@ impl<'a, S: Surface> Site<'a, S> {
     }
 
     /// Takes BFGS steps from a positive `hessian` for as long as they promise a gain.
-    fn follow_updates(&mut self, mut hessian: Square, control: &Control) -> Result<()> {
+    fn follow_updates(&mut self, mut hessian: Matrix, control: &Control) -> Result<()> {
         let mut gradient = self.gradient(control)?;
         for _ in 0..MAX_UPDATES {
             let factor = Factor::of(&hessian);
@@ -163,7 +164,7 @@ impl<'a, S: Surface> Site<'a, S> {
             gradient = self.gradient(control)?;
             add_scaled(&mut change, 1.0, &gradient);
             // Powell's damping keeps the update positive where the surface is not.
-            let expected = hessian.times(&step);
+            let expected = hessian.apply(&step);
             let (bend, met) = (dot(&step, &expected), dot(&step, &change));
             if met < 0.2 * bend {
                 let share = 0.8 * bend / (bend - met);
@@ -180,7 +181,7 @@ impl<'a, S: Surface> Site<'a, S> {
 }
 
 /// A Hessian whose diagonal is raised until it is positive and gives a short step (Marquardt 1963).
-fn damped(gradient: &[f64], hessian: &Square) -> Option<(Square, Vec<f64>)> {
+fn damped(gradient: &[f64], hessian: &Matrix) -> Option<(Matrix, Vec<f64>)> {
     let scale = |i: usize| hessian[i][i].abs().max(gradient[i].abs()) + 1e-6;
     let ladder = std::iter::successors(Some(1e-4), |damping| Some(damping * 4.0)).take(40);
     [0.0].into_iter().chain(ladder).find_map(|damping| {
@@ -195,7 +196,7 @@ fn damped(gradient: &[f64], hessian: &Square) -> Option<(Square, Vec<f64>)> {
 pub struct Minimum {
     pub value: f64,
     /// In the frame there.
-    pub hessian: Square,
+    pub hessian: Matrix,
 }
 
 /// Moves `point` to a local minimum of `surface`, or as low as it can. `curvatures` guess the second
@@ -208,7 +209,7 @@ pub fn minimize(
 ) -> Result<Minimum> {
     let mut site = Site::new(surface, point.clone(), control)?;
     let has_gradient = site.here.gradient.is_some();
-    let guess = || Square::from_fn(point.len(), |i, j| if i == j { curvatures[i] } else { 0.0 });
+    let guess = || Matrix::from_fn(point.len(), |i, j| if i == j { curvatures[i] } else { 0.0 });
     // Without a gradient, a small Hessian costs little more than one.
     let updates_pay = has_gradient || point.len() > 3;
     let mut model = updates_pay.then(guess);
@@ -219,7 +220,7 @@ pub fn minimize(
         point.clone_from(&site.point);
         let (value, noise, h) = (site.here.value, site.here.noise, site.here.spacing());
         let (gradient, hessian) = site.derivatives(h, control)?;
-        if !(value.is_finite() && hessian.entries.iter().all(|entry| entry.is_finite())) {
+        if !(value.is_finite() && hessian.values.iter().all(|entry| entry.is_finite())) {
             break;
         }
         let factor = Factor::of(&hessian);

@@ -19,8 +19,9 @@ use faer::{Conj, MatMut, Par, Side};
 use super::layout::Groups;
 use super::links::Links;
 use crate::error::{Error, Result};
+use crate::math::linalg::Matrix;
 use crate::parallel::Control;
-use crate::regression::dense::{Square, add_scaled};
+use crate::regression::dense::add_scaled;
 
 const MAX_FACTOR_ENTRIES: usize = 1 << 27;
 
@@ -128,11 +129,11 @@ impl Pattern {
     }
 
     /// Multiplies by `Λ'` a vector whose entries belong to these effects, each level's together.
-    pub fn shrink(&self, blocks: &[Square], effect_at: impl Fn(usize) -> usize, values: &mut [f64]) {
+    pub fn shrink(&self, blocks: &[Matrix], effect_at: impl Fn(usize) -> usize, values: &mut [f64]) {
         for at in 0..values.len() {
             let place = self.places[effect_at(at)];
             let (block, k) = (&blocks[usize::from(place.grouping)], usize::from(place.index));
-            values[at] *= block.entries[k * block.size + k];
+            values[at] *= block.values[k * block.size + k];
             for i in 1..=usize::from(place.following) {
                 values[at] += block[k + i][k] * values[at + i];
             }
@@ -146,7 +147,7 @@ impl Pattern {
     }
 
     /// Multiplies by `Λ` each of the vectors that `all` holds end to end.
-    pub fn expand(&self, blocks: &[Square], mut all: Vec<f64>) -> Vec<f64> {
+    pub fn expand(&self, blocks: &[Matrix], mut all: Vec<f64>) -> Vec<f64> {
         for values in all.chunks_mut(self.places.len().max(1)) {
             for at in (0..values.len()).rev() {
                 let (place, mut sum) = (self.places[at], 0.0);
@@ -164,8 +165,8 @@ impl Pattern {
     }
 
     /// The symmetric matrix with these entries in the shape of `A`.
-    pub fn dense(&self, values: &[f64]) -> Square {
-        let mut dense = Square::zeros(self.places.len());
+    pub fn dense(&self, values: &[f64]) -> Matrix {
+        let mut dense = Matrix::zeros(self.places.len());
         for column in 0..dense.size {
             for at in self.shape.col_range(column) {
                 let row = self.shape.row_idx()[at] as usize;
@@ -221,7 +222,7 @@ impl Pattern {
     }
 
     /// The entries of `A`, from those of [`Pattern::schur`].
-    fn matrix(&self, blocks: &[Square], mut values: Vec<f64>) -> Vec<f64> {
+    fn matrix(&self, blocks: &[Matrix], mut values: Vec<f64>) -> Vec<f64> {
         let shape = &self.shape;
         for (column, place) in self.places.iter().enumerate() {
             let (block, k) = (&blocks[usize::from(place.grouping)], usize::from(place.index));
@@ -238,7 +239,7 @@ impl Pattern {
     }
 
     /// Replaces the columns of `right` by `A⁻¹` times them, and returns `log |A|`, or NaN.
-    pub fn solve(&self, blocks: &[Square], schur: Vec<f64>, right: &mut [f64]) -> f64 {
+    pub fn solve(&self, blocks: &[Matrix], schur: Vec<f64>, right: &mut [f64]) -> f64 {
         let (size, plan) = (self.places.len(), &self.plan);
         if size == 0 {
             return 0.0;

@@ -4,8 +4,9 @@ use super::layout::Layout;
 use super::likelihood::{Likelihood, Reduced};
 use super::newton::{Minimum, Reading, Surface, minimize};
 use crate::error::{Error, Result};
+use crate::math::linalg::{Matrix, dot};
 use crate::parallel::Control;
-use crate::regression::dense::{Constraint, Square, add_scaled, dot};
+use crate::regression::dense::{Constraint, add_scaled};
 use crate::regression::problem::Target;
 
 /// In a grouping's units. A smaller standard deviation is zero: it adds 1e-8 to a variance of one.
@@ -22,20 +23,20 @@ pub struct Held {
 
 pub struct Optimum {
     /// Each grouping's block of `Λ`.
-    pub blocks: Vec<Square>,
+    pub blocks: Vec<Matrix>,
     pub deviance: f64,
     pub sigma: f64,
     pub(super) reduced: Reduced,
     /// Of the criterion, along the rows of `frame`.
-    pub(super) hessian: Square,
-    pub(super) frame: Square,
+    pub(super) hessian: Matrix,
+    pub(super) frame: Matrix,
 }
 
 /// A held standard deviation. Its term's effects are turned so that it is `σ` times one diagonal entry
 /// of `Λ`, whose slot then holds `log σ`.
 struct Turned {
     slot: usize,
-    turn: Square,
+    turn: Matrix,
     value: f64,
 }
 
@@ -47,7 +48,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// The blocks as the point holds them, and `σ` unless it is free to take its best value.
-    fn unpack(&self, point: &[f64]) -> (Vec<Square>, Option<f64>) {
+    fn unpack(&self, point: &[f64]) -> (Vec<Matrix>, Option<f64>) {
         let layout = self.likelihood.layout;
         let mut blocks = layout.blocks(point);
         let Some(Turned { slot, value, .. }) = self.turned else {
@@ -116,7 +117,7 @@ impl Surface for Search<'_> {
         let turned = self.turned.as_ref().map(|turned| {
             let [g, axis, _] = likelihood.layout.slots[turned.slot];
             let (held, (root, rotation)) =
-                (blocks[g][axis][axis], rotate(&turned.turn.product(&blocks[g]), 0.0));
+                (blocks[g][axis][axis], rotate(&turned.turn.times(&blocks[g]), 0.0));
             blocks[g] = root;
             (turned, g, held, rotation)
         });
@@ -130,7 +131,7 @@ impl Surface for Search<'_> {
             let Some((Turned { slot, turn, .. }, g, held, rotation)) = turned else {
                 return likelihood.layout.entries(&slopes);
             };
-            slopes[g] = turn.product(&slopes[g]).product(&rotation.transposed());
+            slopes[g] = turn.times(&slopes[g]).times(&rotation.transposed());
             let mut gradient = likelihood.layout.entries(&slopes);
             gradient[*slot] = 2.0 * (likelihood.degrees_of_freedom() - reduced.squares / (sigma * sigma))
                 - held * gradient[*slot];
@@ -139,12 +140,12 @@ impl Surface for Search<'_> {
         Ok(Reading { gradient, ..reading })
     }
 
-    fn frame(&self, point: &[f64]) -> Square {
+    fn frame(&self, point: &[f64]) -> Matrix {
         let layout = self.likelihood.layout;
         let blocks = self.unpack(point).0;
         let roots: Vec<_> =
             blocks.iter().zip(&layout.groups).map(|(b, groups)| lower_root(b, groups.unit())).collect();
-        Square::from_fn(point.len(), |direction, entry| {
+        Matrix::from_fn(point.len(), |direction, entry| {
             let ([g, i, j], [group, row, column]) = (layout.slots[direction], layout.slots[entry]);
             match &self.turned {
                 Some(turned) if turned.slot == direction => f64::from(entry == direction),
@@ -161,10 +162,10 @@ impl Surface for Search<'_> {
 
 /// The lower-triangular `L` with `L L' = B B' + floor² I`, by rotations, which square nothing; and `Q`
 /// such that `B = L Q'` if there is no floor.
-fn rotate(b: &Square, floor: f64) -> (Square, Square) {
+fn rotate(b: &Matrix, floor: f64) -> (Matrix, Matrix) {
     let q = b.size;
     let (mut root, mut rotation) =
-        (Square::from_fn(q, |i, j| if i == j { floor } else { 0.0 }), Square::zeros(q));
+        (Matrix::from_fn(q, |i, j| if i == j { floor } else { 0.0 }), Matrix::zeros(q));
     for column in 0..q {
         let mut rest: Vec<_> =
             (0..q).map(|i| b[i][column]).chain((0..q).map(|i| f64::from(i == column))).collect();
@@ -182,15 +183,15 @@ fn rotate(b: &Square, floor: f64) -> (Square, Square) {
     (root, rotation)
 }
 
-fn lower_root(b: &Square, floor: f64) -> Square {
+fn lower_root(b: &Matrix, floor: f64) -> Matrix {
     rotate(b, floor).0
 }
 
 /// The reflection that swaps `direction`, up to its sign, with axis `axis`.
-fn reflection(direction: &[f64], axis: usize) -> Square {
+fn reflection(direction: &[f64], axis: usize) -> Matrix {
     let mut normal = direction.to_vec();
     normal[axis] += dot(direction, direction).sqrt().copysign(direction[axis]);
-    let mut reflection = Square::identity(direction.len());
+    let mut reflection = Matrix::identity(direction.len());
     (0..normal.len())
         .for_each(|i| add_scaled(&mut reflection[i], -2.0 * normal[i] / dot(&normal, &normal), &normal));
     reflection
@@ -198,16 +199,16 @@ fn reflection(direction: &[f64], axis: usize) -> Square {
 
 impl Likelihood<'_> {
     /// Uncorrelated effects, each of `size` of its grouping's units.
-    fn round_blocks(&self, size: f64) -> Vec<Square> {
+    fn round_blocks(&self, size: f64) -> Vec<Matrix> {
         self.layout
             .groups
             .iter()
-            .map(|groups| lower_root(&Square::zeros(groups.width()), size * groups.unit()))
+            .map(|groups| lower_root(&Matrix::zeros(groups.width()), size * groups.unit()))
             .collect()
     }
 
     /// The best of a ladder of round blocks.
-    pub(super) fn start(&self, control: &Control) -> Result<Vec<Square>> {
+    pub(super) fn start(&self, control: &Control) -> Result<Vec<Matrix>> {
         let (mut best, mut best_size, mut size) = (f64::INFINITY, 1.0, 1.0);
         while size < 4.0 * best_size && size < 1e17 {
             let value = self.criterion(&self.reduce(&self.round_blocks(size), false, control)?, None).value;
@@ -255,7 +256,7 @@ impl Likelihood<'_> {
             let weights = &groups.transform.transposed()[effect];
             let slot = self.layout.slots.iter().position(|&slot| slot == [grouping, axis, axis]).unwrap_or(0);
             let turn = reflection(weights, axis);
-            blocks[grouping] = lower_root(&turn.product(&blocks[grouping]), 0.0);
+            blocks[grouping] = lower_root(&turn.times(&blocks[grouping]), 0.0);
             blocks[grouping][axis][axis] = pxfm::f_log(optimum.sigma);
             turned = Some(Turned { slot, turn, value: value / dot(weights, weights).sqrt() });
         }

@@ -5,24 +5,25 @@
 //! where the smaller groupings have few effects.
 
 use super::sparse::{Solved, Sparse, apply};
-use crate::regression::dense::{Square, add_scaled, dot};
+use crate::math::linalg::{Matrix, dot};
+use crate::regression::dense::add_scaled;
 
 /// Adds `factor x y'` to `sum`.
-fn add_outer(sum: &mut Square, factor: f64, x: &[f64], y: &[f64]) {
+fn add_outer(sum: &mut Matrix, factor: f64, x: &[f64], y: &[f64]) {
     (0..sum.size).for_each(|i| add_scaled(&mut sum[i], factor * x[i], y));
 }
 
 impl Sparse<'_> {
     /// Each grouping's gradient, for these vectors `t`. `solved` must hold `A⁻¹`.
-    pub fn slopes(&self, blocks: &[Square], solved: &Solved, weights: &[Vec<f64>]) -> Vec<Square> {
+    pub fn slopes(&self, blocks: &[Matrix], solved: &Solved, weights: &[Vec<f64>]) -> Vec<Matrix> {
         let (pattern, first) = (self.pattern, self.pattern.first);
         let (size, q, squares) = (pattern.places.len(), blocks[first].size, &self.groups[first].squares);
         let (schur, inverse) = (pattern.dense(&solved.schur), &solved.columns[self.gram.size * size..]);
         // (Λ A⁻¹)', and then Λ A⁻¹ Λ'.
-        let half = Square { size, entries: pattern.expand(blocks, inverse.to_vec()) };
-        let whole = Square { size, entries: pattern.expand(blocks, half.transposed().entries) };
+        let half = Matrix { size, values: pattern.expand(blocks, inverse.to_vec()) };
+        let whole = Matrix { size, values: pattern.expand(blocks, half.transposed().values) };
 
-        let mut slopes: Vec<_> = blocks.iter().map(|block| Square::zeros(block.size)).collect();
+        let mut slopes: Vec<_> = blocks.iter().map(|block| Matrix::zeros(block.size)).collect();
         for (g, level) in pattern.levels() {
             for (i, row) in level.clone().enumerate() {
                 level
@@ -31,8 +32,8 @@ impl Sparse<'_> {
                     .for_each(|(j, column)| slopes[g][i][j] += dot(&schur[row], &half[column]));
             }
         }
-        let mut gamma = Square::zeros(q);
-        let (mut kept, mut through, mut spread) = (Square::zeros(q), Square::zeros(q), vec![0.0; size]);
+        let mut gamma = Matrix::zeros(q);
+        let (mut kept, mut through, mut spread) = (Matrix::zeros(q), Matrix::zeros(q), vec![0.0; size]);
         for (level, (squares, gains)) in squares.chunks(q * q).zip(solved.gains.chunks(q * q)).enumerate() {
             for i in 0..q {
                 let range = pattern.up.range(level * q + i);
@@ -62,13 +63,13 @@ impl Sparse<'_> {
             let gained = apply(&solved.gains, &own);
             add_scaled(&mut own, -1.0, &apply(squares, &gained));
             own.chunks(q).for_each(|e| add_outer(&mut gamma, -1.0, e, e));
-            add_scaled(&mut rest, -1.0, &schur.times(&effects));
+            add_scaled(&mut rest, -1.0, &schur.apply(&effects));
             pattern.levels().for_each(|(g, level)| {
                 add_outer(&mut slopes[g], -1.0, &rest[level.clone()], &standard[level])
             });
         }
-        slopes[first] = gamma.product(&blocks[first]);
-        slopes.iter_mut().flat_map(|slope| &mut slope.entries).for_each(|entry| *entry *= 2.0);
+        slopes[first] = gamma.times(&blocks[first]);
+        slopes.iter_mut().flat_map(|slope| &mut slope.values).for_each(|entry| *entry *= 2.0);
         slopes
     }
 }

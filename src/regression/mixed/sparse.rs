@@ -7,8 +7,9 @@
 use super::layout::Groups;
 use super::pattern::{Pattern, sum_of_logs};
 use crate::error::Result;
+use crate::math::linalg::{Matrix, dot};
 use crate::parallel::Control;
-use crate::regression::dense::{Square, add_scaled, dot};
+use crate::regression::dense::add_scaled;
 use crate::regression::design::Design;
 
 pub struct Sparse<'a> {
@@ -17,7 +18,7 @@ pub struct Sparse<'a> {
     /// `P₁` and `P₂` for each column of `[X y]`.
     products: Vec<[Vec<f64>; 2]>,
     /// The cross-products of `[X y]`.
-    pub gram: Square,
+    pub gram: Matrix,
 }
 
 /// What a reduction leaves behind.
@@ -101,7 +102,7 @@ impl<'a> Sparse<'a> {
         groups: &'a [Groups],
         design: &Design,
         y: &[f64],
-        gram: Square,
+        gram: Matrix,
         control: &Control,
     ) -> Result<Self> {
         let nanos = (groups.len() * y.len() * design.blocks.len()) as f64 * 2.0;
@@ -133,13 +134,13 @@ impl<'a> Sparse<'a> {
     /// `log |V|` and `[X y]' V⁻¹ [X y]`.
     pub fn reduce(
         &self,
-        blocks: &[Square],
+        blocks: &[Matrix],
         for_gradient: bool,
         control: &Control,
-    ) -> Result<(f64, Square, Solved)> {
+    ) -> Result<(f64, Matrix, Solved)> {
         let (pattern, first, size) = (self.pattern, self.pattern.first, self.pattern.places.len());
         let (gains, log_determinant) =
-            unrolled!(q = blocks[first].size => gains(&self.groups[first], &blocks[first].entries, q));
+            unrolled!(q = blocks[first].size => gains(&self.groups[first], &blocks[first].values, q));
         let (mut reduced, mut rests, mut right) = (self.gram.clone(), Vec::new(), Vec::new());
         for (i, [own, rest]) in self.products.iter().enumerate() {
             let (gained, mut rest) = (apply(&gains, own), rest.clone());
@@ -153,7 +154,7 @@ impl<'a> Sparse<'a> {
         let (schur, mut columns, mut kept) =
             (pattern.schur(&gains, blocks[first].size, control)?, right.clone(), Vec::new());
         if for_gradient {
-            columns.extend(Square::identity(size).entries);
+            columns.extend(Matrix::identity(size).values);
             kept.clone_from(&schur);
         }
         let log_determinant = log_determinant + pattern.solve(blocks, schur, &mut columns);
@@ -178,7 +179,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// Each grouping's effects given the data and the residual `[X y] weights`.
-    pub fn effects(&self, blocks: &[Square], solved: &Solved, weights: &[f64]) -> Vec<Vec<f64>> {
+    pub fn effects(&self, blocks: &[Matrix], solved: &Solved, weights: &[f64]) -> Vec<Vec<f64>> {
         let ([mut own, _], standard) = self.combine(solved, weights);
         let (others, mut effects) = (self.pattern.expand(blocks, standard), vec![Vec::new(); blocks.len()]);
         self.pattern.levels().for_each(|(g, level)| effects[g].extend(&others[level]));
