@@ -73,3 +73,21 @@ def test_dependent_columns_have_no_maximum(rng):
 def test_a_bad_covariance_is_refused(cov):
     with pytest.raises(vs.ModelError, match="cov"):
         vs.MultivariateNormal([0, 0], cov)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 257, 4103, 70_001])
+def test_the_loglik_of_chained_columns_at_every_remainder(rng, rows):
+    a, b, c, d = columns = rng.normal(size=(4, rows))
+    model = vs.Model(
+        a=vs.Normal(1, 2),
+        b=vs.Normal(0.8 * vs.col("a"), 0.5),
+        c=vs.Normal(3 - 2 * vs.col("b"), 4),
+        d=vs.StudentT(4, vs.col("c"), 3),
+    )
+    want = stats.norm.logpdf([a, b, c], [a * 0 + 1, 0.8 * a, 3 - 2 * b], [[2], [0.5], [4]]).sum(axis=0)
+    table = dict(zip("abcd", columns, strict=True))
+    assert model.loglik(table) == pytest.approx((want + stats.t.logpdf(d, 4, c, 3)).sum(), rel=1e-12)
+    line = vs.Model(
+        a=vs.Normal(1, 2), b=vs.Normal(0.8 * vs.col("a"), 0.5), c=vs.Normal(vs.col("b") * -2 + 3, 4)
+    )
+    assert line.loglik(table) == pytest.approx(want.sum(), rel=1e-12)

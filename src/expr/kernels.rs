@@ -39,7 +39,12 @@ pub(super) fn arithmetic<S: Simd, const SINGLE: bool>(simd: S, code: Code, call:
             run!([0b01100, 0b01110, 0b11110], |[a, b, c, d, e]| (((a - b) * c) * ((a - b) * c))
                 .mul_add(d, e));
         }
-        Code::Call | Code::Reduce(_) | Code::ReduceSquares(_) | Code::Dots | Code::Triple => {
+        Code::Call
+        | Code::Reduce(_)
+        | Code::ReduceSquares(_)
+        | Code::Residuals
+        | Code::Dots
+        | Code::Triple => {
             unreachable!("not arithmetic")
         }
     }
@@ -183,6 +188,25 @@ pub(super) fn reduce_squares<S: Simd>(kind: Reduction, call: &mut Call, valid: V
     }
     let block = if call.is_uniform(1) { with!(0b110) } else { with!(0b100) };
     accumulate(kind, call, block);
+}
+
+#[inline(always)]
+pub(super) fn residuals<S: Simd>(call: &mut Call, valid: Valid<S>) {
+    #[inline(always)]
+    fn add_square<S: Simd>(total: V<S>, z: V<S>) -> V<S> {
+        z.mul_add(z, total)
+    }
+    let block = match call.arity() {
+        4 => joined!(call, valid, 0b1100, Reduction::Sum, |total, [a, b, c, d]| add_square(
+            total,
+            (a - b * c) * d
+        )),
+        _ => joined!(call, valid, 0b11100, Reduction::Sum, |total, [a, b, c, d, e]| add_square(
+            total,
+            (a - b.mul_add(c, d)) * e
+        )),
+    };
+    accumulate(Reduction::Sum, call, block);
 }
 
 #[inline(always)]

@@ -129,6 +129,7 @@ impl Memory {
                 Code::Reduce(kind) if !SINGLE => kernels::reduce(kind, &mut call, valid),
                 Code::Triple if !SINGLE => kernels::triple(&mut call, valid),
                 Code::Dots if !SINGLE => kernels::dots(&mut call, valid),
+                Code::Residuals if !SINGLE => kernels::residuals(&mut call, valid),
                 Code::ReduceSquares(kind) if !SINGLE => kernels::reduce_squares(kind, &mut call, valid),
                 code => kernels::arithmetic::<S, SINGLE>(valid.depths.simd, code, &mut call),
             }
@@ -148,11 +149,11 @@ impl Memory {
             let depths = load(simd, &rows.depths());
             let shallowest = if rows.lanes.is_some() { depths.reduce_min() as usize } else { rows.len / LANES };
             let is_whole = range.len() == rows.len;
-            let mut start = range.start;
+            let (mut start, block) = (range.start, pass.block());
             while start < range.end {
                 // Only a single block has room to be padded.
                 let left = range.end - start;
-                self.filled = if left > BLOCK { pass.block().min(left - left % LANES) } else { left };
+                self.filled = if left > BLOCK { block.min(left - left % LANES) } else { left };
                 let len = self.filled.div_ceil(LANES);
                 for &(index, place) in &pass.columns {
                     let values = &rows.columns[index][start..start + self.filled];

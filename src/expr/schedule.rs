@@ -176,8 +176,20 @@ impl<'a> Scheduler<'a> {
             (Reduction::SumLog1p, &[a]) => (kind, only(only(a, Op::Square, 1)?[0], Op::Standardize, 1)?),
             _ => return None,
         };
-        let varies = |k: usize| self.node(operands[k]).table.is_some();
-        (varies(0) && !varies(2)).then_some((Code::ReduceSquares(kind), operands))
+        let varies = |id: Id| self.node(id).table.is_some();
+        let [x, location, factor] = operands[..] else { unreachable!("standardising takes three") };
+        if !varies(x) || varies(factor) {
+            return None;
+        }
+        let line = (kind == Reduction::Sum && varies(location) && uses[&location] == 1)
+            .then(|| self.fuse(location, uses))
+            .filter(|(code, line)| {
+                matches!(code, Code::Mul | Code::MulAdd) && !line[1..].iter().any(|&id| varies(id))
+            });
+        Some(match line {
+            Some((_, line)) => (Code::Residuals, [x].into_iter().chain(line).chain([factor]).collect()),
+            None => (Code::ReduceSquares(kind), operands),
+        })
     }
 
     fn instruction(&mut self, id: Id, code: Code, results: &[Place], operands: &[Place]) -> Instruction {

@@ -39,6 +39,8 @@ pub(super) enum Code {
     Reduce(Reduction),
     /// A sum of `((a - b) c)²`, or of its `log1p`.
     ReduceSquares(Reduction),
+    /// A sum of `((a - b c) d)²`, or of `((a - (b c + d)) e)²`.
+    Residuals,
     /// The sums of the first operand times each of the others.
     Dots,
     /// The sum of `a b c`.
@@ -50,6 +52,7 @@ impl Code {
     pub fn reduction(self) -> Option<Reduction> {
         match self {
             Self::Reduce(kind) | Self::ReduceSquares(kind) => Some(kind),
+            Self::Residuals => Some(Reduction::Sum),
             Self::Dots | Self::Triple => Some(Reduction::Dot),
             _ => None,
         }
@@ -86,13 +89,19 @@ pub(super) struct Pass {
 }
 
 impl Pass {
-    /// The values that it takes at once. A lone sum needs no registers, and keeps up with memory only
-    /// in long blocks. A product of so many terms might overflow.
+    /// The values that it takes at once. A sum for each column needs no registers, and keeps up with
+    /// memory only in long blocks. A product of so many terms might overflow.
     #[inline]
     pub fn block(&self) -> usize {
-        let is_lone_sum =
-            self.code.len() == 1 && matches!(self.sums[..], [(Reduction::Sum | Reduction::Dot, _)]);
-        if is_lone_sum { 16 * BLOCK } else { BLOCK }
+        let is_sum =
+            |step: &Instruction| matches!(step.code.reduction(), Some(Reduction::Sum | Reduction::Dot));
+        let is_light = (1..=self.columns.len()).contains(&self.code.len()) && self.code.iter().all(is_sum);
+        match self.code.len() {
+            1 if is_light => 16 * BLOCK,
+            // A column that is read twice should still be in the first-level cache.
+            _ if is_light => 4 * BLOCK,
+            _ => BLOCK,
+        }
     }
 }
 
