@@ -28,6 +28,7 @@ __all__ = [
     "check_column",
     "clopper_pearson",
     "derive",
+    "cumulative",
     "describe",
     "distinct",
     "edge_interval",
