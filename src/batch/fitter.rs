@@ -26,6 +26,7 @@ pub struct Fitter {
     /// Whether the model is one that lanes can fit.
     is_simple: bool,
     is_mixture: bool,
+    has_free_tails: bool,
     starter: Option<(bool, Arc<Starter>, Machine)>,
     objective: Option<(Layout, Machine)>,
     abreast: Abreast,
@@ -62,6 +63,7 @@ impl Fitter {
             || model.is_irregular(&recipe.held)
             || quick.needs_search()
             || m > 40);
+        let has_free_tails = model.free_tails(&known).next().is_some();
         let reads_rows = || {
             let layout = Layout { groups: smallvec![smallvec![Kind::Exact]], width: 1, weighted: false };
             Plan::new(&layout, &recipe.held, Goal::Likelihood).tape(model).reads_rows(Tier::Step)
@@ -70,6 +72,7 @@ impl Fitter {
             tallies: (model.columns.len() == 1 && model.is_discrete(0) && m <= 40 && reads_rows())
                 .then(Tallies::default),
             starts: vec![quick.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect(); LANES],
+            has_free_tails,
             request,
             known,
             is_simple,
@@ -260,6 +263,6 @@ impl Fitter {
         }
         loglik[0] = -found.value[lane];
         let (rows, every) = (self.bundle.len(lane), |c, step| self.bundle.every(lane, c, step));
-        !model.has_rival_tails(&self.known, values, rows, every)
+        !(self.has_free_tails && model.has_rival_tails(&self.known, values, rows, every))
     }
 }

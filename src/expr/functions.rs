@@ -63,6 +63,9 @@ function!(LESS, 0.05, |a, b| truth(a.simd_lt(b)));
 function!(AT_MOST, 0.05, |a, b| truth(a.simd_le(b)));
 function!(EQUALS, 0.05, |a, b| truth(a.simd_eq(b)));
 function!(pub(super) WITHIN, 0.07, uniform = 0b110, |x, low, high| truth(x.simd_ge(low) & x.simd_le(high)));
+function!(WHOLE_WITHIN, 0.1, uniform = 0b110, |x, low, high| {
+    truth(x.floor().simd_eq(x) & x.simd_ge(low) & x.simd_le(high))
+});
 function!(MIN, 0.07, |a, b| unless_nan(a, b, a.simd_le(b).select(a, b)), |_| [a.le(b), b.lt(a)], []);
 function!(MAX, 0.07, |a, b| unless_nan(a, b, b.simd_le(a).select(a, b)), |_| [b.le(a), a.lt(b)], []);
 function!(
@@ -107,6 +110,8 @@ methods! {
     equals(other) = EQUALS;
     /// True between the limits, ends included; false for NaN.
     within(low, high) = WITHIN;
+    /// The same, and only for a whole number.
+    whole_within(low, high) = WHOLE_WITHIN;
     /// NaN if either is.
     min(other) = MIN;
     /// NaN if either is.

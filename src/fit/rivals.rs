@@ -12,7 +12,7 @@ const MANY: usize = 20_000;
 
 impl Model {
     /// The Student's t columns whose `df` is sought, each with that parameter.
-    fn free_tails(&self, known: &[bool]) -> impl Iterator<Item = (&Leaf, usize)> {
+    pub fn free_tails(&self, known: &[bool]) -> impl Iterator<Item = (&Leaf, usize)> {
         self.root.factors().iter().filter_map(move |part| match part {
             Part::Leaf(leaf) if leaf.family.name() == "StudentT" => {
                 leaf.args[0].as_param().filter(|&i| !known[i]).map(|i| (leaf, i))

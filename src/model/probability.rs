@@ -40,11 +40,7 @@ impl<'g> Scope<'g> {
         if low.as_number() == Some(f64::NEG_INFINITY) && high.as_number() == Some(f64::INFINITY) {
             return self.number(1.0);
         }
-        if leaf.family.is_discrete() {
-            x.within(low, high).and(x.floor().equals(x))
-        } else {
-            x.within(low, high)
-        }
+        if leaf.family.is_discrete() { x.whole_within(low, high) } else { x.within(low, high) }
     }
 
     /// True where the leaf's column lies in its support and its window.
