@@ -168,6 +168,11 @@ pub(super) fn reduce<S: Simd>(kind: Reduction, call: &mut Call, valid: Valid<S>)
     accumulate(kind, call, block);
 }
 
+#[inline(always)]
+fn add_square<S: Simd>(total: V<S>, z: V<S>) -> V<S> {
+    z.mul_add(z, total)
+}
+
 /// [`reduce`] for the squares of `(a - b) c`, with a uniform `c`.
 #[inline(always)]
 pub(super) fn reduce_squares<S: Simd>(kind: Reduction, call: &mut Call, valid: Valid<S>) {
@@ -175,7 +180,7 @@ pub(super) fn reduce_squares<S: Simd>(kind: Reduction, call: &mut Call, valid: V
         ($mask:literal) => {
             match kind {
                 Reduction::Sum => joined!(call, valid, $mask, Reduction::Sum, |total, [a, b, c]| {
-                    ((a - b) * c).mul_add((a - b) * c, total)
+                    add_square(total, (a - b) * c)
                 }),
                 _ => sum_log1p::<S, 3, $mask>(
                     call,
@@ -192,10 +197,6 @@ pub(super) fn reduce_squares<S: Simd>(kind: Reduction, call: &mut Call, valid: V
 
 #[inline(always)]
 pub(super) fn residuals<S: Simd>(call: &mut Call, valid: Valid<S>) {
-    #[inline(always)]
-    fn add_square<S: Simd>(total: V<S>, z: V<S>) -> V<S> {
-        z.mul_add(z, total)
-    }
     let block = match call.arity() {
         4 => joined!(call, valid, 0b1100, Reduction::Sum, |total, [a, b, c, d]| add_square(
             total,

@@ -62,7 +62,7 @@ pub struct Group<'a> {
     pub columns: Vec<Cow<'a, [f64]>>,
     pub len: usize,
     /// The user's number for each row; empty if they are the same.
-    origin: Vec<u32>,
+    origin: Cow<'a, [u32]>,
 }
 
 #[derive(Clone)]
@@ -117,13 +117,13 @@ impl Layout {
 
 impl<'a> Group<'a> {
     fn empty(width: usize) -> Self {
-        Self { columns: vec![Cow::Borrowed(&[][..]); 2 * width + 2], len: 0, origin: Vec::new() }
+        Self { columns: vec![Cow::Borrowed(&[][..]); 2 * width + 2], len: 0, origin: Cow::default() }
     }
 
     /// A table of these columns; the longest sets the rows.
     pub fn of(columns: Vec<Vec<f64>>) -> Self {
         let len = columns.iter().map(Vec::len).max().unwrap_or(0);
-        Self { columns: columns.into_iter().map(Cow::Owned).collect(), len, origin: Vec::new() }
+        Self { columns: columns.into_iter().map(Cow::Owned).collect(), len, origin: Cow::default() }
     }
 
     pub fn rows(&self) -> Rows<'_> {
@@ -140,7 +140,7 @@ impl<'a> Group<'a> {
         Group {
             columns: self.columns.iter().map(thin).collect(),
             len: self.len.div_ceil(step),
-            origin: Vec::new(),
+            origin: Cow::default(),
         }
     }
 }
@@ -326,7 +326,7 @@ impl<'a> Dataset<'a> {
         let groups = self.groups.iter().map(|group| Group {
             columns: kept.clone().map(|c| Cow::Borrowed(&*group.columns[c])).collect(),
             len: group.len,
-            origin: group.origin.clone(),
+            origin: Cow::Borrowed(&group.origin),
         });
         let kinds =
             self.layout.groups.iter().map(|kinds| columns[..modelled].iter().map(|&c| kinds[c]).collect());
@@ -430,7 +430,7 @@ impl<'a> Dataset<'a> {
                 .counts
                 .map_or(origin.len() as f64, |counts| origin.iter().map(|&row| counts[row as usize]).sum());
             let table = self.table(kinds);
-            self.groups[table].origin = origin;
+            self.groups[table].origin = origin.into();
         }
         for (group, kinds) in self.groups.iter_mut().zip(&self.layout.groups) {
             let Group { columns, len, origin } = group;
@@ -480,7 +480,7 @@ impl<'a> Dataset<'a> {
                 (layout.extra_column(), count),
             ];
             cells.into_iter().for_each(|(at, value)| group.columns[at].to_mut().push(value));
-            group.origin.push(bin as u32);
+            group.origin.to_mut().push(bin as u32);
             group.len += 1;
         }
         self.size = self.size.max(total);

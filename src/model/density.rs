@@ -182,7 +182,7 @@ impl Bound {
         if let Some(shares) = self.whole.shares(x).filter(|shares| shares[side as usize] >= FAR) {
             return (total + pxfm::f_log(shares[side as usize].min(1.0)), None);
         }
-        let other = if side == Side::Lower { Side::Upper } else { Side::Lower };
+        let other = side.opposite();
         if self.whole.is_beyond(x, other == Side::Upper) {
             let rest = pxfm::f_exp(self.log_mass(x, Some(other)).0 - total);
             return (total + pxfm::f_log1p(-rest.max(0.0)), None);

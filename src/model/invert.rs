@@ -49,9 +49,13 @@ pub(super) fn invert<'g>(
         .call_shared(Arc::new(inverse), &[&leading[..], &scope.constants, &scope.params, &columns].concat())
 }
 
+/// Takes a float's bits to its place in the order of floats, and back.
+pub(super) fn rank(bits: i64) -> i64 {
+    if bits < 0 { i64::MIN.wrapping_sub(bits) } else { bits }
+}
+
 /// The float halfway between two in the order of floats, so that any bracket closes in 64 halvings.
 pub(super) fn halfway(low: f64, high: f64) -> f64 {
-    let rank = |bits: i64| if bits < 0 { i64::MIN.wrapping_sub(bits) } else { bits };
     f64::from_bits(rank(rank(low.to_bits() as i64).midpoint(rank(high.to_bits() as i64))) as u64)
 }
 

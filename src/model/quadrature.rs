@@ -6,6 +6,7 @@
 use std::f64::consts::PI;
 use std::sync::LazyLock;
 
+use super::invert::rank;
 use crate::vectorized;
 
 /// The points of a panel, its ends included.
@@ -43,12 +44,6 @@ static RULE: LazyLock<Rule> = LazyLock::new(|| {
 /// The point of a panel at `t` in [-1, 1], measured from the nearer end.
 fn place([low, high]: [f64; 2], t: f64) -> f64 {
     if t < 0.0 { low + (high - low) * 0.5 * (1.0 + t) } else { high - (high - low) * 0.5 * (1.0 - t) }
-}
-
-/// An integer that sorts as `x` does.
-fn ordered(x: f64) -> i64 {
-    let bits = x.to_bits() as i64;
-    if bits < 0 { bits ^ i64::MAX } else { bits }
 }
 
 fn chebyshev(series: &[f64], t: f64) -> f64 {
@@ -288,7 +283,7 @@ impl Integral {
             }
         }
         // Sorting keys moves each of these large values only once.
-        self.panels.sort_by_cached_key(|panel| ordered(panel.ends[0]));
+        self.panels.sort_by_cached_key(|panel| rank(panel.ends[0].to_bits() as i64));
         true
     }
 
