@@ -4,6 +4,7 @@ mod apart;
 mod climb;
 mod coordinates;
 mod corners;
+mod curves;
 mod estimates;
 mod exact;
 mod likelihood;

@@ -14,38 +14,6 @@ const DECISIVE: f64 = 10.0;
 const BATCH: usize = 8;
 
 impl Problem<'_> {
-    /// A curve in parameters that have no start may have many maxima, so more starts are tried, to see
-    /// whether any does better than the `first`.
-    pub(super) fn search_expressions(
-        &self,
-        blank: &Solution,
-        known: &[bool],
-        first: Solution,
-    ) -> Result<Solution> {
-        let is_curved =
-            self.model.is_nonlinear() || !first.is_regular() && first.cause() != Some(Cause::Separation);
-        if !is_curved || !(1..=12).contains(&Starter::new(self.model, known, false).loose.len()) {
-            return Ok(first);
-        }
-        let thinned = self.thinned(2000);
-        let (data, setting) =
-            thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
-        let found = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() }
-            .explore(blank, known)?;
-        let mut best = first;
-        let highest =
-            found.iter().filter(|other| !other.loglik.is_nan()).max_by(|a, b| a.loglik.total_cmp(&b.loglik));
-        for other in [Some(&found[0]), highest].into_iter().flatten() {
-            if !(best.is_regular() && thinned.is_none() && other.loglik < best.loglik + 1e-6) {
-                let further = self.climb(Solution { values: other.values.clone(), ..blank.clone() }, 12)?;
-                if further.loglik > best.loglik + 1e-6 || best.loglik.is_nan() && further.is_regular() {
-                    best = further;
-                }
-            }
-        }
-        Ok(best)
-    }
-
     pub(super) fn search_mixtures(&self, blank: &Solution, known: &[bool]) -> Result<Solution> {
         let mut rows = FIRST_ROWS;
         let found = loop {
@@ -103,7 +71,7 @@ impl Problem<'_> {
 
     /// Climbs from starts, a batch at a time, until the best maximum has been found often enough. Gives
     /// the regular maxima, then other ends, then collapses, each from the highest down.
-    fn explore(&self, blank: &Solution, known: &[bool]) -> Result<Vec<Solution>> {
+    pub(super) fn explore(&self, blank: &Solution, known: &[bool]) -> Result<Vec<Solution>> {
         let model = self.model;
         let is_weighted = !self.data.layout.is_plain();
         let table = representative(model, self.data, is_weighted);

@@ -1,0 +1,38 @@
+//! The search among the maxima of a curve in its parameters.
+
+use super::{Problem, Solution, Starter};
+use crate::error::{Cause, Result};
+
+impl Problem<'_> {
+    /// A curve in parameters that have no start may have many maxima, so more starts are tried, to see
+    /// whether any does better than the `first`.
+    pub(super) fn search_expressions(
+        &self,
+        blank: &Solution,
+        known: &[bool],
+        first: Solution,
+    ) -> Result<Solution> {
+        let is_curved =
+            self.model.is_nonlinear() || !first.is_regular() && first.cause() != Some(Cause::Separation);
+        if !is_curved || !(1..=12).contains(&Starter::new(self.model, known, false).loose.len()) {
+            return Ok(first);
+        }
+        let thinned = self.thinned(2000);
+        let (data, setting) =
+            thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
+        let found = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() }
+            .explore(blank, known)?;
+        let mut best = first;
+        let highest =
+            found.iter().filter(|other| !other.loglik.is_nan()).max_by(|a, b| a.loglik.total_cmp(&b.loglik));
+        for other in [Some(&found[0]), highest].into_iter().flatten() {
+            if !(best.is_regular() && thinned.is_none() && other.loglik < best.loglik + 1e-6) {
+                let further = self.climb(Solution { values: other.values.clone(), ..blank.clone() }, 12)?;
+                if further.loglik > best.loglik + 1e-6 || best.loglik.is_nan() && further.is_regular() {
+                    best = further;
+                }
+            }
+        }
+        Ok(best)
+    }
+}
