@@ -47,6 +47,10 @@ impl Family for Cauchy {
         LOCATION_SCALE
     }
 
+    fn is_heavy_tailed(&self) -> bool {
+        true
+    }
+
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         log_kernel(x.standardize(args[0], args[1])).plus(-args[1].ln() - pxfm::f_log(PI))
     }

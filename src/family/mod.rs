@@ -80,6 +80,17 @@ pub trait Family: Sync {
         false
     }
 
+    /// Whether its tails fall as a power, so that its likelihood may peak at any cluster of values.
+    /// Its last two arguments are then a location and a scale.
+    fn is_heavy_tailed(&self) -> bool {
+        false
+    }
+
+    /// The argument that sets the power of its heavy tails, if one does.
+    fn tail_argument(&self) -> Option<usize> {
+        None
+    }
+
     /// The ends of the support, both included.
     fn support<'g>(&self, args: &[Expr<'g>]) -> [Expr<'g>; 2] {
         [f64::NEG_INFINITY, f64::INFINITY].map(|end| args[0].number(end))

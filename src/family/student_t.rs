@@ -145,6 +145,14 @@ impl Family for StudentT {
         }
     }
 
+    fn is_heavy_tailed(&self) -> bool {
+        true
+    }
+
+    fn tail_argument(&self) -> Option<usize> {
+        Some(0)
+    }
+
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         let (z, r) = (x.standardize(args[1], args[2]), args[0].recip());
         (x.graph.call(&LOG1P_OVER, &[z, r]) * ((r + 1.0) * -0.5)).plus(log_normaliser(args))

@@ -13,11 +13,9 @@ const MANY: usize = 20_000;
 impl Model {
     /// The Student's t columns whose `df` is sought, each with that parameter.
     pub fn free_tails(&self, known: &[bool]) -> impl Iterator<Item = (&Leaf, usize)> {
-        self.root.factors().iter().filter_map(move |part| match part {
-            Part::Leaf(leaf) if leaf.family.name() == "StudentT" => {
-                leaf.args[0].as_param().filter(|&i| !known[i]).map(|i| (leaf, i))
-            }
-            _ => None,
+        self.root.factors().iter().filter_map(move |part| {
+            let Part::Leaf(leaf) = part else { return None };
+            leaf.args[leaf.family.tail_argument()?].as_param().filter(|&i| !known[i]).map(|i| (leaf, i))
         })
     }
 
@@ -140,7 +138,7 @@ impl Problem<'_> {
         let has_slid = !best.is_regular() || !best.limits.is_empty();
         for part in model.root.factors() {
             let Part::Leaf(leaf) = part else { continue };
-            let ("Cauchy" | "StudentT", [.., location, _]) = (leaf.family.name(), &leaf.args[..]) else {
+            let (true, [.., location, _]) = (leaf.family.is_heavy_tailed(), &leaf.args[..]) else {
                 continue;
             };
             let is_cut = leaf.window != [None, None] || !self.data.layout.has_exact(leaf.column);
