@@ -124,3 +124,33 @@ def test_a_shape_that_is_a_curve_in_its_parameters_is_climbed_from_many_starts(r
     data = vs.Histogram(counts, edges) if binned else vs.Censored.right(y.clip(max=limit), y > limit)
     fit = vs.fit(vs.Density(lambda x: b * x - a / b * np.expm1(b * x), (0, None)), data)
     assert fit.loglik == pytest.approx(-nll(*values(fit))) and fit.loglik > -nll(0.08, 1e-3)
+
+
+@pytest.mark.parametrize("support", [(None, None), (-500, 500)])
+def test_every_interval_keeps_its_digits(support):
+    low = np.array([-400, -30, -30, -6, -1, 0.3, 0.3, 4, 4, 4.5, 9, 25, 25, 100, -np.inf, -np.inf, 7, 12])
+    high = np.array(
+        [-399, -29.9, 2, -5, 1, 0.3 + 1e-9, 0.31, 4.5, 4.5, 9, 9.01, 26, 70, 300, -8, -20, np.inf, np.inf]
+    )
+    own = vs.Model(y=vs.Density(lambda x: -x * x / 2, support)).logpdf({"y": vs.Censored(low, high)})
+    outer, inner = (stats.norm.logsf(np.where(high > -low, u, -v)) for u, v in ((low, high), (high, low)))
+    want = outer + np.log(-np.expm1(inner - outer))
+    want[5] = stats.norm.logpdf(0.3 + 5e-10) + np.log(high[5] - low[5])
+    np.testing.assert_allclose(own, want, rtol=1e-11)
+
+
+@pytest.mark.parametrize("form", ["binned", "censored"])
+def test_rows_far_in_a_tail_have_their_derivatives(rng, form):
+    y = np.append(rng.normal(3, 1, 3000), [-9, -8.5, 12, 14, 15])
+    bins = vs.Histogram(*np.histogram(y, 80))
+    data = bins if form == "binned" else vs.Censored(np.where(y < 0, -np.inf, y), np.where(y > 5, np.inf, y))
+    got = vs.fit(vs.Density(lambda x: -(((x - a) / b) ** 2) / 2), data, start={"a": 0, "b": 0.01})
+    want = vs.fit(vs.Normal(a, b), data)
+    np.testing.assert_allclose([abs(values(got)), errors(got)], [values(want), errors(want)], rtol=1e-7)
+
+
+@pytest.mark.parametrize("width", [1e-2, 1e-4, 1e-7])
+@pytest.mark.parametrize("height", [-0.5, 0.01, 3])
+def test_a_low_narrow_bump_counts(width, height):
+    law = vs.Density(lambda x: np.log(1 + 5 * x + height * np.exp(-(((x - 0.37) / width) ** 2) / 2)), (0, 1))
+    assert 1 / law.pdf(0) == pytest.approx(3.5 + height * width * np.sqrt(2 * np.pi), rel=1e-12)

@@ -71,10 +71,13 @@ impl<'g> Differentiator<'g> {
         dense
     }
 
-    /// The gradient of a uniform expression, and the lower triangle of its Hessian by rows.
+    /// The gradient of an expression, and the lower triangle of its Hessian by rows. If it varies, so do they.
     pub fn second_order(&mut self, of: Expr<'g>) -> (Vec<Expr<'g>>, Vec<Expr<'g>>) {
         self.forward(of);
         let zero = self.graph.number(0.0);
+        let summed = |term: Term<'g>, table| {
+            if of.varies() { term } else { Term { scale: term.total(table), rows: None } }
+        };
         let mut gradient = vec![zero; self.variables];
         let mut hessian = vec![zero; self.variables * (self.variables + 1) / 2];
         let mut adjoints = BTreeMap::from([(of.id, vec![self.term(self.graph.number(1.0))])]);
@@ -90,8 +93,7 @@ impl<'g> Differentiator<'g> {
                 if partial != zero && !self.gradients[&arg.id].is_empty() {
                     let partial = self.term(partial);
                     let share = self.multiply(adjoint, partial);
-                    let share =
-                        if arg.varies() { share } else { Term { scale: share.total(table), rows: None } };
+                    let share = if arg.varies() { share } else { summed(share, table) };
                     adjoints.entry(arg.id).or_default().push(share);
                 }
             }
@@ -103,7 +105,7 @@ impl<'g> Differentiator<'g> {
                 for (i, left) in self.gradients[&args[a].id].clone() {
                     let left = self.multiply(weight, left);
                     for &(j, right) in right.iter().filter(|(j, _)| a != b || *j <= i) {
-                        let entry = self.multiply(left, right).total(table);
+                        let entry = summed(self.multiply(left, right), table).value();
                         let at = packed(i, j);
                         hessian[at] = hessian[at] + if a != b && i == j { entry * 2.0 } else { entry };
                     }

@@ -6,7 +6,7 @@ use crate::error::{Cause, Error, Result, show};
 use crate::expr::Tier;
 use crate::family::Irregular;
 use crate::math::linalg::Matrix;
-use crate::model::{Chart, Dataset, Kind, Model, Part, Purpose};
+use crate::model::{Chart, Dataset, Model, Part, Purpose};
 use crate::optimize::Method;
 use crate::parallel::Control;
 use crate::refuse;
@@ -216,11 +216,6 @@ impl<'a> Problem<'a> {
         self.check_searchable(&blank.held)?;
         let is_known = |i: usize| blank.held[i] || model.parameters[i].chart.can_start(blank.values[i]);
         let known: Vec<bool> = (0..blank.values.len()).map(is_known).collect();
-        if known.contains(&false)
-            && let Some(solution) = self.by_midpoints(&blank)?
-        {
-            return Ok(solution);
-        }
         let solution = if model.component_params().into_iter().any(|i| !known[i]) {
             let found = self.search_mixtures(&blank, &known)?;
             match found.is_regular() && model.is_irregular(&blank.held) {
@@ -235,31 +230,6 @@ impl<'a> Problem<'a> {
             return self.recover(solution, &known);
         }
         Ok(solution)
-    }
-
-    /// A `Density` is integrated afresh for each interval far in its tail, as most are at a poor start.
-    /// So where intervals are many, the search runs on their middles, and only the last climb on them.
-    fn by_midpoints(&self, blank: &Solution) -> Result<Option<Solution>> {
-        let intervals = |column: usize| {
-            let tables = self.data.groups.iter().zip(&self.data.layout.groups);
-            let between = tables.filter(|(_, kinds)| kinds[column] == Kind::Between);
-            between.map(|(group, _)| group.len).sum::<usize>()
-        };
-        let shapes = self.model.root.leaves().into_iter().filter(|leaf| leaf.family.name() == "Density");
-        let columns: Vec<usize> = shapes.map(|leaf| leaf.column).filter(|&c| intervals(c) > 10).collect();
-        let rough = (!columns.is_empty()).then(|| self.data.at_midpoints(&columns));
-        let Some(data) = rough.filter(|rough| !rough.layout.groups.iter().eq(&self.data.layout.groups))
-        else {
-            return Ok(None);
-        };
-        match (Problem { data: &data, ..self.clone() }).attempt() {
-            Ok(rough) if rough.is_regular() => {
-                let found = self.climb(Solution { values: rough.values, ..blank.clone() }, 12)?;
-                Ok(found.is_regular().then_some(found))
-            }
-            Err(Error::Stopped) => Err(Error::Stopped),
-            _ => Ok(None),
-        }
     }
 
     /// No events are an observation too, if the model says how many to expect: the yields go to their floors.

@@ -320,7 +320,7 @@ impl Problem<'_> {
         // A parameter beside a covariate, or in a shape, is often a place on that column, a width, or a rate.
         let leaves = model.root.leaves();
         let is_shaped =
-            |c: usize| leaves.iter().any(|leaf| leaf.column == c && leaf.family.name() == "Density");
+            |c: usize| leaves.iter().any(|leaf| leaf.column == c && leaf.family.density().is_some());
         for c in (0..model.columns.len()).filter(|&c| c >= model.modelled || is_shaped(c)).take(3) {
             let ([low, high], few) = (extremes(rows.columns()[c]), quartiles(rows.columns()[c], None));
             let width = (high - low) / 8.0;

@@ -486,36 +486,6 @@ impl<'a> Dataset<'a> {
         self.size = self.size.max(total);
     }
 
-    /// The same with each interval of these columns at its middle, for a rough fit. Rows of negative
-    /// weight, which condition a histogram on its edges, stay as they are.
-    pub fn at_midpoints(&self, of: &[usize]) -> Dataset<'static> {
-        let (mut layout, mut groups) = (Layout { groups: smallvec![], ..self.layout }, Vec::new());
-        for (group, kinds) in self.groups.iter().zip(&self.layout.groups) {
-            let is_counted =
-                |row: usize| group.columns[layout.weight_column()].get(row).is_none_or(|&w| w > 0.0);
-            let (counted, others): (Vec<usize>, Vec<usize>) =
-                (0..group.len).partition(|&row| is_counted(row));
-            for (rows, moved) in
-                [(counted, of), (others, &[])].into_iter().filter(|(rows, _)| !rows.is_empty())
-            {
-                let pick =
-                    |column: &Cow<[f64]>| rows.iter().filter_map(|&row| column.get(row).copied()).collect();
-                let (mut columns, mut kinds): (Vec<Vec<f64>>, _) =
-                    (group.columns.iter().map(pick).collect(), kinds.clone());
-                for &c in moved {
-                    if kinds[c] == Kind::Between {
-                        let highs = std::mem::take(&mut columns[Layout::upper(layout.width, c)]);
-                        columns[c].iter_mut().zip(highs).for_each(|(low, high)| *low = low.midpoint(high));
-                        kinds[c] = Kind::Exact;
-                    }
-                }
-                layout.groups.push(kinds);
-                groups.push(Group::of(columns));
-            }
-        }
-        Dataset { layout, groups, size: self.size }
-    }
-
     /// The outer edges on which a column is conditioned, if it is a histogram; else the whole line.
     pub fn outer_edges(&self, column: usize) -> [f64; 2] {
         let (layout, mut edges) = (&self.layout, [f64::NEG_INFINITY, f64::INFINITY]);

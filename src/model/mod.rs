@@ -18,6 +18,7 @@ mod quadrature;
 mod resolve;
 mod sampling;
 mod scope;
+mod solver;
 mod structure;
 mod tabulate;
 mod ufunc;

@@ -121,12 +121,15 @@ impl<'g> Scope<'g> {
     /// The log of the probability that the leaf's family gives to an interval.
     fn log_between(&self, leaf: &Leaf, interval: Interval<'g>) -> Expr<'g> {
         let tail = |x, side| self.family_tail(leaf, x, side, true);
+        if let (Some(density), [Some(low), Some(high)]) = (leaf.family.density(), interval) {
+            return density.log_between([low, high], &self.args(&leaf.args));
+        }
         match interval {
             [None, None] => self.number(0.0),
             [Some(low), None] => tail(low, Side::Upper),
             [None, Some(high)] => tail(high, Side::Lower),
             // A log-tail near 0 keeps the digits of the other tail, until that underflows.
-            [Some(low), Some(high)] if self.trusting && low.varies() && leaf.family.name() != "Density" => {
+            [Some(low), Some(high)] if self.trusting && low.varies() => {
                 let outer = tail(high, Side::Lower);
                 let inner = tail(low, Side::Lower);
                 let has_digits = (inner - outer).le(outer * 1e-7);

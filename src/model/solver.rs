@@ -1,0 +1,312 @@
+//! The primitive that integrates and inverts a `Density`'s shape.
+
+use std::cell::RefCell;
+use std::sync::{Arc, OnceLock, Weak};
+
+use super::invert::halfway;
+use super::quadrature::{Cumulative, DEPTH, FAR, Integral, Integrand, Sums};
+use super::scope::evaluate;
+use super::structure::Step;
+use crate::expr::{Call, Derivatives, Differentiator, Expr, Graph, Machine, Primitive, Tape, Tier};
+use crate::family::Side;
+use crate::math::elementary::log;
+use crate::math::linalg::packed;
+use crate::math::simd::*;
+use crate::vectorized;
+
+/// The operands before the density's arguments: an interval's limits, or a probability twice.
+const LEADING: usize = 2;
+
+/// The log of a shape.
+pub(super) struct Curve {
+    /// `Constant(k)` stands for argument `k`.
+    pub steps: Vec<Step>,
+    arity: usize,
+    /// The arguments that are parameters.
+    active: Vec<usize>,
+    values: OnceLock<(Arc<Tape>, usize)>,
+    moments: OnceLock<Arc<Tape>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Task {
+    /// The log of the whole integral.
+    Whole,
+    /// The log of the integral over an interval.
+    Between,
+    Quantile(Side),
+}
+
+pub(super) struct Solver {
+    curve: Arc<Curve>,
+    task: Task,
+    /// Whether it gives the integral's gradient and Hessian in the active arguments, over the integral.
+    differentiates: bool,
+    derived: OnceLock<Arc<Solver>>,
+}
+
+/// A shape's integral at one set of arguments.
+struct Bound {
+    curve: Arc<Curve>,
+    args: Vec<f64>,
+    integral: Integral,
+}
+
+/// What a solver keeps from block to block.
+struct Workspace {
+    integrand: Integrand,
+    moments: Option<Machine>,
+    /// For each lane.
+    bound: [Option<(Arc<Bound>, Option<Cumulative>)>; LANES],
+    args: Vec<f64>,
+    leading: [Vec<Lanes>; LEADING],
+    sums: Sums,
+}
+
+impl Curve {
+    pub fn new(steps: Vec<Step>, arity: usize, active: Vec<usize>) -> Self {
+        Self { steps, arity, active, values: OnceLock::new(), moments: OnceLock::new() }
+    }
+
+    fn step<'g>(&self, at: usize, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
+        evaluate(&self.steps[..=at], |step| if let Step::Constant(k) = step { args[k as usize] } else { x })
+    }
+
+    pub fn at<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
+        self.step(self.steps.len() - 1, x, args)
+    }
+
+    /// The tape of an [`Integrand`], and the count of its hinges.
+    fn values(&self) -> &(Arc<Tape>, usize) {
+        self.values.get_or_init(|| {
+            let graph = Graph::default();
+            let (x, args) = (graph.column(0, 0), graph.inputs(Tier::Constant, self.arity));
+            let mut outputs = vec![self.at(x, &args)];
+            for step in self.steps.iter().filter(|step| step.switches()).take(32) {
+                let sides: Vec<Expr> =
+                    step.operands().into_iter().map(|at| self.step(at, x, &args)).collect();
+                let hinge = if sides.len() == 1 || step.calls(&["heaviside"]) {
+                    sides[0]
+                } else {
+                    sides[0] - sides[1]
+                };
+                outputs.extend((hinge.varies() && !outputs[1..].contains(&hinge)).then_some(hinge));
+            }
+            (Arc::new(Tape::new(&graph, &[], &outputs)), outputs.len() - 1)
+        })
+    }
+
+    /// The tape of the [`Moments`](super::quadrature::Moments).
+    fn moments(&self) -> &Arc<Tape> {
+        self.moments.get_or_init(|| {
+            let graph = Graph::default();
+            let args = graph.inputs(Tier::Constant, self.arity);
+            let log = self.at(graph.column(0, 0), &args) - graph.column(0, 1);
+            let (value, active) = (log.max(-DEPTH).exp(), self.active.iter().map(|&k| args[k]));
+            let (gradient, hessian) =
+                Differentiator::new(&graph, &active.collect::<Vec<_>>()).second_order(log);
+            let pairs = (0..gradient.len()).flat_map(|a| (0..=a).map(move |b| (a, b)));
+            let second = pairs.zip(hessian).map(|((a, b), entry)| gradient[a] * gradient[b] + entry);
+            let factors = [graph.number(1.0)].into_iter().chain(gradient.iter().copied()).chain(second);
+            // Where the shape is zero its derivatives may be NaN.
+            let is_alive = log.number(-DEPTH).lt(log);
+            let outputs: Vec<Expr> = factors.map(|factor| is_alive.select(factor * value, 0.0)).collect();
+            Arc::new(Tape::new(&graph, &[], &outputs))
+        })
+    }
+}
+
+fn is_same(a: &[f64], b: &[f64]) -> bool {
+    a.iter().zip(b).all(|(a, b)| a.to_bits() == b.to_bits())
+}
+
+impl Bound {
+    /// The solvers of one tape want the same integrals, and share them for as long as any holds them.
+    fn shared(curve: &Arc<Curve>, args: &[f64], f: &mut Integrand) -> Arc<Self> {
+        thread_local!(static HELD: RefCell<Vec<Weak<Bound>>> = const { RefCell::new(Vec::new()) });
+        HELD.with_borrow_mut(|held| {
+            held.retain(|bound| bound.strong_count() > 0);
+            let is_wanted =
+                |bound: &Arc<Self>| Arc::ptr_eq(&bound.curve, curve) && is_same(&bound.args, args);
+            held.iter().rev().take(4 * LANES).filter_map(Weak::upgrade).find(is_wanted).unwrap_or_else(|| {
+                let integral = Integral::new(f, [args[0], args[1]]);
+                let bound = Arc::new(Self { curve: curve.clone(), args: args.into(), integral });
+                held.push(Arc::downgrade(&bound));
+                bound
+            })
+        })
+    }
+
+    fn quantile(&self, f: &mut Integrand, p: f64, side: Side) -> f64 {
+        let (total, [low, high]) = (self.integral.log_total(), [self.args[0], self.args[1]]);
+        if !(p > 0.0 && p < 1.0 && total.is_finite()) {
+            return f64::NAN;
+        }
+        let guess = self.integral.quantile(if side == Side::Lower { p } else { 1.0 - p });
+        if let Some(x) = guess.filter(|_| p.min(1.0 - p) >= FAR) {
+            return x;
+        }
+        let (is_lower, target) = ((side == Side::Lower) == (p < 0.5), total + pxfm::f_log(p.min(1.0 - p)));
+        let (mut bracket, mut x) = ([low.max(-1e90), high.min(1e90)], guess.unwrap_or(f64::NAN));
+        for round in 0..100 {
+            if !(bracket[0] < x && x < bracket[1]) || round > 30 {
+                x = halfway(bracket[0], bracket[1]);
+            }
+            let log = self.integral.log_between(f, if is_lower { [low, x] } else { [x, high] });
+            if (log - target).abs() < 1e-12 || bracket.contains(&x) {
+                break;
+            }
+            bracket[usize::from((log > target) == is_lower)] = x;
+            x -= (log - target) * pxfm::f_exp(log - f.at(0, [x])[0]) * if is_lower { 1.0 } else { -1.0 };
+        }
+        x
+    }
+}
+
+impl Solver {
+    pub fn new(curve: &Arc<Curve>, task: Task, differentiates: bool) -> Arc<Self> {
+        Arc::new(Self { curve: curve.clone(), task, differentiates, derived: OnceLock::new() })
+    }
+
+    fn workspace(&self) -> Workspace {
+        let (tape, hinges) = self.curve.values();
+        Workspace {
+            integrand: Integrand { machine: Machine::new(tape, &[]), hinges: *hinges, hints: Vec::new() },
+            moments: self.differentiates.then(|| Machine::new(self.curve.moments(), &[])),
+            bound: <_>::default(),
+            args: Vec::new(),
+            leading: <_>::default(),
+            sums: Sums::default(),
+        }
+    }
+
+    /// Solves for the workspace's `leading` operands at its `args`. Leaves the results in its `sums`, after
+    /// the integral itself if they are derivatives.
+    fn solve(&self, room: &mut Workspace, lane: usize) {
+        let Workspace { integrand: f, moments, bound, args, leading: [lows, highs], sums } = room;
+        f.machine.bind(args);
+        f.hints.splice(.., args[2..].iter().copied());
+        moments.iter_mut().for_each(|machine| machine.bind(args));
+        bound[lane].take_if(|(bound, _)| !is_same(&bound.args, args));
+        let (bound, cumulative) =
+            bound[lane].get_or_insert_with(|| (Bound::shared(&self.curve, args, f), None));
+        let (integral, width) = (&bound.integral, 1 + self.outputs());
+        let moments = moments.as_mut().map(|machine| (machine, width));
+        match self.task {
+            Task::Whole => integral.whole(moments, sums),
+            Task::Between => {
+                let moments = moments.map(|(machine, width)| {
+                    let of = cumulative.get_or_insert_with(|| integral.cumulative((&mut *machine, width)));
+                    ((machine, width), &*of)
+                });
+                integral.between(f, moments, [lows, highs], sums);
+            }
+            Task::Quantile(side) => {
+                let mut last = [f64::NAN; 2];
+                sums.values.clone_from(lows);
+                for p in sums.values.as_flattened_mut() {
+                    last = if last[0] == *p { last } else { [*p, bound.quantile(f, *p, side)] };
+                    *p = last[1];
+                }
+                return;
+            }
+        }
+        let width = sums.values.len() / sums.shifts.len();
+        vectorized!(simd => for (values, shifts) in sums.values.chunks_mut(width).zip(&sums.shifts) {
+            let (mass, zero) = (load(simd, &values[0]), splat(simd, 0.0));
+            let scale = mass.simd_eq(0.0).select(zero, splat(simd, 1.0) / mass);
+            (log(mass) + load(simd, shifts)).store_array(&mut values[0]);
+            for moment in &mut values[1..] {
+                (load(simd, moment) * scale).store_array(moment);
+            }
+        });
+    }
+
+    /// Solves `count` rows of a block that have the same arguments: every `step`th from `first`.
+    fn run_rows(&self, call: &mut Call, room: &mut Workspace, [first, step, count]: [usize; 3]) {
+        room.args.clear();
+        room.args.extend((LEADING..call.arity()).map(|k| call.read(k, first / LANES)[first % LANES]));
+        let solved = if matches!(self.task, Task::Whole) { 1 } else { count };
+        for (k, leading) in room.leading.iter_mut().enumerate() {
+            leading.clear();
+            leading.extend((0..solved.div_ceil(LANES)).map(|i| match step {
+                1 => call.read(k, i),
+                _ => std::array::from_fn(|l| {
+                    call.read(k, first / LANES + (LANES * i + l).min(count - 1))[first % LANES]
+                }),
+            }));
+        }
+        self.solve(room, first % LANES);
+        let (skipped, last) = (usize::from(self.differentiates), room.leading[0].len() - 1);
+        for k in 0..self.outputs() {
+            let found = |i: usize| &room.sums.values[i.min(last) * (skipped + self.outputs()) + skipped + k];
+            let result = call.result(k);
+            match step {
+                1 => result.iter_mut().enumerate().for_each(|(i, lanes)| *lanes = *found(i)),
+                _ => (0..count)
+                    .for_each(|j| result.as_flattened_mut()[first + j * step] = found(j / LANES)[j % LANES]),
+            }
+        }
+    }
+}
+
+impl Primitive for Solver {
+    fn run(&self, call: &mut Call) {
+        call.with_state(
+            || self.workspace(),
+            |call, room| {
+                let (args, vectors) = (LEADING..call.arity(), call.vectors());
+                let is_level = |k: usize| {
+                    call.operand(k).iter().all(|lanes| is_same(lanes, &[call.read(k, 0)[0]; LANES]))
+                };
+                if args.clone().all(is_level) {
+                    return self.run_rows(call, room, [0, 1, LANES * vectors]);
+                }
+                for lane in 0..LANES {
+                    let mut first = 0;
+                    while first < vectors {
+                        let differs = |&i: &usize| {
+                            args.clone().any(|k| {
+                                call.read(k, i)[lane].to_bits() != call.read(k, first)[lane].to_bits()
+                            })
+                        };
+                        let end = (first + 1..vectors).find(differs).unwrap_or(vectors);
+                        self.run_rows(call, room, [LANES * first + lane, LANES, end - first]);
+                        first = end;
+                    }
+                }
+            },
+        );
+    }
+
+    fn derivatives<'g>(&self, args: &[Expr<'g>], value: Expr<'g>) -> Derivatives<'g> {
+        let active = &self.curve.active;
+        if self.differentiates || active.is_empty() || matches!(self.task, Task::Quantile(_)) {
+            return Derivatives::default();
+        }
+        let derived = self.derived.get_or_init(|| Self::new(&self.curve, self.task, true));
+        let (all, zero) = (value.graph.call_shared(derived.clone(), args), value.number(0.0));
+        let mut rule =
+            Derivatives { first: vec![zero; args.len()], second: vec![zero; packed(args.len(), 0)] };
+        for (a, row) in active.iter().map(|k| k + LEADING).enumerate() {
+            rule.first[row] = all.output(a);
+            for (b, column) in active[..=a].iter().map(|k| k + LEADING).enumerate() {
+                let moment = all.output(active.len() + packed(a, b));
+                rule.second[packed(row, column)] = moment - all.output(a) * all.output(b);
+            }
+        }
+        rule
+    }
+
+    fn outputs(&self) -> usize {
+        if self.differentiates { self.curve.active.len() * (self.curve.active.len() + 3) / 2 } else { 1 }
+    }
+
+    fn nanos(&self) -> f64 {
+        match self.task {
+            Task::Whole => 3000.0,
+            Task::Between => 20.0,
+            Task::Quantile(_) => 100.0,
+        }
+    }
+}
