@@ -132,3 +132,40 @@ def test_a_laplace_in_a_window_has_a_profile_interval():
             0.1, y, end
         )
         assert 2 * (fit.loglik - on_rows.max()) == pytest.approx(RISE, abs=1e-4)
+
+
+def nearly_level(seed):
+    rng, rows = np.random.default_rng(seed), [30, 60, 200, 1000][seed % 4]
+    y = rng.uniform(1, 4, rows) if seed % 3 else 1 + 3 * rng.beta(1.1, 1.2, rows)
+    return vs.Histogram(*np.histogram(y, 8, (1, 4))) if seed % 5 == 4 else y
+
+
+# Each supremum was found with SciPy, in coordinates whose bounds are the family's limiting laws.
+@pytest.mark.parametrize(
+    ("family", "seed", "way"),
+    [
+        *((vs.Gumbel, seed, "'loc' goes to -inf") for seed in (14, 134, 239, 271, 307, 751)),
+        (vs.Logistic, 419, "'loc' goes to inf"),
+        (vs.LogNormal, 718, "'sigma' goes to inf"),
+        *((vs.StudentT, seed, "'df' goes to 0") for seed in (4, 5, 14, 26, 41, 48, 213, 357)),
+    ],
+)
+def test_a_likelihood_that_rises_toward_a_limiting_law_has_no_maximum(family, seed, way):
+    with pytest.raises(vs.FitError, match=f"no finite maximum.*{way}"):
+        vs.fit(family().truncate(1, 4), nearly_level(seed))
+
+
+@pytest.mark.parametrize("family", [vs.Normal, vs.Cauchy, vs.Logistic, vs.Gumbel])
+def test_a_level_histogram_has_no_location(family):
+    with pytest.raises(vs.FitError, match="no finite maximum"):
+        vs.fit(family(), vs.Histogram([7] * 8, np.linspace(1, 4, 9)))
+
+
+@pytest.mark.parametrize("seed", [20, 295, 497, 652])
+def test_a_maximum_barely_above_its_plateau_is_found(seed):
+    y = nearly_level(seed)
+    loglik = window_loglik(SHAPES["cauchy"][2], y, 1, 4)
+    fit = vs.fit(vs.Cauchy().truncate(1, 4), y)
+    assert fit.loglik == pytest.approx(loglik(*fit.params.values())[0], abs=1e-9)
+    for scale in (0, 0.7 * fit.params["scale"], 1.4 * fit.params["scale"]):
+        assert highest(lambda loc, s=scale: loglik(loc, s), REAL) < fit.loglik - 1e-7

@@ -1,107 +1,300 @@
-//! Parameters on their way to a limit: whether they may rest there, or run away for ever.
+//! What it means that the optimiser has stopped: a maximum, a parameter at its limit, or a failure.
 
-use super::{Problem, Solution};
-use crate::error::{Cause, Error, Result};
-use crate::model::Chart;
+use smallvec::SmallVec;
+
+use super::{Coordinates, FAR, Goal, Problem, Solution};
+use crate::error::{Cause, Error, Result, show};
+use crate::family::Domain;
+use crate::model::{Chart, Parameter};
+use crate::optimize::{Minimum, Verdict};
+
+/// A parameter, and the sign of the change in its value.
+type Move = (usize, f64);
+
+pub(super) enum Finding {
+    /// The optimiser's verdict stands: a maximum, or a start with no value.
+    Nothing,
+    /// The parameter belongs at its `limit`, for which `value` stands.
+    Limit {
+        parameter: usize,
+        value: f64,
+        limit: f64,
+    },
+    /// The coordinates ran out before the likelihood did.
+    Midway,
+    Failure(Error),
+}
+
+/// Where a climb from `origin` has stopped.
+pub(super) struct Stop<'a> {
+    problem: &'a Problem<'a>,
+    origin: &'a [f64],
+    /// The parameter of each coordinate.
+    free: SmallVec<[usize; 8]>,
+    effort: usize,
+    pub verdict: Verdict,
+    /// Those whose coordinates can go no further.
+    pub far: Vec<Move>,
+}
+
+/// The chart in which a parameter's way to a limit is measured.
+fn scale(parameter: &Parameter) -> Chart {
+    if parameter.chart == Chart::Reciprocal { Chart::Log } else { parameter.chart }
+}
+
+/// The value `by` further on in that chart.
+fn moved(parameter: &Parameter, value: f64, by: f64) -> f64 {
+    if scale(parameter).is_relative() { scale(parameter).value(value, by) } else { value + by }
+}
+
+/// Whether a parameter has slid until it stopped mattering: it loses by going `back`, but not by going on.
+fn has_slid(loss: impl Fn(f64) -> Result<f64>, back: f64, further: f64) -> Result<bool> {
+    // The others may be too far out for the way back to have any value.
+    let lost = loss(back)?.min(1.0);
+    Ok(lost > 1e-4 && loss(further)? < 0.01 * lost)
+}
 
 impl Problem<'_> {
-    /// A very uncertain scale may have stopped on a slope too gentle to feel, with rounding for its
-    /// curvature. So each such parameter, with its coordinate's variance, is moved to see that it matters.
-    pub(super) fn find_slide(
-        &self,
+    /// How far the reciprocal of a `df` or `size` goes from its `origin` before it is taken to run away.
+    /// Beyond that, the probability of a window is mostly rounding.
+    pub(super) fn reciprocal_reach(&self, origin: f64) -> f64 {
+        if self.has_window() { 1e3 / origin.min(1.0) } else { f64::INFINITY }
+    }
+}
+
+impl<'a> Stop<'a> {
+    pub fn new(
+        problem: &'a Problem<'a>,
         solution: &Solution,
-        vague: &[(usize, f64)],
-    ) -> Result<Option<(usize, f64)>> {
-        const STEP: f64 = 0.5;
-        for &(i, variance) in vague {
-            let chart = self.model.parameters[i].chart;
-            let drop = |step: f64| self.drop_at(solution, i, chart.value(solution.values[i], step));
-            let (below, above) = (drop(-STEP)?, drop(STEP)?);
-            let sign = if below < above { -1.0 } else { 1.0 };
-            // A shallow maximum is level nearby too, but falls further out.
-            if below.min(above) < 0.1 * STEP * STEP / (2.0 * variance) + 1e-9
-                && !(drop(4.0 * STEP * sign)? > 0.1)
-            {
-                return Ok(Some((i, sign)));
+        origin: &'a [f64],
+        Minimum { x, verdict, .. }: Minimum,
+        effort: usize,
+    ) -> Self {
+        let free = Coordinates::new(problem.model, &solution.held).free;
+        let far = free.iter().zip(x).filter_map(|(&i, x)| match problem.model.parameters[i].chart {
+            Chart::Reciprocal => {
+                (x >= problem.reciprocal_reach(origin[i]) * (1.0 - 1e-9)).then_some((i, -1.0))
             }
-        }
-        Ok(None)
+            chart => (chart.is_relative() && x.abs() >= FAR).then_some((i, x.signum())),
+        });
+        Self { far: far.collect(), problem, origin, free, effort, verdict }
     }
 
-    /// The first of the `moves` along a ridge that is level only because it has been followed far: held
-    /// back at its `origin`, the parameter loses, and held further on it does not.
-    pub(super) fn find_ridge(
-        &self,
-        solution: &Solution,
-        moves: &[(usize, f64)],
-        origin: &[f64],
-    ) -> Result<Option<(usize, f64)>> {
-        for &(i, sign) in moves {
-            let further = self.model.parameters[i].chart.value(solution.values[i], 0.5 * sign);
-            // The others may be too far out for the origin to have any value.
-            let back = self.drop_at(solution, i, origin[i])?.min(1.0);
-            if back > 1e-4 && !(self.drop_at(solution, i, further)? > 0.01 * back) {
-                return Ok(Some((i, sign)));
+    pub fn diagnose(&self, at: &Solution) -> Result<Finding> {
+        if matches!(self.verdict, Verdict::Invalid) {
+            return Ok(Finding::Nothing);
+        }
+        let problem = self.problem;
+        let is_regular = self.far.is_empty() && matches!(self.verdict, Verdict::Regular { .. });
+        if problem.request.goal == Goal::Likelihood
+            && (!is_regular || problem.may_spike())
+            && let Some(error) = problem.find_spike(&at.values, &at.held, !is_regular)?
+        {
+            return Ok(Finding::Failure(error));
+        }
+        let slides = if is_regular { self.hidden_slide(at)? } else { self.slides(at)? };
+        // Far out on a plateau, rounding decides which way seems downhill.
+        let back = slides.iter().filter(|_| is_regular).map(|&(i, sign)| (i, -sign));
+        for way in slides.iter().copied().chain(back).filter(|_| self.effort > 0) {
+            if let Some(value) = self.resting_place(at, way)? {
+                return Ok(Finding::Limit { parameter: way.0, value, limit: self.limit(way) });
             }
         }
-        Ok(None)
+        let has_room =
+            |&(i, _): &Move| self.parameter(i).chart == Chart::Log && (1e-280..1e280).contains(&at.values[i]);
+        let is_open = self.effort > 0 && !matches!(self.verdict, Verdict::Runaway(_));
+        Ok(match () {
+            () if is_open && !self.far.is_empty() && self.far.iter().all(has_room) => Finding::Midway,
+            () if !slides.is_empty() => Finding::Failure(self.runaway(&slides)),
+            () if is_regular => Finding::Nothing,
+            () => Finding::Failure(self.standstill(at)),
+        })
     }
 
-    /// What the likelihood loses with parameter `i` held at `value` and the others refitted.
-    fn drop_at(&self, solution: &Solution, i: usize, value: f64) -> Result<f64> {
-        let (parameter, mut moved) = (&self.model.parameters[i], solution.clone());
+    fn parameter(&self, i: usize) -> &'a Parameter {
+        &self.problem.model.parameters[i]
+    }
+
+    fn limit(&self, (i, sign): Move) -> f64 {
+        if sign < 0.0 { self.parameter(i).lower } else { self.parameter(i).upper }
+    }
+
+    /// How far the climb has carried a parameter. That of a `df` counts only below 1, since infinity is
+    /// an ordinary bound.
+    fn drift(&self, at: &Solution, i: usize) -> f64 {
+        let (from, to) = (self.origin[i], at.values[i]);
+        match self.parameter(i).chart {
+            Chart::Share => 0.0,
+            Chart::Linear => to - from,
+            Chart::Reciprocal => Chart::Log.coordinate(from.min(1.0), to.min(1.0)).min(0.0),
+            chart => chart.coordinate(from, to),
+        }
+    }
+
+    /// The parameters that have drifted by more than `least` in a logarithm or a logit.
+    fn drifted(&self, at: &Solution, least: f64) -> Vec<Move> {
+        let relative = self.free.iter().filter(|&&i| scale(self.parameter(i)).is_relative());
+        let drifts = relative.map(|&i| (i, self.drift(at, i)));
+        drifts.filter(|(_, by)| by.abs() > least).map(|(i, by)| (i, by.signum())).collect()
+    }
+
+    /// What the likelihood loses with parameter `i` at `value`, and the others as they are.
+    fn loss(&self, at: &Solution, i: usize, value: f64) -> Result<f64> {
+        let mut values = at.values.clone();
+        values[i] = value;
+        Ok(self.problem.value(&values)? + at.loglik)
+    }
+
+    /// The same with the others refitted.
+    fn profile_loss(&self, at: &Solution, i: usize, value: f64) -> Result<f64> {
+        let (parameter, mut start) = (self.parameter(i), at.clone());
         if !(parameter.lower..=parameter.upper).contains(&value) {
             return Ok(f64::INFINITY);
         }
-        (moved.values[i], moved.held[i]) = (value, true);
-        Ok(solution.loglik - self.climb(moved, 2)?.loglik)
+        (start.values[i], start.held[i]) = (value, true);
+        Ok(at.loglik - self.problem.climb(start, 2)?.loglik)
     }
 
-    /// Those of the `moves` that cannot be taken back to the `origin` without a loss.
-    pub(super) fn losing(
-        &self,
-        solution: &Solution,
-        moves: Vec<(usize, f64)>,
-        origin: &[f64],
-    ) -> Result<Vec<(usize, f64)>> {
-        let mut kept = Vec::new();
-        for (i, sign) in moves {
-            let mut values = solution.values.clone();
-            values[i] = origin[i];
-            kept.extend((self.value(&values)? + solution.loglik > 1e-4).then_some((i, sign)));
+    /// The parameters on their way to a limit, where the optimiser found no maximum.
+    fn slides(&self, at: &Solution) -> Result<Vec<Move>> {
+        let mut slides = Vec::new();
+        for &i in self.free.iter().filter(|_| self.effort > 0) {
+            slides.extend(self.slide_alone(at, i)?);
         }
-        Ok(kept)
+        let seen = match &self.verdict {
+            Verdict::Runaway(ways) if !ways.is_empty() => {
+                let turn = |i: usize| if self.parameter(i).chart == Chart::Reciprocal { -1.0 } else { 1.0 };
+                ways.iter().map(|&(k, sign)| (self.free[k], sign * turn(self.free[k]))).collect()
+            }
+            _ if !self.far.is_empty() => self.far.clone(),
+            _ => self.drifted(at, 2.0 * FAR),
+        };
+        for way in seen {
+            slides.extend(slides.iter().all(|own| own.0 != way.0).then_some(way));
+        }
+        if slides.is_empty() && self.effort > 2 {
+            slides.extend(self.ridge(at)?);
+        }
+        Ok(slides)
     }
 
-    /// Holds the first of these parameters that loses nothing by going all the way to its limit.
-    pub(super) fn hold_at_limit(&self, solution: &mut Solution, moves: &[(usize, f64)]) -> Result<bool> {
-        for &(i, sign) in moves {
-            let (parameter, mut values) = (&self.model.parameters[i], solution.values.clone());
-            let limit = if sign < 0.0 { parameter.lower } else { parameter.upper };
-            // Formulas need not hold at the limit itself, so a point far toward it may stand in.
-            for value in [limit, parameter.chart.value(values[i], 60.0 * sign)] {
-                values[i] = value;
-                if (-1e-3..1e-6).contains(&(self.value(&values)? + solution.loglik)) {
-                    (solution.values, solution.held[i]) = (values, true);
-                    solution.limits.push((i, limit));
-                    return Ok(true);
-                }
+    /// The move of a parameter that has slid by itself.
+    fn slide_alone(&self, at: &Solution, i: usize) -> Result<Option<Move>> {
+        let (parameter, by, model) = (self.parameter(i), self.drift(at, i), self.problem.model);
+        // Past the last row, a corner is level and not rising.
+        let is_corner =
+            parameter.chart == Chart::Linear && (model.has_kinks() || model.is_irregular(&at.held));
+        let further = moved(parameter, at.values[i], by).clamp(parameter.lower, parameter.upper);
+        if is_corner || further == at.values[i] {
+            return Ok(None);
+        }
+        let loss = |value: f64| self.loss(at, i, value);
+        Ok(has_slid(|value| loss(value).map(f64::abs), self.origin[i], further)?.then_some((i, by.signum())))
+    }
+
+    /// The same for a parameter that has taken others along a ridge with it.
+    fn ridge(&self, at: &Solution) -> Result<Option<Move>> {
+        let is_level = |&(i, _): &Move| match &self.verdict {
+            Verdict::Degenerate(level) => level.iter().any(|&k| self.free[k] == i),
+            _ => self.drift(at, i).abs() > 5.0,
+        };
+        for (i, sign) in self.drifted(at, 1.5).into_iter().filter(is_level) {
+            let further = moved(self.parameter(i), at.values[i], 0.5 * sign);
+            if has_slid(|value| self.profile_loss(at, i, value), self.origin[i], further)? {
+                return Ok(Some((i, sign)));
             }
         }
-        Ok(false)
+        Ok(None)
+    }
+
+    /// A seeming maximum may lie on a slope too gentle to feel, with rounding for its curvature. So a
+    /// scale that is very uncertain, or has come a long way in a window, is moved to see that it matters.
+    fn hidden_slide(&self, at: &Solution) -> Result<Vec<Move>> {
+        const STEP: f64 = 0.5;
+        let (Verdict::Regular { inner, basis }, 3..) = (&self.verdict, self.effort) else {
+            return Ok(vec![]);
+        };
+        let covariance = basis.as_ref().map(|basis| basis.around(inner));
+        for (k, &i) in self.free.iter().enumerate() {
+            let (parameter, value) = (self.parameter(i), at.values[i]);
+            let variance = covariance.as_ref().unwrap_or(inner)[(k, k)]
+                * match parameter.chart {
+                    Chart::Reciprocal if value < 1.0 => value * value,
+                    chart => f64::from(chart.is_relative()),
+                };
+            let drift = self.drift(at, i);
+            let is_adrift = scale(parameter).is_relative() && drift.abs() > 5.0 && self.problem.has_window();
+            if !(is_adrift || variance > if basis.is_some() { 0.1 } else { 4.0 }) || variance == 0.0 {
+                continue;
+            }
+            let loss = |by: f64| self.profile_loss(at, i, moved(parameter, value, by));
+            let (below, above) = (loss(-STEP)?, loss(STEP)?);
+            let sign = if below < above { -1.0 } else { 1.0 };
+            let near = below.min(above);
+            // A shallow maximum is nearly level too, but further out it falls, or sinks to a plateau.
+            let is_fall = |far: f64| far > 0.1 || near > 1e-6 && far > near;
+            if near < 0.1 * STEP * STEP / (2.0 * variance) + 1e-9 && !is_fall(loss(4.0 * STEP * sign)?) {
+                return Ok(vec![(i, if drift.abs() > 2.0 { drift.signum() } else { sign })]);
+            }
+        }
+        Ok(vec![])
+    }
+
+    /// A value that stands for the parameter's limit, if it can go there alone and lose nothing.
+    fn resting_place(&self, at: &Solution, (i, sign): Move) -> Result<Option<f64>> {
+        let (chart, limit) = (self.parameter(i).chart, self.limit((i, sign)));
+        // Formulas need not hold at the limit itself, so a point far toward it may stand in.
+        let places = match chart {
+            _ if limit == f64::INFINITY && self.is_scale_of_free_location(at, i) => vec![],
+            Chart::Log | Chart::Logit => vec![limit, chart.value(at.values[i], 60.0 * sign)],
+            Chart::Linear if limit.is_finite() => vec![limit],
+            _ => vec![],
+        };
+        for value in places {
+            if (-1e-3..1e-6).contains(&self.loss(at, i, value)?) {
+                return Ok(Some(value));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Such a scale cannot be infinite, which would leave the location no meaning.
+    fn is_scale_of_free_location(&self, at: &Solution, i: usize) -> bool {
+        self.problem.model.root.leaves().iter().any(|leaf| match (&leaf.args[..], leaf.family.arguments()) {
+            ([.., location, scale], [.., argument, _]) if argument.domain == Domain::Real => {
+                scale.as_param() == Some(i) && location.params().any(|own| !at.held[own])
+            }
+            _ => false,
+        })
+    }
+
+    /// The error where nothing slides, and yet there is no maximum.
+    fn standstill(&self, at: &Solution) -> Error {
+        let model = self.problem.model;
+        let Verdict::Degenerate(level) = &self.verdict else {
+            let text = format!(
+                "no convergence: the search ended at {} without a smooth maximum; try other start values or, if an argument has reached the end of its range there (a rate of 0), bound the parameters",
+                model.describe(&at.values)
+            );
+            return Error::Fit(Cause::NoConvergence, text);
+        };
+        let names = model.names(level.iter().map(|&k| self.free[k]));
+        let text = match level.len() {
+            1 => format!(
+                "the data cannot determine {names}: the likelihood has no slope or curvature in it; fix it or, if it is the place of a step, scan it with surface"
+            ),
+            _ => format!(
+                "the data cannot tell apart {names}: the likelihood is the same along a combination of them; fix one"
+            ),
+        };
+        Error::Fit(Cause::NotIdentified, text)
     }
 
     /// The error for parameters whose likelihood rises for ever as they move in these directions.
-    pub(super) fn runaway(&self, moves: &[(usize, f64)]) -> Error {
-        let model = self.model;
-        let describe = |&(i, sign): &(usize, f64)| {
-            let parameter = &model.parameters[i];
-            let end = if (sign < 0.0) != (parameter.chart == Chart::Reciprocal) {
-                parameter.lower
-            } else {
-                parameter.upper
-            };
-            format!("'{}' goes to {}", parameter.name, crate::error::show(end))
+    fn runaway(&self, moves: &[Move]) -> Error {
+        let model = self.problem.model;
+        let describe = |&(i, sign): &Move| {
+            format!("'{}' goes to {}", model.parameters[i].name, show(self.limit((i, sign))))
         };
         let how = moves.iter().take(8).map(describe).collect::<Vec<_>>().join(" and ");
         let is_moved = |arg: &crate::model::Arg| {

@@ -1,7 +1,7 @@
 //! Further starts for a column with heavy tails or a corner, whose likelihood may have several maxima.
 
 use super::{Goal, Problem, Solution};
-use crate::error::Result;
+use crate::error::{Cause, Result};
 use crate::model::{Leaf, Model, Part};
 
 /// On fewer rows than this, a Student's t may have a maximum on any cluster. On more, it takes a
@@ -85,6 +85,16 @@ impl Problem<'_> {
         x
     }
 
+    /// How many of a column's tails a window or a histogram's edges cut off.
+    fn cuts(&self, leaf: &Leaf) -> usize {
+        let edges = self.data.outer_edges(leaf.column);
+        (0..2).filter(|&side| leaf.window[side].is_some() || edges[side].is_finite()).count()
+    }
+
+    pub(super) fn has_window(&self) -> bool {
+        self.model.root.leaves().iter().any(|leaf| self.cuts(leaf) > 0)
+    }
+
     /// Whether a start is near enough in height to a maximum, judged on a few rows, to be worth a climb.
     fn is_contender(&self, start: &[f64], best: &Solution) -> Result<bool> {
         if self.data.len() < FEW || !best.is_regular() {
@@ -112,15 +122,31 @@ impl Problem<'_> {
         let (model, first) = (self.model, best.values.clone());
         for (leaf, df) in model.free_tails(known) {
             let found = [first[df], model.value(&leaf.args[2], &first)];
-            for start in rival_starts(self.data.len(), |step| self.sorted(leaf.column, step), found) {
+            let starting = |start: [f64; 3]| {
                 let mut values = first.clone();
                 for (arg, value) in leaf.args.iter().zip(start) {
                     let Some(i) = arg.as_param().filter(|&i| !known[i]) else { continue };
                     values[i] = value.clamp(model.parameters[i].lower, model.parameters[i].upper);
                 }
-                if self.is_contender(&values, &best)? {
-                    self.challenge(&mut best, Solution { values, ..blank.clone() })?;
+                Solution { values, ..blank.clone() }
+            };
+            for start in rival_starts(self.data.len(), |step| self.sorted(leaf.column, step), found)
+                .into_iter()
+                .map(starting)
+            {
+                if self.is_contender(&start.values, &best)? {
+                    self.challenge(&mut best, start)?;
                 }
+            }
+            // Between two limits, the heaviest tails can look much like the lightest.
+            if self.cuts(leaf) == 2 && self.data.len() < MANY {
+                let few = self.sorted(leaf.column, (self.data.len() / 48) | 1);
+                let [_, mu, sigma] = covering(f64::INFINITY, &few);
+                let other = if first[df] < 1.5 { 200.0 } else { 0.03 };
+                let mut start = starting([other, mu, sigma / other.min(1.0).sqrt()]);
+                start.held[df] = true;
+                let values = self.climb(start, 0)?.values;
+                self.challenge(&mut best, Solution { values, ..blank.clone() })?;
             }
         }
         if self.data.len() >= MANY {
@@ -227,8 +253,9 @@ impl Problem<'_> {
     /// Replaces `best` if a quick climb from `start` finds a higher maximum, or the only one.
     fn challenge(&self, best: &mut Solution, start: Solution) -> Result<()> {
         let look = self.climb(start.clone(), 0)?;
-        if self.is_better(&look, best) {
-            let found = self.climb(Solution { values: look.values, ..start }, 12)?;
+        if self.is_better(&look, best) || look.loglik > best.loglik + 1e-6 && !self.is_spike(&look) {
+            let values = if look.is_regular() { look.values } else { start.values.clone() };
+            let found = self.climb(Solution { values, ..start }, 12)?;
             if self.is_better(&found, best) {
                 *best = found;
             }
@@ -236,12 +263,20 @@ impl Problem<'_> {
         Ok(())
     }
 
+    /// A likelihood that rises for ever toward a limiting law beats a lesser maximum. On a few rows, that
+    /// is too hard to tell from a spike.
     fn is_better(&self, found: &Solution, best: &Solution) -> bool {
-        found.is_regular()
-            && match best.is_regular() {
-                true => found.loglik > best.loglik + 1e-6,
-                false => found.loglik > best.loglik - 1e-6 || self.is_spike(best),
+        let is_higher = found.loglik > best.loglik + 1e-6;
+        match (found.is_regular(), best.is_regular()) {
+            (true, true) => is_higher,
+            (true, false) => found.loglik > best.loglik - 1e-6 || self.is_spike(best),
+            (false, _) => {
+                is_higher
+                    && self.data.size >= FEW as f64
+                    && found.cause() == Some(Cause::Unbounded)
+                    && !self.is_spike(found)
             }
+        }
     }
 
     /// Whether a climb failed by shrinking onto single values, as any heavy enough tail can.

@@ -58,6 +58,8 @@ struct Settler<'a> {
     basis: Option<Matrix>,
     /// Directions with no curvature but rounding, along which a step would be noise without limit.
     frozen: Vec<usize>,
+    /// The curvature along each coordinate at the start.
+    first: Vec<f64>,
     rows: f64,
 }
 
@@ -79,6 +81,7 @@ pub fn settle(
         x: start.into(),
         basis: None,
         frozen: Vec::new(),
+        first: Vec::new(),
         rows,
     };
     this.newton.is_cautious = this.objective.is_rugged();
@@ -100,6 +103,12 @@ pub fn settle(
                 && !this.newton.is_walled
                 && this.newton.decrement < 0.05;
         if is_near && pivot > WELL_CONDITIONED {
+            if effort > 0
+                && let Some(coordinate) = this.find_plateau(start)?
+            {
+                verdict = Verdict::Degenerate(vec![coordinate]);
+                break;
+            }
             if round > 0
                 && let Some(coordinates) = this.find_level_direction()?
             {
@@ -188,6 +197,9 @@ impl Settler<'_> {
         self.newton.begin(self.rows, max_steps);
         loop {
             self.evaluate(&self.point(&self.newton.trial, held))?;
+            if self.first.is_empty() {
+                self.first.extend((0..held.len()).map(|i| self.found.hessian()[packed(i, i)].abs()));
+            }
             if let Some(outcome) = self.newton.tell(&self.found.all) {
                 self.x = self
                     .point(&self.newton.x, held)
@@ -282,6 +294,25 @@ impl Settler<'_> {
             };
             if self.newton.free.iter().any(|j| !(change(j) < 0.5)) {
                 return Ok(Some(coordinates));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A coordinate whose curvature has faded on the way from `start`, and which could go as far again
+    /// without a loss. What is left of its curvature is rounding.
+    fn find_plateau(&mut self, start: &[f64]) -> Result<Option<usize>> {
+        let plain = self.basis.is_some().then(|| self.plain_curvatures()).transpose()?;
+        for k in 0..self.newton.free.len() {
+            let i = self.newton.free[k];
+            let now = plain.as_ref().map_or(self.newton.at.hessian()[packed(i, i)], |plain| plain[i]);
+            if now < 1e-6 * self.first[i] && self.bounds[i].reach.is_infinite() {
+                let mut further = self.x.clone();
+                further[i] += self.x[i] - start[i];
+                self.evaluate(&further)?;
+                if further != self.x && self.found.value() < self.newton.at.value() + 1e-7 {
+                    return Ok(Some(i));
+                }
             }
         }
         Ok(None)
