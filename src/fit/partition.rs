@@ -1,5 +1,6 @@
 //! Ways to share the rows among a mixture's components, each of which gives a start.
 
+use super::misfit::Cut;
 use crate::expr::Rows;
 use crate::model::{Group, Mixture, Model};
 use crate::random::Stream;
@@ -40,8 +41,10 @@ pub(super) fn with_shares<'a>(model: &Model, table: &'a Group, shares: &'a Share
 
 /// One mixture's rows, in the order of its first column.
 pub(super) struct Partitioner<'a> {
-    components: usize,
+    pub components: usize,
     columns: Vec<(&'a [f64], f64)>,
+    weights: Option<&'a [f64]>,
+    total: f64,
     order: Vec<usize>,
     /// The share of the weight up to the middle of each row, in that order.
     ranks: Vec<f64>,
@@ -54,7 +57,7 @@ impl<'a> Partitioner<'a> {
         let columns = mixture.parts[0].columns();
         let (x, weights) = (
             &table.columns[columns[0]],
-            is_weighted.then(|| &table.columns[model.columns.len() + columns[0]]),
+            is_weighted.then(|| &*table.columns[model.columns.len() + columns[0]]),
         );
         let mut sorted: Vec<(f64, usize)> = x.iter().copied().zip(0..).collect();
         sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
@@ -73,8 +76,16 @@ impl<'a> Partitioner<'a> {
             crate::math::moments::extremes(values).into_iter().reduce(|a, b| b - a).unwrap_or(1.0).max(1e-300)
         };
         let columns = columns.iter().map(|&c| (&*table.columns[c], spread(&table.columns[c]))).collect();
-        let mut this = Self { components: mixture.parts.len(), columns, order, ranks, bumps: Vec::new() };
-        this.find_bumps(total);
+        let mut this = Self {
+            components: mixture.parts.len(),
+            columns,
+            weights,
+            total,
+            order,
+            ranks,
+            bumps: Vec::new(),
+        };
+        this.find_bumps();
         this
     }
 
@@ -88,8 +99,26 @@ impl<'a> Partitioner<'a> {
                     .clamp(0.0, 1.0)
     }
 
-    fn find_bumps(&mut self, total: f64) {
-        let mut scored = Vec::new();
+    /// Each row and its rank, in order.
+    pub fn ranked(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.order.iter().copied().zip(self.ranks.iter().copied())
+    }
+
+    /// The places between neighbouring values.
+    pub fn cuts(&self) -> Vec<Cut> {
+        let (mut cuts, mut below, mut last) = (Vec::with_capacity(self.order.len()), 0.0, f64::NAN);
+        for (row, rank) in self.ranked() {
+            let (x, own) = (self.columns[0].0[row], self.weights.map_or(1.0, |weights| weights[row]));
+            if own > 0.0 {
+                cuts.extend((x > last).then_some((last.midpoint(x), below)));
+                (below, last) = (rank + 0.5 * own / self.total, x);
+            }
+        }
+        cuts
+    }
+
+    fn find_bumps(&mut self) {
+        let (mut scored, total) = (Vec::new(), self.total);
         for size in std::iter::successors(Some(0.25), |size| Some(size / 2.0))
             .take_while(|size| size * total >= 6.0)
             .take(9)

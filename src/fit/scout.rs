@@ -1,5 +1,6 @@
 //! A quick look from one of a search's many starts.
 
+use super::explore::End;
 use super::{Coordinates, Problem, Solution};
 use crate::error::Result;
 use crate::optimize::{Newton, Objective, Outcome, Quadratic};
@@ -12,10 +13,10 @@ fn destination<'s>(
     coordinates: &Coordinates,
     origin: &[f64],
     newton: &mut Newton,
-    known: &'s [Solution],
-) -> Option<&'s Solution> {
+    known: &'s [End],
+) -> Option<&'s End> {
     let (height, slack) = (newton.decrement / 2.0 - newton.at.value(), 0.2 * newton.decrement + 1e-6);
-    let is_level = |other: &&Solution| other.is_regular() && (other.loglik - height).abs() < slack;
+    let is_level = |other: &&End| other.is_regular() && (other.loglik - height).abs() < slack;
     let other = known.iter().take_while(|_| newton.decrement < 1.0).find(is_level)?;
     let (m, mut values) = (coordinates.len(), origin.to_vec());
     let mut covariance = vec![0.0; m * m];
@@ -30,9 +31,9 @@ fn destination<'s>(
 
 impl Problem<'_> {
     /// Like a [`Problem::climb`] of no effort, but it stops as soon as it heads for an end that is `known`.
-    pub(super) fn scout(&self, mut solution: Solution, known: &[Solution]) -> Result<Solution> {
+    pub(super) fn scout(&self, mut solution: Solution, known: &[End]) -> Result<End> {
         if known.is_empty() || self.model.is_irregular(&solution.held) {
-            return self.climb(solution, 0);
+            return self.rated(self.climb(solution, 0)?);
         }
         let coordinates = Coordinates::new(self.model, &solution.held);
         let (mut newton, mut found) = (Newton::new(coordinates.len()), Quadratic::new(coordinates.len()));
@@ -57,12 +58,11 @@ impl Problem<'_> {
             Some(_) => coordinates.advance(&mut solution.values, &newton.x),
         }
         // A ridge, as where a component has vanished, is the same end anywhere along it.
-        let is_same =
-            |other: &&Solution| !other.is_regular() && (other.loglik + newton.at.value()).abs() < 1e-6;
+        let is_same = |other: &&End| !other.is_regular() && (other.loglik + newton.at.value()).abs() < 1e-6;
         match known.iter().find(is_same).filter(|_| matches!(outcome, Some(Outcome::Stalled | Outcome::Flat)))
         {
             Some(other) => Ok(other.clone()),
-            None => self.climb(solution, 0),
+            None => self.rated(self.climb(solution, 0)?),
         }
     }
 }

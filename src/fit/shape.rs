@@ -1,5 +1,7 @@
 //! Tells a maximum from a spike: a density that has shrunk onto some of the data.
 
+use std::sync::Arc;
+
 use super::Problem;
 use crate::error::{Cause, Error, Result, show};
 use crate::expr::{Expr, Graph, Machine, Tape, Tier};
@@ -8,6 +10,7 @@ use crate::model::{Chart, Kind, Model, Part, Scope, compiled};
 
 /// A continuous law with a free width.
 struct Watched {
+    family: &'static str,
     column: usize,
     params: Vec<usize>,
     /// The parameters that set its width.
@@ -15,12 +18,13 @@ struct Watched {
     in_mixture: bool,
 }
 
-/// For each watched law, the outputs are its least interquartile range, its share of the rows, and
-/// the least and the greatest value in its column.
 struct Widths {
-    tape: std::sync::Arc<Tape>,
+    tape: Arc<Tape>,
     watched: Vec<Watched>,
 }
+
+/// A law's least interquartile range, its share of the rows, and the extremes of its column.
+type Measures = [f64; 4];
 
 fn watch<'g>(
     model: &Model,
@@ -29,7 +33,7 @@ fn watch<'g>(
     share: Option<Expr<'g>>,
     found: &mut Vec<(Watched, [Expr<'g>; 4])>,
 ) {
-    let mut add = |column: usize, width: Expr<'g>| {
+    let mut add = |family: &'static str, column: usize, width: Expr<'g>| {
         let mut params: Vec<usize> = part.args().into_iter().flat_map(|arg| arg.params()).collect();
         params.sort_unstable();
         params.dedup();
@@ -45,7 +49,7 @@ fn watch<'g>(
         );
         if !params.is_empty() && scope.kinds[column] == Kind::Exact {
             found.push((
-                Watched { column, params, scales, in_mixture: share.is_some() },
+                Watched { family, column, params, scales, in_mixture: share.is_some() },
                 [width.least(), mean_share, x.least(), x.greatest()],
             ));
         }
@@ -55,13 +59,13 @@ fn watch<'g>(
         Part::Leaf(leaf) => {
             let [low, high] =
                 [Side::Lower, Side::Upper].map(|side| scope.quantile(part, scope.number(0.25), side));
-            add(leaf.column, high - low);
+            add(leaf.family.name(), leaf.column, high - low);
         }
         Part::Gaussian(gaussian) => gaussian
             .columns
             .iter()
             .zip(scope.residuals(gaussian))
-            .for_each(|(&c, (_, sigma))| add(c, sigma * 1.349)),
+            .for_each(|(&c, (_, sigma))| add("MultivariateNormal", c, sigma * 1.349)),
         Part::Joint(parts) => parts.iter().for_each(|part| watch(model, scope, part, share, found)),
         Part::Mixture(mixture) => {
             for (part, own) in mixture.parts.iter().zip(scope.shares(mixture)) {
@@ -84,19 +88,9 @@ impl Problem<'_> {
         !model.root.factors().iter().all(is_plain)
     }
 
-    /// The error for a spike at `values`, if there is one. `is_running` says that the fit was still
-    /// moving, so that a width need not yet be down to the spacing of floats.
-    pub(super) fn find_spike(
-        &self,
-        values: &[f64],
-        held: &[bool],
-        is_running: bool,
-    ) -> Result<Option<Error>> {
-        let (model, Some(group), Some(kinds)) =
-            (self.model, self.data.groups.first(), self.data.layout.groups.first())
-        else {
-            return Ok(None);
-        };
+    /// Measures the laws of the columns that `kinds` calls exact, on the first table.
+    fn measure(&self, values: &[f64], kinds: &[Kind]) -> Result<(Arc<Widths>, Vec<Measures>)> {
+        let (model, group) = (self.model, &self.data.groups[0]);
         let widths = compiled(&[model], ("widths", kinds), || {
             let (graph, mut found) = (Graph::default(), Vec::new());
             watch(model, &Scope::new(&graph, model).on(0, kinds), &model.root, None, &mut found);
@@ -106,8 +100,39 @@ impl Problem<'_> {
         let mut machine = Machine::new(&widths.tape, &model.inputs(values));
         let few = (group.len > 4000).then(|| group.thinned(group.len / 500));
         machine.run(Tier::Data, &[few.as_ref().unwrap_or(group).rows()], self.control)?;
-        for (k, law) in widths.watched.iter().enumerate() {
-            let [width, share, least, greatest] = std::array::from_fn(|j| machine.output(4 * k + j)[0]);
+        let measures =
+            (0..widths.watched.len()).map(|k| std::array::from_fn(|j| machine.output(4 * k + j)[0]));
+        Ok((widths.clone(), measures.collect()))
+    }
+
+    /// What a maximum's log-likelihood may owe to chance. Any sample has a few rows that happen to lie
+    /// close, and a component that sits on them makes a spurious maximum (McLachlan and Peel 2000, 3.10).
+    pub(super) fn luck(&self, values: &[f64]) -> Result<f64> {
+        let kinds = self.data.layout.groups[0]
+            .iter()
+            .map(|&kind| if kind == Kind::Absent { kind } else { Kind::Exact });
+        let (widths, measures) = self.measure(values, &kinds.collect::<Vec<_>>())?;
+        let laws = || widths.watched.iter().zip(&measures).filter(|(law, _)| law.in_mixture);
+        let is_spurious = |(law, [width, share, ..]): &(&Watched, &Measures)| {
+            let mut siblings =
+                laws().filter(|(other, _)| (other.family, other.column) == (law.family, law.column));
+            share * self.data.size.sqrt() < 1.5
+                && siblings.any(|(_, other)| *width < 0.1 * other[0] && *share < other[1])
+        };
+        Ok(laws().filter(is_spurious).count() as f64 * (pxfm::f_log(self.data.size) + 2.0))
+    }
+
+    /// The error for a spike at `values`, if there is one. `is_running` says that the fit was still
+    /// moving, so that a width need not yet be down to the spacing of floats.
+    pub(super) fn find_spike(
+        &self,
+        values: &[f64],
+        held: &[bool],
+        is_running: bool,
+    ) -> Result<Option<Error>> {
+        let (model, Some(kinds)) = (self.model, self.data.layout.groups.first()) else { return Ok(None) };
+        let (widths, measures) = self.measure(values, kinds)?;
+        for (law, [width, share, least, greatest]) in widths.watched.iter().zip(measures) {
             let (scales, free) = (
                 law.scales.iter().copied().filter(|&i| !held[i]),
                 law.params.iter().filter(|&&i| !held[i]).count(),

@@ -1,0 +1,240 @@
+//! Climbs from many starts, a batch at a time, until more are unlikely to find a higher maximum.
+
+use super::misfit::Misfit;
+use super::neighbours::Move;
+use super::partition::{Partitioner, Shares, with_shares};
+use super::search::DECISIVE;
+use super::{Problem, Solution, Starter, representative};
+use crate::error::{Cause, Result};
+use crate::expr::Tier;
+use crate::model::Group;
+use crate::random::{Seed, Stream};
+
+const BATCH: usize = 8;
+
+/// Where a climb ended.
+#[derive(Clone)]
+pub(super) struct End {
+    pub solution: Solution,
+    /// Its log-likelihood, less what that may owe to chance.
+    pub merit: f64,
+}
+
+impl std::ops::Deref for End {
+    type Target = Solution;
+
+    fn deref(&self) -> &Solution {
+        &self.solution
+    }
+}
+
+struct Explorer<'a> {
+    problem: &'a Problem<'a>,
+    blank: &'a Solution,
+    known: &'a [bool],
+    table: &'a Group<'a>,
+    partitioners: Vec<Partitioner<'a>>,
+    /// For each mixture, the pairs of components that are not interchangeable.
+    unlike: Vec<Vec<(usize, usize)>>,
+    found: Vec<End>,
+}
+
+impl Problem<'_> {
+    pub(super) fn rated(&self, solution: Solution) -> Result<End> {
+        let is_judged =
+            !solution.loglik.is_nan() && !self.data.is_empty() && !self.model.root.mixtures().is_empty();
+        let luck = if is_judged { self.luck(&solution.values)? } else { 0.0 };
+        Ok(End { merit: solution.loglik - luck, solution })
+    }
+
+    /// The ends of all the climbs: regular maxima, other ends and collapses, each from the best down.
+    pub(super) fn explore(&self, blank: &Solution, known: &[bool]) -> Result<Vec<End>> {
+        let (model, is_weighted) = (self.model, !self.data.layout.is_plain());
+        let (table, mixtures) = (representative(model, self.data, is_weighted), model.root.mixtures());
+        let mut explorer = Explorer {
+            problem: self,
+            blank,
+            known,
+            table: &table,
+            partitioners: mixtures.iter().map(|m| Partitioner::new(model, m, &table, is_weighted)).collect(),
+            unlike: mixtures.iter().map(|mixture| self.unlike(mixture, &blank.held)).collect(),
+            found: Vec::new(),
+        };
+        explorer.run()?;
+        Ok(explorer.found)
+    }
+}
+
+impl Explorer<'_> {
+    fn run(&mut self) -> Result<()> {
+        let loose = Starter::new(self.problem.model, self.known, false).loose.len();
+        let spare: usize = self.partitioners.iter().map(|each| each.components - 1).sum();
+        // Censored and binned rows say less of where a component should begin.
+        let spare =
+            spare + 2 * usize::from(spare > 0 && self.problem.data.groups.len() > 1) + 2 * loose.min(2);
+        let is_symmetric = spare > 0 && loose == 0 && self.unlike.iter().all(Vec::is_empty);
+        let (mut tried, mut wanted, mut polished) = (0, BATCH, f64::NEG_INFINITY);
+        while tried < wanted {
+            self.partition(tried..wanted, is_symmetric)?;
+            tried = wanted;
+            while self.found[0].is_regular()
+                && self.found[0].merit > polished + 1e-4
+                && spare > 0
+                && !self.partitioners.is_empty()
+            {
+                polished = self.found[0].merit;
+                if self.polish()? && loose == 0 {
+                    return Ok(());
+                }
+            }
+            let regular = self.found.iter().filter(|other| other.is_regular()).count();
+            let is_alone = 4 * self.repeats() >= 3 * regular;
+            let batches = (spare + usize::from(!is_alone) * 2).min(8);
+            let more = if self.repeats() >= 3 { 0 } else { tried / BATCH + 1 };
+            wanted = BATCH * batches.max(more).min(2 + 3 * spare).min(20);
+        }
+        Ok(())
+    }
+
+    /// How often the best maximum has been reached.
+    fn repeats(&self) -> usize {
+        let is_best = |other: &&End| other.is_regular() && self.found[0].merit - other.merit < 1e-4;
+        self.found.iter().filter(is_best).count()
+    }
+
+    /// Climbs from these partitions. Among alike components, a mirrored one ends as its twin does.
+    fn partition(&mut self, indices: std::ops::Range<usize>, is_symmetric: bool) -> Result<()> {
+        let partitioners = &self.partitioners;
+        let is_twin = |index: usize| is_symmetric && partitioners.iter().all(|each| each.is_mirror(index));
+        let indices: Vec<usize> = indices.filter(|&index| !is_twin(index)).collect();
+        let ends = self.climb(indices.len(), |k| {
+            let (index, mut stream) = (indices[k], Seed(0).stream(indices[k] as u64));
+            let shares = partitioners.iter().flat_map(|each| each.shares(index, &mut stream)).collect();
+            (shares, (index >= BATCH || partitioners.is_empty()).then_some(stream))
+        })?;
+        let copies = |(&index, end)| std::iter::repeat_n(end, 1 + usize::from(is_twin(index + 1)));
+        let ends: Vec<_> = indices.iter().zip(ends).flat_map(copies).collect();
+        self.record(ends);
+        Ok(())
+    }
+
+    /// Climbs from the best maximum's neighbours, and tells whether it is beyond doubt.
+    fn polish(&mut self) -> Result<bool> {
+        let (problem, best, first) = (self.problem, &self.found[0], &self.partitioners[0]);
+        let is_lone = problem.model.columns.len() == 1;
+        let estimates = is_lone.then(|| problem.estimates(best)).transpose()?;
+        let misfit = estimates.map(|estimates| problem.misfit(&estimates, &first.cuts()));
+        let is_clear = misfit.as_ref().is_some_and(|misfit| self.is_clear(misfit));
+        let (mut moves, mut offset) = (Vec::new(), 0);
+        for (pairs, partitioner) in self.unlike.iter().zip(&self.partitioners) {
+            moves.extend(pairs.iter().map(|&(a, b)| Move::Trade(offset + a, offset + b)));
+            offset += partitioner.components;
+        }
+        moves.truncate(2 * BATCH);
+        moves.extend(misfit.iter().filter(|_| !is_clear).flat_map(Misfit::moves).take(BATCH));
+        if moves.is_empty() {
+            return Ok(is_clear);
+        }
+        let (shares, height) = (problem.memberships(&best.values, self.table)?, best.merit);
+        let mut ends = self.climb(moves.len(), |k| (moves[k].applied(&shares, first), None))?;
+        // Only the partitions are fair votes on whether the mixture collapses, and on having seen enough.
+        ends.retain(|end| end.is_regular() && end.merit > height + 1e-4);
+        let is_beyond_doubt = is_clear && ends.is_empty();
+        self.record(ends);
+        Ok(is_beyond_doubt)
+    }
+
+    /// A rival that fits the data as well is nearly the same density. So it can be another maximum only
+    /// if some component is ill determined, and it can gain only what the best leaves unexplained.
+    fn is_clear(&self, misfit: &Misfit) -> bool {
+        let best = self.found[0].merit;
+        let is_rival = |other: &End| {
+            other.cause() != Some(Cause::Collapsed)
+                && (1e-4..).contains(&(best - other.merit).abs())
+                && other.merit > best - DECISIVE
+        };
+        self.partitioners.len() == 1
+            && self.repeats() >= 2 + usize::from(self.unlike[0].is_empty())
+            && misfit.greatest < 12.0
+            && misfit.worth.iter().all(|&worth| worth > 3.0 * misfit.greatest.max(5.0))
+            && !self.found.iter().any(is_rival)
+    }
+
+    /// The ends from `count` starts, each of which is shares of the rows and perhaps luck.
+    fn climb(
+        &self,
+        count: usize,
+        start: impl Fn(usize) -> (Shares, Option<Stream>) + Sync,
+    ) -> Result<Vec<End>> {
+        let Self { problem, blank, known, table, found, .. } = self;
+        let (model, is_weighted, shared) = (problem.model, !problem.data.layout.is_plain(), problem.shared());
+        let nanos = 15.0 * problem.plan(&blank.held).tape(model).nanos(Tier::Step, problem.data.len());
+        problem.control.map(
+            count,
+            nanos * count as f64,
+            || (),
+            |(), k, control| {
+                let (problem, (shares, mut luck), mut solution) =
+                    (shared.on(control), start(k), (*blank).clone());
+                problem.start(
+                    &with_shares(model, table, &shares),
+                    is_weighted,
+                    known,
+                    luck.as_mut(),
+                    &mut solution.values,
+                )?;
+                for i in (0..known.len()).filter(|&i| !known[i]) {
+                    if !model.parameters[i].chart.can_start(solution.values[i]) {
+                        solution.values[i] = problem.fallback(i);
+                    }
+                }
+                problem.scout(solution, found)
+            },
+        )
+    }
+
+    fn record(&mut self, ends: Vec<End>) {
+        self.found.extend(ends);
+        let class = |s: &End| (s.loglik.is_nan(), s.cause() == Some(Cause::Collapsed), !s.is_regular());
+        // Maxima that differ only by rounding keep the order of their starts.
+        let height = |s: &End| -(s.merit * 1e5).round();
+        self.found.sort_by(|a, b| class(a).cmp(&class(b)).then(height(a).total_cmp(&height(b))));
+    }
+}
+
+/// A problem without its control, which lets threads share it.
+struct Shared<'a> {
+    model: &'a crate::model::Model,
+    data: &'a crate::model::Dataset<'a>,
+    request: &'a super::Request,
+    setting: &'a [f64],
+    gain: f64,
+    is_cautious: bool,
+}
+
+impl<'a> Shared<'a> {
+    fn on(&self, control: &'a crate::parallel::Control<'a>) -> Problem<'a> {
+        Problem {
+            model: self.model,
+            data: self.data,
+            request: self.request,
+            setting: self.setting.into(),
+            control,
+            gain: self.gain,
+            is_cautious: self.is_cautious,
+        }
+    }
+}
+
+impl Problem<'_> {
+    fn shared(&self) -> Shared<'_> {
+        Shared {
+            model: self.model,
+            data: self.data,
+            request: self.request,
+            setting: &self.setting,
+            gain: self.gain,
+            is_cautious: self.is_cautious,
+        }
+    }
+}
