@@ -1,7 +1,7 @@
 //! Climbs from many starts, a batch at a time, until more are unlikely to find a higher maximum.
 
 use super::misfit::Misfit;
-use super::neighbours::Move;
+use super::neighbours::{Move, splits};
 use super::partition::{Partitioner, Shares, with_shares};
 use super::search::DECISIVE;
 use super::{Problem, Solution, Starter, representative};
@@ -125,17 +125,17 @@ impl Explorer<'_> {
         let estimates = is_lone.then(|| problem.estimates(best)).transpose()?;
         let misfit = estimates.map(|estimates| problem.misfit(&estimates, &first.cuts()));
         let is_clear = misfit.as_ref().is_some_and(|misfit| self.is_clear(misfit));
-        let (mut moves, mut offset) = (Vec::new(), 0);
+        let (shares, height) = (problem.memberships(&best.values, self.table)?, best.merit);
+        let own = &shares[..first.components];
+        let worth = |k: usize| misfit.as_ref().map_or_else(|| own[k].iter().sum(), |misfit| misfit.worth[k]);
+        let spare = (0..own.len()).min_by(|&a, &b| worth(a).total_cmp(&worth(b))).filter(|_| !is_clear);
+        let (mut moves, mut offset) = (Vec::from_iter(splits(own, spare)), 0);
         for (pairs, partitioner) in self.unlike.iter().zip(&self.partitioners) {
             moves.extend(pairs.iter().map(|&(a, b)| Move::Trade(offset + a, offset + b)));
             offset += partitioner.components;
         }
-        moves.truncate(2 * BATCH);
-        moves.extend(misfit.iter().filter(|_| !is_clear).flat_map(Misfit::moves).take(BATCH));
-        if moves.is_empty() {
-            return Ok(is_clear);
-        }
-        let (shares, height) = (problem.memberships(&best.values, self.table)?, best.merit);
+        moves.truncate(3 * BATCH);
+        moves.extend(misfit.iter().flat_map(Misfit::covers).take(if is_clear { 1 } else { BATCH }));
         let mut ends = self.climb(moves.len(), |k| (moves[k].applied(&shares, first), None))?;
         // Only the partitions are fair votes on whether the mixture collapses, and on having seen enough.
         ends.retain(|end| end.is_regular() && end.merit > height + 1e-4);

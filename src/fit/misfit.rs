@@ -1,5 +1,6 @@
 //! What a mixture of one column leaves unexplained, and how much it needs each component.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Problem;
@@ -18,7 +19,7 @@ pub(super) type Cut = (f64, f64);
 
 /// A stretch of the column with more rows than the fit expects.
 pub(super) struct Excess {
-    pub ranks: [f64; 2],
+    pub ranks: Range<f64>,
     /// The share of its rows that are not expected.
     pub share: f64,
     pub gain: f64,
@@ -46,15 +47,16 @@ impl Misfit {
                 if (o - e) * (o - e) > e * if o > e.max(4.5) { 2.0 * LEAST_GAIN } else { self.greatest } {
                     let gain = o * pxfm::f_log(o / e) + e - o;
                     self.greatest = self.greatest.max(gain);
-                    let excess = Excess { ranks: [seen[first], seen[last]], share: 1.0 - e / o, gain };
+                    let excess = Excess { ranks: seen[first]..seen[last], share: 1.0 - e / o, gain };
                     found.extend((o > e.max(4.5) && gain > LEAST_GAIN).then_some(excess));
                 }
             }
         }
         found.sort_unstable_by(|a, b| b.gain.total_cmp(&a.gain));
         for excess in found {
-            let is_apart =
-                |known: &Excess| known.ranks[1] <= excess.ranks[0] || excess.ranks[1] <= known.ranks[0];
+            let is_apart = |known: &Excess| {
+                known.ranks.end <= excess.ranks.start || excess.ranks.end <= known.ranks.start
+            };
             if self.excesses.len() < MOST_EXCESSES && self.excesses.iter().all(is_apart) {
                 self.excesses.push(excess);
             }

@@ -99,6 +99,10 @@ impl<'a> Partitioner<'a> {
                     .clamp(0.0, 1.0)
     }
 
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[row])
+    }
+
     /// Each row and its rank, in order.
     pub fn ranked(&self) -> impl Iterator<Item = (usize, f64)> {
         self.order.iter().copied().zip(self.ranks.iter().copied())
@@ -108,7 +112,7 @@ impl<'a> Partitioner<'a> {
     pub fn cuts(&self) -> Vec<Cut> {
         let (mut cuts, mut below, mut last) = (Vec::with_capacity(self.order.len()), 0.0, f64::NAN);
         for (row, rank) in self.ranked() {
-            let (x, own) = (self.columns[0].0[row], self.weights.map_or(1.0, |weights| weights[row]));
+            let (x, own) = (self.columns[0].0[row], self.weight(row));
             if own > 0.0 {
                 cuts.extend((x > last).then_some((last.midpoint(x), below)));
                 (below, last) = (rank + 0.5 * own / self.total, x);
