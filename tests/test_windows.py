@@ -169,3 +169,51 @@ def test_a_maximum_barely_above_its_plateau_is_found(seed):
     assert fit.loglik == pytest.approx(loglik(*fit.params.values())[0], abs=1e-9)
     for scale in (0, 0.7 * fit.params["scale"], 1.4 * fit.params["scale"]):
         assert highest(lambda loc, s=scale: loglik(loc, s), REAL) < fit.loglik - 1e-7
+
+
+def test_a_profile_that_changes_its_maximum_on_the_way_still_ends():
+    law = vs.Laplace(10, 2)
+    low, high = law.ppf([0.15, 0.9])
+    y = law.truncate(low, high).sample(100, seed=3)
+    fit = vs.fit(vs.Laplace().truncate(low, high), y)
+    end = fit.confint()["scale"][1]
+    inside = stats.laplace.cdf(high, y, end) - stats.laplace.cdf(low, y, end)
+    on_rows = stats.laplace.logpdf(y, y[:, None], end).sum(axis=1) - 100 * np.log(inside)
+    assert 2 * (fit.loglik - on_rows.max()) == pytest.approx(RISE, abs=1e-4)
+
+
+def test_a_uniform_reaches_past_one_survivor_among_many_rows():
+    # With low at 0, log L = log(high - 2) - (n + 1) log(high).
+    n = 2000
+    data = vs.Censored.right(np.r_[np.linspace(0.001, 1, n), 2], censored=np.arange(n + 1) == n)
+    fit, high = vs.fit(vs.Uniform(0), data), 2 * (n + 1) / n
+    assert fit.params["high"] == pytest.approx(high, rel=1e-8)
+    assert fit.loglik == pytest.approx(np.log(high - 2) - (n + 1) * np.log(high), abs=1e-6)
+
+
+@pytest.mark.parametrize("rows", [30, 80, 3000])
+def test_a_uniform_with_late_entry_starts_at_its_first_value(rows, rng):
+    y = rng.uniform(4, 16, rows)
+    table = {"entry": rng.uniform(4, y), "y": y}
+    fit = vs.fit(vs.Model(y=vs.Uniform().truncate(vs.col("entry"), None)), table)
+    assert list(fit.params.values()) == pytest.approx([y.min(), y.max()], rel=1e-8)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_tied_limits_fit_as_if_they_were_apart(weighted, rng):
+    y, nudges = 10 * rng.weibull(2, 3000), 1 + 1e-13 * np.arange(3000)
+    low, high = np.where(y < 5, y, np.floor(y).clip(max=12)), np.where(y < 5, y, np.ceil(y))
+    high[y > 12], weights = np.inf, rng.exponential(1, 3000) if weighted else None
+    tied, apart = (
+        vs.fit(vs.Weibull(), vs.Censored(low * by, high * by), weights=weights) for by in (1, nudges)
+    )
+    assert tied.params == pytest.approx(apart.params, rel=1e-7)
+    assert tied.errors == pytest.approx(apart.errors, rel=1e-6)
+    assert (tied.n, tied.loglik) == pytest.approx((apart.n, apart.loglik))
+    assert tied.confint()["shape"] == pytest.approx(apart.confint()["shape"], rel=1e-7)
+
+
+def test_an_impossible_row_among_tied_ones_keeps_its_number():
+    y = np.r_[np.full(900, 3.0), 1, 2, -1]
+    with pytest.raises(vs.DataError, match="row 902"):
+        vs.fit(vs.Weibull(), vs.Censored.right(y, censored=y == 3))

@@ -110,8 +110,7 @@ impl Recipe {
     /// The parameters that the data give no start, if the maximum is the same from any: as for the
     /// coefficients of a generalised linear model.
     pub(super) fn guessable(&self) -> Vec<usize> {
-        let (model, is_heavy) =
-            (&self.model, |leaf: &&Leaf| matches!(leaf.family.name(), "Cauchy" | "StudentT"));
+        let (model, is_heavy) = (&self.model, |leaf: &&Leaf| leaf.family.is_heavy_tailed());
         if model.is_nonlinear()
             || !model.root.mixtures().is_empty()
             || model.root.leaves().iter().any(is_heavy)

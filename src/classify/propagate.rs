@@ -147,7 +147,7 @@ fn by_column(events: &Events, width: usize) -> Vec<Vec<f64>> {
 /// For an estimate that the truth can lie on only one side of: its value one error to that side.
 fn one_sided(model: &Model, fit: &Estimates, i: usize) -> Option<f64> {
     let (value, is_df) = (fit.values[i], |leaf: &&Leaf| {
-        leaf.family.name() == "StudentT" && leaf.args[0].as_param() == Some(i)
+        leaf.family.tail_argument().is_some_and(|k| leaf.args[k].as_param() == Some(i))
     });
     if !fit.at_bound[i] {
         let is_low = crate::fit::edge_law(model, i)?.0.args[0].as_param() == Some(i);

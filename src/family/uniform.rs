@@ -1,5 +1,6 @@
 //! The uniform law: density `1 / (high - low)` between the two.
 
+use super::logistic::Logistic;
 use super::{Argument, Domain, Family, Irregular, Rounding, Sample, Side};
 use crate::expr::Expr;
 
@@ -75,6 +76,9 @@ impl Family for Uniform {
             [u.lt(0.0).select(square / far, far), u.lt(0.0).select(far, square / far)]
         });
         let (below, above) = (lower[0] + upper[1], upper[0] + lower[1]);
-        -(if side == Side::Lower { above / below } else { below / above }).ln_1p()
+        // Past an end, the ramps alone fade so slowly that many rows could outweigh one that is left out.
+        let past = |side| self.tail(x, args, side).min(0.0).square();
+        let log_odds = (below / above).ln() + (past(Side::Upper) - past(Side::Lower)) * square.recip();
+        Logistic.log_tail(log_odds, &[0.0, 1.0].map(|value| x.number(value)), side)
     }
 }

@@ -38,7 +38,11 @@ impl Problem<'_> {
         let is_rounded = plan.rounded;
         let is_cheap = self.data.len() > 20_000 && !plan.tape(self.model).reads_rows(crate::expr::Tier::Step);
         let mut objective = self.likelihood(plan);
-        (objective.origin, objective.rounding) = (values.to_vec(), [*rounding, 0.0]);
+        // A corner need only be spread over some rows. A barrier needs its width to stay clear of floats.
+        let is_corner = is_rounded && self.model.edge_params().is_empty();
+        let rounding =
+            if is_corner { rounding.min(0.5 / (self.data.len() as f64).sqrt()) } else { *rounding };
+        (objective.origin, objective.rounding) = (values.to_vec(), [rounding, 0.0]);
         let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
         coordinates.begin(values, &mut x, &mut bounds);
         for k in (0..x.len()).filter(|&k| coordinates.parameter(k).chart == Chart::Reciprocal) {
@@ -72,6 +76,10 @@ impl Problem<'_> {
         }
         if is_rounded && minimum.value.is_finite() {
             minimum.value = self.value(values)?;
+            // Rounding gives some probability even to a row that has none.
+            if minimum.value == f64::INFINITY {
+                (minimum.value, minimum.verdict) = (f64::NAN, Verdict::Invalid);
+            }
         }
         Ok(minimum)
     }

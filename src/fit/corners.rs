@@ -66,16 +66,24 @@ impl Problem<'_> {
         let (mut stills, mut pace, mut pinned) = (0, vec![0.0; m], bounds.to_vec());
         let mut ends: Vec<usize> = (0..m).filter(|&k| edges.contains(&coordinates.free[k])).collect();
         let (mut last, mut rests) = (first.clone(), vec![false; m]);
+        let (mut shrink, mut fall) = (6.0, f64::INFINITY);
         while objective.rounding[0] > finest && stills < 2 {
-            objective.rounding[0] /= 6.0;
+            let next = objective.rounding[0] / f64::min(shrink, 6.0 * objective.rounding[0] / finest);
+            let onward = (objective.rounding[0] - next) / fall;
+            (fall, objective.rounding[0]) = (objective.rounding[0] - next, next);
             // Once it has found its corner, the minimum nears it in step with the rounding.
-            let ahead: Vec<f64> = (0..m).map(|k| pinned[k].clamp(minimum.x[k] + pace[k] / 6.0)).collect();
+            let ahead: Vec<f64> = (0..m).map(|k| pinned[k].clamp(minimum.x[k] + pace[k] * onward)).collect();
             let mut reached = settle(objective, &ahead, &pinned, self.data.size, 2)?;
             if matches!(reached.verdict, Verdict::Invalid) {
                 reached = settle(objective, &minimum.x, &pinned, self.data.size, 2)?;
             }
             pace = reached.x.iter().zip(&minimum.x).map(|(now, before)| now - before).collect();
             stills = if (0..m).all(|k| pace[k].powi(2) * first[k] < 1e-18) { stills + 1 } else { 0 };
+            // The better that foretold the minimum, the further the next round may go, as floats allow.
+            let miss = |k: usize| (reached.x[k] - ahead[k]).abs() + 100.0 * f64::EPSILON * ahead[k].abs();
+            let size =
+                |of: &dyn Fn(usize) -> f64| (0..m).map(|k| of(k).powi(2) * first[k]).sum::<f64>().sqrt();
+            shrink = (size(&|k| pace[k] * next / fall) / size(&miss) * 6.0).max(6.0).min(1e3);
             minimum.x = reached.x;
             if !ends.is_empty() {
                 // An end that rests on the data has a curvature that grows as the rounding shrinks.

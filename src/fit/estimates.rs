@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::apart::fit_apart;
 use super::{Coordinates, Output, Plan, Problem, Request, Solution};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Model};
 use crate::optimize::Bounds;
@@ -80,8 +80,15 @@ pub(super) fn fit_whole(
     request: &Request,
     control: &Control,
 ) -> Result<Estimates> {
-    let problem = Problem::new(model, data, request, control);
-    problem.estimates(&problem.maximize()?)
+    let fit = |data: &Dataset| {
+        let problem = Problem::new(model, data, request, control);
+        problem.estimates(&problem.maximize()?)
+    };
+    match data.tied(model).as_ref().map(fit) {
+        // Only the rows as they were given can be named.
+        None | Some(Err(Error::Data(_) | Error::Model(_))) => fit(data),
+        Some(found) => found,
+    }
 }
 
 impl Problem<'_> {

@@ -6,7 +6,7 @@ use crate::expr::{Graph, Machine, Tape, Tier};
 use crate::family::{Irregular, Sample};
 use crate::math::linalg::Matrix;
 use crate::math::moments;
-use crate::model::{Arg, Gaussian, Leaf, Model, Part, Scope, compiled};
+use crate::model::{Arg, Gaussian, Kind, Leaf, Model, Part, Scope, compiled};
 use crate::refuse;
 
 /// Parameters estimated in closed form, by the factor of the model that they belong to.
@@ -66,8 +66,14 @@ impl Problem<'_> {
     }
 
     pub(super) fn extremes(&self, column: usize) -> Result<[f64; 2]> {
+        self.extremes_of(column, |_| true)
+    }
+
+    fn extremes_of(&self, column: usize, counts: fn(Kind) -> bool) -> Result<[f64; 2]> {
         let join = |[a, b]: [f64; 2], [c, d]: [f64; 2]| [a.min(c), b.max(d)];
-        self.data.groups.iter().try_fold([f64::INFINITY, f64::NEG_INFINITY], |ends, group| {
+        let tables = self.data.groups.iter().zip(&self.data.layout.groups);
+        let mut tables = tables.filter(|(_, kinds)| counts(kinds[column]));
+        tables.try_fold([f64::INFINITY, f64::NEG_INFINITY], |ends, (group, _)| {
             Ok(join(ends, self.control.summarise(&group.columns[column], moments::extremes, join)?))
         })
     }
@@ -94,7 +100,37 @@ impl Problem<'_> {
             params.iter().for_each(|&i| held[i] = true);
             solved.extend((!params.is_empty()).then_some(Exact { factor, params }));
         }
+        for part in self.model.root.factors() {
+            if let Part::Leaf(leaf) = part {
+                self.rest_ends(leaf, values, held)?;
+            }
+        }
         Ok(solved)
+    }
+
+    /// Holds an end of a support on the outermost exact value, if no row is censored toward it. Under any
+    /// window, the likelihood then never falls as that end moves in.
+    fn rest_ends(&self, leaf: &Leaf, values: &mut [f64], held: &mut [bool]) -> Result<()> {
+        let (model, layout, column) = (self.model, &self.data.layout, leaf.column);
+        if leaf.family.irregularity() != Some(Irregular::Edges)
+            || !layout.has_exact(column)
+            || self.is_constant(column)
+            || self.column(layout.weight_column()).any(|weight| weight < 0.0)
+        {
+            return Ok(());
+        }
+        for (k, away) in [Kind::Above, Kind::Below].into_iter().enumerate() {
+            let is_open =
+                layout.groups.iter().all(|kinds| [Kind::Exact, Kind::Absent, away].contains(&kinds[column]));
+            let Some(i) = own(model, &leaf.args[k]).filter(|&i| !held[i] && is_open) else { continue };
+            let ends = self.extremes_of(column, |kind| kind == Kind::Exact)?;
+            // The barrier of a search for the other end needs some room at this one too.
+            let [low, high] = self.extremes(column)?;
+            let hair = f64::EPSILON * ends[k].abs().max(high - low);
+            let end = if k == 0 { ends[0] - hair } else { ends[1] + hair };
+            (values[i], held[i]) = (end.clamp(model.parameters[i].lower, model.parameters[i].upper), true);
+        }
+        Ok(())
     }
 
     fn order_statistics(&self, leaf: &Leaf, values: &mut [f64], held: &[bool]) -> Result<Vec<usize>> {

@@ -145,14 +145,16 @@ impl<'a> Stop<'a> {
         Ok(self.problem.value(&values)? + at.loglik)
     }
 
-    /// The same with the others refitted.
+    /// The same with the others refitted; NaN if they came short of a maximum and of the fit.
     fn profile_loss(&self, at: &Solution, i: usize, value: f64) -> Result<f64> {
         let (parameter, mut start) = (self.parameter(i), at.clone());
         if !(parameter.lower..=parameter.upper).contains(&value) {
             return Ok(f64::INFINITY);
         }
         (start.values[i], start.held[i]) = (value, true);
-        Ok(at.loglik - self.problem.climb(start, 2)?.loglik)
+        let found = self.problem.climb(start, 2)?;
+        let loss = at.loglik - found.loglik;
+        Ok(if loss > 1e-3 && found.cause() == Some(Cause::NoConvergence) { f64::NAN } else { loss })
     }
 
     /// The parameters on their way to a limit, where the optimiser found no maximum.

@@ -19,6 +19,7 @@ mod scout;
 mod search;
 mod shape;
 mod start;
+mod ties;
 
 pub use coordinates::{Coordinates, FAR};
 pub use estimates::{Estimates, fit};

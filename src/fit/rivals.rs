@@ -149,7 +149,7 @@ impl Problem<'_> {
                 self.challenge(&mut best, Solution { values, ..blank.clone() })?;
             }
         }
-        if self.data.len() >= MANY {
+        if self.data.len() >= MANY && best.is_regular() {
             return Ok(best);
         }
         let rugged = model.rugged_locations(known);

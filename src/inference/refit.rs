@@ -51,7 +51,7 @@ impl<'a> ModelRefit<'a> {
     /// Whether the likelihood may have several maxima, or plateaus beside its maximum.
     fn may_have_rivals(&self) -> bool {
         let is_rugged = |leaf: &&Leaf| {
-            leaf.window != [None, None] || ["Cauchy", "StudentT", "Density"].contains(&leaf.family.name())
+            leaf.window != [None, None] || leaf.family.is_heavy_tailed() || leaf.family.name() == "Density"
         };
         !self.data.layout.is_plain()
             || self.model.is_nonlinear()

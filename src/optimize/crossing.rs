@@ -55,13 +55,15 @@ impl Trend {
 }
 
 impl Ray {
-    /// The point at which `rise` (twice the drop in log-likelihood, 0 at the start) reaches `level`, or
+    /// The point at which the rise that `look` gives (twice the drop in log-likelihood, 0 at the start) reaches `level`, or
     /// the limit if it never does. NaN is a wall, unless the rise was settling below the level.
-    pub fn crossing(&self, mut rise: impl FnMut(f64, Look) -> Result<f64>, level: f64) -> Result<f64> {
+    pub fn crossing(&self, mut look: impl FnMut(f64, Look) -> Result<f64>, level: f64) -> Result<f64> {
         let target = level.sqrt();
         let excess =
             |rise: f64| if rise < 1e3 * level { rise.max(0.0).sqrt() - target } else { f64::INFINITY };
         let (mut inner, mut trend) = ((self.start, -target), Trend::at(0.0));
+        // Once a second look has found a higher maximum, the first alone is no longer to be trusted.
+        let mut is_doubted = false;
         let (mut step, mut rounds) = (self.sigma * target, 0);
         while inner.0 != self.limit && rounds < 100 {
             step = step.min(self.stride.max(inner.0.abs() / 6.0));
@@ -70,19 +72,24 @@ impl Ray {
             if x.is_infinite() {
                 break;
             }
-            let (found, gap) = (rise(x, Look::First)?, level - trend.rise);
+            let mut rise = |x: f64| -> Result<f64> {
+                let first = look(x, Look::First)?;
+                Ok(if is_doubted && !(first < level) { first.min(look(x, Look::Second)?) } else { first })
+            };
+            let (found, gap) = (rise(x)?, level - trend.rise);
             if found.is_nan() && trend.settles_within(0.7 * gap) {
                 break;
             }
             if found < level {
                 trend.add(found);
             } else {
-                let first = |x: f64| rise(x, Look::First).map(excess);
+                let first = |x: f64| rise(x).map(excess);
                 let [inside, outside] = self.root(first, inner, (x, excess(found)), 1e-10 * target)?;
-                (x, trend) = (outside, Trend::at(rise(outside, Look::Second)?));
+                (x, trend) = (outside, Trend::at(look(outside, Look::Second)?));
                 if !(trend.rise < level * (1.0 - 1e-6)) {
                     return Ok(inside);
                 }
+                is_doubted = true;
             }
             // A profile that has levelled off will not cross, and far out its arithmetic may fail.
             if trend.changes[0] < 0.03 * gap && trend.settles_within(1e-3 * gap) {
@@ -96,6 +103,17 @@ impl Ray {
         Ok(self.limit)
     }
 
+    /// The middle of two places. A wall that `is_near` may be at the very start, as for an end of a
+    /// support, so then the middle is taken in the logarithm of the distance.
+    fn between(&self, inner: f64, outer: f64, is_near: bool) -> f64 {
+        let far = outer - self.start;
+        let near = (inner - self.start).abs().max(f64::EPSILON * self.start.abs().max(1e-16 * far.abs()));
+        match is_near && far.abs() > 4.0 * near {
+            true => self.start + far * (near / far.abs()).sqrt(),
+            false => inner.midpoint(outer),
+        }
+    }
+
     /// The root twice, or the two sides of a jump, by the Illinois method: an end that stays put has its
     /// value halved.
     fn root(
@@ -106,9 +124,9 @@ impl Ray {
         tolerance: f64,
     ) -> Result<[f64; 2]> {
         let mut last_was_inner = None;
-        for _ in 0..200 {
+        for round in 0..200 {
             let secant = inner.0 - inner.1 * (outer.0 - inner.0) / (outer.1 - inner.1);
-            let x = if outer.1.is_finite() { secant } else { inner.0.midpoint(outer.0) };
+            let x = if outer.1.is_finite() { secant } else { self.between(inner.0, outer.0, round > 1) };
             if (outer.0 - inner.0).abs() <= 1e-11 * (x - self.start).abs() || x == inner.0 || x == outer.0 {
                 return Ok([x, outer.0]);
             }
