@@ -2,6 +2,24 @@
 
 use super::{Problem, Solution, Starter};
 use crate::error::{Cause, Result};
+use crate::model::Group;
+
+/// One row in `step`, evenly spaced in rank. Such rows keep the faint bumps that a chance selection would drown.
+fn by_rank(group: &Group, step: usize) -> Group<'static> {
+    let stride = (step / 64).max(1);
+    let key = |row: usize| (group.columns[0].get(row).copied().unwrap_or(0.0), row);
+    let mut order: Vec<_> = (0..group.len).step_by(stride).map(key).collect();
+    order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let count = group.len.div_ceil(step);
+    let rows = || (0..count).map(|k| order[(2 * k + 1) * order.len() / (2 * count)].1);
+    Group::of(
+        group
+            .columns
+            .iter()
+            .map(|column| rows().filter_map(|row| column.get(row).copied()).collect())
+            .collect(),
+    )
+}
 
 impl Problem<'_> {
     /// A curve in parameters that have no start may have many maxima, so more starts are tried, to see
@@ -17,7 +35,8 @@ impl Problem<'_> {
         if !is_curved || !(1..=12).contains(&Starter::new(self.model, known, false).loose.len()) {
             return Ok(first);
         }
-        let thinned = self.thinned(2000);
+        let thinned =
+            if self.model.columns.len() == 1 { self.thinned_by(1000, by_rank) } else { self.thinned(2000) };
         let (data, setting) =
             thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
         let found = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() }

@@ -6,7 +6,7 @@ use crate::error::{Cause, Error, Result, show};
 use crate::expr::Tier;
 use crate::family::Irregular;
 use crate::math::linalg::Matrix;
-use crate::model::{Chart, Dataset, Model, Part, Purpose};
+use crate::model::{Chart, Dataset, Group, Model, Part, Purpose};
 use crate::optimize::Method;
 use crate::parallel::Control;
 use crate::refuse;
@@ -156,6 +156,15 @@ impl<'a> Problem<'a> {
     /// About `rows` evenly spaced rows, and the setting that makes them count for all; or `None` if
     /// that would save little.
     pub(super) fn thinned(&self, rows: usize) -> Option<(Dataset<'static>, Vec<f64>)> {
+        self.thinned_by(rows, Group::thinned)
+    }
+
+    /// The same, where `thin` takes one row in so many from a table.
+    pub(super) fn thinned_by(
+        &self,
+        rows: usize,
+        thin: impl Fn(&Group<'a>, usize) -> Group<'static>,
+    ) -> Option<(Dataset<'static>, Vec<f64>)> {
         // An odd step is less likely to fall in with a pattern in the rows.
         let step = (self.data.len() / rows) | 1;
         if step < 3
@@ -167,7 +176,7 @@ impl<'a> Problem<'a> {
         {
             return None;
         }
-        let groups = self.data.groups.iter().map(|group| group.thinned(step)).collect();
+        let groups = self.data.groups.iter().map(|group| thin(group, step)).collect();
         let data = Dataset { layout: self.data.layout.clone(), groups, size: self.data.size };
         let mut setting = self.setting.clone();
         setting.resize(setting.len().max(1), 0.0);

@@ -8,6 +8,7 @@ mod curves;
 mod estimates;
 mod exact;
 mod explore;
+mod guesses;
 mod likelihood;
 mod limits;
 mod maximize;

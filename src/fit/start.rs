@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::guesses::{self, Hunch, Judge};
 use super::{Likelihood, Problem};
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Sample;
 use crate::math::moments::extremes;
 use crate::model::{
-    Arg, Chart, Dataset, Gaussian, Group, Kind, Layout, Leaf, Model, Part, Scope, Weight, compiled,
+    Arg, Chart, Dataset, Gaussian, Group, Kind, Layout, Leaf, Model, Part, Scope, Unit, Weight, compiled,
 };
 use crate::parallel::Control;
 use crate::random::Stream;
@@ -59,8 +60,11 @@ pub struct Starter {
     quartiles: Vec<(usize, Vec<usize>)>,
     /// The unknown parameters that it has no start for.
     pub loose: Vec<usize>,
-    known: Vec<bool>,
+    shapes: Vec<Shaped>,
 }
+
+/// A `Density`'s column, the columns whose product weighs it, and its parameters with their units.
+type Shaped = (usize, Vec<usize>, Vec<(usize, Unit)>);
 
 struct Builder<'g, 'a> {
     scope: Scope<'g>,
@@ -70,6 +74,7 @@ struct Builder<'g, 'a> {
     next_share: usize,
     outputs: Vec<(Option<usize>, Expr<'g>)>,
     quartiles: Vec<(usize, Vec<usize>)>,
+    shapes: Vec<Shaped>,
 }
 
 impl<'g> Builder<'g, '_> {
@@ -139,7 +144,11 @@ impl<'g> Builder<'g, '_> {
         let sample = Sample::new(x, 0, weights);
         let starts = leaf.family.start(&sample, &given);
         leaf.args.iter().zip(&starts).for_each(|(arg, &start)| self.offer(arg, start));
-        if sample.needs_quartiles() {
+        if let Some(density) = leaf.family.density() {
+            let own =
+                density.units().into_iter().filter_map(|(k, unit)| Some((leaf.args[k].as_param()?, unit)));
+            self.shapes.push((leaf.column, columns, own.collect()));
+        } else if sample.needs_quartiles() {
             self.quartiles.push((leaf.column, columns));
         }
         if starts.is_empty()
@@ -190,6 +199,7 @@ impl Starter {
                 next_share: 2 * width + 2,
                 outputs: vec![],
                 quartiles: vec![],
+                shapes: vec![],
             };
             builder.part(&model.root, &[]);
             let (outputs, expressions): (Vec<_>, Vec<_>) = builder.outputs.into_iter().unzip();
@@ -199,7 +209,7 @@ impl Starter {
                 outputs,
                 quartiles: builder.quartiles,
                 loose,
-                known: known.into(),
+                shapes: builder.shapes,
             }
         })
     }
@@ -213,11 +223,7 @@ impl Starter {
     pub fn inputs<C: AsRef<[f64]>>(&self, values: &[f64], columns: &[C], mut set: impl FnMut(usize, f64)) {
         values.iter().enumerate().for_each(|(i, &value)| set(i, value));
         for (k, (column, weights)) in self.quartiles.iter().enumerate() {
-            let weight = |row: usize| weights.iter().map(|&c| columns[c].as_ref()[row]).product();
-            for (j, value) in quartiles(columns[*column].as_ref(), (!weights.is_empty()).then_some(&weight))
-                .into_iter()
-                .enumerate()
-            {
+            for (j, value) in weighted_quartiles(columns, *column, weights).into_iter().enumerate() {
                 set(values.len() + 3 * k + j, value);
             }
         }
@@ -238,6 +244,22 @@ impl Starter {
         }
     }
 
+    /// Where each loose parameter is likely to be.
+    fn hunches(&self, rows: &Rows) -> Vec<Hunch> {
+        let mut hunches: Vec<_> =
+            self.loose.iter().map(|&parameter| Hunch { parameter, shape: None }).collect();
+        for (column, weights, units) in self.shapes.iter().rev() {
+            let [low, high] = extremes(rows.columns()[*column]);
+            let [first, median, third] = weighted_quartiles(rows.columns(), *column, weights);
+            for &(i, unit) in units {
+                if let Ok(k) = self.loose.binary_search(&i) {
+                    hunches[k].shape = Some((unit, [low, first, median, third, high]));
+                }
+            }
+        }
+        hunches
+    }
+
     fn run(
         &self,
         model: &Model,
@@ -251,6 +273,12 @@ impl Starter {
         self.read(model, machine, 0, values);
         Ok(())
     }
+}
+
+/// Those of a column, under the product of some others.
+fn weighted_quartiles<C: AsRef<[f64]>>(columns: &[C], column: usize, weights: &[usize]) -> [f64; 3] {
+    let weight = |row: usize| weights.iter().map(|&c| columns[c].as_ref()[row]).product();
+    quartiles(columns[column].as_ref(), (!weights.is_empty()).then_some(&weight))
 }
 
 /// Rough quartiles, from evenly spaced rows.
@@ -317,103 +345,89 @@ impl Problem<'_> {
             );
         }
         candidates.extend([0.5, -1.0, 2.0, 0.1]);
-        // A parameter beside a covariate, or in a shape, is often a place on that column, a width, or a rate.
-        let leaves = model.root.leaves();
-        let is_shaped =
-            |c: usize| leaves.iter().any(|leaf| leaf.column == c && leaf.family.density().is_some());
-        for c in (0..model.columns.len()).filter(|&c| c >= model.modelled || is_shaped(c)).take(3) {
+        // A parameter beside a covariate is often a place on that column, a width, or a rate.
+        for c in (model.modelled..model.columns.len()).take(3) {
             let ([low, high], few) = (extremes(rows.columns()[c]), quartiles(rows.columns()[c], None));
             let width = (high - low) / 8.0;
-            candidates.extend(
-                few.into_iter()
-                    .chain([width, 1.0 / width, -1.0 / width, 0.2 / width])
-                    .chain(
-                        [width / 8.0, width * width, 1.0 / width / width]
-                            .into_iter()
-                            .filter(|_| is_shaped(c)),
-                    )
-                    .filter(|x| x.is_finite()),
-            );
+            let likely = few.into_iter().chain([width, 1.0 / width, -1.0 / width, 0.2 / width]);
+            candidates.extend(likely.filter(|x| x.is_finite()));
         }
-        let mut picks = vec![0.0; if luck.is_some() { 2 * starter.loose.len() } else { 0 }];
-        luck.into_iter().for_each(|stream| stream.uniforms(&mut picks));
-        let pick = |(&i, u): (&usize, &[f64])| match model.parameters[i].upper - model.parameters[i].lower {
-            f64::INFINITY => within(
-                model,
-                i,
-                candidates[(u[0] * candidates.len() as f64) as usize]
-                    * if u[1] < 0.5 { 1.0 } else { 2.0 * u[1] - 0.5 },
-            ),
-            span => model.parameters[i].lower + span * u[0],
-        };
-        let drawn: Vec<f64> = starter.loose.iter().zip(picks.chunks(2)).map(pick).collect();
-        self.search_loose(rows, is_weighted, &starter, (&candidates, &drawn), values)
-    }
-
-    /// Tries each candidate for all the loose parameters at once, unless values were `drawn` for them,
-    /// and then for each in turn.
-    fn search_loose(
-        &self,
-        rows: &Rows,
-        is_weighted: bool,
-        first: &Starter,
-        (candidates, drawn): (&[f64], &[f64]),
-        values: &mut [f64],
-    ) -> Result<()> {
-        let (model, loose) = (self.model, &first.loose);
-        let known: Vec<bool> = (0..values.len()).map(|i| first.known[i] || loose.contains(&i)).collect();
-        let starter = Starter::new(model, &known, is_weighted);
-        let mut machine = Machine::new(&starter.tape, &model.constants);
+        let known: Vec<bool> = (0..values.len()).map(|i| known[i] || starter.loose.contains(&i)).collect();
+        let rest = Starter::new(model, &known, is_weighted);
+        let mut machine = Machine::new(&rest.tape, &model.constants);
         let thinned = self.thinned(2000);
         let (data, setting) =
             thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
-        let mut objective = Likelihood::new(
-            model,
-            self.plan(&vec![true; values.len()]).careful(),
-            data,
-            setting,
-            self.control,
-        );
-        let few = Group::of(
-            rows.columns()
-                .iter()
-                .map(|column| column.iter().step_by(rows.len().div_ceil(2000)).copied().collect())
-                .collect(),
-        );
-        let mut best = f64::INFINITY;
-        let mut attempt = |values: &mut [f64], which: &[usize], candidate: f64| -> Result<()> {
-            let mut trial = values.to_vec();
-            which.iter().for_each(|&i| trial[i] = within(model, i, candidate));
-            starter.run(model, &mut machine, &few.rows(), &mut trial, self.control)?;
+        let plan = self.plan(&vec![true; values.len()]).careful();
+        let mut objective = Likelihood::new(model, plan, data, setting, self.control);
+        let thin = |column: &&[f64]| column.iter().step_by(rows.len().div_ceil(2000)).copied().collect();
+        let few = Group::of(rows.columns().iter().map(thin).collect());
+        let hunches = starter.hunches(rows);
+        let is_shaped = hunches.iter().any(|hunch| hunch.shape.is_some());
+        // The other parameters' starts follow the loose ones, unless those are all in shapes.
+        let follows = hunches.iter().any(|hunch| hunch.shape.is_none());
+        let mut judge = |trial: &mut [f64]| {
+            if follows {
+                rest.run(model, &mut machine, &few.rows(), trial, self.control)?;
+            }
             // A perfect fit leaves a scale of 0, and no better start exists.
             let is_perfect = (0..trial.len())
                 .any(|i| !known[i] && model.parameters[i].chart == Chart::Log && trial[i] == 0.0);
-            let value = if is_perfect { f64::MAX } else { objective.at(&trial)? };
-            if value < best - 1e-3
-                || best == f64::INFINITY
-                    && (which.len() == loose.len() && candidate == 1.0 || which.is_empty())
-            {
-                best = value.min(f64::INFINITY);
-                values.copy_from_slice(&trial);
-            }
-            Ok(())
+            if is_perfect { Ok(f64::MAX) } else { objective.at(trial) }
         };
-        loose.iter().zip(drawn).for_each(|(&i, &value)| values[i] = value);
-        match drawn.is_empty() {
-            true => candidates.iter().try_for_each(|&candidate| attempt(values, loose, candidate))?,
-            false => attempt(values, &[], 0.0)?,
+        match is_shaped {
+            true => guesses::search(model, (&hunches, &candidates), luck, &mut judge, values)?,
+            false => search_loose(model, (&starter.loose, &candidates), luck, &mut judge, values)?,
         }
-        // A drawn start is only nudged, or all would end alike.
-        let turns = if drawn.is_empty() { 2 * loose.len() } else { loose.len() / 2 };
-        for i in loose.iter().cycle().take(if loose.len() > 1 { turns.min(200) } else { 0 }) {
-            candidates.iter().try_for_each(|&candidate| attempt(values, &[*i], candidate))?;
-        }
-        starter.run(model, &mut machine, rows, values, self.control)
+        rest.run(model, &mut machine, rows, values, self.control)
     }
 }
 
+/// Tries each candidate for all the loose parameters at once, unless `luck` draws values for them,
+/// and then for each in turn.
+fn search_loose(
+    model: &Model,
+    (loose, candidates): (&[usize], &[f64]),
+    luck: Option<&mut Stream>,
+    judge: Judge,
+    values: &mut [f64],
+) -> Result<()> {
+    let mut picks = vec![0.0; if luck.is_some() { 2 * loose.len() } else { 0 }];
+    luck.into_iter().for_each(|stream| stream.uniforms(&mut picks));
+    for (&i, u) in loose.iter().zip(picks.chunks(2)) {
+        let candidate = candidates[(u[0] * candidates.len() as f64) as usize];
+        values[i] = match model.parameters[i].upper - model.parameters[i].lower {
+            f64::INFINITY => within(model, i, candidate * if u[1] < 0.5 { 1.0 } else { 2.0 * u[1] - 0.5 }),
+            span => model.parameters[i].lower + span * u[0],
+        };
+    }
+    let mut best = f64::INFINITY;
+    let mut attempt = |which: &[usize], candidate: f64| -> Result<()> {
+        let mut trial = values.to_vec();
+        which.iter().for_each(|&i| trial[i] = within(model, i, candidate));
+        let value = judge(&mut trial)?;
+        if value < best - 1e-3
+            || best == f64::INFINITY && (which.len() == loose.len() && candidate == 1.0 || which.is_empty())
+        {
+            best = value.min(f64::INFINITY);
+            values.copy_from_slice(&trial);
+        }
+        Ok(())
+    };
+    match picks.is_empty() {
+        true => candidates.iter().try_for_each(|&candidate| attempt(loose, candidate))?,
+        false => attempt(&[], 0.0)?,
+    }
+    // A drawn start is only nudged, or all would end alike.
+    let turns = if picks.is_empty() { 2 * loose.len() } else { loose.len() / 2 };
+    for i in loose.iter().cycle().take(if loose.len() > 1 { turns.min(200) } else { 0 }) {
+        candidates.iter().try_for_each(|&candidate| attempt(&[*i], candidate))?;
+    }
+    Ok(())
+}
+
 /// `candidate` if the parameter's bounds allow it, and else a point near them and inside.
-fn within(model: &Model, i: usize, candidate: f64) -> f64 {
+pub(super) fn within(model: &Model, i: usize, candidate: f64) -> f64 {
     let (lower, upper) = (model.parameters[i].lower, model.parameters[i].upper);
     match (upper - lower).is_finite() {
         _ if lower < candidate && candidate < upper => candidate,

@@ -8,6 +8,7 @@ use smallvec::smallvec;
 use super::Arg;
 use super::solver::{Curve, Solver, Task};
 use super::structure::{Shape, Step};
+use super::units::{Unit, units};
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::family::{Argument, Family, Sample, Side};
@@ -88,6 +89,15 @@ impl Density {
             (Step::Constant(k), true) => Some(*k as usize),
             _ => None,
         })
+    }
+
+    /// Each argument that is a parameter, with its unit.
+    pub fn units(&self) -> Vec<(usize, Unit)> {
+        let Curve { steps, active, .. } = &*self.curve;
+        let argument = |step: Step| if let Step::Constant(k) = step { Some(k as usize) } else { None };
+        let all = units(steps, |step| argument(step).is_some_and(|k| !active.contains(&k)));
+        let each = steps.iter().zip(all).filter_map(|(&step, unit)| Some((argument(step)?, unit)));
+        each.filter(|(k, _)| active.contains(k)).collect()
     }
 
     pub(super) fn log_normaliser<'g>(&self, args: &[Expr<'g>]) -> Expr<'g> {

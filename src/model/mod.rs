@@ -22,6 +22,7 @@ mod solver;
 mod structure;
 mod tabulate;
 mod ufunc;
+mod units;
 mod values;
 
 pub use cache::compiled;
@@ -34,3 +35,4 @@ pub use probability::Purpose;
 pub use sampling::Source;
 pub use scope::Scope;
 pub use structure::{Arg, Chart, Definition, Gaussian, Leaf, Mixture, Model, Parameter, Part, Weight};
+pub use units::Unit;

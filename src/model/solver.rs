@@ -23,7 +23,7 @@ pub(super) struct Curve {
     pub steps: Vec<Step>,
     arity: usize,
     /// The arguments that are parameters.
-    active: Vec<usize>,
+    pub active: Vec<usize>,
     values: OnceLock<(Arc<Tape>, usize)>,
     moments: OnceLock<Arc<Tape>>,
 }

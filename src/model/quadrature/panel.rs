@@ -197,6 +197,8 @@ pub fn refine(
     mut keep: impl FnMut(&Panel, &Series),
 ) {
     let (mut splits, mut guesses) = (vec![0; totals.len()], totals.to_vec());
+    // For each two pending halves, the relative error of the panel that they were.
+    let mut parents = Vec::<f64>::new();
     let (mut fits, mut points) = (Vec::with_capacity(pending.len()), [[0.0; POINTS]; BATCH]);
     while !pending.is_empty() {
         vectorized!(simd => for panels in pending.chunks_mut(BATCH) {
@@ -210,12 +212,22 @@ pub fn refine(
             }
         });
         pending.iter().for_each(|panel| guesses[panel.owner] = guesses[panel.owner].plus(panel.sum));
-        let mut halves = Vec::new();
-        for (panel, (series, error, split)) in pending.iter().zip(&fits) {
+        let (mut halves, before) = (Vec::new(), std::mem::take(&mut parents));
+        let relative = |k: usize| fits[k].1 / pending[k].sum.mass;
+        // A slight error that both halves inherit is the rounding of `f`. A kink would leave one of them exact.
+        let is_noise = |k: usize| {
+            let slight = 1e-7 + 1e-12 * pending[k].sum.shift.abs();
+            before
+                .get(k / 2)
+                .is_some_and(|&was| [k, k ^ 1].iter().all(|&k| (0.1 * was..slight).contains(&relative(k))))
+        };
+        for (k, (panel, (series, error, split))) in pending.iter().zip(&fits).enumerate() {
             let (owner, [low, high], guess) = (panel.owner, panel.ends, guesses[panel.owner]);
-            let is_rough = *error > 0.0 && error * panel.sum.unit(guess.shift) > tolerance * guess.mass;
+            let is_rough =
+                *error > 0.0 && error * panel.sum.unit(guess.shift) > tolerance * guess.mass && !is_noise(k);
             if is_rough && splits[owner] < MAX_SPLITS {
                 splits[owner] += 1;
+                parents.push(relative(k));
                 halves.extend([[low, *split], [*split, high]].map(|ends| Panel::new(owner, ends)));
             } else {
                 totals[owner] = totals[owner].plus(panel.sum);
