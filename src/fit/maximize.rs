@@ -228,7 +228,7 @@ impl<'a> Problem<'a> {
         let solution = if model.component_params().into_iter().any(|i| !known[i]) {
             let found = self.search_mixtures(&blank, &known)?;
             match found.is_regular() && model.is_irregular(&blank.held) {
-                true => self.climb(Solution { values: found.values, rounding: 2e-3, ..blank }, 12)?,
+                true => self.climb(Solution { values: found.values, rounding: 2e-3, ..blank.clone() }, 12)?,
                 false => found,
             }
         } else {
@@ -238,7 +238,7 @@ impl<'a> Problem<'a> {
         if solution.loglik.is_nan() && solution.failure.is_none() {
             return self.recover(solution, &known);
         }
-        Ok(solution)
+        self.walk_kinks(&blank, solution)
     }
 
     /// No events are an observation too, if the model says how many to expect: the yields go to their floors.

@@ -9,6 +9,7 @@ mod estimates;
 mod exact;
 mod explore;
 mod guesses;
+mod kinks;
 mod likelihood;
 mod limits;
 mod maximize;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::guesses::{self, Hunch, Judge};
-use super::{Likelihood, Problem};
+use super::{Coordinates, Likelihood, Problem};
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Sample;
@@ -12,6 +12,7 @@ use crate::math::moments::extremes;
 use crate::model::{
     Arg, Chart, Dataset, Gaussian, Group, Kind, Layout, Leaf, Model, Part, Scope, Unit, Weight, compiled,
 };
+use crate::optimize::Bounds;
 use crate::parallel::Control;
 use crate::random::Stream;
 
@@ -352,6 +353,9 @@ impl Problem<'_> {
             let likely = few.into_iter().chain([width, 1.0 / width, -1.0 / width, 0.2 / width]);
             candidates.extend(likely.filter(|x| x.is_finite()));
         }
+        let is_kept = |i: usize| known[i] || model.parameters[i].chart != Chart::Share;
+        let shares = Coordinates::new(model, &Vec::from_iter((0..known.len()).map(is_kept)));
+        let (mut ratios, mut bounds) = (vec![0.0; shares.len()], vec![Bounds::NONE; shares.len()]);
         let known: Vec<bool> = (0..values.len()).map(|i| known[i] || starter.loose.contains(&i)).collect();
         let rest = Starter::new(model, &known, is_weighted);
         let mut machine = Machine::new(&rest.tape, &model.constants);
@@ -370,6 +374,9 @@ impl Problem<'_> {
             if follows {
                 rest.run(model, &mut machine, &few.rows(), trial, self.control)?;
             }
+            // A mixture has no value until its weights add up.
+            shares.begin(trial, &mut ratios, &mut bounds);
+            shares.advance(trial, &ratios);
             // A perfect fit leaves a scale of 0, and no better start exists.
             let is_perfect = (0..trial.len())
                 .any(|i| !known[i] && model.parameters[i].chart == Chart::Log && trial[i] == 0.0);

@@ -39,14 +39,6 @@ impl Shape {
     }
 }
 
-impl Step {
-    /// Whether it has a kink or a jump where its operand changes sign, or where its two operands meet.
-    pub(super) fn switches(self) -> bool {
-        self.calls(&["less", "less_equal", "greater", "greater_equal", "sign", "heaviside"])
-            || !self.hinges().is_empty() && !self.calls(&["where"])
-    }
-}
-
 impl Density {
     /// The family, and its arguments after the two ends.
     pub(super) fn new(logpdf: Arg, is_finite: [bool; 2]) -> Result<(Self, Vec<Arg>)> {
@@ -91,13 +83,19 @@ impl Density {
         })
     }
 
+    pub(super) fn hinges<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Vec<Expr<'g>> {
+        self.curve.hinges(x, args)
+    }
+
     /// Each argument that is a parameter, with its unit.
     pub fn units(&self) -> Vec<(usize, Unit)> {
         let Curve { steps, active, .. } = &*self.curve;
-        let argument = |step: Step| if let Step::Constant(k) = step { Some(k as usize) } else { None };
-        let all = units(steps, |step| argument(step).is_some_and(|k| !active.contains(&k)));
-        let each = steps.iter().zip(all).filter_map(|(&step, unit)| Some((argument(step)?, unit)));
-        each.filter(|(k, _)| active.contains(k)).collect()
+        let place = |&k: &usize| steps.iter().position(|&step| step == Step::Constant(k as u32));
+        active
+            .iter()
+            .copied()
+            .zip(units(steps, &active.iter().filter_map(place).collect::<Vec<_>>()))
+            .collect()
     }
 
     pub(super) fn log_normaliser<'g>(&self, args: &[Expr<'g>]) -> Expr<'g> {

@@ -26,13 +26,10 @@ pub(super) fn invert<'g>(
     leading: [Expr<'g>; LEADING],
 ) -> Expr<'g> {
     let graph = Graph::default();
-    let inputs = |outer: &[Expr]| graph.inputs(Tier::Data, outer.len());
-    let mut inner = Scope::bare(&graph, inputs(&scope.constants), inputs(&scope.params));
+    let mut inner = scope.inner(&graph, Tier::Data);
     let mut used: Vec<usize> = part.args().into_iter().flat_map(|arg| arg.columns()).collect();
     used.sort_unstable();
     used.dedup();
-    inner.columns = vec![graph.number(0.0); scope.columns.len()];
-    inner.kinds = vec![super::Kind::Exact; scope.kinds.len()];
     for (&column, input) in used.iter().zip(graph.inputs(Tier::Data, used.len())) {
         inner.columns[column] = input;
     }

@@ -10,6 +10,7 @@ mod evaluate;
 mod fix;
 mod formula;
 mod gaussian;
+mod hinges;
 mod invert;
 mod law;
 mod parts;

@@ -64,6 +64,16 @@ impl<'g> Scope<'g> {
         }
     }
 
+    /// Its like in the graph of a primitive's own tape. The constants and then the parameters are the next
+    /// inputs of `tier`, and the columns are exact and 0.
+    pub(super) fn inner<'h>(&self, graph: &'h Graph, tier: Tier) -> Scope<'h> {
+        let [constants, params] =
+            [&self.constants, &self.params].map(|outer| graph.inputs(tier, outer.len()));
+        let (columns, kinds) =
+            (vec![graph.number(0.0); self.columns.len()], vec![Kind::Exact; self.kinds.len()]);
+        Scope { columns, kinds, ..Scope::bare(graph, constants, params) }
+    }
+
     /// The same, with the columns of another table.
     pub fn on(&self, table: usize, kinds: &[Kind]) -> Self {
         let width = self.columns.len();
@@ -79,13 +89,18 @@ impl<'g> Scope<'g> {
         self.graph.number(value)
     }
 
-    pub fn eval(&self, arg: &Arg) -> Expr<'g> {
-        evaluate(&arg.0, |step| match step {
+    /// What a step that reads no other stands for.
+    pub(super) fn input(&self, step: Step) -> Expr<'g> {
+        match step {
             Step::Constant(i) => self.constants[i as usize],
             Step::Param(i) => self.params[i as usize],
             Step::Column(i) => self.columns[i as usize],
             _ => unreachable!("only a density has an x"),
-        })
+        }
+    }
+
+    pub fn eval(&self, arg: &Arg) -> Expr<'g> {
+        evaluate(&arg.0, |step| self.input(step))
     }
 
     pub fn args(&self, args: &[Arg]) -> Vec<Expr<'g>> {

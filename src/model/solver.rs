@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock, Weak};
 
+use super::hinges::hinges;
 use super::invert::halfway;
 use super::quadrature::{Cumulative, DEPTH, FAR, Integral, Integrand, Sums};
 use super::scope::evaluate;
@@ -63,17 +64,21 @@ struct Workspace {
     sums: Sums,
 }
 
+fn inputs<'g>(x: Expr<'g>, args: &[Expr<'g>]) -> impl Fn(Step) -> Expr<'g> {
+    move |step| if let Step::Constant(k) = step { args[k as usize] } else { x }
+}
+
 impl Curve {
     pub fn new(steps: Vec<Step>, arity: usize, active: Vec<usize>) -> Self {
         Self { steps, arity, active, values: OnceLock::new(), moments: OnceLock::new() }
     }
 
-    fn step<'g>(&self, at: usize, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
-        evaluate(&self.steps[..=at], |step| if let Step::Constant(k) = step { args[k as usize] } else { x })
+    pub fn at<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
+        evaluate(&self.steps, inputs(x, args))
     }
 
-    pub fn at<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
-        self.step(self.steps.len() - 1, x, args)
+    pub fn hinges<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Vec<Expr<'g>> {
+        hinges(&self.steps, inputs(x, args))
     }
 
     /// The tape of an [`Integrand`], and the count of its hinges.
@@ -81,17 +86,7 @@ impl Curve {
         self.values.get_or_init(|| {
             let graph = Graph::default();
             let (x, args) = (graph.column(0, 0), graph.inputs(Tier::Constant, self.arity));
-            let mut outputs = vec![self.at(x, &args)];
-            for step in self.steps.iter().filter(|step| step.switches()).take(32) {
-                let sides: Vec<Expr> =
-                    step.operands().into_iter().map(|at| self.step(at, x, &args)).collect();
-                let hinge = if sides.len() == 1 || step.calls(&["heaviside"]) {
-                    sides[0]
-                } else {
-                    sides[0] - sides[1]
-                };
-                outputs.extend((hinge.varies() && !outputs[1..].contains(&hinge)).then_some(hinge));
-            }
+            let outputs = [vec![self.at(x, &args)], self.hinges(x, &args)].concat();
             (Arc::new(Tape::new(&graph, &[], &outputs)), outputs.len() - 1)
         })
     }

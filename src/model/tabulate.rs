@@ -55,12 +55,7 @@ impl<'g> Scope<'g> {
             return None;
         }
         let graph = Graph::default();
-        let own = |outer: &[Expr]| graph.inputs(Tier::Constant, outer.len());
-        let inner = Scope {
-            columns: vec![graph.number(0.0); self.columns.len()],
-            kinds: self.kinds.clone(),
-            ..Scope::bare(&graph, own(&self.constants), own(&self.params))
-        };
+        let inner = self.inner(&graph, Tier::Constant);
         Some(Tape::new(&graph, &[], &[inner.matching(leaf, graph.column(0, 0))]))
             .filter(|tape| tape.row_nanos() > 60.0)
     }

@@ -3,8 +3,8 @@
 use super::structure::Step;
 use super::ufunc::UFUNCS;
 
-/// The unit of one argument of a `Density`.
-#[derive(Clone, Copy, Default)]
+/// The unit of one parameter of a `Density`.
+#[derive(Clone, Copy)]
 pub struct Unit {
     /// 1 for a width, -1 for a rate, 0 for a pure number.
     pub power: f64,
@@ -12,88 +12,105 @@ pub struct Unit {
     pub is_place: bool,
 }
 
+/// A step's power: a constant, then a factor on each parameter's power.
+type Form = Vec<f64>;
+
+fn add(to: &mut Form, factor: f64, other: &Form) {
+    to.iter_mut().zip(other).for_each(|(to, other)| *to += factor * other);
+}
+
 /// The operands that have one unit, as those of a sum do.
 fn peers(step: Step) -> Vec<usize> {
-    let mut operands = step.operands();
     let is_sum = step.calls(&["add", "subtract", "negative", "positive", "hypot", "remainder"]);
     match step.calls(&["where"]) {
-        true => operands.split_off(1),
-        false if is_sum || step.switches() => operands,
+        true => step.operands().split_off(1),
+        false if is_sum || step.switches() => step.operands(),
         false => Vec::new(),
     }
 }
 
-/// Sums of steps' powers, with factors, that must be 0.
-fn equations(at: usize, step: Step) -> Vec<Vec<(usize, f64)>> {
-    let (operands, peers) = (step.operands(), peers(step));
-    let product = |factors: &[f64]| {
-        vec![operands.iter().copied().zip(factors.iter().copied()).chain([(at, -1.0)]).collect()]
-    };
-    let pure = |steps: &[usize]| steps.iter().map(|&k| vec![(k, 1.0)]).collect::<Vec<_>>();
-    let name = match step {
-        Step::Power(_, n) => return product(&[f64::from(n)]),
-        Step::Apply(ufunc, _) => UFUNCS[usize::from(ufunc)].name,
-        _ => return Vec::new(),
-    };
-    match name {
-        "multiply" => product(&[1.0, 1.0]),
-        "divide" => product(&[1.0, -1.0]),
-        "square" => product(&[2.0]),
-        "sqrt" => product(&[0.5]),
-        "reciprocal" => product(&[-1.0]),
-        "power" | "float_power" => pure(&operands[1..]),
-        "log" | "log2" | "log10" => pure(&[at]),
-        _ if peers.is_empty() => [pure(&operands), pure(&[at])].concat(),
-        _ => peers.iter().map(|&k| vec![(k, 1.0), (at, -1.0)]).collect(),
+/// The forms that must be 0, and then those that had better be: the operands of logarithms and of free powers.
+/// A plain number has any unit in a sum, and none as a factor.
+fn conditions(steps: &[Step], params: &[usize]) -> Vec<Form> {
+    let zero = vec![0.0; 1 + params.len()];
+    let (mut forms, mut musts, mut wishes) = (Vec::<Option<Form>>::new(), Vec::new(), Vec::new());
+    for (at, &step) in steps.iter().enumerate() {
+        let operands = || step.operands().into_iter().map(|k| forms[k].clone());
+        let product = |factors: &[f64]| {
+            let terms = operands().zip(factors).filter_map(|(form, &factor)| Some((form?, factor)));
+            terms.fold(None, |sum: Option<Form>, (form, factor)| {
+                let mut sum = sum.unwrap_or(zero.clone());
+                add(&mut sum, factor, &form);
+                Some(sum)
+            })
+        };
+        let alone = |k: usize| (0..zero.len()).map(|j| f64::from(j == k)).collect();
+        let name = if let Step::Apply(ufunc, _) = step { UFUNCS[usize::from(ufunc)].name } else { "" };
+        let form = match (step, name) {
+            (Step::X, _) => Some(alone(0)),
+            (Step::Power(_, n), _) => product(&[f64::from(n)]),
+            (_, "") => params.iter().position(|&own| own == at).map(|k| alone(k + 1)),
+            (_, "multiply") => product(&[1.0, 1.0]),
+            (_, "divide") => product(&[1.0, -1.0]),
+            (_, "square") => product(&[2.0]),
+            (_, "sqrt") => product(&[0.5]),
+            (_, "reciprocal") => product(&[-1.0]),
+            (_, "power" | "float_power" | "log" | "log2" | "log10") => {
+                wishes.extend(operands().flatten());
+                Some(zero.clone())
+            }
+            _ if peers(step).is_empty() => {
+                musts.extend(operands().flatten());
+                Some(zero.clone())
+            }
+            _ => peers(step).into_iter().filter_map(|k| forms[k].clone()).reduce(|first, mut other| {
+                add(&mut other, -1.0, &first);
+                musts.push(other);
+                first
+            }),
+        };
+        forms.push(form);
     }
+    musts.into_iter().chain(forms.pop().flatten()).chain(wishes).collect()
 }
 
-/// The unit of each step. `is_number` tells which are plain numbers: in a sum one has any unit, and as a factor none.
-/// Where the formula leaves a unit open, or contradicts itself, the guess is the first that comes to hand.
-pub(super) fn units(steps: &[Step], is_number: impl Fn(Step) -> bool) -> Vec<Unit> {
-    let mut open = Vec::new();
-    for (at, &step) in steps.iter().enumerate() {
-        let is_kept =
-            |equation: &Vec<(usize, f64)>| peers(step).is_empty() || !is_number(steps[equation[0].0]);
-        open.extend(equations(at, step).into_iter().filter(is_kept));
-    }
-    let given = |&step: &Step| if step == Step::X { Some(1.0) } else { is_number(step).then_some(0.0) };
-    let mut powers: Vec<Option<f64>> = steps.iter().map(given).collect();
-    for at in (0..steps.len()).rev() {
-        let mut has_news = powers[at].is_none();
-        powers[at].get_or_insert(0.0);
-        while std::mem::take(&mut has_news) {
-            open.retain(|equation| {
-                let mut unknown = equation.iter().filter(|(k, _)| powers[*k].is_none());
-                let Some(&(k, _)) = unknown.next() else { return false };
-                if unknown.any(|term| term.0 != k) {
-                    return true;
-                }
-                let known: f64 = equation.iter().map(|&(k, factor)| factor * powers[k].unwrap_or(0.0)).sum();
-                let factor: f64 = equation.iter().filter(|term| term.0 == k).map(|term| term.1).sum();
-                (powers[k], has_news) = (Some(-known / factor).filter(|power| power.is_finite()), true);
-                false
-            });
-        }
-    }
+/// For each step, whether it is a term of a difference from `x`, or the root of one.
+fn places(steps: &[Step]) -> Vec<bool> {
     let (mut has_x, mut places) = (Vec::<bool>::new(), vec![false; steps.len()]);
     steps.iter().for_each(|&step| has_x.push(step == Step::X || step.operands().iter().any(|&k| has_x[k])));
     for (at, &step) in steps.iter().enumerate().rev() {
-        let is_power = matches!(step, Step::Power(..))
-            || step.calls(&["square"])
-            || step.operands().windows(2).any(|pair| pair[0] == pair[1]);
-        let reached = if is_power && places[at] { step.operands() } else { peers(step) };
-        // The terms of a difference from `x`, but not a width that is added to the square of one.
+        let operands = step.operands();
+        let is_power =
+            matches!(step, Step::Power(..)) || step.calls(&["square"]) || operands.get(1) == operands.first();
+        let reached = if is_power && places[at] { operands } else { peers(step) };
+        // A width is added to a square, and not taken from it.
         let is_against = places[at]
             || step.calls(&["subtract"]) && has_x[at]
             || reached.iter().any(|&k| steps[k] == Step::X);
-        for k in reached {
-            places[k] |= is_against && !has_x[k];
-        }
+        reached.into_iter().for_each(|k| places[k] |= is_against && !has_x[k]);
     }
-    let unit = |(power, is_place): (Option<f64>, bool)| Unit {
-        power: power.unwrap_or(0.0),
-        is_place: is_place && power == Some(1.0),
-    };
-    powers.into_iter().zip(places).map(unit).collect()
+    places
+}
+
+/// The units of the steps that are `params`. A condition that contradicts those before it is passed over, and
+/// a unit that they leave open is none.
+pub(super) fn units(steps: &[Step], params: &[usize]) -> Vec<Unit> {
+    let mut solved = Vec::<(usize, Form)>::new();
+    for mut form in conditions(steps, params) {
+        for (k, pivot) in &solved {
+            let factor = -form[*k] / pivot[*k];
+            add(&mut form, factor, pivot);
+        }
+        solved.extend((1..form.len()).rfind(|&k| form[k].abs() > 1e-9).map(|k| (k, form)));
+    }
+    let mut powers: Form = (0..=params.len()).map(|k| f64::from(k == 0)).collect();
+    for (k, form) in solved.iter().rev() {
+        powers[*k] = (-crate::math::linalg::dot(form, &powers) / form[*k] * 60.0).round() / 60.0;
+    }
+    let places = places(steps);
+    params
+        .iter()
+        .zip(&powers[1..])
+        .map(|(&at, &power)| Unit { power, is_place: places[at] && power == 1.0 })
+        .collect()
 }

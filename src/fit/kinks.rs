@@ -1,0 +1,248 @@
+//! A likelihood with a kink at every row may sag between them, and so have a maximum on each. This walks
+//! from one to its neighbours: it lets go of a row that the maximum rests on, and takes hold of another.
+
+use std::sync::Arc;
+
+use super::{Coordinates, Goal, Likelihood, Problem, Solution, representative};
+use crate::error::Result;
+use crate::expr::{BLOCK, Differentiator, Graph, Machine, Rows, Tape};
+use crate::math::linalg::{Matrix, dot};
+use crate::model::{Group, Model, Scope, compiled};
+use crate::optimize::{Bounds, Objective, Quadratic};
+
+/// The distance, in sigmas, within which a point is on a kink.
+const NEAR: f64 = 1e-5;
+/// The least gain that is worth a move.
+const GAIN: f64 = 1e-7;
+
+/// A row, and which of its hinges.
+type Kink = (usize, usize);
+
+/// A hinge's value, and its gradient in the coordinates.
+type Plane = (f64, Vec<f64>);
+
+struct Walker<'a> {
+    model: &'a Model,
+    coordinates: Coordinates<'a>,
+    bounds: Vec<Bounds>,
+    objective: Likelihood<'a>,
+    covariance: Matrix,
+    table: &'a Group<'a>,
+    /// Its row outputs are each hinge, followed by its gradient in the free parameters.
+    hinges: Machine,
+}
+
+/// A step and a covariance, as they are once the step must end on the `plane`; `false` if it has no say.
+fn confine(step: &mut [f64], covariance: &mut Matrix, (value, normal): &Plane, least: f64) -> bool {
+    let along = covariance.apply(normal);
+    let (variance, miss) = (dot(normal, &along), value + dot(normal, step));
+    if variance > least {
+        step.iter_mut().zip(&along).for_each(|(step, along)| *step -= along * miss / variance);
+        *covariance = Matrix::from_fn(step.len(), |i, j| covariance[(i, j)] - along[i] * along[j] / variance);
+    }
+    variance > least
+}
+
+impl Walker<'_> {
+    /// Calls `visit` with hinge `which` of each row, at `x`.
+    fn planes(&mut self, x: &[f64], rows: &Rows, which: usize, mut visit: impl FnMut(usize, &Plane)) {
+        let (mut values, m) = (self.objective.origin.clone(), x.len());
+        self.coordinates.advance(&mut values, x);
+        self.hinges.bind(&self.model.inputs(&values));
+        let slope = |k: usize| self.coordinates.parameter(k).chart.slope(values[self.coordinates.free[k]]);
+        let (slopes, mut plane) = (Vec::from_iter((0..m).map(slope)), (0.0, vec![0.0; m]));
+        for start in (0..rows.len()).step_by(BLOCK) {
+            let block = self.hinges.block(rows, start);
+            let outputs: Vec<&[f64]> = (0..=m).map(|k| block.values(which * (m + 1) + k)).collect();
+            for row in 0..outputs[0].len() {
+                plane.0 = outputs[0][row];
+                (0..m).for_each(|k| plane.1[k] = outputs[k + 1][row] * slopes[k]);
+                visit(start + row, &plane);
+            }
+        }
+    }
+
+    fn plane(&mut self, x: &[f64], (row, which): Kink) -> Plane {
+        let (cells, mut found) = (self.table.columns.iter().map(|column| column.get(row..=row)), None);
+        self.planes(x, &Rows::new(cells.map(Option::unwrap_or_default), 1), which, |_, plane| {
+            found = Some(plane.clone())
+        });
+        found.expect("there is one row")
+    }
+
+    /// Takes Newton's step for `gradient` along the `held` kinks, and onto them. Gives the covariance along
+    /// them, and the kinks that the others do not imply.
+    fn advance(&mut self, x: &mut [f64], gradient: &[f64], held: &[Kink]) -> (Matrix, Vec<Kink>) {
+        let (mut covariance, mut kept) = (self.covariance.clone(), held.to_vec());
+        let mut step: Vec<f64> = covariance.apply(gradient).into_iter().map(|x| -x).collect();
+        kept.retain(|&kink| {
+            let plane = self.plane(x, kink);
+            confine(&mut step, &mut covariance, &plane, 1e-9 * variance(&self.covariance, &plane.1))
+        });
+        (0..x.len()).for_each(|k| x[k] = self.bounds[k].clamp(x[k] + step[k]));
+        (covariance, kept)
+    }
+
+    /// Descends from `x` along the `held` kinks, for as long as it may get below `best`. Gives the lowest
+    /// point, and the value that it was heading for.
+    fn descend(
+        &mut self,
+        mut x: Vec<f64>,
+        held: &[Kink],
+        best: &mut (f64, Vec<f64>),
+    ) -> Result<(f64, Vec<f64>)> {
+        let (mut at, level) = (Quadratic::new(x.len()), vec![0.0; x.len()]);
+        let (mut last, mut hope) = (f64::INFINITY, (f64::INFINITY, x.clone()));
+        for _ in 0..12 {
+            // A hinge may be curved.
+            let covariance = (0..3).map(|_| self.advance(&mut x, &level, held).0).last().expect("it ran");
+            self.objective.evaluate(&x, None, &mut at)?;
+            if !(at.value() < last) {
+                break;
+            }
+            let gain = 0.5 * variance(&covariance, at.gradient());
+            (last, hope) = (at.value(), (at.value() - gain, x.clone()));
+            if last < best.0 - GAIN {
+                *best = (last, x.clone());
+            }
+            if !(gain > 0.1 * GAIN && last - 3.0 * gain < best.0) {
+                break;
+            }
+            self.advance(&mut x, at.gradient(), held);
+        }
+        Ok(hope)
+    }
+
+    /// `x`, moved so many sigmas off a kink by way of `covariance`.
+    fn beside(&mut self, x: &[f64], kink: Kink, covariance: &Matrix, sigmas: f64) -> Vec<f64> {
+        let normal = self.plane(x, kink).1;
+        let (along, scale) = (covariance.apply(&normal), variance(covariance, &normal).sqrt());
+        (0..x.len()).map(|k| self.bounds[k].clamp(x[k] + sigmas * along[k] / scale)).collect()
+    }
+
+    /// The nearest `count` kinks of one hinge that can be reached by way of `covariance`, each with its signed
+    /// distance in sigmas. Of tied rows it gives one.
+    fn nearest(&mut self, x: &[f64], which: usize, covariance: &Matrix, count: usize) -> Vec<(f64, Kink)> {
+        let (mut found, whole) = (Vec::new(), self.covariance.clone());
+        self.planes(x, &self.table.rows(), which, |row, (value, normal)| {
+            let own = variance(covariance, normal);
+            if value * value < 25.0 * own && own > 1e-9 * variance(&whole, normal) {
+                found.push((value / own.sqrt(), (row, which)));
+            }
+        });
+        found.sort_unstable_by(|a, b| a.0.abs().total_cmp(&b.0.abs()).then(a.1.cmp(&b.1)));
+        found.dedup_by(|a, b| a.0 == b.0 && a.0.abs() > NEAR);
+        found.truncate(count);
+        found
+    }
+
+    /// Whether the slope jumps at the hinge's nearest row. It does not where two pieces are joined smoothly.
+    fn is_sharp(&mut self, x: &[f64], which: usize) -> Result<bool> {
+        let (covariance, mut x, mut at) = (self.covariance.clone(), x.to_vec(), Quadratic::new(x.len()));
+        let Some(&(_, kink)) = self.nearest(&x, which, &covariance, 1).first() else { return Ok(false) };
+        let mut jump = vec![0.0; x.len()];
+        (0..3).for_each(|_| drop(self.advance(&mut x, &jump, &[kink])));
+        for side in [-1.0, 1.0] {
+            let beside = self.beside(&x, kink, &covariance, side * NEAR);
+            self.objective.evaluate(&beside, None, &mut at)?;
+            jump.iter_mut().zip(at.gradient()).for_each(|(jump, slope)| *jump += side * slope);
+        }
+        Ok(variance(&covariance, &jump) > 100.0 * NEAR * NEAR)
+    }
+
+    /// Lowers `best` to the best of its neighbours.
+    fn look_around(&mut self, sharp: &[usize], best: &mut (f64, Vec<f64>)) -> Result<()> {
+        let (x, whole, level) = (best.1.clone(), self.covariance.clone(), vec![0.0; best.1.len()]);
+        let near = sharp.iter().flat_map(|&which| self.nearest(&x, which, &whole, 50));
+        let on: Vec<Kink> =
+            near.filter(|(distance, _)| distance.abs() < NEAR).map(|(_, kink)| kink).collect();
+        let on = self.advance(&mut x.clone(), &level, &on).1;
+        for freed in 0..=on.len() {
+            let held: Vec<Kink> = (0..on.len()).filter(|&k| k != freed).map(|k| on[k]).collect();
+            let covariance = self.advance(&mut x.clone(), &level, &held).0;
+            for &which in sharp {
+                let mut misses = 0;
+                for (distance, kink) in self.nearest(&x, which, &covariance, 24 + 300_000 / self.table.len) {
+                    let (hope, there) = self.descend(x.clone(), &[&held[..], &[kink]].concat(), best)?;
+                    misses = if hope < best.0 + 1.0 { 0 } else { misses + 1 };
+                    if misses > 8 {
+                        break;
+                    }
+                    // The maximum may lie in the stretch beyond.
+                    if hope < best.0 + 0.1 {
+                        let beyond = self.beside(&there, kink, &covariance, -distance.signum() * NEAR);
+                        self.descend(beyond, &held, best)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn variance(covariance: &Matrix, of: &[f64]) -> f64 {
+    covariance.values.chunks(of.len()).zip(of).map(|(row, own)| own * dot(row, of)).sum()
+}
+
+impl Problem<'_> {
+    /// The best maximum on the kinks around a regular `solution`.
+    pub(super) fn walk_kinks(&self, blank: &Solution, solution: Solution) -> Result<Solution> {
+        let (model, layout) = (self.model, &self.data.layout);
+        let is_kinked = model.has_kinks() || model.is_irregular(&solution.held);
+        let applies = is_kinked && solution.is_regular() && self.request.goal == Goal::Likelihood;
+        let Some((inner, basis, _)) =
+            solution.curvature.as_ref().filter(|_| applies && model.edge_params().is_empty())
+        else {
+            return Ok(solution);
+        };
+        let coordinates = Coordinates::new(model, &solution.held);
+        let is_exact: Vec<bool> = (0..model.modelled).map(|c| layout.has_exact(c)).collect();
+        let made = compiled(&[model], ("hinges", &solution.held, &is_exact), || {
+            let graph = Graph::default();
+            let scope = Scope::new(&graph, model);
+            let free: Vec<_> = coordinates.free.iter().map(|&i| scope.params[i]).collect();
+            let (mut differentiator, mut outputs) = (Differentiator::new(&graph, &free), Vec::new());
+            for hinge in scope.hinges(&model.root, &is_exact) {
+                let gradient = differentiator.gradient(hinge);
+                if gradient.iter().any(|slope| slope.as_number() != Some(0.0)) {
+                    outputs.extend([hinge].into_iter().chain(gradient));
+                }
+            }
+            (Arc::new(Tape::new(&graph, &[], &outputs)), outputs.len() / (1 + free.len()))
+        });
+        if made.1 == 0 {
+            return Ok(solution);
+        }
+        let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
+        coordinates.begin(&solution.values, &mut x, &mut bounds);
+        let mut objective = self.likelihood(self.plan(&solution.held));
+        objective.origin.clone_from(&solution.values);
+        let mut walker = Walker {
+            model,
+            coordinates,
+            bounds,
+            objective,
+            covariance: basis.as_ref().map_or(inner.clone(), |basis| basis.around(inner)),
+            table: &representative(model, self.data, !layout.is_plain()),
+            hinges: Machine::new(&made.0, &[]),
+        };
+        let (mut sharp, mut best) = (Vec::new(), (-solution.loglik, x));
+        for which in 0..made.1 {
+            sharp.extend(walker.is_sharp(&best.1, which)?.then_some(which));
+        }
+        for _ in 0..if sharp.is_empty() { 0 } else { 30 } {
+            let before = best.0;
+            walker.look_around(&sharp, &mut best)?;
+            if best.0 == before {
+                break;
+            }
+        }
+        if best.0 == -solution.loglik {
+            return Ok(solution);
+        }
+        let mut values = solution.values.clone();
+        walker.coordinates.advance(&mut values, &best.1);
+        let found = self.climb(Solution { values, rounding: 1e-8, ..blank.clone() }, 12)?;
+        Ok(if found.is_regular() && found.loglik > solution.loglik { found } else { solution })
+    }
+}

@@ -1,0 +1,49 @@
+//! Kinks and jumps. A hinge is an expression that changes sign at one.
+
+use super::scope::evaluate;
+use super::structure::Step;
+use super::{Part, Scope};
+use crate::expr::Expr;
+use crate::family::Irregular;
+
+/// The most that are followed in one expression.
+const MAX_HINGES: usize = 32;
+
+impl Step {
+    /// Whether it has a kink or a jump where its operand changes sign, or where its two operands meet.
+    pub(super) fn switches(self) -> bool {
+        self.calls(&["less", "less_equal", "greater", "greater_equal", "sign", "heaviside"])
+            || !self.hinges().is_empty() && !self.calls(&["where"])
+    }
+}
+
+/// The distinct hinges of an expression that vary by row. `input` is as for [`evaluate`].
+pub(super) fn hinges<'g>(steps: &[Step], input: impl Fn(Step) -> Expr<'g>) -> Vec<Expr<'g>> {
+    let mut found = Vec::new();
+    for step in steps.iter().filter(|step| step.switches()).take(MAX_HINGES) {
+        let sides = step.operands().into_iter().take(if step.calls(&["heaviside"]) { 1 } else { 2 });
+        let hinge = sides.map(|at| evaluate(&steps[..=at], &input)).reduce(|a, b| a - b);
+        found.extend(hinge.filter(|hinge| hinge.varies() && !found.contains(hinge)));
+    }
+    found
+}
+
+impl<'g> Scope<'g> {
+    /// The hinges at which a row's log-probability may have a kink, and a likelihood a lesser maximum.
+    /// `is_exact` tells which columns have exact values, since an interval smooths a density's own kinks.
+    pub fn hinges(&self, root: &Part, is_exact: &[bool]) -> Vec<Expr<'g>> {
+        let mut found: Vec<Expr> =
+            root.args().into_iter().flat_map(|arg| hinges(&arg.0, |step| self.input(step))).collect();
+        for leaf in root.leaves().into_iter().filter(|leaf| is_exact[leaf.column]) {
+            let (x, args) = (self.columns[leaf.column], self.args(&leaf.args));
+            found.extend(leaf.family.density().into_iter().flat_map(|density| density.hinges(x, &args)));
+            // By itself a corner's likelihood is concave, and a plain location in a window has a search of its own.
+            let is_cut = leaf.window != [None, None] && leaf.args[0].as_param().is_none();
+            let may_sag = is_cut || !root.mixtures().is_empty() || leaf.args[0].degree() > 1;
+            found.extend(
+                (may_sag && leaf.family.irregularity() == Some(Irregular::Corner)).then(|| x - args[0]),
+            );
+        }
+        found
+    }
+}
