@@ -102,11 +102,44 @@ def test_a_moving_kink_finds_the_median(rng, rows):
     np.testing.assert_allclose(errors(fit), scale / np.sqrt(rows), rtol=0.01)
 
 
-def test_a_triangle_peaks_on_its_best_row(rng):
-    y = rng.triangular(0, 0.3, 1, 200)
-    fit = vs.fit(vs.Density(lambda t: np.log(np.minimum(t / a, (1 - t) / (1 - a))), (0, 1)), y)
-    assert fit.loglik == pytest.approx(stats.triang.logpdf(y, y[:, None]).sum(axis=1).max(), abs=0.05)
+TRIANGLE = vs.Density(lambda t: np.log(np.minimum(t / a, (1 - t) / (1 - a))), (0, 1))
+
+
+def test_a_triangle_has_the_error_of_its_information(rng):
+    fit = vs.fit(TRIANGLE, rng.triangular(0, 0.3, 1, 200))
     assert fit.errors["a"] == pytest.approx(np.sqrt(fit.params["a"] * (1 - fit.params["a"]) / 200), rel=0.2)
+
+
+@pytest.mark.parametrize("rows", [50, 400])
+def test_a_triangle_peaks_on_its_best_row(rows):
+    for seed in range(10):
+        y = np.random.default_rng(seed).triangular(0, 0.3, 1, rows)
+        best = stats.triang.logpdf(y, y[:, None]).sum(axis=1).max()
+        assert vs.fit(TRIANGLE, y, start={"a": 0.3}).loglik == pytest.approx(best, abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", [3, 11, 18])
+def test_a_kink_in_a_window_peaks_on_its_best_row(seed):
+    y = vs.Laplace(0.7, 1).truncate(0, 4).sample(50, seed=np.random.default_rng(seed))
+    scale = np.geomspace(0.1, 50, 4000)[:, None]
+    area = scale * (2 - np.exp(-y / scale) - np.exp((y - 4) / scale))
+    best = (-abs(y - y[:, None]).sum(axis=1) / scale - 50 * np.log(area)).max()
+    fit = vs.fit(vs.Density(lambda t: -abs(t - a) / b, (0, 4)), y, start={"a": 0.7, "b": 1})
+    assert best <= fit.loglik < best + 1e-4
+
+
+@pytest.mark.parametrize("seed", [4, 11, 14, 16, 18])
+def test_a_broken_line_breaks_at_its_best_place(seed):
+    rng = np.random.default_rng(seed)
+    t = rng.uniform(0, 10, 50)
+    y = 1 + 0.2 * t + 0.6 * np.maximum(t - 6, 0) + rng.normal(0, 0.4, 50)
+    line = np.linalg.qr(np.c_[np.ones(50), t])[0]
+    columns = np.c_[y, np.maximum(t[:, None] - np.append(t[abs(t - 5) < 3], np.linspace(2, 8, 3000)), 0)]
+    rest, *bends = (columns - line @ (line.T @ columns)).T
+    squares = rest @ rest - ((bends @ rest) ** 2 / np.square(bends).sum(axis=1)).max()
+    model = vs.Model(y=vs.Normal(a + b * x + c * np.maximum(x - vs.Param("knee", start=6), 0)))
+    fit = vs.fit(model, {"x": t, "y": y}, start={"a": 1, "b": 0.2, "c": 0.6})
+    assert fit.loglik == pytest.approx(-25 * (np.log(2 * np.pi * squares / 50) + 1), abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(6))

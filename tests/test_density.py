@@ -154,3 +154,40 @@ def test_rows_far_in_a_tail_have_their_derivatives(rng, form):
 def test_a_low_narrow_bump_counts(width, height):
     law = vs.Density(lambda x: np.log(1 + 5 * x + height * np.exp(-(((x - 0.37) / width) ** 2) / 2)), (0, 1))
     assert 1 / law.pdf(0) == pytest.approx(3.5 + height * width * np.sqrt(2 * np.pi), rel=1e-12)
+
+
+def bump(x, place=a, width=b):
+    return np.exp(-0.5 * ((x - place) / width) ** 2)
+
+
+def crystal_ball(x):
+    t, knee, power = (x - a) / b, vs.Param("knee", lower=0), vs.Param("power", lower=1)
+    return np.where(t > -knee, -t * t / 2, -knee * knee / 2 - power * np.log(1 - knee / power * (t + knee)))
+
+
+c, d, WINDOW = vs.Param("c"), vs.Param("d"), (5000, 5600)
+UNAIDED = {
+    "a narrow bump": (lambda x: np.log(1 + c * bump(x)), {"a": 5070, "b": 2, "c": 2}),
+    "a dip": (lambda x: np.log(1 - 0.8 * bump(x)), {"a": 5480, "b": 4}),
+    "a bump on a slope": (
+        lambda x: np.log(np.exp(d * (x - 5000)) + c * np.exp(-(x - a) * (x - a) / (2 * b * b))),
+        {"a": 5510, "b": 4, "c": 0.5, "d": -0.004},
+    ),
+    "a resonance": (lambda x: -np.log((x**2 - a**2) ** 2 + (a * b) ** 2), {"a": 5400, "b": 20}),
+    "a turn-on": (lambda x: -c * x - np.logaddexp(0, (a - x) / b), {"a": 5150, "b": 12, "c": 0.01}),
+    "a crystal ball": (crystal_ball, {"a": 5300, "b": 15, "knee": 1, "power": 3}),
+}
+
+
+@pytest.mark.parametrize("binned", [False, True])
+@pytest.mark.parametrize("name", [*UNAIDED, "a mixture"])
+def test_a_fit_with_no_start_is_as_high_as_one_from_the_truth(name, binned):
+    shape, truth = UNAIDED.get(name, UNAIDED["a crystal ball"])
+    law = vs.Density(shape, WINDOW)
+    if name == "a mixture":
+        law = vs.Mixture(peak=law, rest=vs.Density(lambda x: np.log1p(c * (x - 5300) / 300), WINDOW))
+        truth = {**truth, "c": -0.4, "peak.weight": 0.5}
+    for seed in range(2):
+        y = law.fix(truth).sample(8000, seed=seed)
+        data = vs.Histogram(*np.histogram(y, 120, WINDOW)) if binned else y
+        assert vs.fit(law, data).loglik > vs.fit(law, data, start=truth).loglik - 1e-5

@@ -120,13 +120,16 @@ impl Problem<'_> {
         bounds: &[Bounds],
         effort: usize,
     ) -> Result<Minimum> {
-        let mut minimum = settle(objective, start, bounds, self.data.size, 0)?;
+        let mut minimum = settle(objective, start, bounds, self.data.size, usize::from(effort == 1))?;
         for is_last in [false, true] {
             if !matches!(minimum.verdict, Verdict::Regular { .. } | Verdict::Unfinished) {
                 break;
             }
-            if let Some(found) = self.verified(objective, &minimum, bounds)? {
+            if let Some(found) = self.verified(objective, &minimum, bounds, effort)? {
                 return Ok(found);
+            }
+            if effort <= 1 {
+                break;
             }
             if !is_last {
                 minimum = settle(objective, start, bounds, self.data.size, effort)?;
@@ -135,13 +138,14 @@ impl Problem<'_> {
         Ok(minimum)
     }
 
-    /// The minimum at or near `reached`, if there is one. On a kink it has no zero slope, but a simplex
-    /// can verify it.
+    /// The minimum at or near `reached`, if there is one. On a kink it has no zero slope, but a walk along the
+    /// kinks can verify it or, given `effort`, a simplex.
     fn verified(
         &self,
         objective: &mut Likelihood,
         reached: &Minimum,
         bounds: &[Bounds],
+        effort: usize,
     ) -> Result<Option<Minimum>> {
         let (mut minimum, mut at) = (reached.clone(), Quadratic::new(bounds.len()));
         objective.evaluate(&minimum.x, None, &mut at)?;
@@ -149,7 +153,22 @@ impl Problem<'_> {
             |inner: &Matrix, at: &Quadratic| dot(at.gradient(), &inner.apply(at.gradient())) < 1e-9;
         let is_smooth = matches!(&minimum.verdict, Verdict::Regular { inner, basis }
             if is_level(&basis.as_ref().map_or(inner.clone(), |basis| basis.around(inner)), &at));
-        if !is_smooth {
+        let (m, mut end) = (bounds.len(), None);
+        let inverse =
+            |curvature: &Matrix, kept: &[usize]| Some(curvature.restricted(kept).inverse()?.spread(kept, m));
+        if !is_smooth
+            && let Some(covariance) =
+                inverse(&Matrix::from_packed(m, at.hessian()), &inside(&minimum.x, bounds))
+        {
+            end = self.walk(objective, (bounds, covariance), (at.value(), minimum.x.clone()), 1)?;
+        }
+        let has_walked = end.is_some();
+        if let Some(end) = end {
+            (minimum.value, minimum.x, minimum.verdict) = (end.0, end.1, Verdict::Unfinished);
+            objective.evaluate(&minimum.x, None, &mut at)?;
+        } else if !is_smooth && effort <= 1 {
+            return Ok(None);
+        } else if !is_smooth {
             let found = self.approach(objective, Method::NelderMead, &minimum.x, bounds)?;
             let Some(found) = found.filter(|found| found.failure.is_none()) else { return Ok(None) };
             minimum = settle(objective, &found.x, bounds, self.data.size, 0)?;
@@ -161,22 +180,19 @@ impl Problem<'_> {
             }
             objective.evaluate(&minimum.x, None, &mut at)?;
         }
-        let (is_settled, m) = (matches!(minimum.verdict, Verdict::Regular { .. }), bounds.len());
+        let is_settled = matches!(minimum.verdict, Verdict::Regular { .. });
         let mut curvature = Matrix::from_packed(m, at.hessian());
-        if !self.steady(objective, &minimum.x, &mut curvature)? && is_settled {
+        if !(effort > 1 && self.steady(objective, &minimum.x, &mut curvature)?) && is_settled {
             return Ok(Some(minimum));
         }
         let kept = inside(&minimum.x, bounds);
-        let Some(inner) = curvature.restricted(&kept).inverse().map(|inverse| inverse.spread(&kept, m))
-        else {
-            return Ok(None);
-        };
+        let Some(inner) = inverse(&curvature, &kept) else { return Ok(None) };
         // A simplex also comes to rest on a plateau, along a valley, and at the brink of a jump.
         let is_weak = |&k: &usize| inner[(k, k)] * curvature[(k, k)] > 1e7;
-        if !is_settled && (is_level(&inner, &at) || kept.iter().any(is_weak)) {
+        if !is_settled && (!has_walked && is_level(&inner, &at) || kept.iter().any(is_weak)) {
             return Ok(None);
         }
-        for (k, side) in kept.iter().flat_map(|&k| [(k, -1e-6), (k, 1e-6)]) {
+        for (k, side) in kept.iter().flat_map(|&k| [(k, -1e-6), (k, 1e-6)]).filter(|_| effort > 1) {
             let mut beside = minimum.x.clone();
             beside[k] = bounds[k].clamp(beside[k] + side / curvature[(k, k)].sqrt());
             objective.evaluate(&beside, None, &mut at)?;

@@ -18,14 +18,17 @@ const GAIN: f64 = 1e-7;
 /// A row, and which of its hinges.
 type Kink = (usize, usize);
 
+/// The objective, and where it has that value.
+type Point = (f64, Vec<f64>);
+
 /// A hinge's value, and its gradient in the coordinates.
 type Plane = (f64, Vec<f64>);
 
-struct Walker<'a> {
+struct Walker<'a, 'b> {
     model: &'a Model,
     coordinates: Coordinates<'a>,
-    bounds: Vec<Bounds>,
-    objective: Likelihood<'a>,
+    bounds: &'a [Bounds],
+    objective: &'a mut Likelihood<'b>,
     covariance: Matrix,
     table: &'a Group<'a>,
     /// Its row outputs are each hinge, followed by its gradient in the free parameters.
@@ -43,7 +46,7 @@ fn confine(step: &mut [f64], covariance: &mut Matrix, (value, normal): &Plane, l
     variance > least
 }
 
-impl Walker<'_> {
+impl Walker<'_, '_> {
     /// Calls `visit` with hinge `which` of each row, at `x`.
     fn planes(&mut self, x: &[f64], rows: &Rows, which: usize, mut visit: impl FnMut(usize, &Plane)) {
         let (mut values, m) = (self.objective.origin.clone(), x.len());
@@ -85,12 +88,7 @@ impl Walker<'_> {
 
     /// Descends from `x` along the `held` kinks, for as long as it may get below `best`. Gives the lowest
     /// point, and the value that it was heading for.
-    fn descend(
-        &mut self,
-        mut x: Vec<f64>,
-        held: &[Kink],
-        best: &mut (f64, Vec<f64>),
-    ) -> Result<(f64, Vec<f64>)> {
+    fn descend(&mut self, mut x: Vec<f64>, held: &[Kink], best: &mut Point) -> Result<Point> {
         let (mut at, level) = (Quadratic::new(x.len()), vec![0.0; x.len()]);
         let (mut last, mut hope) = (f64::INFINITY, (f64::INFINITY, x.clone()));
         for _ in 0..12 {
@@ -136,47 +134,71 @@ impl Walker<'_> {
         found
     }
 
-    /// Whether the slope jumps at the hinge's nearest row. It does not where two pieces are joined smoothly.
+    /// Whether the slope jumps at the hinge's nearest row, and the value does not.
     fn is_sharp(&mut self, x: &[f64], which: usize) -> Result<bool> {
         let (covariance, mut x, mut at) = (self.covariance.clone(), x.to_vec(), Quadratic::new(x.len()));
         let Some(&(_, kink)) = self.nearest(&x, which, &covariance, 1).first() else { return Ok(false) };
-        let mut jump = vec![0.0; x.len()];
-        (0..3).for_each(|_| drop(self.advance(&mut x, &jump, &[kink])));
+        let mut jump = Quadratic::new(x.len());
+        (0..3).for_each(|_| drop(self.advance(&mut x, jump.gradient(), &[kink])));
         for side in [-1.0, 1.0] {
             let beside = self.beside(&x, kink, &covariance, side * NEAR);
             self.objective.evaluate(&beside, None, &mut at)?;
-            jump.iter_mut().zip(at.gradient()).for_each(|(jump, slope)| *jump += side * slope);
+            jump.all.iter_mut().zip(&at.all).for_each(|(jump, own)| *jump += side * own);
         }
-        Ok(variance(&covariance, &jump) > 100.0 * NEAR * NEAR)
+        Ok(jump.value().abs() < 100.0 * NEAR && variance(&covariance, jump.gradient()) > 100.0 * NEAR * NEAR)
     }
 
-    /// Lowers `best` to the best of its neighbours.
-    fn look_around(&mut self, sharp: &[usize], best: &mut (f64, Vec<f64>)) -> Result<()> {
-        let (x, whole, level) = (best.1.clone(), self.covariance.clone(), vec![0.0; best.1.len()]);
-        let near = sharp.iter().flat_map(|&which| self.nearest(&x, which, &whole, 50));
+    /// The independent kinks that `x` is on.
+    fn under(&mut self, sharp: &[usize], x: &[f64]) -> Vec<Kink> {
+        let whole = self.covariance.clone();
+        let near = sharp.iter().flat_map(|&which| self.nearest(x, which, &whole, 50));
         let on: Vec<Kink> =
             near.filter(|(distance, _)| distance.abs() < NEAR).map(|(_, kink)| kink).collect();
-        let on = self.advance(&mut x.clone(), &level, &on).1;
-        for freed in 0..=on.len() {
+        self.advance(&mut x.to_vec(), &vec![0.0; x.len()], &on).1
+    }
+
+    /// Takes the last steps along the kinks, whose gain is too small for the value to show.
+    fn polish(&mut self, sharp: &[usize], best: Point) -> Result<Point> {
+        let (on, mut x, mut at) = (self.under(sharp, &best.1), best.1.clone(), Quadratic::new(best.1.len()));
+        for _ in 0..2 {
+            self.objective.evaluate(&x, None, &mut at)?;
+            self.advance(&mut x, at.gradient(), &on);
+        }
+        self.objective.evaluate(&x, None, &mut at)?;
+        Ok(if at.value() < best.0 + 0.01 * GAIN { (at.value(), x) } else { best })
+    }
+
+    /// Lowers `best` to the best of its neighbours, among `count` on each way out. Tells whether it was
+    /// the lowest point of the kinks that it is on.
+    fn look_around(&mut self, sharp: &[usize], count: usize, best: &mut Point) -> Result<bool> {
+        let (value, x) = best.clone();
+        let (on, level) = (self.under(sharp, &x), vec![0.0; x.len()]);
+        let is_lowest = self.descend(x.clone(), &on, best)?.0 > value - 10.0 * GAIN;
+        for freed in (0..=on.len()).rev() {
             let held: Vec<Kink> = (0..on.len()).filter(|&k| k != freed).map(|k| on[k]).collect();
             let covariance = self.advance(&mut x.clone(), &level, &held).0;
-            for &which in sharp {
-                let mut misses = 0;
-                for (distance, kink) in self.nearest(&x, which, &covariance, 24 + 300_000 / self.table.len) {
+            for (&kink, side) in on.get(freed).iter().flat_map(|&kink| [(kink, -NEAR), (kink, NEAR)]) {
+                let beside = self.beside(&x, kink, &covariance, side);
+                self.descend(beside, &held, best)?;
+            }
+            // The nearest row on each side, of each hinge, must have its turn.
+            for (&which, side) in sharp.iter().flat_map(|which| [(which, -1.0), (which, 1.0)]) {
+                let (kinks, mut misses) = (self.nearest(&x, which, &covariance, usize::MAX), 0);
+                for (_, kink) in kinks.into_iter().filter(|kink| kink.0 * side > NEAR).take(count) {
                     let (hope, there) = self.descend(x.clone(), &[&held[..], &[kink]].concat(), best)?;
                     misses = if hope < best.0 + 1.0 { 0 } else { misses + 1 };
-                    if misses > 8 {
+                    if misses > 4 {
                         break;
                     }
                     // The maximum may lie in the stretch beyond.
-                    if hope < best.0 + 0.1 {
-                        let beyond = self.beside(&there, kink, &covariance, -distance.signum() * NEAR);
+                    if count > 1 && hope < best.0 + 0.1 {
+                        let beyond = self.beside(&there, kink, &covariance, -side * NEAR);
                         self.descend(beyond, &held, best)?;
                     }
                 }
             }
         }
-        Ok(())
+        Ok(is_lowest)
     }
 }
 
@@ -185,19 +207,19 @@ fn variance(covariance: &Matrix, of: &[f64]) -> f64 {
 }
 
 impl Problem<'_> {
-    /// The best maximum on the kinks around a regular `solution`.
-    pub(super) fn walk_kinks(&self, blank: &Solution, solution: Solution) -> Result<Solution> {
-        let (model, layout) = (self.model, &self.data.layout);
-        let is_kinked = model.has_kinks() || model.is_irregular(&solution.held);
-        let applies = is_kinked && solution.is_regular() && self.request.goal == Goal::Likelihood;
-        let Some((inner, basis, _)) =
-            solution.curvature.as_ref().filter(|_| applies && model.edge_params().is_empty())
-        else {
-            return Ok(solution);
-        };
-        let coordinates = Coordinates::new(model, &solution.held);
+    /// The minimum that a walk from `best` ends on, if it meets sharp kinks and ends. It looks `count` rows to
+    /// each side, and takes its steps by the `covariance`.
+    pub(super) fn walk(
+        &self,
+        objective: &mut Likelihood,
+        (bounds, covariance): (&[Bounds], Matrix),
+        mut best: Point,
+        count: usize,
+    ) -> Result<Option<Point>> {
+        let (model, layout, held) = (self.model, &self.data.layout, &objective.plan.held);
+        let coordinates = Coordinates::new(model, held);
         let is_exact: Vec<bool> = (0..model.modelled).map(|c| layout.has_exact(c)).collect();
-        let made = compiled(&[model], ("hinges", &solution.held, &is_exact), || {
+        let made = compiled(&[model], ("hinges", held, &is_exact), || {
             let graph = Graph::default();
             let scope = Scope::new(&graph, model);
             let free: Vec<_> = coordinates.free.iter().map(|&i| scope.params[i]).collect();
@@ -210,38 +232,43 @@ impl Problem<'_> {
             }
             (Arc::new(Tape::new(&graph, &[], &outputs)), outputs.len() / (1 + free.len()))
         });
-        if made.1 == 0 {
-            return Ok(solution);
+        if made.1 == 0 || self.data.is_empty() || self.request.goal != Goal::Likelihood {
+            return Ok(None);
         }
-        let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
-        coordinates.begin(&solution.values, &mut x, &mut bounds);
-        let mut objective = self.likelihood(self.plan(&solution.held));
-        objective.origin.clone_from(&solution.values);
-        let mut walker = Walker {
-            model,
-            coordinates,
-            bounds,
-            objective,
-            covariance: basis.as_ref().map_or(inner.clone(), |basis| basis.around(inner)),
-            table: &representative(model, self.data, !layout.is_plain()),
-            hinges: Machine::new(&made.0, &[]),
-        };
-        let (mut sharp, mut best) = (Vec::new(), (-solution.loglik, x));
+        let (table, hinges) =
+            (&representative(model, self.data, !layout.is_plain()), Machine::new(&made.0, &[]));
+        let (mut walker, mut sharp) =
+            (Walker { model, coordinates, bounds, objective, covariance, table, hinges }, Vec::new());
         for which in 0..made.1 {
             sharp.extend(walker.is_sharp(&best.1, which)?.then_some(which));
         }
         for _ in 0..if sharp.is_empty() { 0 } else { 30 } {
-            let before = best.0;
-            walker.look_around(&sharp, &mut best)?;
+            let (before, is_lowest) = (best.0, walker.look_around(&sharp, count, &mut best)?);
             if best.0 == before {
-                break;
+                return is_lowest.then(|| walker.polish(&sharp, best)).transpose();
             }
         }
-        if best.0 == -solution.loglik {
+        Ok(None)
+    }
+
+    /// The best maximum on the kinks around a regular `solution`.
+    pub(super) fn search_kinks(&self, blank: &Solution, solution: Solution) -> Result<Solution> {
+        let model = self.model;
+        let is_kinked = model.has_kinks() || model.is_irregular(&solution.held);
+        let applies = is_kinked && solution.is_regular() && model.edge_params().is_empty();
+        let Some((inner, basis, _)) = solution.curvature.as_ref().filter(|_| applies) else {
             return Ok(solution);
-        }
-        let mut values = solution.values.clone();
-        walker.coordinates.advance(&mut values, &best.1);
+        };
+        let (coordinates, mut values) = (Coordinates::new(model, &solution.held), solution.values.clone());
+        let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
+        coordinates.begin(&values, &mut x, &mut bounds);
+        let mut objective = self.likelihood(self.plan(&solution.held));
+        objective.origin.clone_from(&values);
+        let covariance = basis.as_ref().map_or(inner.clone(), |basis| basis.around(inner));
+        let count = 8 + 100_000 / self.data.len().max(1);
+        let end = self.walk(&mut objective, (&bounds, covariance), (-solution.loglik, x), count)?;
+        let Some((_, x)) = end.filter(|end| -end.0 > solution.loglik + GAIN) else { return Ok(solution) };
+        coordinates.advance(&mut values, &x);
         let found = self.climb(Solution { values, rounding: 1e-8, ..blank.clone() }, 12)?;
         Ok(if found.is_regular() && found.loglik > solution.loglik { found } else { solution })
     }

@@ -238,7 +238,7 @@ impl<'a> Problem<'a> {
         if solution.loglik.is_nan() && solution.failure.is_none() {
             return self.recover(solution, &known);
         }
-        self.walk_kinks(&blank, solution)
+        self.search_kinks(&blank, solution)
     }
 
     /// No events are an observation too, if the model says how many to expect: the yields go to their floors.

@@ -5,7 +5,7 @@ use super::ufunc::UFUNCS;
 use super::{Arg, Mixture, Model, Part, Scope, Weight, cache, compiled};
 use crate::error::show;
 use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
-use crate::family::Domain;
+use crate::family::{Domain, Irregular};
 
 impl Arg {
     /// Its value, and its gradient in the parameters. It must use no column.
@@ -112,9 +112,9 @@ impl Model {
         let of = |part: &Part| {
             let Part::Leaf(leaf) = part else { return None };
             let [.., location, scale] = &leaf.args[..] else { return None };
-            let is_rugged = match leaf.family.name() {
-                "Cauchy" | "StudentT" => scale.params().all(|i| known[i]),
-                name => name == "Laplace" && leaf.window != [None, None],
+            let is_rugged = match leaf.family.is_heavy_tailed() {
+                true => scale.params().all(|i| known[i]),
+                false => leaf.family.irregularity() == Some(Irregular::Corner) && leaf.window != [None, None],
             };
             location.as_param().filter(|&i| is_rugged && !known[i]).map(|i| (i, leaf.column))
         };

@@ -228,7 +228,7 @@ impl Integral {
                 low = end;
             }
         }
-        refine(&mut f.machine, pending, &mut totals, 1e-12, |panel, _| panels.push(*panel));
+        refine(&mut f.machine, pending, &mut totals, 1e-10, |panel, _| panels.push(*panel));
         let mut sums = integrate(moments, &panels, &totals);
         let width = sums.len() / totals.len();
         for (before, owner) in links {

@@ -176,7 +176,7 @@ impl Panel {
         let is_atom = self.grain() > 0.1 * self.weight;
         let error = if is_atom { 0.0 } else { 4.0 * last + 3e-3 * self.weight * missed - blur * mass };
         // On a steep slope, nearly all the mass is beside one end.
-        let is_live = |value: &f64| *value > 1e-20;
+        let is_live = |value: &f64| *value > 1e-7;
         let split = match (values.iter().position(is_live), values.iter().rposition(is_live)) {
             (_, Some(last)) if last < 9 => points[last + 1],
             (Some(first), _) if first > POINTS - 10 => points[first - 1],
