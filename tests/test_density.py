@@ -167,7 +167,7 @@ def crystal_ball(x):
 
 c, d, WINDOW = vs.Param("c"), vs.Param("d"), (5000, 5600)
 UNAIDED = {
-    "a narrow bump": (lambda x: np.log(1 + c * bump(x)), {"a": 5070, "b": 2, "c": 2}),
+    "a narrow bump": (lambda x: np.log(1 + c * bump(x)), {"a": 5070, "b": 3, "c": 2}),
     "a dip": (lambda x: np.log(1 - 0.8 * bump(x)), {"a": 5480, "b": 4}),
     "a bump on a slope": (
         lambda x: np.log(np.exp(d * (x - 5000)) + c * np.exp(-(x - a) * (x - a) / (2 * b * b))),

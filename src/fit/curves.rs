@@ -1,8 +1,12 @@
 //! The search among the maxima of a curve in its parameters.
 
-use super::{Problem, Solution, Starter};
+use super::{Problem, Solution, Starter, representative};
 use crate::error::{Cause, Result};
-use crate::model::Group;
+use crate::expr::{Graph, Machine, Tape, Tier};
+use crate::model::{Group, Scope, compiled};
+
+/// The log of how many times denser than any regular peak a spike is.
+const SPIKE: f64 = 10.0;
 
 /// One row in `step`, evenly spaced in rank. Such rows keep the faint bumps that a chance selection would drown.
 fn by_rank(group: &Group, step: usize) -> Group<'static> {
@@ -39,19 +43,49 @@ impl Problem<'_> {
             if self.model.columns.len() == 1 { self.thinned_by(1000, by_rank) } else { self.thinned(2000) };
         let (data, setting) =
             thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
-        let found = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() }
-            .explore(blank, known)?;
-        let mut best = first;
-        let highest =
-            found.iter().filter(|other| !other.loglik.is_nan()).max_by(|a, b| a.loglik.total_cmp(&b.loglik));
+        let few = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() };
+        let found = few.explore(blank, known)?;
+        // A shape's peak can shrink onto one row without limit, as a mixture's component can. That is no answer
+        // if there is a regular maximum.
+        let is_shaped = self.model.root.leaves().iter().any(|leaf| leaf.family.density().is_some());
+        let ceiling = match is_shaped && found[0].is_regular() {
+            true => self.densest(&found[0].values)? + SPIKE,
+            false => f64::INFINITY,
+        };
+        let is_spike = |problem: &Problem, end: &Solution| -> Result<bool> {
+            Ok(ceiling.is_finite() && !end.is_regular() && problem.densest(&end.values)? > ceiling)
+        };
+        let mut others: Vec<_> = found.iter().filter(|other| other.loglik > found[0].loglik).collect();
+        others.sort_by(|a, b| b.loglik.total_cmp(&a.loglik));
+        let highest = others.into_iter().find(|other| !matches!(is_spike(&few, other), Ok(true)));
+        let mut best =
+            if is_spike(self, &first)? { Solution { loglik: f64::NEG_INFINITY, ..first } } else { first };
         for other in [Some(&found[0]), highest].into_iter().flatten() {
             if !(best.is_regular() && thinned.is_none() && other.loglik < best.loglik + 1e-6) {
                 let further = self.climb(Solution { values: other.values.clone(), ..blank.clone() }, 12)?;
-                if further.loglik > best.loglik + 1e-6 || best.loglik.is_nan() && further.is_regular() {
+                let is_higher =
+                    further.loglik > best.loglik + 1e-6 || best.loglik.is_nan() && further.is_regular();
+                if is_higher && !is_spike(self, &further)? {
                     best = further;
                 }
             }
         }
         Ok(best)
+    }
+
+    /// The highest log-density of any row.
+    fn densest(&self, values: &[f64]) -> Result<f64> {
+        let model = self.model;
+        let tape = compiled(&[model], "densest", || {
+            let graph = Graph::default();
+            Tape::new(&graph, &[Scope::new(&graph, model).log_probability(&model.root).greatest()], &[])
+        });
+        let mut machine = Machine::new(&tape, &model.inputs(values));
+        machine.run(
+            Tier::Data,
+            &[representative(model, self.data, !self.data.layout.is_plain()).rows()],
+            self.control,
+        )?;
+        Ok(machine.output(0)[0])
     }
 }
