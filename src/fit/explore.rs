@@ -18,6 +18,19 @@ pub(super) struct End {
     pub solution: Solution,
     /// Its log-likelihood, less what that may owe to chance.
     pub merit: f64,
+    /// The most that another component could gain, on five rows or more; 0 if that is not known.
+    pub unexplained: f64,
+}
+
+impl End {
+    /// Regular maxima, then other ends, then collapses, each from the best down. Maxima that differ only
+    /// by rounding are level.
+    pub fn order(&self, other: &Self) -> std::cmp::Ordering {
+        let class =
+            |end: &Self| (end.loglik.is_nan(), end.cause() == Some(Cause::Collapsed), !end.is_regular());
+        let depth = |end: &Self| -(end.merit * 1e5).round();
+        class(self).cmp(&class(other)).then(depth(self).total_cmp(&depth(other)))
+    }
 }
 
 impl std::ops::Deref for End {
@@ -44,10 +57,10 @@ impl Problem<'_> {
         let is_judged =
             !solution.loglik.is_nan() && !self.data.is_empty() && !self.model.root.mixtures().is_empty();
         let luck = if is_judged { self.luck(&solution.values)? } else { 0.0 };
-        Ok(End { merit: solution.loglik - luck, solution })
+        Ok(End { merit: solution.loglik - luck, unexplained: 0.0, solution })
     }
 
-    /// The ends of all the climbs: regular maxima, other ends and collapses, each from the best down.
+    /// The ends of all the climbs, in their [`End::order`].
     pub(super) fn explore(&self, blank: &Solution, known: &[bool]) -> Result<Vec<End>> {
         let (model, is_weighted) = (self.model, !self.data.layout.is_plain());
         let (table, mixtures) = (representative(model, self.data, is_weighted), model.root.mixtures());
@@ -140,6 +153,8 @@ impl Explorer<'_> {
         // Only the partitions are fair votes on whether the mixture collapses, and on having seen enough.
         ends.retain(|end| end.is_regular() && end.merit > height + 1e-4);
         let is_beyond_doubt = is_clear && ends.is_empty();
+        self.found[0].unexplained =
+            misfit.iter().flat_map(|misfit| misfit.excesses.first()).map(|most| most.gain).sum();
         self.record(ends);
         Ok(is_beyond_doubt)
     }
@@ -195,10 +210,7 @@ impl Explorer<'_> {
 
     fn record(&mut self, ends: Vec<End>) {
         self.found.extend(ends);
-        let class = |s: &End| (s.loglik.is_nan(), s.cause() == Some(Cause::Collapsed), !s.is_regular());
-        // Maxima that differ only by rounding keep the order of their starts.
-        let height = |s: &End| -(s.merit * 1e5).round();
-        self.found.sort_by(|a, b| class(a).cmp(&class(b)).then(height(a).total_cmp(&height(b))));
+        self.found.sort_by(End::order);
     }
 }
 

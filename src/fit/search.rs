@@ -1,5 +1,6 @@
 //! The search among the many maxima of a mixture, or of a curve, for the best regular one.
 
+use super::explore::End;
 use super::{Problem, Solution};
 use crate::error::{Cause, Result};
 use crate::model::{Mixture, Part, Weight};
@@ -34,37 +35,37 @@ impl Problem<'_> {
             }
             rows *= 10;
         };
-        let collapsed = found.iter().filter(|solution| solution.cause() == Some(Cause::Collapsed)).count();
-        // Any mixture can collapse onto one value. It is the answer only if most starts lead there.
-        if 2 * collapsed > found.iter().filter(|solution| !solution.loglik.is_nan()).count()
-            && found.iter().filter(|s| s.is_regular()).count() * 4 < found.len()
+        let best = self.choose(found, blank)?;
+        Ok(if best.is_regular() { self.in_order(best) } else { best })
+    }
+
+    /// The best regular maximum among the ends, or the end that tells why there is none worth having.
+    fn choose(&self, mut found: Vec<End>, blank: &Solution) -> Result<Solution> {
+        let count = |test: fn(&End) -> bool| found.iter().filter(|end| test(end)).count();
+        let is_collapsed = |end: &End| end.cause() == Some(Cause::Collapsed);
+        let is_binned = !(0..self.model.modelled).any(|c| self.data.layout.has_exact(c));
+        // Any mixture can collapse onto one exact value. It is the answer only if most starts lead there.
+        if 2 * count(is_collapsed) > count(|end| !end.loglik.is_nan())
+            && 4 * count(|end| end.is_regular()) < if is_binned { 1 } else { found.len() }
         {
-            return Ok(found
-                .into_iter()
-                .find(|solution| solution.cause() == Some(Cause::Collapsed))
-                .expect("some collapsed")
-                .solution);
+            return Ok(found.into_iter().find(is_collapsed).expect("some collapsed").solution);
         }
         // The quick looks did not tell why they failed, and one may yet lead higher.
-        let mut best = found[0].clone();
-        let unfinished =
-            found.iter().filter(|s| matches!(s.cause(), Some(Cause::NoConvergence | Cause::Unbounded)));
-        for solution in unfinished.take(3) {
-            if !best.is_regular() || solution.merit > best.merit + 1e-6 {
-                let further = self
-                    .rated(self.climb(Solution { values: solution.values.clone(), ..blank.clone() }, 6)?)?;
-                let is_first = solution.values == best.values;
-                if further.is_regular() && (!best.is_regular() || further.merit > best.merit)
-                    || is_first
-                    || !best.is_regular()
-                        && further.cause() == Some(Cause::NotIdentified)
-                        && further.loglik > best.loglik
-                {
-                    best = further;
-                }
-            }
+        let bar = if found[0].is_regular() { found[0].merit + 1e-6 } else { f64::NEG_INFINITY };
+        let is_unfinished =
+            |end: &&mut End| matches!(end.cause(), Some(Cause::NoConvergence | Cause::Unbounded));
+        for end in found.iter_mut().filter(is_unfinished).filter(|end| end.merit > bar).take(3) {
+            *end = self.rated(self.climb(Solution { values: end.values.clone(), ..blank.clone() }, 6)?)?;
         }
-        Ok(if best.is_regular() { self.in_order(best.solution) } else { best.solution })
+        found.sort_by(End::order);
+        // A maximum that misses a feature is no answer where a limit of the model describes it.
+        let best = &found[0];
+        let is_better = |end: &&End| {
+            let is_limit =
+                if is_collapsed(end) { is_binned } else { end.cause() != Some(Cause::NoConvergence) };
+            is_limit && best.unexplained > DECISIVE && end.merit > best.merit + DECISIVE
+        };
+        Ok(found.iter().find(is_better).unwrap_or(best).solution.clone())
     }
 
     /// The pairs of components that would give another maximum if they traded places.

@@ -23,15 +23,16 @@ struct Widths {
     watched: Vec<Watched>,
 }
 
-/// A law's least interquartile range, its share of the rows, and the extremes of its column.
-type Measures = [f64; 4];
+/// A law's least interquartile range, its share of the rows, the extremes of its column, and the
+/// narrowest of its bins, if it has any.
+type Measures = [f64; 5];
 
 fn watch<'g>(
     model: &Model,
     scope: &Scope<'g>,
     part: &Part,
     share: Option<Expr<'g>>,
-    found: &mut Vec<(Watched, [Expr<'g>; 4])>,
+    found: &mut Vec<(Watched, [Expr<'g>; 5])>,
 ) {
     let mut add = |family: &'static str, column: usize, width: Expr<'g>| {
         let mut params: Vec<usize> = part.args().into_iter().flat_map(|arg| arg.params()).collect();
@@ -47,10 +48,15 @@ fn watch<'g>(
             scope.columns[column],
             share.map_or(scope.number(1.0), |share| share.sum(0, None) / scope.graph.count(0)),
         );
-        if !params.is_empty() && scope.kinds[column] == Kind::Exact {
+        let bin = match scope.kinds[column] {
+            Kind::Exact => scope.number(0.0),
+            Kind::Between if share.is_some() => (scope.uppers[column] - x).least(),
+            _ => return,
+        };
+        if !params.is_empty() {
             found.push((
                 Watched { family, column, params, scales, in_mixture: share.is_some() },
-                [width.least(), mean_share, x.least(), x.greatest()],
+                [width.least(), mean_share, x.least(), x.greatest(), bin],
             ));
         }
     };
@@ -101,7 +107,7 @@ impl Problem<'_> {
         let few = (group.len > 4000).then(|| group.thinned(group.len / 500));
         machine.run(Tier::Data, &[few.as_ref().unwrap_or(group).rows()], self.control)?;
         let measures =
-            (0..widths.watched.len()).map(|k| std::array::from_fn(|j| machine.output(4 * k + j)[0]));
+            (0..widths.watched.len()).map(|k| std::array::from_fn(|j| machine.output(5 * k + j)[0]));
         Ok((widths.clone(), measures.collect()))
     }
 
@@ -132,7 +138,7 @@ impl Problem<'_> {
     ) -> Result<Option<Error>> {
         let (model, Some(kinds)) = (self.model, self.data.layout.groups.first()) else { return Ok(None) };
         let (widths, measures) = self.measure(values, kinds)?;
-        for (law, [width, share, least, greatest]) in widths.watched.iter().zip(measures) {
+        for (law, [width, share, least, greatest, bin]) in widths.watched.iter().zip(measures) {
             let (scales, free) = (
                 law.scales.iter().copied().filter(|&i| !held[i]),
                 law.params.iter().filter(|&&i| !held[i]).count(),
@@ -150,11 +156,19 @@ impl Problem<'_> {
                 && rows > 0.2
                 && rows < 4.5
                 && width < range * if rows < free as f64 + 0.5 { 0.02 } else { 0.002 };
-            if scales.clone().count() == 0 || !(is_unresolved || is_chance) {
+            let is_spike =
+                if bin > 0.0 { is_running && width < 0.6 * bin } else { is_unresolved || is_chance };
+            if scales.clone().count() == 0 || !is_spike {
                 continue;
             }
             let (label, names) = (model.label(law.column), model.names(scales));
             return Ok(Some(match (law.in_mixture, self.is_constant(law.column)) {
+                _ if bin > 0.0 => Error::Fit(
+                    Cause::Collapsed,
+                    format!(
+                        "a component of about {rows:.0} value(s) has collapsed into a bin or two of {label} (see {names}), which cannot tell its width; use finer bins or fewer components, or fix its width"
+                    ),
+                ),
                 (true, _) => Error::Fit(
                     Cause::Collapsed,
                     format!(
