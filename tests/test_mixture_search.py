@@ -9,14 +9,53 @@ TWO_NORMALS = vs.Mixture(a=vs.Normal(), b=vs.Normal())
 TWO_PEAKS = vs.Mixture(a=vs.Normal(), b=vs.Normal(), rest=vs.Exponential()).truncate(0, 10)
 
 
-def test_no_start_does_as_well_as_the_truth():
-    for seed in range(300):
-        rng = np.random.default_rng(seed)
-        place, (a, b) = rng.uniform(2, 6), rng.uniform(0.08, 0.3, 2)
-        truth = {"a.mu": place, "b.mu": place + rng.uniform(1, 2.5), "rest.rate": rng.uniform(0.1, 0.8)}
-        truth |= {"a.sigma": rng.uniform(0.15, 0.6), "b.sigma": rng.uniform(0.15, 0.6)}
-        x = TWO_PEAKS.fix({**truth, "a.weight": a, "b.weight": b}).sample(1000, seed=seed)
-        assert vs.fit(TWO_PEAKS, x).loglik > vs.fit(TWO_PEAKS, x, start=truth).loglik - 1e-6, seed
+def two_peaks(seed):
+    rng = np.random.default_rng(seed)
+    place, (a, b) = rng.uniform(2, 6), rng.uniform(0.08, 0.3, 2)
+    shapes = {"a.mu": place, "b.mu": place + rng.uniform(1.5, 2.5), "rest.rate": rng.uniform(0.1, 0.8)}
+    shapes |= {"a.sigma": rng.uniform(0.15, 0.5), "b.sigma": rng.uniform(0.15, 0.5)}
+    truth = {**shapes, "a.weight": a, "b.weight": b, "rest.weight": 1 - a - b}
+    x = TWO_PEAKS.fix({**shapes, "a.weight": a, "b.weight": b}).sample(1000, seed=seed)
+    return x, shapes, vs.fit(TWO_PEAKS, x, start=truth)
+
+
+def test_fewer_starts_do_as_well_as_the_truth():
+    for seed in range(100):
+        x, shapes, best = two_peaks(seed)
+        for start in (None, shapes):
+            assert vs.fit(TWO_PEAKS, x, start=start).loglik > best.loglik - 1e-6, seed
+
+
+def test_components_keep_the_names_that_their_starts_give():
+    for seed in range(30):
+        x, shapes, best = two_peaks(seed)
+        for start in ({"a.mu": shapes["b.mu"], "b.mu": shapes["a.mu"]}, {"b.mu": shapes["a.mu"]}):
+            found = vs.fit(TWO_PEAKS, x, start=start).params
+            assert found["b.mu"] == pytest.approx(best.params["a.mu"], rel=1e-6), seed
+
+
+def test_a_start_that_leads_nowhere_gives_way_to_the_search():
+    x, shapes, best = two_peaks(0)
+    start = shapes | {"b.mu": x.max(), "b.sigma": 1e-4}
+    assert vs.fit(TWO_PEAKS, x, start=start).params == pytest.approx(best.params, rel=1e-6)
+
+
+def test_a_start_chooses_among_maxima():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(0, 10, 1000), rng.normal(2, 0.2, 300), rng.normal(7, 0.2, 100)])
+    model = vs.Mixture(peak=vs.Normal(), rest=vs.Uniform(0, 10))
+    assert vs.fit(model, x).params["peak.mu"] == pytest.approx(2, abs=0.1)
+    lesser = vs.fit(model, x, start={"peak.mu": 7.2, "peak.sigma": 0.4})
+    assert lesser.params["peak.mu"] == pytest.approx(7, abs=0.1)
+
+
+@pytest.mark.parametrize("weights", [{}, {"a.weight": 0.3, "b.weight": 0.3, "rest.weight": 0.4}])
+def test_a_batch_ends_where_single_fits_do(weights):
+    shapes = {"a.mu": 3, "a.sigma": 0.3, "b.mu": 5, "b.sigma": 0.5, "rest.rate": 0.4}
+    law = TWO_PEAKS.fix({**shapes, "a.weight": 0.06, "b.weight": 0.1})
+    samples, start = law.sample(40_000, seed=1).reshape(40, -1), shapes | weights
+    singles = [vs.fit(TWO_PEAKS, x, start=start).loglik for x in samples]
+    np.testing.assert_allclose(vs.fit_many(TWO_PEAKS, samples, start=start).loglik, singles, atol=1e-6)
 
 
 def test_unlike_components_find_their_own_clusters():

@@ -58,7 +58,9 @@ impl Fitter {
             has_gaussian |= matches!(part, Part::Gaussian(_))
                 && part.args().iter().flat_map(|arg| arg.params()).any(|i| !recipe.held[i])
         });
+        let (is_curve, is_started) = (model.is_nonlinear(), model.has_started_shapes(&quick.start));
         let is_simple = !(recipe.sandwich
+            || is_started && known.contains(&false)
             || has_gaussian
             || model.is_irregular(&recipe.held)
             || quick.needs_search()
@@ -79,7 +81,7 @@ impl Fitter {
             is_mixture,
             starter: None,
             objective: None,
-            abreast: Abreast::new(if is_simple { m } else { 0 }, model.is_nonlinear()),
+            abreast: Abreast::new(if is_simple { m } else { 0 }, is_curve || is_started, is_curve),
             bundle: Bundle::new(model.columns.len()),
             stand_ins: Woven::default(),
         }
@@ -131,7 +133,7 @@ impl Fitter {
                 setting: [&[0.0], sets.moves[lane]].concat(),
                 ..Problem::new(sets.model, data, &self.request, control)
             };
-            let solution = problem.maximize()?;
+            let solution = problem.solve()?;
             figures[0] = solution.loglik;
             problem.estimates(&solution)
         });

@@ -82,7 +82,7 @@ pub(super) fn fit_whole(
 ) -> Result<Estimates> {
     let fit = |data: &Dataset| {
         let problem = Problem::new(model, data, request, control);
-        problem.estimates(&problem.maximize()?)
+        problem.estimates(&problem.solve()?)
     };
     match data.tied(model).as_ref().map(fit) {
         // Only the rows as they were given can be named.

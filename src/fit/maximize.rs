@@ -134,7 +134,8 @@ impl<'a> Problem<'a> {
         } else {
             1.0
         };
-        Self { model, data, request, setting: Vec::new(), control, gain, is_cautious: model.is_nonlinear() }
+        let is_cautious = model.is_nonlinear() || model.has_started_shapes(&request.start);
+        Self { model, data, request, setting: Vec::new(), control, gain, is_cautious }
     }
 
     pub(super) fn likelihood(&self, plan: Plan) -> Likelihood<'_> {
@@ -306,14 +307,7 @@ impl<'a> Problem<'a> {
                 .flatten();
             for data in few.iter().map(|(data, _)| data).chain([self.data]) {
                 let table = representative(model, data, is_weighted);
-                let shares = super::partition::even_shares(model, table.len);
-                self.start(
-                    &super::partition::with_shares(model, &table, &shares),
-                    is_weighted,
-                    known,
-                    None,
-                    &mut solution.values,
-                )?;
+                self.start_evenly(&table, known, &mut solution.values)?;
                 if (0..known.len())
                     .all(|i| known[i] || model.parameters[i].chart.can_start(solution.values[i]))
                 {

@@ -13,6 +13,7 @@ mod kinks;
 mod likelihood;
 mod limits;
 mod maximize;
+mod memberships;
 mod misfit;
 mod neighbours;
 mod partition;

@@ -1,15 +1,8 @@
 //! Starts that differ from a mixture's best maximum by one move of a component.
 
-use std::sync::Arc;
-
-use super::Problem;
 use super::misfit::{Excess, Misfit};
 use super::partition::{Partitioner, Shares};
-use crate::error::Result;
-use crate::expr::{Graph, Machine, Tape};
 use crate::math::linalg::dot;
-use crate::model::{Group, Scope, compiled};
-use crate::random::Seed;
 
 pub(super) enum Move<'a> {
     /// Two components trade places.
@@ -72,35 +65,5 @@ impl Move<'_> {
             }
         }
         shares
-    }
-}
-
-impl Problem<'_> {
-    /// The chance that each row of a representative table is from each component; never quite 0.
-    pub(super) fn memberships(&self, values: &[f64], table: &Group) -> Result<Shares> {
-        let (model, mixtures) = (self.model, self.model.root.mixtures());
-        let tape: Arc<Tape> = compiled(&[model], "memberships", || {
-            let graph = Graph::default();
-            let scope = Scope::new(&graph, model);
-            let chances = mixtures.iter().flat_map(|mixture| {
-                let each = mixture.parts.iter().zip(scope.shares(mixture));
-                let logs: Vec<_> =
-                    each.map(|(part, share)| scope.log_probability(part) + share.ln()).collect();
-                let top = logs.iter().fold(scope.number(f64::MIN), |top, &log| top.max(log));
-                let odds: Vec<_> = logs.iter().map(|&log| (log - top).max(-200.0).exp()).collect();
-                let total = graph.terms(odds.iter().copied());
-                odds.into_iter().map(move |own| own / total)
-            });
-            Tape::new(&graph, &[], &chances.collect::<Vec<_>>())
-        });
-        let mut shares = vec![vec![0.0; table.len]; mixtures.iter().map(|mixture| mixture.parts.len()).sum()];
-        let mut outputs: Vec<_> = shares.iter_mut().map(Vec::as_mut_slice).collect();
-        Machine::new(&tape, &model.inputs(values)).fill(
-            &table.rows(),
-            Seed(0),
-            &mut outputs,
-            self.control,
-        )?;
-        Ok(shares)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::explore::End;
 use super::{Problem, Solution};
-use crate::error::{Cause, Result};
+use crate::error::{Cause, Error, Result};
 use crate::model::{Mixture, Part, Weight};
 
 /// The search runs on this many rows, and on more only if they leave the choice open.
@@ -11,6 +11,27 @@ const FIRST_ROWS: usize = 6_000;
 pub(super) const DECISIVE: f64 = 10.0;
 
 impl Problem<'_> {
+    /// [`Problem::maximize`], for a whole fit: if a mixture's starts lead nowhere, it is searched without them.
+    pub fn solve(&self) -> Result<Solution> {
+        let (solution, shapes) = (self.maximize()?, self.model.component_params());
+        let is_started = |&i: &usize| self.request.start[i].is_some() && !self.request.held[i];
+        if solution.failure.is_none() || !shapes.iter().any(is_started) {
+            return Ok(solution);
+        }
+        let mut request = self.request.clone();
+        shapes.into_iter().filter(is_started).for_each(|i| request.start[i] = None);
+        let unaided = Problem { request: &request, is_cautious: self.model.is_nonlinear(), ..self.clone() };
+        match unaided.maximize() {
+            Ok(found) if found.is_regular() => {
+                let request = self.request.near(self.model, &self.ordered(&found));
+                let named = Problem { request: &request, ..unaided }.maximize()?;
+                Ok(if named.is_regular() { named } else { found })
+            }
+            Err(Error::Stopped) => Err(Error::Stopped),
+            _ => Ok(solution),
+        }
+    }
+
     pub(super) fn search_mixtures(&self, blank: &Solution, known: &[bool]) -> Result<Solution> {
         let mut rows = FIRST_ROWS;
         let found = loop {
@@ -71,7 +92,8 @@ impl Problem<'_> {
     /// The pairs of components that would give another maximum if they traded places.
     pub(super) fn unlike(&self, mixture: &Mixture, held: &[bool]) -> Vec<(usize, usize)> {
         let own = self.interchangeable(mixture, held);
-        let key = |k: usize| own[k].as_ref().map(|(key, _)| key);
+        let is_unstarted = |params: &[usize]| params.iter().all(|&i| self.request.start[i].is_none());
+        let key = |k: usize| own[k].as_ref().filter(|(_, params)| is_unstarted(params)).map(|(key, _)| key);
         let pairs = (0..own.len()).flat_map(|a| (0..a).map(move |b| (a, b)));
         pairs.filter(|&(a, b)| key(a).is_none() || key(a) != key(b)).collect()
     }
@@ -86,8 +108,7 @@ impl Problem<'_> {
                 Weight::Given(arg) => arg.as_param()?,
                 Weight::Rest => return None,
             });
-            let is_free =
-                |&i: &usize| model.parameters[i].uses == 1 && self.request.start[i].is_none() && !held[i];
+            let is_free = |&i: &usize| model.parameters[i].uses == 1 && !held[i];
             (params.iter().all(is_free)
                 && model.constraints.is_empty()
                 && !matches!(mixture.parts[k], Part::Mixture(_)))
@@ -96,20 +117,35 @@ impl Problem<'_> {
         (0..mixture.parts.len()).map(own).collect()
     }
 
-    /// Puts interchangeable components in the order of their first parameters, so that names do not
-    /// depend on which start won.
-    fn in_order(&self, solution: Solution) -> Solution {
+    /// Gives interchangeable components the places nearest their starts, or else the order of their first
+    /// parameters, so that names do not depend on which climb won.
+    fn ordered(&self, solution: &Solution) -> Vec<f64> {
         let (model, mut values) = (self.model, solution.values.clone());
         for mixture in model.root.mixtures() {
             let components: Vec<_> =
                 self.interchangeable(mixture, &solution.held).into_iter().flatten().collect();
-            for (a, b) in (0..components.len()).flat_map(|a| (a + 1..components.len()).map(move |b| (a, b))) {
+            let count = components.len();
+            let pairs = (0..count).flat_map(|a| (a + 1..count).map(move |b| (a, b)));
+            // With starts, one round of swaps may not settle it.
+            for (a, b) in pairs.cycle().take(count.pow(3)) {
                 let ((key, first), (other, second)) = (&components[a], &components[b]);
-                if key == other && values[first[0]] > values[second[0]] {
+                let gain = |(&i, &j): (&usize, &usize)| {
+                    let miss = |own: usize, at: usize| {
+                        self.request.start[own].map_or(0.0, |start| (values[at] - start).powi(2))
+                    };
+                    (miss(i, i) - miss(i, j)) + (miss(j, j) - miss(j, i))
+                };
+                let by_starts = first.iter().zip(second).map(gain).find(|&gain| gain != 0.0);
+                if key == other && by_starts.unwrap_or(values[first[0]] - values[second[0]]) > 0.0 {
                     first.iter().zip(second).for_each(|(&i, &j)| values.swap(i, j));
                 }
             }
         }
+        values
+    }
+
+    fn in_order(&self, solution: Solution) -> Solution {
+        let values = self.ordered(&solution);
         if values == solution.values {
             return solution;
         }

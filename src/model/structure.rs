@@ -326,6 +326,12 @@ impl Model {
             .collect()
     }
 
+    /// Whether it has components with parameters, all with a start. The maximum beside that is then meant.
+    pub fn has_started_shapes(&self, start: &[Option<f64>]) -> bool {
+        let shapes = self.component_params();
+        !shapes.is_empty() && shapes.iter().all(|&i| start[i].is_some())
+    }
+
     /// The parameters, less one for each mixture whose free weights must add up to 1.
     pub fn degrees_of_freedom(&self) -> usize {
         let tied = self.root.mixtures().into_iter().filter(|m| m.shares().count() > 0);

@@ -49,7 +49,7 @@ pub struct Abreast {
     /// The lanes that converged on their own.
     returned: LaneSet,
     newtons: Vec<Newton>,
-    is_cautious: bool,
+    full_steps: usize,
     room: Vec<f64>,
     bend: Vec<Lanes>,
     /// After [`Abreast::finish`]: the minima, their values and their inverse Hessians, by rows.
@@ -125,7 +125,8 @@ fn correct<S: Simd>(
 }
 
 impl Abreast {
-    pub fn new(n: usize, is_cautious: bool) -> Self {
+    /// `is_cautious` is for each lane's [`Newton`]. On a curve, even full steps are left to that.
+    pub fn new(n: usize, is_cautious: bool, is_curve: bool) -> Self {
         let (zeros, mut newton) = (|len| vec![[0.0; LANES]; len], Newton::new(n));
         newton.is_cautious = is_cautious;
         let point = Point { x: zeros(n), found: zeros(newton.at.all.len()) };
@@ -144,7 +145,7 @@ impl Abreast {
             alone: 0,
             returned: 0,
             newtons: vec![newton; LANES],
-            is_cautious,
+            full_steps: if is_curve { 0 } else { FULL_STEPS },
             x: zeros(n),
             value: [0.0; LANES],
             covariance: zeros(n * n),
@@ -275,7 +276,7 @@ impl Abreast {
             // The last step is too short to change the Hessian, so it needs no evaluation.
             let ends = decrement.simd_lt(load(simd, &is_close)) & (is_steady | is_negligible);
             let gained = if self.steps == 0 { all } else { gained };
-            let may_go_on = Mask::splat(simd, self.steps < FULL_STEPS && !self.is_cautious);
+            let may_go_on = Mask::splat(simd, self.steps < self.full_steps);
             let full = gained & is_full & (ends | may_go_on);
             [gained.to_bitmask() as LaneSet, full.to_bitmask() as LaneSet, (full & ends).to_bitmask() as LaneSet]
         })
@@ -316,7 +317,7 @@ mod tests {
     #[test]
     fn each_lane_finds_its_minimum_from_near_or_far() {
         // sqrt(1 + (a - lane)²) + (b - a)² / 2. Full steps diverge from beyond 1, and lane 7 has a bound.
-        let mut abreast = Abreast::new(2, false);
+        let mut abreast = Abreast::new(2, false, false);
         for lane in 0..LANES {
             abreast.place(lane, |x, bounds| {
                 x.copy_from_slice(&[lane as f64 * 0.7, 1.0]);
