@@ -217,3 +217,25 @@ def test_an_impossible_row_among_tied_ones_keeps_its_number():
     y = np.r_[np.full(900, 3.0), 1, 2, -1]
     with pytest.raises(vs.DataError, match="row 902"):
         vs.fit(vs.Weibull(), vs.Censored.right(y, censored=y == 3))
+
+
+@pytest.mark.parametrize("family", [vs.Weibull, vs.LogNormal, vs.Gamma])
+@pytest.mark.parametrize(
+    ("cause", "low", "high"),
+    [
+        pytest.param("unbounded", [5] * 20, [np.inf] * 20, id="no failure"),
+        pytest.param("unbounded", [2] * 9, [5] * 9, id="all in one interval"),
+        pytest.param("unbounded", [0, 0, 0, 1, 2, 3], [4, 5, 6] + [np.inf] * 3, id="all agree"),
+        pytest.param("not identified", [0] * 3 + [5] * 17, [5] * 3 + [np.inf] * 17, id="one inspection"),
+    ],
+)
+def test_a_life_test_that_cannot_give_two_parameters_says_why(family, cause, low, high):
+    with pytest.raises(vs.FitError) as caught:
+        vs.fit(family(), vs.Censored(low, high))
+    assert caught.value.cause == cause, caught.value
+
+
+def test_a_students_t_keeps_a_maximum_that_lies_beside_a_spike():
+    # SciPy's SLSQP, from every cluster of the rows.
+    fit = vs.fit(vs.StudentT(), np.random.default_rng(542).standard_t(5, 4))
+    assert fit.loglik == pytest.approx(-6.9049792853, abs=1e-8)

@@ -92,10 +92,13 @@ impl<'a> Stop<'a> {
         {
             return Ok(Finding::Failure(error));
         }
-        let slides = if is_regular { self.hidden_slide(at)? } else { self.slides(at)? };
+        let slides = if is_regular { Vec::from_iter(self.hidden_slide(at)?) } else { self.slides(at)? };
+        // Once every row is certain, nothing else matters, so only a last parameter can rest.
+        let is_certain = !is_regular && self.is_certain(at);
+        let may_rest = self.effort > 0 && !(is_certain && self.free.len() > 1);
         // Far out on a plateau, rounding decides which way seems downhill.
         let back = slides.iter().filter(|_| is_regular).map(|&(i, sign)| (i, -sign));
-        for way in slides.iter().copied().chain(back).filter(|_| self.effort > 0) {
+        for way in slides.iter().copied().chain(back).filter(|_| may_rest) {
             if let Some(value) = self.resting_place(at, way)? {
                 return Ok(Finding::Limit { parameter: way.0, value, limit: self.limit(way) });
             }
@@ -103,12 +106,28 @@ impl<'a> Stop<'a> {
         let has_room =
             |&(i, _): &Move| self.parameter(i).chart == Chart::Log && (1e-280..1e280).contains(&at.values[i]);
         let is_open = self.effort > 0 && !matches!(self.verdict, Verdict::Runaway(_));
-        Ok(match () {
-            () if is_open && !self.far.is_empty() && self.far.iter().all(has_room) => Finding::Midway,
-            () if !slides.is_empty() => Finding::Failure(self.runaway(&slides)),
-            () if is_regular => Finding::Nothing,
-            () => Finding::Failure(self.standstill(at)),
+        if is_open && !is_certain && !self.far.is_empty() && self.far.iter().all(has_room) {
+            return Ok(Finding::Midway);
+        }
+        Ok(match (&slides[..], &self.verdict) {
+            ([], _) if is_regular => Finding::Nothing,
+            ([], Verdict::Degenerate(level)) => {
+                Finding::Failure(self.unidentified(level.iter().map(|&k| self.free[k]).collect()))
+            }
+            ([], _) => {
+                Finding::Failure(self.level_ridge(at, &self.free)?.unwrap_or_else(|| self.unfinished(at)))
+            }
+            (&[(i, _)], _) if is_regular => {
+                Finding::Failure(self.level_ridge(at, &[i])?.unwrap_or_else(|| self.runaway(&slides)))
+            }
+            _ => Finding::Failure(self.runaway(&slides)),
         })
+    }
+
+    /// Whether all rows are censored or binned, and have a probability of 1.
+    fn is_certain(&self, at: &Solution) -> bool {
+        let Problem { model, data, .. } = self.problem;
+        (-1e-9..=0.0).contains(&at.loglik) && !(0..model.modelled).any(|c| data.layout.has_exact(c))
     }
 
     fn parameter(&self, i: usize) -> &'a Parameter {
@@ -145,14 +164,18 @@ impl<'a> Stop<'a> {
         Ok(self.problem.value(&values)? + at.loglik)
     }
 
-    /// The same with the others refitted; NaN if they came short of a maximum and of the fit.
-    fn profile_loss(&self, at: &Solution, i: usize, value: f64) -> Result<f64> {
+    fn refit(&self, at: &Solution, i: usize, value: f64) -> Result<Solution> {
         let (parameter, mut start) = (self.parameter(i), at.clone());
-        if !(parameter.lower..=parameter.upper).contains(&value) {
-            return Ok(f64::INFINITY);
-        }
         (start.values[i], start.held[i]) = (value, true);
-        let found = self.problem.climb(start, 2)?;
+        if !(parameter.lower..=parameter.upper).contains(&value) {
+            return Ok(Solution { loglik: f64::NEG_INFINITY, ..start });
+        }
+        self.problem.climb(start, 2)
+    }
+
+    /// The loss with the others refitted; NaN if they came short of a maximum and of the fit.
+    fn profile_loss(&self, at: &Solution, i: usize, value: f64) -> Result<f64> {
+        let found = self.refit(at, i, value)?;
         let loss = at.loglik - found.loglik;
         Ok(if loss > 1e-3 && found.cause() == Some(Cause::NoConvergence) { f64::NAN } else { loss })
     }
@@ -211,35 +234,37 @@ impl<'a> Stop<'a> {
 
     /// A seeming maximum may lie on a slope too gentle to feel, with rounding for its curvature. So a
     /// scale that is very uncertain, or has come a long way in a window, is moved to see that it matters.
-    fn hidden_slide(&self, at: &Solution) -> Result<Vec<Move>> {
+    fn hidden_slide(&self, at: &Solution) -> Result<Option<Move>> {
         const STEP: f64 = 0.5;
-        let (Verdict::Regular { inner, basis }, 3..) = (&self.verdict, self.effort) else {
-            return Ok(vec![]);
-        };
+        let (Verdict::Regular { inner, basis }, 3..) = (&self.verdict, self.effort) else { return Ok(None) };
         let covariance = basis.as_ref().map(|basis| basis.around(inner));
         for (k, &i) in self.free.iter().enumerate() {
-            let (parameter, value) = (self.parameter(i), at.values[i]);
+            let (parameter, value, drift) = (self.parameter(i), at.values[i], self.drift(at, i));
+            // That of its logarithm or logit; 0 if it has none, or is on a bound.
             let variance = covariance.as_ref().unwrap_or(inner)[(k, k)]
                 * match parameter.chart {
                     Chart::Reciprocal if value < 1.0 => value * value,
                     chart => f64::from(chart.is_relative()),
                 };
-            let drift = self.drift(at, i);
-            let is_adrift = scale(parameter).is_relative() && drift.abs() > 5.0 && self.problem.has_window();
-            if !(is_adrift || variance > if basis.is_some() { 0.1 } else { 4.0 }) || variance == 0.0 {
+            let has_gone = |least: f64| variance > 0.0 && drift.abs() > least && self.problem.has_window();
+            if !(variance > if basis.is_some() { 0.1 } else { 4.0 } || has_gone(5.0)) {
                 continue;
             }
+            // Far out, the probability of a window has few digits left.
+            let noise = if has_gone(10.0) { 1e-3 } else { 1e-9 };
             let loss = |by: f64| self.profile_loss(at, i, moved(parameter, value, by));
             let (below, above) = (loss(-STEP)?, loss(STEP)?);
-            let sign = if below < above { -1.0 } else { 1.0 };
-            let near = below.min(above);
-            // A shallow maximum is nearly level too, but further out it falls, or sinks to a plateau.
-            let is_fall = |far: f64| far > 0.1 || near > 1e-6 && far > near;
-            if near < 0.1 * STEP * STEP / (2.0 * variance) + 1e-9 && !is_fall(loss(4.0 * STEP * sign)?) {
-                return Ok(vec![(i, if drift.abs() > 2.0 { drift.signum() } else { sign })]);
+            let (near, sign) = (below.min(above), if below < above { -1.0 } else { 1.0 });
+            if !(near < 0.1 * STEP * STEP / (2.0 * variance) + noise) {
+                continue;
+            }
+            // A shallow maximum is nearly level too. But it sinks to a plateau, or the ground changes further out.
+            let (far, least) = (loss(4.0 * STEP * sign)?, noise.max(1e-6));
+            if !(far.abs() > 0.1 || near > least && far > least) {
+                return Ok(Some((i, if drift.abs() > 2.0 { drift.signum() } else { sign })));
             }
         }
-        Ok(vec![])
+        Ok(None)
     }
 
     /// A value that stands for the parameter's limit, if it can go there alone and lose nothing.
@@ -270,17 +295,39 @@ impl<'a> Stop<'a> {
         })
     }
 
-    /// The error where nothing slides, and yet there is no maximum.
-    fn standstill(&self, at: &Solution) -> Error {
-        let model = self.problem.model;
-        let Verdict::Degenerate(level) = &self.verdict else {
-            let text = format!(
-                "no convergence: the search ended at {} without a smooth maximum; try other start values or, if an argument has reached the end of its range there (a rate of 0), bound the parameters",
-                model.describe(&at.values)
-            );
-            return Error::Fit(Cause::NoConvergence, text);
-        };
-        let names = model.names(level.iter().map(|&k| self.free[k]));
+    /// The error for a scale among the `suspects` whose profile is level to either side and back to its
+    /// origin. Newton's method cannot always tell, if that ridge is curved.
+    fn level_ridge(&self, at: &Solution, suspects: &[usize]) -> Result<Option<Error>> {
+        let scales = suspects.iter().filter(|&&i| self.effort > 2 && self.parameter(i).chart.is_relative());
+        'scales: for &i in scales.take(3) {
+            let ([below, above], mut level) =
+                ([-0.5, 0.5].map(|by| moved(self.parameter(i), at.values[i], by)), vec![]);
+            for value in [self.origin[i], below, above] {
+                let found = self.refit(at, i, value)?;
+                if !((at.loglik - found.loglik).abs() < 1e-7) {
+                    continue 'scales;
+                }
+                let has_moved = |&j: &usize| {
+                    (found.values[j] - at.values[j]).abs()
+                        > 1e-4 * self.drift(at, j).abs().min(at.values[j].abs())
+                };
+                level = self.free.iter().copied().filter(has_moved).collect();
+            }
+            return Ok(Some(self.unidentified(level)));
+        }
+        Ok(None)
+    }
+
+    fn unfinished(&self, at: &Solution) -> Error {
+        let text = format!(
+            "no convergence: the search ended at {} without a smooth maximum; try other start values or, if an argument has reached the end of its range there (a rate of 0), bound the parameters",
+            self.problem.model.describe(&at.values)
+        );
+        Error::Fit(Cause::NoConvergence, text)
+    }
+
+    fn unidentified(&self, level: Vec<usize>) -> Error {
+        let names = self.problem.model.names(level.iter().copied());
         let text = match level.len() {
             1 => format!(
                 "the data cannot determine {names}: the likelihood has no slope or curvature in it; fix it or, if it is the place of a step, scan it with surface"
