@@ -195,7 +195,8 @@ impl Source<'_> {
 pub fn profile(py: Python, source: Source, question: Question, options: Options) -> PyResult<Answer> {
     let (model, estimates, data) = source.open()?;
     run(py, &options, |control| {
-        let mut refit = ModelRefit::of(&model, &data, estimates, control);
+        let tied = data.tied(&model);
+        let mut refit = ModelRefit::of(&model, tied.as_ref().unwrap_or(&data), estimates, control);
         let exact = |i, level| exact_interval(&model, estimates, i, level);
         question.put(&mut Profiler { parameters: &model.parameters, estimates, refit: &mut refit }, &exact)
     })

@@ -53,7 +53,9 @@ impl<'a> ModelRefit<'a> {
         let is_rugged = |leaf: &&Leaf| {
             leaf.window != [None, None] || leaf.family.is_heavy_tailed() || leaf.family.name() == "Density"
         };
-        !self.data.layout.is_plain()
+        // Many rows of every kind keep any plateau far from an interval's ends.
+        let is_scarce = self.data.groups.iter().any(|group| group.len < 1000);
+        is_scarce && !self.data.layout.is_plain()
             || self.model.is_nonlinear()
             || !self.model.root.mixtures().is_empty()
             || self.model.root.leaves().iter().any(is_rugged)
@@ -74,6 +76,10 @@ impl<'a> ModelRefit<'a> {
                 .maximize()
             {
                 Ok(solution) if solution.failure.is_none() => {
+                    // The trail has followed a lesser maximum, and would lead back to it.
+                    if tries_all && solution.loglik > best + 1e-6 {
+                        self.trail.clear();
+                    }
                     if !(solution.loglik < best - 1e-6) {
                         self.trail.truncate(TRAIL - 1);
                         self.trail.push_front(solution.final_values());
