@@ -54,7 +54,7 @@ impl Problem<'_> {
             x = self.approach(&mut objective, method, &x, &bounds)?.map_or(x, |found| found.x);
         }
         let has_kinks = !x.is_empty() && self.model.has_kinks();
-        let mut minimum = match has_kinks && effort > 1 {
+        let mut minimum = match has_kinks {
             true => self.settle_among_kinks(&mut objective, &x, &bounds, effort)?,
             false => settle(&mut objective, &x, &bounds, self.data.size, effort)?,
         };
