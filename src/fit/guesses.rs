@@ -106,8 +106,7 @@ pub(super) fn search(
         .sort_by_key(|(hunch, _)| (hunch.shape.is_none_or(|(unit, _)| unit.power >= 0.0), !hunch.is_place()));
     for &(hunch, draw) in turns.iter().cycle().take(turns.len() * if is_lucky { 1 } else { 2 }).take(200) {
         let count = if hunch.is_place() { PLACES } else { SIZES };
-        let own = (0..count).map(|k| hunch.at(model, pool, (k as f64 + draw[3]) / count as f64));
-        for value in own.chain([hunch.among(model, pool, draw[3])]) {
+        for value in (0..count).map(|k| hunch.at(model, pool, (k as f64 + draw[3]) / count as f64)) {
             attempt(&mut [(hunch, value)].into_iter(), false)?;
         }
     }

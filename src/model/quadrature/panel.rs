@@ -14,8 +14,8 @@ const NODES: usize = POINTS - 2;
 const VECTORS: usize = POINTS / LANES;
 /// The panels that a machine takes at once.
 const BATCH: usize = BLOCK / POINTS;
-/// The most splits of one integral.
-const MAX_SPLITS: usize = 2000;
+/// The most splits for some integrals together, and for each one more.
+const SPLITS: [usize; 2] = [2000, 24];
 /// A value whose log is further below a panel's top counts as zero, and makes no slow subnormal.
 pub const DEPTH: f64 = 600.0;
 
@@ -196,7 +196,7 @@ pub fn refine(
     tolerance: f64,
     mut keep: impl FnMut(&Panel, &Series),
 ) {
-    let (mut splits, mut guesses) = (vec![0; totals.len()], totals.to_vec());
+    let (mut splits, mut guesses) = (SPLITS[0] + SPLITS[1] * totals.len(), totals.to_vec());
     // For each two pending halves, the relative error of the panel that they were.
     let mut parents = Vec::<f64>::new();
     let (mut fits, mut points) = (Vec::with_capacity(pending.len()), [[0.0; POINTS]; BATCH]);
@@ -216,7 +216,7 @@ pub fn refine(
         let relative = |k: usize| fits[k].1 / pending[k].sum.mass;
         // A slight error that both halves inherit is the rounding of `f`. A kink would leave one of them exact.
         let is_noise = |k: usize| {
-            let slight = 1e-7 + 1e-12 * pending[k].sum.shift.abs();
+            let slight = 3.0 * tolerance.sqrt() + 1e-12 * pending[k].sum.shift.abs();
             before
                 .get(k / 2)
                 .is_some_and(|&was| [k, k ^ 1].iter().all(|&k| (0.1 * was..slight).contains(&relative(k))))
@@ -225,8 +225,8 @@ pub fn refine(
             let (owner, [low, high], guess) = (panel.owner, panel.ends, guesses[panel.owner]);
             let is_rough =
                 *error > 0.0 && error * panel.sum.unit(guess.shift) > tolerance * guess.mass && !is_noise(k);
-            if is_rough && splits[owner] < MAX_SPLITS {
-                splits[owner] += 1;
+            if is_rough && splits > 0 {
+                splits -= 1;
                 parents.push(relative(k));
                 halves.extend([[low, *split], [*split, high]].map(|ends| Panel::new(owner, ends)));
             } else {
