@@ -191,3 +191,11 @@ def test_a_fit_with_no_start_is_as_high_as_one_from_the_truth(name, binned):
         y = law.fix(truth).sample(8000, seed=seed)
         data = vs.Histogram(*np.histogram(y, 120, WINDOW)) if binned else y
         assert vs.fit(law, data).loglik > vs.fit(law, data, start=truth).loglik - 1e-5
+
+
+@pytest.mark.parametrize("binned", [False, True])
+def test_a_tail_that_is_no_power_law_is_named(binned):
+    law = vs.Density(crystal_ball, (60, 120))
+    y = law.fix({"a": 100, "b": 2, "knee": 1, "power": 300}).sample(2000, seed=0)
+    with pytest.raises(vs.FitError, match="'power' goes to inf"):
+        vs.fit(law, vs.Histogram(*np.histogram(y, 60, (60, 120))) if binned else y)

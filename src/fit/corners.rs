@@ -11,6 +11,29 @@ fn inside(x: &[f64], bounds: &[Bounds]) -> Vec<usize> {
     (0..x.len()).filter(|&k| bounds[k].lower < x[k] && x[k] < bounds[k].upper).collect()
 }
 
+/// An unbounded coordinate that has grown until its size no longer matters, as the power of a Crystal Ball's
+/// tail may. Its formula has lost its digits by then, and a search would take the rounding for kinks.
+fn escapes(
+    objective: &mut Likelihood,
+    end: &Minimum,
+    bounds: &[Bounds],
+) -> Result<Option<Vec<(usize, f64)>>> {
+    let mut at = Quadratic::new(bounds.len());
+    for (k, own) in
+        bounds.iter().enumerate().filter(|&(k, own)| end.x[k].abs() > 1e5 && own.contains(1e100 * end.x[k]))
+    {
+        let mut loss = |factor: f64| {
+            let mut x = end.x.clone();
+            x[k] = own.clamp(factor * x[k]);
+            objective.evaluate(&x, None, &mut at).map(|()| at.value() - end.value)
+        };
+        if loss(0.03)?.abs() < 1e-3 && !(loss(1e-15)? < 1e-2) {
+            return Ok(Some(vec![(k, end.x[k].signum())]));
+        }
+    }
+    Ok(None)
+}
+
 impl Problem<'_> {
     /// An end of a support stops mattering beyond a window, or a histogram's outer edge. Narrows the
     /// `bounds` to those, and gives each coordinate that it has fenced with the place of its fence.
@@ -124,6 +147,9 @@ impl Problem<'_> {
         for is_last in [false, true] {
             if !matches!(minimum.verdict, Verdict::Regular { .. } | Verdict::Unfinished) {
                 break;
+            }
+            if let Some(ways) = escapes(objective, &minimum, bounds)? {
+                return Ok(Minimum { verdict: Verdict::Runaway(ways), ..minimum });
             }
             if let Some(found) = self.verified(objective, &minimum, bounds, effort)? {
                 return Ok(found);

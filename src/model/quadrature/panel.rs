@@ -214,17 +214,20 @@ pub fn refine(
         pending.iter().for_each(|panel| guesses[panel.owner] = guesses[panel.owner].plus(panel.sum));
         let (mut halves, before) = (Vec::new(), std::mem::take(&mut parents));
         let relative = |k: usize| fits[k].1 / pending[k].sum.mass;
-        // A slight error that both halves inherit is the rounding of `f`. A kink would leave one of them exact.
-        let is_noise = |k: usize| {
-            let slight = 3.0 * tolerance.sqrt() + 1e-12 * pending[k].sum.shift.abs();
-            before
-                .get(k / 2)
-                .is_some_and(|&was| [k, k ^ 1].iter().all(|&k| (0.1 * was..slight).contains(&relative(k))))
+        // An error that both halves inherit is the rounding of `f`, or a ripple. A kink would leave one of them exact.
+        let is_noise = |k: usize, most: f64| {
+            let is_like = |was: f64| [k, k ^ 1].iter().all(|&k| (0.1 * was..most).contains(&relative(k)));
+            before.get(k / 2).is_some_and(|&was| is_like(was))
         };
         for (k, (panel, (series, error, split))) in pending.iter().zip(&fits).enumerate() {
             let (owner, [low, high], guess) = (panel.owner, panel.ends, guesses[panel.owner]);
-            let is_rough =
-                *error > 0.0 && error * panel.sum.unit(guess.shift) > tolerance * guess.mass && !is_noise(k);
+            let is_rough = *error > 0.0
+                && error * panel.sum.unit(guess.shift) > tolerance * guess.mass
+                && !is_noise(k, 3.0 * tolerance.sqrt() + 1e-12 * panel.sum.shift.abs());
+            // A faint ripple would have been resolved by now, so the digits of `f` are lost.
+            if is_rough && splits < SPLITS[0] - 100 && is_noise(k, 1e-4) {
+                splits = 0;
+            }
             if is_rough && splits > 0 {
                 splits -= 1;
                 parents.push(relative(k));
