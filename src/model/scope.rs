@@ -216,7 +216,8 @@ impl<'g> Scope<'g> {
         }
         if let super::structure::Shape::Density(density) = &leaf.family {
             let log = density.log_normaliser(&self.args(&leaf.args));
-            let rule = "finite: the shape must be integrable, and not NaN, on its support";
+            let rule =
+                "finite: the shape must be integrable, and not NaN, on its support, with no power above 1e9";
             require("the log of a Density's integral".into(), log, Domain::Real.holds(log), rule);
         }
         if leaf.window != [None, None] {

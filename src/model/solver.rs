@@ -17,6 +17,8 @@ use crate::vectorized;
 
 /// The operands before the density's arguments: an interval's limits, or a probability twice.
 const LEADING: usize = 2;
+/// Beyond this power a shape is mostly rounding, in which a fit would find false maxima.
+const MAX_POWER: f64 = 1e9;
 
 /// The log of a shape.
 pub(super) struct Curve {
@@ -81,13 +83,27 @@ impl Curve {
         hinges(&self.steps, inputs(x, args))
     }
 
-    /// The tape of an [`Integrand`], and the count of its hinges.
+    /// The greatest uniform power, or factor on a logarithm. It multiplies the rounding of its base.
+    fn steepest<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
+        let is_log = |at: usize| self.steps[at].calls(&["log"]);
+        let factors = self.steps.iter().filter_map(|step| match step.operands()[..] {
+            [base, power] if step.calls(&["power"]) || step.calls(&["multiply"]) && is_log(base) => {
+                Some(power)
+            }
+            [power, base] if step.calls(&["multiply"]) && is_log(base) => Some(power),
+            _ => None,
+        });
+        let sizes = factors.take(32).map(|at| evaluate(&self.steps[..=at], inputs(x, args)).abs());
+        sizes.filter(|size| !size.varies()).fold(x.number(0.0), Expr::max)
+    }
+
+    /// The tape of an [`Integrand`], whose uniform output is the `steepest` power, and the count of its hinges.
     fn values(&self) -> &(Arc<Tape>, usize) {
         self.values.get_or_init(|| {
             let graph = Graph::default();
             let (x, args) = (graph.column(0, 0), graph.inputs(Tier::Constant, self.arity));
             let outputs = [vec![self.at(x, &args)], self.hinges(x, &args)].concat();
-            (Arc::new(Tape::new(&graph, &[], &outputs)), outputs.len() - 1)
+            (Arc::new(Tape::new(&graph, &[self.steepest(x, &args)], &outputs)), outputs.len() - 1)
         })
     }
 
@@ -182,6 +198,10 @@ impl Solver {
         f.machine.bind(args);
         f.hints.splice(.., args[2..].iter().copied());
         moments.iter_mut().for_each(|machine| machine.bind(args));
+        if f.machine.output(0)[0] > MAX_POWER {
+            sums.values.clear();
+            return sums.values.resize(lows.len() * (1 + self.outputs()), [f64::NAN; LANES]);
+        }
         bound[lane].take_if(|(bound, _)| !is_same(&bound.args, args));
         let (bound, cumulative) =
             bound[lane].get_or_insert_with(|| (Bound::shared(&self.curve, args, f), None));
