@@ -13,7 +13,7 @@ fn inside(x: &[f64], bounds: &[Bounds]) -> Vec<usize> {
 
 /// An unbounded coordinate that has grown until its size no longer matters, as the power of a Crystal Ball's
 /// tail may. Its formula has lost its digits by then, and a search would take the rounding for kinks.
-fn escapes(
+pub(super) fn escapes(
     objective: &mut Likelihood,
     end: &Minimum,
     bounds: &[Bounds],
