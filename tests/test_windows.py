@@ -239,3 +239,15 @@ def test_a_students_t_keeps_a_maximum_that_lies_beside_a_spike():
     # SciPy's SLSQP, from every cluster of the rows.
     fit = vs.fit(vs.StudentT(), np.random.default_rng(542).standard_t(5, 4))
     assert fit.loglik == pytest.approx(-6.9049792853, abs=1e-8)
+
+
+def test_the_profile_of_a_sloping_end_is_not_stopped_by_its_rows():
+    rng = np.random.default_rng(8)
+    x = rng.uniform(-1, 1, 40)
+    y = rng.uniform(0, 10 + 2 * x)
+    model = vs.Model(y=vs.Uniform(0, vs.Param("a") + vs.Param("b") * vs.col("x")))
+    fit = vs.fit(model, {"x": x, "y": y})
+    for b in fit.confint()["b"]:
+        # The best intercept for a slope is the least that covers the rows.
+        rise = 2 * (fit.loglik + np.log((y - b * x).max() + b * x).sum())
+        assert rise == pytest.approx(stats.chi2.ppf(0.95, 2), abs=1e-4)

@@ -3,8 +3,9 @@
 use super::limits::{Finding, Stop};
 use super::{Coordinates, Likelihood, Problem, Solution};
 use crate::error::{Cause, Error, Result};
+use crate::family::Irregular;
 use crate::math::linalg::packed;
-use crate::model::{Chart, Purpose};
+use crate::model::{Chart, Leaf, Purpose};
 use crate::optimize::{
     Bounds, Found, Function, Method, Minimum, Objective, Quadratic, Verdict, search, settle,
 };
@@ -39,9 +40,17 @@ impl Problem<'_> {
         let is_cheap = self.data.len() > 20_000 && !plan.tape(self.model).reads_rows(crate::expr::Tier::Step);
         let mut objective = self.likelihood(plan);
         // A corner need only be spread over some rows. A barrier needs its width to stay clear of floats.
-        let is_corner = is_rounded && self.model.edge_params().is_empty();
-        let rounding =
-            if is_corner { rounding.min(0.5 / (self.data.len() as f64).sqrt()) } else { *rounding };
+        let has_barrier = || {
+            let is_edged = |leaf: &&Leaf| leaf.family.irregularity() == Some(Irregular::Edges);
+            self.model
+                .root
+                .leaves()
+                .into_iter()
+                .filter(is_edged)
+                .any(|leaf| self.data.layout.has_exact(leaf.column))
+        };
+        let widest = if is_rounded && !has_barrier() { 0.5 / (self.data.len() as f64).sqrt() } else { 1.0 };
+        let rounding = rounding.min(widest);
         (objective.origin, objective.rounding) = (values.to_vec(), [rounding, 0.0]);
         let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
         coordinates.begin(values, &mut x, &mut bounds);
@@ -106,9 +115,34 @@ impl Problem<'_> {
         search(&mut plain, method, x, bounds, Some(&scales)).map(Some)
     }
 
+    /// An end of a support that depends on a covariate may leave some rows out at the start, as after any
+    /// step along a profile. Moves one of its parameters until it holds them all, if that can be done.
+    fn cover_rows(&self, solution: &mut Solution) -> Result<()> {
+        let mut ends = self.model.edge_params();
+        ends.retain(|&i| !solution.held[i]);
+        if ends.is_empty() || self.value(&solution.values)?.is_finite() {
+            return Ok(());
+        }
+        for by in [1e-3, 0.1, 1.0, 10.0, 1e3].into_iter().flat_map(|by| [by, -by]) {
+            for &i in &ends {
+                let (parameter, mut values) = (&self.model.parameters[i], solution.values.clone());
+                let size = if values[i] == 0.0 { 1.0 } else { values[i].abs() };
+                values[i] = (values[i] + by * size).clamp(parameter.lower, parameter.upper);
+                if self.value(&values)?.is_finite() {
+                    solution.values = values;
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// `effort` is as for [`settle`]; 0 is a quick look, which leaves corners a little rounded and does
     /// not search for the cause of a failure.
     pub(super) fn climb(&self, mut solution: Solution, effort: usize) -> Result<Solution> {
+        if effort > 1 && self.model.columns.len() > self.model.modelled {
+            self.cover_rows(&mut solution)?;
+        }
         let (mut purpose, origin) = (Purpose::Repeated, solution.values.clone());
         for _ in 0..30 + solution.values.len() {
             let minimum = self.descend(&mut solution, &origin, purpose, effort)?;

@@ -100,13 +100,18 @@ impl Problem<'_> {
             if matches!(reached.verdict, Verdict::Invalid) {
                 reached = settle(objective, &minimum.x, &pinned, self.data.size, 2)?;
             }
+            let before = pace;
             pace = reached.x.iter().zip(&minimum.x).map(|(now, before)| now - before).collect();
-            stills = if (0..m).all(|k| pace[k].powi(2) * first[k] < 1e-18) { stills + 1 } else { 0 };
+            // Away from every corner, the pace falls as the square of the rounding.
+            let is_smooth = |k: usize| pace[k].abs() < 0.25 * onward * before[k].abs();
+            let is_still = |k: usize| pace[k].powi(2) * first[k] < if is_smooth(k) { 1e-12 } else { 1e-18 };
+            stills = if (0..m).all(is_still) { stills + 1 } else { 0 };
             // The better that foretold the minimum, the further the next round may go, as floats allow.
             let miss = |k: usize| (reached.x[k] - ahead[k]).abs() + 100.0 * f64::EPSILON * ahead[k].abs();
             let size =
                 |of: &dyn Fn(usize) -> f64| (0..m).map(|k| of(k).powi(2) * first[k]).sum::<f64>().sqrt();
-            shrink = (size(&|k| pace[k] * next / fall) / size(&miss) * 6.0).max(6.0).min(1e3);
+            let margin = size(&|k| pace[k] * next / fall) / size(&miss);
+            shrink = if margin > 1.0 { f64::min(6.0 * margin, 1e3) } else { 6.0 };
             minimum.x = reached.x;
             if !ends.is_empty() {
                 // An end that rests on the data has a curvature that grows as the rounding shrinks.
