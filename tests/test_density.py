@@ -199,3 +199,21 @@ def test_a_tail_that_is_no_power_law_is_named(binned):
     y = law.fix({"a": 100, "b": 2, "knee": 1, "power": 300}).sample(2000, seed=0)
     with pytest.raises(vs.FitError, match="'power' goes to inf"):
         vs.fit(law, vs.Histogram(*np.histogram(y, 60, (60, 120))) if binned else y)
+
+
+def test_a_narrow_bump_that_is_absent_has_its_height_on_the_bound():
+    y = np.random.default_rng(4).random(20_000)
+    assert bump(y, 0.37, 1e-3).mean() < 1e-3 * np.sqrt(2 * np.pi)
+    height = vs.Param("height", lower=0, start=0.5)
+    fit = vs.fit(vs.Density(lambda x: np.log(1 + height * bump(x, 0.37, 1e-3)), (0, 1)), y)
+    assert fit.params == {"height": 0} and fit.at_bound == ["height"]
+
+
+def test_a_mixture_of_shapes_in_a_censored_window_fits_as_its_families_do(rng):
+    y, limits = np.append(rng.normal(50, 2, 600), rng.uniform(30, 70, 600)), rng.uniform(52, 62, 1200)
+    data, start = vs.Censored.right(np.minimum(y, limits), y > limits), {"a": 49, "b": 1}
+    got, want = (
+        vs.fit(vs.Mixture(peak=law, rest=vs.Uniform(30, 70)).truncate(30, 70), data, start=start)
+        for law in (vs.Density(lambda x: -(((x - a) / b) ** 2) / 2), vs.Normal(a, b))
+    )
+    np.testing.assert_allclose([values(got), errors(got)], [values(want), errors(want)], rtol=1e-5)

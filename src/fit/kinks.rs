@@ -57,8 +57,8 @@ impl Walker<'_, '_> {
         for start in (0..rows.len()).step_by(BLOCK) {
             let block = self.hinges.block(rows, start);
             let outputs: Vec<&[f64]> = (0..=m).map(|k| block.values(which * (m + 1) + k)).collect();
-            for row in 0..outputs[0].len() {
-                plane.0 = outputs[0][row];
+            for (row, &value) in outputs[0].iter().enumerate() {
+                plane.0 = value;
                 (0..m).for_each(|k| plane.1[k] = outputs[k + 1][row] * slopes[k]);
                 visit(start + row, &plane);
             }

@@ -140,7 +140,16 @@ impl Bound {
             let is_wanted =
                 |bound: &Arc<Self>| Arc::ptr_eq(&bound.curve, curve) && is_same(&bound.args, args);
             held.iter().rev().take(4 * LANES).filter_map(Weak::upgrade).find(is_wanted).unwrap_or_else(|| {
-                let integral = Integral::new(f, [args[0], args[1]]);
+                // A term of height 0 leaves no trace in the shape, but the panels must resolve its derivative.
+                let like = curve.active.iter().any(|&k| args[k] == 0.0).then(|| {
+                    let mut raised = args.to_vec();
+                    curve.active.iter().filter(|&&k| args[k] == 0.0).for_each(|&k| raised[k] = 0.01);
+                    f.bind(&raised);
+                    let like = Integral::new(f, [args[0], args[1]], None);
+                    f.bind(args);
+                    like
+                });
+                let integral = Integral::new(f, [args[0], args[1]], like);
                 let bound = Arc::new(Self { curve: curve.clone(), args: args.into(), integral });
                 held.push(Arc::downgrade(&bound));
                 bound
@@ -195,8 +204,7 @@ impl Solver {
     /// the integral itself if they are derivatives.
     fn solve(&self, room: &mut Workspace, lane: usize) {
         let Workspace { integrand: f, moments, bound, args, leading: [lows, highs], sums } = room;
-        f.machine.bind(args);
-        f.hints.splice(.., args[2..].iter().copied());
+        f.bind(args);
         moments.iter_mut().for_each(|machine| machine.bind(args));
         if f.machine.output(0)[0] > MAX_POWER {
             sums.values.clear();

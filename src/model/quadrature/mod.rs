@@ -64,10 +64,14 @@ impl Cumulative {
 }
 
 impl Integral {
-    /// The total is not finite if the integral has no value.
-    pub fn new(f: &mut Integrand, limits: [f64; 2]) -> Self {
-        let scan::Outline { breaks, caps } = f.outline(limits);
+    /// The total is not finite if the integral has no value. Its panels are no coarser than those `like` it.
+    pub fn new(f: &mut Integrand, limits: [f64; 2], like: Option<Self>) -> Self {
+        let scan::Outline { mut breaks, caps } = f.outline(limits);
         let covered = [breaks[0], breaks[breaks.len() - 1]];
+        if let Some(like) = like.filter(|like| like.log_total().is_finite()) {
+            let ends = like.panels.iter().map(|panel| panel.ends[0]);
+            scan::merge(&mut breaks, ends.filter(|&x| covered[0] < x && x < covered[1]).collect());
+        }
         let mut total = [caps.iter().flatten().fold(Scaled::ZERO, |total, cap| total.plus(cap.sum))];
         let (mut panels, mut own) =
             (Vec::with_capacity(2 * breaks.len()), Vec::with_capacity(2 * breaks.len()));
@@ -77,7 +81,7 @@ impl Integral {
             own.push(*series);
         };
         let pending = breaks.windows(2).map(|pair| Panel::new(0, [pair[0], pair[1]])).collect();
-        refine(&mut f.machine, pending, &mut total, 1e-15, &mut keep);
+        refine(&mut f.machine, pending, &mut total, 2e-14, &mut keep);
         for cap in caps.iter().flatten() {
             keep(cap, &std::array::from_fn(|k| if k < 2 { 0.5 * cap.sum.mass } else { 0.0 }));
         }
@@ -112,9 +116,10 @@ impl Integral {
         Cumulative::new(all, width)
     }
 
-    /// Adds `sign` times each integral up to `x`; NaN where the series cannot tell.
+    /// Adds `sign` times each integral up to `x`; NaN where the series cannot tell. `at` is the panel
+    /// last used, which for bins is usually the one wanted.
     #[inline(always)]
-    fn add_below<S: Simd>(&self, of: &Cumulative, x: V<S>, sign: f64, out: &mut [Lanes]) {
+    fn add_below<S: Simd>(&self, of: &Cumulative, x: V<S>, sign: f64, at: &mut usize, out: &mut [Lanes]) {
         let (simd, width) = (x.simd, out.len());
         let (zero, is_past) = (splat(simd, 0.0), x.simd_ge(self.reach[1]));
         let mut open = x.simd_gt(self.covered[0]) & x.simd_le(self.covered[1]) & !is_past;
@@ -126,11 +131,16 @@ impl Integral {
         let (mut low, mut high) = (x - 1.0, x + 1.0);
         while open.any_true() {
             let least = open.select(x, splat(simd, f64::INFINITY)).reduce_min();
-            let at = self.panels.partition_point(|panel| panel.ends[1] < least).min(self.panels.len() - 1);
-            let ends = self.panels[at].ends;
+            let holds =
+                |k: usize| self.panels.get(k).is_some_and(|p| p.ends[0] < least && least <= p.ends[1]);
+            if !holds(*at) {
+                let search = || self.panels.partition_point(|panel| panel.ends[1] < least);
+                *at = if holds(*at + 1) { *at + 1 } else { search().min(self.panels.len() - 1) };
+            }
+            let ends = self.panels[*at].ends;
             let here = open & x.simd_le(ends[1].max(least));
             (low, high) = (here.select(splat(simd, ends[0]), low), here.select(splat(simd, ends[1]), high));
-            (found[count], count, open) = ((here, at), count + 1, open & !here);
+            (found[count], count, open) = ((here, *at), count + 1, open & !here);
         }
         if count == 0 {
             return;
@@ -138,8 +148,10 @@ impl Integral {
         let t = ((x - low) - (high - x)) / (high - low);
         let mut waves = [t; POINTS];
         waves[0] = splat(simd, 1.0);
-        for j in 2..POINTS {
-            waves[j] = (waves[j / 2] + waves[j / 2]).mul_add(waves[j - j / 2], -waves[j % 2]);
+        for j in 1..POINTS / 2 {
+            let twice = waves[j] + waves[j];
+            waves[2 * j] = twice.mul_add(waves[j], -1.0);
+            waves[2 * j + 1] = twice.mul_add(waves[j + 1], -t);
         }
         for &(here, at) in &found[..count] {
             for (out, series) in out.iter_mut().zip(&of.series[at * width..]) {
@@ -162,7 +174,7 @@ impl Integral {
         out: &mut Sums,
     ) {
         let (moments, of) = moments.map_or((None, &self.masses), |(moments, of)| (Some(moments), of));
-        let (width, mut far) = (of.totals.len(), Vec::new());
+        let (width, mut far, mut last) = (of.totals.len(), Vec::new(), [0; 2]);
         out.values.clear();
         out.values.resize(width * lows.len(), [0.0; LANES]);
         out.shifts.clear();
@@ -171,8 +183,8 @@ impl Integral {
             return out.values.fill([f64::NAN; LANES]);
         }
         vectorized!(simd => for (i, sums) in out.values.chunks_mut(width).enumerate() {
-            for (limits, sign) in [(&highs[i], 1.0), (&lows[i], -1.0)] {
-                self.add_below(of, load(simd, limits), sign, sums);
+            for (k, limits, sign) in [(1, &highs[i], 1.0), (0, &lows[i], -1.0)] {
+                self.add_below(of, load(simd, limits), sign, &mut last[k], sums);
             }
             if !load(simd, &sums[0]).simd_ge(FAR * self.total.mass).all_true() {
                 far.extend((0..LANES).filter(|&l| !(sums[0][l] >= FAR * self.total.mass)).map(|l| (i, l)));
@@ -217,7 +229,7 @@ impl Integral {
             }
             let [mut low, high] = piece;
             if low < high && (0..2).any(|k| piece[k] == self.limits[k] && piece[k] != self.covered[k]) {
-                let tail = Self::new(f, piece);
+                let tail = Self::new(f, piece, None);
                 panels.extend(tail.panels.iter().map(|panel| Panel { owner, ..*panel }));
                 totals[owner] = tail.total;
                 continue;

@@ -40,6 +40,12 @@ struct End {
 }
 
 impl Integrand {
+    /// Binds it to a density's arguments, of which the first two are the ends of the support.
+    pub fn bind(&mut self, args: &[f64]) {
+        self.machine.bind(args);
+        self.hints.splice(.., args[2..].iter().copied());
+    }
+
     /// One of the row outputs at a few points.
     pub fn at<const N: usize>(&mut self, output: usize, points: [f64; N]) -> [f64; N] {
         let rows = Rows::new([&points[..]], N);
@@ -227,7 +233,7 @@ impl Integrand {
 }
 
 /// Adds `others` to sorted `points`, keeping them sorted and distinct.
-fn merge(points: &mut Vec<f64>, mut others: Vec<f64>) {
+pub fn merge(points: &mut Vec<f64>, mut others: Vec<f64>) {
     if others.is_empty() {
         return;
     }
