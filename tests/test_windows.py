@@ -251,3 +251,12 @@ def test_the_profile_of_a_sloping_end_is_not_stopped_by_its_rows():
         # The best intercept for a slope is the least that covers the rows.
         rise = 2 * (fit.loglik + np.log((y - b * x).max() + b * x).sum())
         assert rise == pytest.approx(stats.chi2.ppf(0.95, 2), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_power_that_tends_to_an_exponential_has_no_maximum(seed):
+    # These data have a lighter tail than any power, and than the exponential.
+    n, s = vs.Param("n", start=5, lower=1.5), vs.Param("s", start=1, lower=0)
+    shape = vs.Density(lambda x: -n * np.log(1 + x / (n * s)), support=(0, 20))
+    with pytest.raises(vs.FitError, match="'n' goes to inf"):
+        vs.fit(shape, np.random.default_rng(seed).gamma(1.5, 1, 300))

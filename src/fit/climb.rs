@@ -1,5 +1,6 @@
 //! From one start to the maximum above it, or to the reason that there is none.
 
+use super::corners::escapes;
 use super::limits::{Finding, Stop};
 use super::{Coordinates, Likelihood, Problem, Solution};
 use crate::error::{Cause, Error, Result};
@@ -67,6 +68,13 @@ impl Problem<'_> {
             true => self.settle_among_kinks(&mut objective, &x, &bounds, effort)?,
             false => settle(&mut objective, &x, &bounds, self.data.size, effort)?,
         };
+        if matches!(minimum.verdict, Verdict::Regular { .. } | Verdict::Unfinished)
+            && self.is_cautious
+            && self.model.root.leaves().iter().any(|leaf| leaf.family.density().is_some())
+            && let Some(ways) = escapes(&mut objective, &minimum, &bounds)?
+        {
+            minimum.verdict = Verdict::Runaway(ways);
+        }
         // Where a step costs nothing, one more gives a closed form's errors to the last digit.
         if is_cheap && !has_kinks && matches!(minimum.verdict, Verdict::Regular { .. }) {
             minimum = settle(&mut objective, &minimum.x, &bounds, self.data.size, effort)?;
