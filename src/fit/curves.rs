@@ -3,7 +3,7 @@
 use super::{Problem, Solution, Starter, representative};
 use crate::error::{Cause, Result};
 use crate::expr::{Graph, Machine, Tape, Tier};
-use crate::model::{Group, Scope, compiled};
+use crate::model::{Group, Leaf, Scope, compiled};
 
 /// The log of how many times denser than any regular peak a spike is.
 const SPIKE: f64 = 10.0;
@@ -39,8 +39,11 @@ impl Problem<'_> {
         if !is_curved || !(1..=12).contains(&Starter::new(self.model, known, false).loose.len()) {
             return Ok(first);
         }
-        let thinned =
-            if self.model.columns.len() == 1 { self.thinned_by(1000, by_rank) } else { self.thinned(2000) };
+        let thinned = if self.model.columns.len() == 1 {
+            self.thinned_by(1000, by_rank)
+        } else {
+            self.thinned(self.searched_rows())
+        };
         let (data, setting) =
             thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
         let few = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() };
@@ -71,6 +74,14 @@ impl Problem<'_> {
             }
         }
         Ok(best)
+    }
+
+    /// The rows on which starts are compared. A shape with a covariate is integrated for each of them.
+    pub(super) fn searched_rows(&self) -> usize {
+        let is_costly = |leaf: &&Leaf| {
+            leaf.family.density().is_some() && leaf.args.iter().any(|arg| arg.columns().count() > 0)
+        };
+        if self.model.root.leaves().iter().any(is_costly) { 100 } else { 2000 }
     }
 
     /// The highest log-density of any row.

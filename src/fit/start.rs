@@ -359,7 +359,7 @@ impl Problem<'_> {
         let known: Vec<bool> = (0..values.len()).map(|i| known[i] || starter.loose.contains(&i)).collect();
         let rest = Starter::new(model, &known, is_weighted);
         let mut machine = Machine::new(&rest.tape, &model.constants);
-        let thinned = self.thinned(2000);
+        let thinned = self.thinned(self.searched_rows());
         let (data, setting) =
             thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
         let plan = self.plan(&vec![true; values.len()]).careful();
