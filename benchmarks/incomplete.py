@@ -187,6 +187,24 @@ def three_normals(n):
     )
 
 
+def three_clusters(n):
+    rng, names = np.random.default_rng(1), ("a", "b", "c")
+    centres, shapes, owners = (
+        rng.normal(0, 2.5, (3, 3)),
+        rng.normal(np.eye(3), 0.4, (3, 3, 3)),
+        rng.integers(3, size=n),
+    )
+    x = centres[owners] + np.einsum("nij,nj->ni", shapes[owners], rng.normal(size=(n, 3)))
+    mixture = GaussianMixture(3, tol=1e-4 / n, reg_covar=0, max_iter=1000, random_state=0)
+    compete(
+        f"`fit`: three normal clusters in three columns, {n:,} rows",
+        vs.Mixture(**{name: vs.Model({names: vs.MultivariateNormal()}) for name in "pqr"}),
+        dict(zip(names, x.T.copy(), strict=True)),
+        {"scikit-learn": lambda: n * mixture.fit(x).lower_bound_},
+        2,
+    )
+
+
 if __name__ == "__main__":
     header()
     for benchmark, sizes in {
@@ -196,6 +214,7 @@ if __name__ == "__main__":
         binned: (30, 10_000),
         own_shape: (200, 300_000),
         three_normals: (300, 100_000),
+        three_clusters: (300, 100_000),
     }.items():
         for size in sizes:
             benchmark(size)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import verosim as vs
 from scipy import stats
+from sklearn.datasets import load_iris
+from sklearn.mixture import GaussianMixture
 
 TWO_NORMALS = vs.Mixture(a=vs.Normal(), b=vs.Normal())
 TWO_PEAKS = vs.Mixture(a=vs.Normal(), b=vs.Normal(), rest=vs.Exponential()).truncate(0, 10)
@@ -97,3 +99,16 @@ def test_a_peak_inside_one_bin_is_never_passed_over(rest, seed):
     else:
         # Chance may lift both neighbours of the bin, which gives the peak a width.
         assert any(5 < value < 5.25 for name, value in fit.params.items() if name.endswith(".mu"))
+
+
+@pytest.mark.parametrize("components", [2, 3])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_the_irises_match_many_starts_of_em(components, repeats):
+    x, names = load_iris().data, ("a", "b", "c", "d")
+    parts = {f"c{k}": vs.Model({names: vs.MultivariateNormal()}) for k in range(components)}
+    counts = None if repeats == 1 else np.full(len(x), repeats)
+    fit = vs.fit(vs.Mixture(**parts), dict(zip(names, x.T, strict=True)), counts=counts)
+    peer = GaussianMixture(components, tol=1e-12, reg_covar=0, max_iter=1000, n_init=3, random_state=0).fit(x)
+    assert fit.loglik == pytest.approx(repeats * len(x) * peer.score(x), abs=1e-6)
+    means = sorted(fit.params[f"{name}.a.mu"] for name in parts)
+    np.testing.assert_allclose(means, np.sort(peer.means_[:, 0]), rtol=1e-5)

@@ -4,7 +4,7 @@ use super::misfit::Misfit;
 use super::neighbours::{Move, splits};
 use super::partition::{Partitioner, Shares, with_shares};
 use super::search::DECISIVE;
-use super::{Problem, Solution, Starter, representative};
+use super::{Problem, Solution, Starter, em, representative};
 use crate::error::{Cause, Result};
 use crate::expr::Tier;
 use crate::model::Group;
@@ -184,7 +184,8 @@ impl Explorer<'_> {
         let Self { problem, blank, known, table, found, .. } = self;
         let (model, is_weighted, shared) = (problem.model, !problem.data.layout.is_plain(), problem.shared());
         let nanos = 15.0 * problem.plan(&blank.held).tape(model).nanos(Tier::Step, problem.data.len());
-        problem.control.map(
+        let by_em = problem.suits_em(known);
+        let mut ends = problem.control.map(
             count,
             nanos * count as f64,
             || (),
@@ -203,9 +204,13 @@ impl Explorer<'_> {
                         solution.values[i] = problem.fallback(i);
                     }
                 }
-                problem.scout(solution, found)
+                if by_em { problem.em(solution, table, em::SHORT) } else { problem.scout(solution, found) }
             },
-        )
+        )?;
+        if by_em {
+            problem.verify(&mut ends, found, table)?;
+        }
+        Ok(ends)
     }
 
     fn record(&mut self, ends: Vec<End>) {

@@ -148,6 +148,11 @@ impl<'a> Problem<'a> {
         Plan::new(&self.data.layout, held, self.request.goal)
     }
 
+    /// The rows that each one stands for, if they are thinned.
+    pub(super) fn row_factor(&self) -> f64 {
+        1.0 + self.setting.first().unwrap_or(&0.0)
+    }
+
     /// The objective at `values`.
     pub fn value(&self, values: &[f64]) -> Result<f64> {
         let plan = self.plan(&vec![true; values.len()]).careful();

@@ -80,8 +80,7 @@ impl Problem<'_> {
             Tape::new(&graph, &slopes, &[x.within(f64::MIN, f64::MAX).select(below, graph.number(0.0).lt(x))])
         });
         let mut machine = Machine::new(&tape, &model.inputs(&estimates.values));
-        let (slopes, factor): (Vec<f64>, _) =
-            (machine.outputs().collect(), self.setting.first().unwrap_or(&0.0) + 1.0);
+        let (slopes, factor): (Vec<f64>, _) = (machine.outputs().collect(), self.row_factor());
         let worth = slopes.chunks(estimates.values.len()).map(|slope| {
             let variance = factor * dot(slope, &estimates.covariance.apply(slope));
             if variance > 0.0 { 0.5 / variance } else { 0.0 }

@@ -5,6 +5,7 @@ mod climb;
 mod coordinates;
 mod corners;
 mod curves;
+mod em;
 mod estimates;
 mod exact;
 mod explore;

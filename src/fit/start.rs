@@ -177,7 +177,7 @@ impl<'g> Builder<'g, '_> {
         for ((i, j), corr) in gaussian.pairs().zip(&gaussian.corr) {
             self.offer(
                 corr,
-                sample.mean(residuals[i].0 * residuals[j].0) / residuals[i].1 / residuals[j].1 * 0.98,
+                sample.mean(residuals[i].0 * residuals[j].0) / residuals[i].1 / residuals[j].1 * (1.0 - 1e-7),
             );
         }
     }

@@ -69,6 +69,7 @@ impl<'a> ModelRefit<'a> {
     /// The highest log-likelihood from these starts: all of them, or up to the first that finds a maximum.
     fn climb(&mut self, held: &[(usize, f64)], starts: Vec<Vec<f64>>, tries_all: bool) -> Result<f64> {
         let (mut request, mut best, mut is_beyond_floats) = (Request::new(self.model, &[])?, f64::NAN, false);
+        let is_mixture = !self.model.root.mixtures().is_empty();
         held.iter().for_each(|&(i, _)| request.held[i] = true);
         for mut start in starts {
             held.iter().for_each(|&(i, value)| start[i] = value);
@@ -94,6 +95,14 @@ impl<'a> ModelRefit<'a> {
                     let is_extreme = |x: &f64| x.is_normal() && !(1e-140..1e140).contains(&x.abs());
                     is_beyond_floats |= solution.values.iter().any(is_extreme);
                     best = best.max(solution.loglik);
+                    // A mixture's fresh search is costly, and would leave the fit's own maximum.
+                    if solution.cause() == Some(Cause::Unbounded)
+                        && best.is_finite()
+                        && is_mixture
+                        && !tries_all
+                    {
+                        break;
+                    }
                 }
                 Err(error @ (Error::Stopped | Error::Limit(_))) => return Err(error),
                 _ => {}
