@@ -260,3 +260,9 @@ def test_a_power_that_tends_to_an_exponential_has_no_maximum(seed):
     shape = vs.Density(lambda x: -n * np.log(1 + x / (n * s)), support=(0, 20))
     with pytest.raises(vs.FitError, match="'n' goes to inf"):
         vs.fit(shape, np.random.default_rng(seed).gamma(1.5, 1, 300))
+
+
+def test_zeros_and_nonzeros_cannot_fit_two_parameters():
+    with pytest.raises(vs.FitError) as caught:
+        vs.fit(vs.NegativeBinomial(), vs.Censored.right(np.zeros(30), np.arange(30) >= 10))
+    assert caught.value.cause == "not identified"

@@ -110,7 +110,7 @@ impl<'a> Stop<'a> {
             return Ok(Finding::Midway);
         }
         Ok(match (&slides[..], &self.verdict) {
-            ([], _) if is_regular => Finding::Nothing,
+            ([], _) if is_regular => self.level_bound(at)?.map_or(Finding::Nothing, Finding::Failure),
             ([], Verdict::Degenerate(level)) => {
                 Finding::Failure(self.unidentified(level.iter().map(|&k| self.free[k]).collect()))
             }
@@ -314,6 +314,18 @@ impl<'a> Stop<'a> {
                 level = self.free.iter().copied().filter(has_moved).collect();
             }
             return Ok(Some(self.unidentified(level)));
+        }
+        Ok(None)
+    }
+
+    /// The error for an infinite `df` or `size` that is only the end of a level ridge, as when censoring
+    /// leaves just two kinds of row.
+    fn level_bound(&self, at: &Solution) -> Result<Option<Error>> {
+        let is_checked = self.effort > 2 && self.free.len() > 1 && !self.problem.data.layout.is_plain();
+        for &i in self.free.iter().filter(|&&i| is_checked && at.values[i] == f64::INFINITY) {
+            if self.profile_loss(at, i, 3.0)?.abs() < 1e-9 {
+                return Ok(Some(self.unidentified(self.free.to_vec())));
+            }
         }
         Ok(None)
     }

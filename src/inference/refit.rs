@@ -51,7 +51,7 @@ impl<'a> ModelRefit<'a> {
     /// Whether the likelihood may have several maxima, or plateaus beside its maximum.
     fn may_have_rivals(&self) -> bool {
         let is_rugged = |leaf: &&Leaf| {
-            leaf.window != [None, None] || leaf.family.is_heavy_tailed() || leaf.family.name() == "Density"
+            leaf.window != [None, None] || leaf.family.is_heavy_tailed() || leaf.family.density().is_some()
         };
         // Many rows of every kind keep any plateau far from an interval's ends.
         let is_scarce = self.data.groups.iter().any(|group| group.len < 1000);
