@@ -42,7 +42,7 @@ impl Problem<'_> {
         let (mut objective, unknown) = (self.likelihood(self.plan(&vec![true; count])), vec![false; count]);
         let settled = run.settled * self.row_factor();
         let (mut values, mut gain) = (solution.values.clone(), f64::INFINITY);
-        // A partition's weights add up to 1, and so have a likelihood, only after the first step.
+        // A start has no likelihood to compare with, so the first step is always taken.
         for step in 0..run.steps {
             let shares = self.memberships(&values, table)?;
             self.start(

@@ -256,7 +256,7 @@ impl<'a> Partitioner<'a> {
         }
         // A component with no rows, or with tied ones, still needs a width.
         let trace = 1e-3 / (self.order.len() as f64).max(1e3);
-        shares.iter_mut().flatten().for_each(|share| *share += trace);
+        shares.iter_mut().flatten().for_each(|share| *share = (*share + trace) / (1.0 + k as f64 * trace));
         shares
     }
 }
