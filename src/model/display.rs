@@ -34,7 +34,7 @@ impl Display for Formula {
                     let infix = |sign, [left, own, right]: [u8; 3]| {
                         (format!("{} {sign} {}", operand(args[0], left), operand(args[1], right)), own)
                     };
-                    match name.as_str() {
+                    match &**name {
                         "add" => infix("+", [1, 1, 2]),
                         "subtract" => infix("-", [1, 1, 2]),
                         "multiply" => infix("*", [2, 2, 3]),

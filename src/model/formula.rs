@@ -1,7 +1,10 @@
 //! A user's expression, kept flat so that neither depth nor sharing costs anything.
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 
 use super::ufunc::{self, UFUNCS};
 use crate::error::{Result, show};
@@ -27,8 +30,9 @@ pub(super) enum Node {
     Column(String),
     /// The variable of a `Density`.
     X,
-    /// A function, and the positions of its operands among the earlier nodes.
-    Apply(String, Vec<u32>),
+    /// A function, and the positions of its operands among the earlier nodes. Each operation copies its
+    /// operands' nodes, so these allocate nothing.
+    Apply(Cow<'static, str>, SmallVec<[u32; 4]>),
 }
 
 /// Nodes in order of evaluation; the last is the value.
@@ -89,7 +93,7 @@ impl Formula {
     pub fn apply(function: &str, operands: impl IntoIterator<Item = Self>) -> Result<Self> {
         let mut operands = operands.into_iter();
         let mut nodes = operands.next().map_or(Vec::new(), |first| first.0);
-        let mut roots = vec![nodes.len().wrapping_sub(1) as u32];
+        let mut roots: SmallVec<_> = smallvec![nodes.len().wrapping_sub(1) as u32];
         for operand in operands {
             let known: FxHashMap<&Node, u32> = nodes.iter().zip(0..).collect();
             let (mut moved, mut added) = (Vec::<u32>::new(), Vec::new());
@@ -102,23 +106,30 @@ impl Formula {
                 added.extend(found.is_none().then_some(node));
             }
             nodes.append(&mut added);
-            roots.extend(moved.last());
+            roots.extend(moved.last().copied());
         }
-        nodes.push(Node::Apply(function.into(), roots));
+        let name =
+            ufunc::find(function).map_or_else(|| function.to_owned().into(), |i| UFUNCS[i].name.into());
+        nodes.push(Node::Apply(name, roots));
         let formula = Self(nodes);
-        formula.check()?;
+        formula.check_calls_from(formula.0.len() - 1)?;
         Ok(formula)
     }
 
     /// Refuses a formula that is too long, or malformed as one read from a file may be.
     pub fn check(&self) -> Result<()> {
+        self.check_calls_from(0)
+    }
+
+    /// The same, where the calls before node `first` are known to be sound.
+    fn check_calls_from(&self, first: usize) -> Result<()> {
         if self.0.is_empty() || self.0.len() > MAX_NODES {
             refuse!(Model, "an expression has {} distinct terms; the limit is {MAX_NODES}", self.0.len());
         }
         for (at, node) in self.0.iter().enumerate() {
             match node {
                 Node::Number(Real(x)) if x.is_nan() => refuse!(Model, "an expression holds NaN"),
-                Node::Apply(name, args) => match ufunc::find(name) {
+                Node::Apply(name, args) if at >= first => match ufunc::find(name) {
                     Some(i) if UFUNCS[i].arity == args.len() && args.iter().all(|&a| (a as usize) < at) => {}
                     Some(_) => refuse!(Model, "an expression calls {name} with the wrong operands"),
                     None => {
