@@ -53,8 +53,7 @@ impl Problem<'_> {
         let widest = if is_rounded && !has_barrier() { 0.5 / (self.data.len() as f64).sqrt() } else { 1.0 };
         let rounding = rounding.min(widest);
         (objective.origin, objective.rounding) = (values.to_vec(), [rounding, 0.0]);
-        let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
-        coordinates.begin(values, &mut x, &mut bounds);
+        let (mut x, mut bounds) = coordinates.outset(values);
         for k in (0..x.len()).filter(|&k| coordinates.parameter(k).chart == Chart::Reciprocal) {
             bounds[k].upper = bounds[k].upper.min(self.reciprocal_reach(origin[coordinates.free[k]]));
         }
@@ -70,7 +69,7 @@ impl Problem<'_> {
         };
         if matches!(minimum.verdict, Verdict::Regular { .. } | Verdict::Unfinished)
             && self.is_cautious
-            && self.model.root.leaves().iter().any(|leaf| leaf.family.density().is_some())
+            && self.model.has_density()
             && let Some(ways) = escapes(&mut objective, &minimum, &bounds)?
         {
             minimum.verdict = Verdict::Runaway(ways);

@@ -156,6 +156,13 @@ impl<'m> Coordinates<'m> {
         }
     }
 
+    /// The start and bounds that [`Coordinates::begin`] sets.
+    pub fn outset(&self, values: &[f64]) -> (Vec<f64>, Vec<Bounds>) {
+        let (mut x, mut bounds) = (vec![0.0; self.len()], vec![Bounds::NONE; self.len()]);
+        self.begin(values, &mut x, &mut bounds);
+        (x, bounds)
+    }
+
     /// Moves `values` from the origin to the point `x`.
     #[inline]
     pub fn advance(&self, values: &mut [f64], x: &[f64]) {

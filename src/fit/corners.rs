@@ -3,7 +3,7 @@
 use super::{Coordinates, Goal, Likelihood, Output, Plan, Problem};
 use crate::error::Result;
 use crate::family::Irregular;
-use crate::math::linalg::{Matrix, dot, packed};
+use crate::math::linalg::{Matrix, packed};
 use crate::optimize::{Bounds, Method, Minimum, Objective, Quadratic, Verdict, settle};
 
 /// The coordinates that are off their bounds.
@@ -180,8 +180,7 @@ impl Problem<'_> {
     ) -> Result<Option<Minimum>> {
         let (mut minimum, mut at) = (reached.clone(), Quadratic::new(bounds.len()));
         objective.evaluate(&minimum.x, None, &mut at)?;
-        let is_level =
-            |inner: &Matrix, at: &Quadratic| dot(at.gradient(), &inner.apply(at.gradient())) < 1e-9;
+        let is_level = |inner: &Matrix, at: &Quadratic| inner.quadratic(at.gradient()) < 1e-9;
         let is_smooth = matches!(&minimum.verdict, Verdict::Regular { inner, basis }
             if is_level(&basis.as_ref().map_or(inner.clone(), |basis| basis.around(inner)), &at));
         let (m, mut end) = (bounds.len(), None);

@@ -50,8 +50,7 @@ impl Problem<'_> {
         let found = few.explore(blank, known)?;
         // A shape's peak can shrink onto one row without limit, as a mixture's component can. That is no answer
         // if there is a regular maximum.
-        let is_shaped = self.model.root.leaves().iter().any(|leaf| leaf.family.density().is_some());
-        let ceiling = match is_shaped && found[0].is_regular() {
+        let ceiling = match self.model.has_density() && found[0].is_regular() {
             true => self.densest(&found[0].values)? + SPIKE,
             false => f64::INFINITY,
         };

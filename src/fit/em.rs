@@ -2,7 +2,6 @@
 //! costs as the parameters do, and one of Newton's as their square, so that only verifies the best ends.
 
 use super::explore::End;
-use super::partition::with_shares;
 use super::{Problem, Solution};
 use crate::error::Result;
 use crate::model::{Arg, Group, Part, Weight};
@@ -38,20 +37,14 @@ impl Problem<'_> {
 
     /// Where EM leads from the solution's values, on a representative `table`.
     pub(super) fn em(&self, mut solution: Solution, table: &Group, run: Run) -> Result<End> {
-        let (model, count) = (self.model, solution.values.len());
+        let count = solution.values.len();
         let (mut objective, unknown) = (self.likelihood(self.plan(&vec![true; count])), vec![false; count]);
         let settled = run.settled * self.row_factor();
         let (mut values, mut gain) = (solution.values.clone(), f64::INFINITY);
         // A start has no likelihood to compare with, so the first step is always taken.
         for step in 0..run.steps {
             let shares = self.memberships(&values, table)?;
-            self.start(
-                &with_shares(model, table, &shares),
-                !self.data.layout.is_plain(),
-                &unknown,
-                None,
-                &mut values,
-            )?;
+            self.start(table, &shares, &unknown, None, &mut values)?;
             let loglik = -objective.at(&values)?;
             gain = loglik - if step == 0 { f64::MIN } else { solution.loglik };
             if gain.is_finite() && gain > 0.0 {

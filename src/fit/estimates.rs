@@ -7,7 +7,6 @@ use super::{Coordinates, Output, Plan, Problem, Request, Solution};
 use crate::error::{Error, Result};
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Model};
-use crate::optimize::Bounds;
 use crate::parallel::Control;
 use crate::real;
 
@@ -159,8 +158,7 @@ impl Problem<'_> {
         let plan = Plan { output: Output::Scores, purpose: *purpose, ..self.plan(&solution.held) };
         let mut scores = self.likelihood(plan);
         scores.origin.clone_from(&solution.values);
-        let mut x = vec![0.0; coordinates.len()];
-        coordinates.begin(&solution.values, &mut x, &mut vec![Bounds::NONE; coordinates.len()]);
+        let (x, _) = coordinates.outset(&solution.values);
         Ok(Matrix::from_packed(x.len(), &scores.run(&x, basis.as_ref())?.outputs().collect::<Vec<_>>()))
     }
 }

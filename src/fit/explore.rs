@@ -2,7 +2,7 @@
 
 use super::misfit::Misfit;
 use super::neighbours::{Move, splits};
-use super::partition::{Partitioner, Shares, with_shares};
+use super::partition::{Partitioner, Shares};
 use super::search::DECISIVE;
 use super::{Problem, Solution, Starter, em, representative};
 use crate::error::{Cause, Result};
@@ -182,7 +182,7 @@ impl Explorer<'_> {
         start: impl Fn(usize) -> (Shares, Option<Stream>) + Sync,
     ) -> Result<Vec<End>> {
         let Self { problem, blank, known, table, found, .. } = self;
-        let (model, is_weighted, shared) = (problem.model, !problem.data.layout.is_plain(), problem.shared());
+        let (model, shared) = (problem.model, problem.shared());
         let nanos = 15.0 * problem.plan(&blank.held).tape(model).nanos(Tier::Step, problem.data.len());
         let by_em = problem.suits_em(known);
         let mut ends = problem.control.map(
@@ -192,13 +192,7 @@ impl Explorer<'_> {
             |(), k, control| {
                 let (problem, (shares, mut luck), mut solution) =
                     (shared.on(control), start(k), (*blank).clone());
-                problem.start(
-                    &with_shares(model, table, &shares),
-                    is_weighted,
-                    known,
-                    luck.as_mut(),
-                    &mut solution.values,
-                )?;
+                problem.start(table, &shares, known, luck.as_mut(), &mut solution.values)?;
                 for i in (0..known.len()).filter(|&i| !known[i]) {
                     if !model.parameters[i].chart.can_start(solution.values[i]) {
                         solution.values[i] = problem.fallback(i);

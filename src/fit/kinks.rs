@@ -80,7 +80,7 @@ impl Walker<'_, '_> {
         let mut step: Vec<f64> = covariance.apply(gradient).into_iter().map(|x| -x).collect();
         kept.retain(|&kink| {
             let plane = self.plane(x, kink);
-            confine(&mut step, &mut covariance, &plane, 1e-9 * variance(&self.covariance, &plane.1))
+            confine(&mut step, &mut covariance, &plane, 1e-9 * self.covariance.quadratic(&plane.1))
         });
         (0..x.len()).for_each(|k| x[k] = self.bounds[k].clamp(x[k] + step[k]));
         (covariance, kept)
@@ -98,7 +98,7 @@ impl Walker<'_, '_> {
             if !(at.value() < last) {
                 break;
             }
-            let gain = 0.5 * variance(&covariance, at.gradient());
+            let gain = 0.5 * covariance.quadratic(at.gradient());
             (last, hope) = (at.value(), (at.value() - gain, x.clone()));
             if last < best.0 - GAIN {
                 *best = (last, x.clone());
@@ -114,7 +114,7 @@ impl Walker<'_, '_> {
     /// `x`, moved so many sigmas off a kink by way of `covariance`.
     fn beside(&mut self, x: &[f64], kink: Kink, covariance: &Matrix, sigmas: f64) -> Vec<f64> {
         let normal = self.plane(x, kink).1;
-        let (along, scale) = (covariance.apply(&normal), variance(covariance, &normal).sqrt());
+        let (along, scale) = (covariance.apply(&normal), covariance.quadratic(&normal).sqrt());
         (0..x.len()).map(|k| self.bounds[k].clamp(x[k] + sigmas * along[k] / scale)).collect()
     }
 
@@ -123,8 +123,8 @@ impl Walker<'_, '_> {
     fn nearest(&mut self, x: &[f64], which: usize, covariance: &Matrix, count: usize) -> Vec<(f64, Kink)> {
         let (mut found, whole) = (Vec::new(), self.covariance.clone());
         self.planes(x, &self.table.rows(), which, |row, (value, normal)| {
-            let own = variance(covariance, normal);
-            if value * value < 25.0 * own && own > 1e-9 * variance(&whole, normal) {
+            let own = covariance.quadratic(normal);
+            if value * value < 25.0 * own && own > 1e-9 * whole.quadratic(normal) {
                 found.push((value / own.sqrt(), (row, which)));
             }
         });
@@ -145,7 +145,7 @@ impl Walker<'_, '_> {
             self.objective.evaluate(&beside, None, &mut at)?;
             jump.all.iter_mut().zip(&at.all).for_each(|(jump, own)| *jump += side * own);
         }
-        Ok(jump.value().abs() < 100.0 * NEAR && variance(&covariance, jump.gradient()) > 100.0 * NEAR * NEAR)
+        Ok(jump.value().abs() < 100.0 * NEAR && covariance.quadratic(jump.gradient()) > 100.0 * NEAR * NEAR)
     }
 
     /// The independent kinks that `x` is on.
@@ -202,10 +202,6 @@ impl Walker<'_, '_> {
     }
 }
 
-fn variance(covariance: &Matrix, of: &[f64]) -> f64 {
-    covariance.values.chunks(of.len()).zip(of).map(|(row, own)| own * dot(row, of)).sum()
-}
-
 impl Problem<'_> {
     /// The minimum that a walk from `best` ends on, if it meets sharp kinks and ends. It looks `count` rows to
     /// each side, and takes its steps by the `covariance`.
@@ -260,8 +256,7 @@ impl Problem<'_> {
             return Ok(solution);
         };
         let (coordinates, mut values) = (Coordinates::new(model, &solution.held), solution.values.clone());
-        let (mut x, mut bounds) = (vec![0.0; coordinates.len()], vec![Bounds::NONE; coordinates.len()]);
-        coordinates.begin(&values, &mut x, &mut bounds);
+        let (x, bounds) = coordinates.outset(&values);
         let mut objective = self.likelihood(self.plan(&solution.held));
         objective.origin.clone_from(&values);
         let covariance = basis.as_ref().map_or(inner.clone(), |basis| basis.around(inner));

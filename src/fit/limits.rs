@@ -126,8 +126,7 @@ impl<'a> Stop<'a> {
 
     /// Whether all rows are censored or binned, and have a probability of 1.
     fn is_certain(&self, at: &Solution) -> bool {
-        let Problem { model, data, .. } = self.problem;
-        (-1e-9..=0.0).contains(&at.loglik) && !(0..model.modelled).any(|c| data.layout.has_exact(c))
+        (-1e-9..=0.0).contains(&at.loglik) && self.problem.data.layout.has_no_exact()
     }
 
     fn parameter(&self, i: usize) -> &'a Parameter {

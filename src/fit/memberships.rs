@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Problem;
-use super::partition::{Shares, even_shares, with_shares};
+use super::partition::{Shares, even_shares};
 use crate::error::Result;
 use crate::expr::{Graph, Machine, Tape};
 use crate::model::{Group, Scope, compiled};
@@ -41,10 +41,9 @@ impl Problem<'_> {
     /// Sets what is not `known` from a representative table. The weights of components with known
     /// shapes take a few steps of EM, since from even ones Newton's method may pull the shapes away.
     pub(super) fn start_evenly(&self, table: &Group, known: &[bool], values: &mut [f64]) -> Result<()> {
-        let (model, is_weighted) = (self.model, !self.data.layout.is_plain());
-        let mut shares = even_shares(model, table.len);
+        let mut shares = even_shares(self.model, table.len);
         for steps_left in (0..if shares.is_empty() { 1 } else { 4 }).rev() {
-            self.start(&with_shares(model, table, &shares), is_weighted, known, None, values)?;
+            self.start(table, &shares, known, None, values)?;
             if steps_left > 0 {
                 shares = self.memberships(values, table)?;
             }

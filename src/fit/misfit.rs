@@ -7,7 +7,6 @@ use super::Problem;
 use super::estimates::Estimates;
 use crate::expr::{Differentiator, Graph, Machine, Tape};
 use crate::family::Side;
-use crate::math::linalg::dot;
 use crate::model::{Scope, compiled};
 
 /// Excesses that are worth a component's move, and the least gain of one.
@@ -82,7 +81,7 @@ impl Problem<'_> {
         let mut machine = Machine::new(&tape, &model.inputs(&estimates.values));
         let (slopes, factor): (Vec<f64>, _) = (machine.outputs().collect(), self.row_factor());
         let worth = slopes.chunks(estimates.values.len()).map(|slope| {
-            let variance = factor * dot(slope, &estimates.covariance.apply(slope));
+            let variance = factor * estimates.covariance.quadratic(slope);
             if variance > 0.0 { 0.5 / variance } else { 0.0 }
         });
         let mut misfit = Misfit { worth: worth.collect(), greatest: LEAST_GAIN, excesses: Vec::new() };

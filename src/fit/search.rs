@@ -1,4 +1,4 @@
-//! The search among the many maxima of a mixture, or of a curve, for the best regular one.
+//! The search among the many maxima of a mixture for the best regular one.
 
 use super::explore::End;
 use super::{Problem, Solution};
@@ -65,7 +65,7 @@ impl Problem<'_> {
     fn choose(&self, mut found: Vec<End>, blank: &Solution) -> Result<Solution> {
         let count = |test: fn(&End) -> bool| found.iter().filter(|end| test(end)).count();
         let is_collapsed = |end: &End| end.cause() == Some(Cause::Collapsed);
-        let is_binned = !(0..self.model.modelled).any(|c| self.data.layout.has_exact(c));
+        let is_binned = self.data.layout.has_no_exact();
         // Any mixture can collapse onto one exact value. It is the answer only if most starts lead there.
         if 2 * count(is_collapsed) > count(|end| !end.loglik.is_nan())
             && 4 * count(|end| end.is_regular()) < if is_binned { 1 } else { found.len() }

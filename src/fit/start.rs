@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::guesses::{self, Hunch, Judge};
+use super::partition::{Shares, with_shares};
 use super::{Coordinates, Likelihood, Problem};
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
@@ -314,17 +315,18 @@ fn quartiles(x: &[f64], weight: Option<&dyn Fn(usize) -> f64>) -> [f64; 3] {
 }
 
 impl Problem<'_> {
-    /// Sets the parameters that are not `known`, from the rows of a representative table. With
+    /// Sets the parameters that are not `known`, from a representative table and its rows' `shares`. With
     /// `luck`, those inside expressions set out from a random choice of likely values.
     pub(super) fn start(
         &self,
-        rows: &Rows,
-        is_weighted: bool,
+        table: &Group,
+        shares: &Shares,
         known: &[bool],
         luck: Option<&mut Stream>,
         values: &mut [f64],
     ) -> Result<()> {
-        let (model, starter) = (self.model, Starter::new(self.model, known, is_weighted));
+        let (model, is_weighted) = (self.model, !self.data.layout.is_plain());
+        let (rows, starter) = (&with_shares(model, table, shares), Starter::new(model, known, is_weighted));
         let mut machine = Machine::new(&starter.tape, &model.constants);
         starter.run(model, &mut machine, rows, values, self.control)?;
         if starter.loose.is_empty() {
@@ -354,8 +356,8 @@ impl Problem<'_> {
             candidates.extend(likely.filter(|x| x.is_finite()));
         }
         let is_kept = |i: usize| known[i] || model.parameters[i].chart != Chart::Share;
-        let shares = Coordinates::new(model, &Vec::from_iter((0..known.len()).map(is_kept)));
-        let (mut ratios, mut bounds) = (vec![0.0; shares.len()], vec![Bounds::NONE; shares.len()]);
+        let weights = Coordinates::new(model, &Vec::from_iter((0..known.len()).map(is_kept)));
+        let (mut ratios, mut bounds) = (vec![0.0; weights.len()], vec![Bounds::NONE; weights.len()]);
         let known: Vec<bool> = (0..values.len()).map(|i| known[i] || starter.loose.contains(&i)).collect();
         let rest = Starter::new(model, &known, is_weighted);
         let mut machine = Machine::new(&rest.tape, &model.constants);
@@ -375,8 +377,8 @@ impl Problem<'_> {
                 rest.run(model, &mut machine, &few.rows(), trial, self.control)?;
             }
             // A mixture has no value until its weights add up.
-            shares.begin(trial, &mut ratios, &mut bounds);
-            shares.advance(trial, &ratios);
+            weights.begin(trial, &mut ratios, &mut bounds);
+            weights.advance(trial, &ratios);
             // A perfect fit leaves a scale of 0, and no better start exists.
             let is_perfect = (0..trial.len())
                 .any(|i| !known[i] && model.parameters[i].chart == Chart::Log && trial[i] == 0.0);

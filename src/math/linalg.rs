@@ -128,6 +128,11 @@ impl Matrix {
         (0..x.len()).map(|i| dot(&self[i], x)).collect()
     }
 
+    /// `x' self x`
+    pub fn quadratic(&self, x: &[f64]) -> f64 {
+        x.iter().enumerate().map(|(i, own)| own * dot(&self[i], x)).sum()
+    }
+
     /// `self middle self'`, for a symmetric `middle`.
     pub fn around(&self, middle: &Self) -> Self {
         let left = Self::from_fn(self.size, |i, j| dot(&self[i], &middle[j]));

@@ -109,6 +109,11 @@ impl Layout {
         self.groups.iter().any(|kinds| kinds[column] == Kind::Exact)
     }
 
+    /// Whether every value is censored, binned or absent, so that the likelihood is bounded.
+    pub fn has_no_exact(&self) -> bool {
+        !self.groups.iter().any(|kinds| kinds.contains(&Kind::Exact))
+    }
+
     /// Whether every row gives the exact value of a column.
     pub fn is_exact(&self, column: usize) -> bool {
         self.groups.iter().all(|kinds| kinds[column] == Kind::Exact)

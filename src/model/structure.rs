@@ -326,6 +326,10 @@ impl Model {
             .collect()
     }
 
+    pub fn has_density(&self) -> bool {
+        self.root.leaves().iter().any(|leaf| leaf.family.density().is_some())
+    }
+
     /// Whether it has components with parameters, all with a start. The maximum beside that is then meant.
     pub fn has_started_shapes(&self, start: &[Option<f64>]) -> bool {
         let shapes = self.component_params();
