@@ -217,3 +217,29 @@ def test_a_mixture_of_shapes_in_a_censored_window_fits_as_its_families_do(rng):
         for law in (vs.Density(lambda x: -(((x - a) / b) ** 2) / 2), vs.Normal(a, b))
     )
     np.testing.assert_allclose([values(got), errors(got)], [values(want), errors(want)], rtol=1e-5)
+
+
+# A spike's standardised distance, and its width. None of its places is a number in its formula.
+SPIKES = {
+    "a line": (lambda x: (x / 7 - 0.6) / 1e-5, 7e-5),
+    "zero": (lambda x: x * 1e6, 1e-6),
+    "a logarithm": (lambda x: (np.log(x + 4) - 2) / 1e-6, np.exp(2) * 1e-6),
+    "a polynomial": (lambda x: (x * x + 9 * x - 7) / 1e-5, 1e-5 / np.sqrt(109)),
+    "a sine": (lambda x: (np.sin(x / 9) - 0.28) / 1e-6, 9e-6 / 0.96),
+}
+
+
+@pytest.mark.parametrize("name", SPIKES)
+def test_a_narrow_spike_on_a_broad_base_is_found(name):
+    distance, width = SPIKES[name]
+    law = vs.Density(lambda x: np.log(1 + np.exp(-(distance(x) ** 2) / 2) / width), (-3, 8))
+    assert law.sf(6) == pytest.approx(2 / (11 + np.sqrt(2 * np.pi)), rel=1e-8)
+
+
+def test_a_far_spike_and_a_spike_a_period_away_are_found():
+    far = vs.Density(
+        lambda x: np.logaddexp(-x * x / 2, np.log(1e4) - ((x / 10 - 40) / 1e-5) ** 2 / 2), (None, None)
+    )
+    assert far.sf(100) == pytest.approx(0.5, rel=1e-8)
+    periodic = vs.Density(lambda x: np.log(1 + 1e4 * np.exp(1e8 * (np.cos(x - 1) - 1))), (2, 12))
+    assert periodic.cdf(4) == pytest.approx(2 / (10 + np.sqrt(2 * np.pi)), rel=1e-6)

@@ -36,6 +36,12 @@ SMOOTH = {
     "log10": (np.log10, mp.log10, POSITIVE),
     "log1p": (np.log1p, mp.log1p, UNIT),
     "logaddexp": (lambda t: np.logaddexp(t, 0), lambda t: mp.log(1 + mp.exp(t)), REAL),
+    "exp10": (special.exp10, lambda t: 10**t, REAL),
+    "erfcx": (special.erfcx, lambda t: mp.exp(t * t) * mp.erfc(t), REAL),
+    "log_ndtr": (special.log_ndtr, lambda t: mp.log(mp.ncdf(t)), REAL),
+    "log_expit": (special.log_expit, lambda t: -mp.log(1 + mp.exp(-t)), REAL),
+    "log of a sum": (lambda t: np.log(np.exp(t) + t * t), lambda t: mp.log(mp.exp(t) + t * t), NONZERO),
+    "log of erfc": (lambda t: np.log(special.erfc(t)), lambda t: mp.log(mp.erfc(t)), REAL),
     "sin": (np.sin, mp.sin, REAL),
     "cos": (np.cos, mp.cos, REAL),
     "tan": (np.tan, mp.tan, REAL),
@@ -163,3 +169,101 @@ def test_a_power_of_a_zero_dose(power):
     fit = vs.fit(vs.Model(y=vs.Normal(hill(vs.col("dose"), *free))), {"dose": dose, "y": y})
     want = optimize.curve_fit(hill, dose, y, truth, xtol=1e-14, ftol=1e-14)[0]
     assert [fit.params[name] for name in ("top", "half", "n")[: len(truth)]] == pytest.approx(want, rel=1e-6)
+
+
+def computed(function, *columns):
+    """An expression's value in each row, as the draw of a normal with next to no width."""
+    table = {f"c{k}": np.asarray(column, float) for k, column in enumerate(columns)}
+    model = vs.Model(y=vs.Normal(function(*map(vs.col, table)), 1e-300))
+    return model.sample(len(columns[0]), seed=1, given=table)["y"]
+
+
+WHOLE = np.arange(1.0, 300)
+DECADES = np.array([float(f"1e{k}") for k in range(1, 300)])
+EXACT = {
+    "log10": (np.log10, [DECADES], WHOLE),
+    "log10 of a fraction": (np.log10, [[float(f"1e-{k}") for k in range(1, 300)]], -WHOLE),
+    "log2": (np.log2, [2**-WHOLE], -WHOLE),
+    "exp2": (np.exp2, [3 * WHOLE], 8**WHOLE),
+    "exp10": (special.exp10, [WHOLE[:22]], DECADES[:22]),
+    "cbrt": (np.cbrt, [-((37 * WHOLE) ** 3)], -37 * WHOLE),
+    "a power of ten": (lambda t: 10**-t, [WHOLE[:22]], 1 / DECADES[:22]),
+    "a power of two": (lambda t: 2**t, [WHOLE], np.ldexp(1.0, np.arange(1, 300))),
+    "a power of a half": (lambda t: t**0.5, [WHOLE * WHOLE], WHOLE),
+    "a fractional power": (lambda t: t**0.75, [(WHOLE * WHOLE) ** 2], WHOLE * WHOLE * WHOLE),
+    "a column as the exponent": (np.power, [WHOLE, 0 * WHOLE + 3], WHOLE * WHOLE * WHOLE),
+    "hypot": (np.hypot, [5 * WHOLE, 12 * WHOLE], 13 * WHOLE),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_an_answer_that_is_a_float_is_exact(name):
+    function, columns, exact = EXACT[name]
+    np.testing.assert_array_equal(computed(function, *columns), exact)
+
+
+FAR_OUT = {
+    "erfc": (lambda t: np.log(special.erfc(t)), mp.erfc),
+    "1 + erf": (lambda t: np.log(1 + special.erf(t)), lambda t: mp.erfc(-t)),
+    "1 - tanh": (lambda t: np.log(1 - np.tanh(t)), lambda t: 2 / (1 + mp.exp(2 * t))),
+    "erfcx": (lambda t: np.log(special.erfcx(t)), lambda t: mp.exp(t * t) * mp.erfc(t)),
+    "sech": (lambda t: np.log(np.cosh(t) ** -2), lambda t: mp.sech(t) ** 2),
+    "log1p": (lambda t: np.log1p(np.exp(t)), lambda t: 1 + mp.exp(t)),
+    "a sum of products": (
+        lambda t: np.log10(3 * np.exp(-t * t) * special.ndtr(t) + np.exp(-2 * t * t) / 7) * math.log(10),
+        lambda t: 3 * mp.exp(-t * t) * mp.ncdf(t) + mp.exp(-2 * t * t) / 7,
+    ),
+    "a difference of tails": (
+        lambda t: np.log(special.ndtr(t + 1) - special.ndtr(t)),
+        lambda t: mp.ncdf(t + 1) - mp.ncdf(t) if t < 0 else mp.ncdf(-t) - mp.ncdf(-t - 1),
+    ),
+    "a term that is 0": (
+        lambda t: np.log(np.maximum(t, 0) + np.exp(-t * t)),
+        lambda t: max(t, 0) + mp.exp(-t * t),
+    ),
+    "branches": (
+        lambda t: np.log(np.where(t > 0, np.exp(-t), abs(t) ** 250.5 * np.exp(t))),
+        lambda t: mp.exp(-t) if t > 0 else (-t) ** 250.5 * mp.exp(t),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAR_OUT)
+def test_the_log_of_what_underflows_keeps_its_digits(name):
+    function, inside = FAR_OUT[name]
+    points = [-3000, -50, -2, -0.5, 0.2, 1.5, 40, 2000]
+    with mp.workdps(40):
+        exact = [float(mp.log(inside(mp.mpf(t)))) for t in points]
+    np.testing.assert_allclose(computed(function, points), exact, rtol=1e-13, atol=1e-14)
+
+
+# Each curve, and its limit at a dose of 0.
+AT_ZERO = {
+    "hill": (lambda d, k, h: 1 / (1 + (k / d) ** h), 0),
+    "negative power": (lambda d, k, h: 1 / (1 + (d / k) ** -h), 0),
+    "log dose": (lambda d, k, h: 1 / (1 + 10 ** ((k - np.log10(d)) * h)), 0),
+    "probit": (lambda d, k, h: special.ndtr(h * np.log(d / k)), 0),
+    "weibull": (lambda d, k, h: np.exp(-np.exp(h * (np.log(k) - np.log(d)))), 0),
+    "infinity over infinity": (lambda d, k, h: (k / d) ** h / (1 + (k / d) ** h), 1),
+    "zero times a log": (lambda d, k, h: (h * d * np.log(d) + k * d) / 100, 0),
+    "zero over zero": (lambda d, k, h: (1 - np.exp(-d / k)) / (d / k) + h * d / 100, 1),
+}
+
+
+@pytest.mark.parametrize("name", AT_ZERO)
+def test_a_dose_of_zero_gives_the_limit_of_a_curve(name, rng):
+    (curve, limit), dose = AT_ZERO[name], np.repeat([0, 0.2, 0.5, 1, 2, 5, 12, 40, 150], 4)
+
+    def mean(k, h):
+        return np.where(dose > 0, curve(np.where(dose > 0, dose, 1), k, h), limit)
+
+    table = {"x": dose, "y": mean(1.5, 1.2) + rng.normal(0, 0.02, len(dose))}
+    fit = vs.fit(vs.Model(y=vs.Normal(curve(x, a, b), 0.02)), table)
+
+    def nll(*values):
+        found = dict(zip(fit.params, values, strict=True))
+        return -stats.norm.logpdf(table["y"], mean(found["a"], found["b"]), 0.02).sum()
+
+    assert_matches_minuit(fit, nll)
+    assert fit.model.logpdf(table).sum() == pytest.approx(fit.loglik)
+    assert fit.bootstrap(8, seed=1).ok.all()

@@ -112,3 +112,15 @@ def test_the_irises_match_many_starts_of_em(components, repeats):
     assert fit.loglik == pytest.approx(repeats * len(x) * peer.score(x), abs=1e-6)
     means = sorted(fit.params[f"{name}.a.mu"] for name in parts)
     np.testing.assert_allclose(means, np.sort(peer.means_[:, 0]), rtol=1e-5)
+
+
+def test_a_histogram_may_have_bins_of_underflow_and_overflow(rng):
+    edges = np.r_[-np.inf, np.linspace(-1, 7, 13), np.inf]
+    counts = np.histogram(np.r_[rng.normal(0, 1, 700), rng.normal(5, 1.2, 400)], edges)[0]
+    fit = vs.fit(vs.Mixture(a=vs.Normal(), b=vs.Normal()), vs.Histogram(counts, edges))
+    a_mu, a_sigma, weight, b_mu, b_sigma, _ = fit.params.values()
+    below = weight * stats.norm.cdf(edges, a_mu, a_sigma) + (1 - weight) * stats.norm.cdf(
+        edges, b_mu, b_sigma
+    )
+    assert fit.loglik == pytest.approx(counts @ np.log(np.diff(below)))
+    assert abs(a_mu) < 4 * fit.errors["a.mu"] and abs(b_mu - 5) < 4 * fit.errors["b.mu"]

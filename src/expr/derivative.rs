@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::functions::{LOG, RECIP};
 use super::graph::{Expr, Graph, Id, Op, Reduction};
 use super::primitive::Derivatives;
 use crate::math::linalg::packed;
@@ -97,14 +98,22 @@ impl<'g> Differentiator<'g> {
                     adjoints.entry(arg.id).or_default().push(share);
                 }
             }
+            let (second, unit) =
+                relative_curvature(node).map_or((rule.second, None), |(own, unit)| (own, Some(unit)));
+            if second.is_empty() {
+                continue;
+            }
+            let mut slopes: Vec<Sparse> = args.iter().map(|arg| self.gradients[&arg.id].clone()).collect();
+            if let Some((unit, last)) = unit.map(|unit| self.term(unit)).zip(slopes.last_mut()) {
+                last.iter_mut().for_each(|(_, slope)| *slope = self.multiply(unit, *slope));
+            }
             let pairs = (0..args.len()).flat_map(|a| (0..=a).map(move |b| (a, b)));
-            for ((a, b), &partial) in pairs.zip(&rule.second).filter(|(_, partial)| **partial != zero) {
+            for ((a, b), &partial) in pairs.zip(&second).filter(|(_, partial)| **partial != zero) {
                 let partial = self.term(partial);
                 let weight = self.multiply(adjoint, partial);
-                let right = self.gradients[&args[b].id].clone();
-                for (i, left) in self.gradients[&args[a].id].clone() {
+                for &(i, left) in &slopes[a] {
                     let left = self.multiply(weight, left);
-                    for &(j, right) in right.iter().filter(|(j, _)| a != b || *j <= i) {
+                    for &(j, right) in slopes[b].iter().filter(|(j, _)| a != b || *j <= i) {
                         let entry = summed(self.multiply(left, right), table).value();
                         let at = packed(i, j);
                         hessian[at] = hessian[at] + if a != b && i == j { entry * 2.0 } else { entry };
@@ -198,6 +207,19 @@ impl<'g> Differentiator<'g> {
         }
         let sum = merged.iter().fold(self.graph.number(0.0), |sum, term| sum + term.value());
         Term { scale: self.graph.number(1.0), rows: Some(sum) }
+    }
+}
+
+/// For a node whose second partials hold high powers of its last operand: those partials for relative changes
+/// of that operand, and its reciprocal. The cube of a scale of 1e110 is no float, but these are.
+fn relative_curvature<'g>(node: Expr<'g>) -> Option<(Vec<Expr<'g>>, Expr<'g>)> {
+    match (node.op(), &node.args()[..]) {
+        (Op::Div, &[_, b]) => Some((vec![node.number(0.0), -b.recip(), node * 2.0], b.recip())),
+        _ if node.argument_of(&RECIP).is_some() => Some((vec![node * 2.0], node)),
+        (_, &[x]) if !x.varies() && node.argument_of(&LOG).is_some() => {
+            Some((vec![node.number(-1.0)], x.recip()))
+        }
+        _ => None,
     }
 }
 

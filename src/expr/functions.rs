@@ -3,6 +3,7 @@
 use super::graph::{Expr, Graph, Op, Operand};
 use super::primitive::Function;
 use crate::math::elementary;
+use crate::math::powers::power;
 use crate::math::simd::*;
 use crate::{function, vectorized};
 
@@ -17,16 +18,6 @@ fn unless_nan<S: Simd>(a: V<S>, b: V<S>, chosen: V<S>) -> V<S> {
     (a.is_nan() | b.is_nan()).select(a + b, chosen)
 }
 
-#[inline(always)]
-fn power<S: Simd>(base: V<S>, exponent: V<S>) -> V<S> {
-    let value = elementary::exp(exponent * elementary::log(base));
-    let ordinary = base.simd_gt(0.0) & value.is_finite();
-    if ordinary.all_true() {
-        return value;
-    }
-    ordinary.select(value, each([base, exponent], |[base, exponent]| pxfm::f_pow(base, exponent)))
-}
-
 /// `log base`, but 0 at a base of 0, where the power that it multiplies vanishes faster.
 fn log_of_base(base: Expr) -> Expr {
     base.equals(0.0).select(1.0, base).ln()
@@ -34,7 +25,7 @@ fn log_of_base(base: Expr) -> Expr {
 
 /// A power's `slope` in its base, where that is finite. A row's base of 0, such as a zero dose over a scale, stays 0
 /// whatever the parameters, so an infinite slope there would only turn that into NaN.
-fn sloped<'g>(base: Expr<'g>, slope: Expr<'g>) -> Expr<'g> {
+pub fn sloped<'g>(base: Expr<'g>, slope: Expr<'g>) -> Expr<'g> {
     if base.varies() {
         base.equals(0.0).select(slope.within(f64::MIN, f64::MAX).select(slope, 0.0), slope)
     } else {

@@ -100,7 +100,7 @@ impl Family for Laplace {
     ) -> Expr<'g> {
         let (log, share) =
             (self.log_tail(x, args, side), rounding.width.square() * rounding.expected.negated());
-        let narrow = self.log_tail(x, &[args[0], args[1] * rounding.width], side);
+        let narrow = self.log_tail(x.standardize(args[0], args[1]), &[x.number(0.0), rounding.width], side);
         let rounded = log + ((narrow - log).exp() * -share).ln_1p() - (-share).ln_1p();
         // The corner's spike of curvature is left out of the rows, so it must be left out of each tail
         // that holds the corner too. The two then cancel on average, under any window or censoring.

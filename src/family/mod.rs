@@ -25,7 +25,7 @@ mod weibull;
 
 pub use all::find;
 pub use domain::{Argument, Domain};
-pub use normal::{Normal, normal_cdf, normal_quantile};
+pub use normal::{Normal, normal_cdf, normal_log_cdf, normal_quantile};
 pub use sample::Sample;
 
 use crate::expr::Expr;

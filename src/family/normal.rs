@@ -22,6 +22,10 @@ pub fn normal_cdf(z: Expr) -> Expr {
     z.graph.call(&CDF, &[z])
 }
 
+pub fn normal_log_cdf(z: Expr) -> Expr {
+    z.graph.call(&LOG_CDF, &[z])
+}
+
 pub fn normal_quantile(p: Expr) -> Expr {
     p.graph.call(&QUANTILE, &[p])
 }
@@ -52,7 +56,7 @@ impl Family for Normal {
     }
 
     fn log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {
-        x.graph.call(&LOG_CDF, &[side.mirror(x.standardize(args[0], args[1]))])
+        normal_log_cdf(side.mirror(x.standardize(args[0], args[1])))
     }
 
     fn tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side) -> Expr<'g> {

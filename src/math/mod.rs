@@ -3,5 +3,6 @@
 pub mod elementary;
 pub mod linalg;
 pub mod moments;
+pub mod powers;
 pub mod simd;
 pub mod special;

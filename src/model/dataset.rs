@@ -468,8 +468,10 @@ impl<'a> Dataset<'a> {
         // As in NumPy, a bin holds its left edge, and the last its right edge too.
         let edge = |i: usize| if is_discrete && i < bins { edges[i].ceil() - 1.0 } else { edges[i] };
         let mut rows: Vec<_> = (0..bins).map(|i| (i, edge(i), edge(i + 1), counts[i])).collect();
-        // A row of negative weight conditions the rest on the outer edges.
-        if model.extended().is_none_or(|mixture| mixture.parts[0].columns() != [column]) {
+        // A row of negative weight conditions the rest on the outer edges, unless they hold everything.
+        if Kind::of(edge(0), edge(bins)) != Kind::Absent
+            && model.extended().is_none_or(|mixture| mixture.parts[0].columns() != [column])
+        {
             rows.push((bins, edge(0), edge(bins), -total));
         }
         for (bin, low, high, count) in rows.into_iter().filter(|row| row.3 != 0.0) {

@@ -1,6 +1,6 @@
 //! Kinks and jumps. A hinge is an expression that changes sign at one.
 
-use super::scope::evaluate;
+use super::expression::evaluate;
 use super::structure::Step;
 use super::{Part, Scope};
 use crate::expr::Expr;

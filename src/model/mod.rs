@@ -2,11 +2,13 @@
 //! expressions (`Scope`).
 
 mod cache;
+mod centres;
 mod dataset;
 mod density;
 mod diagnose;
 mod display;
 mod evaluate;
+mod expression;
 mod fix;
 mod formula;
 mod gaussian;
@@ -14,6 +16,7 @@ mod hinges;
 mod invert;
 mod law;
 mod parts;
+mod poles;
 mod probability;
 mod quadrature;
 mod resolve;
@@ -23,6 +26,7 @@ mod solver;
 mod structure;
 mod tabulate;
 mod ufunc;
+mod underflow;
 mod units;
 mod values;
 

@@ -1,7 +1,8 @@
 //! Binds a model's names to expressions.
 
+use super::expression::evaluate_with;
+use super::poles::AtPoles;
 use super::structure::Step;
-use super::ufunc::UFUNCS;
 use super::{Arg, Kind, Layout, Leaf, Mixture, Model, Part, Weight};
 use crate::expr::{Expr, Graph, Tier};
 use crate::family::{Domain, Irregular, Rounding};
@@ -100,7 +101,12 @@ impl<'g> Scope<'g> {
     }
 
     pub fn eval(&self, arg: &Arg) -> Expr<'g> {
-        evaluate(&arg.0, |step| self.input(step))
+        let care = match (self.trusting, self.differentiable) {
+            (true, _) => AtPoles::Unchecked,
+            (false, false) => AtPoles::Values,
+            (false, true) => AtPoles::Derivatives,
+        };
+        evaluate_with(&arg.0, |step| self.input(step), care)
     }
 
     pub fn args(&self, args: &[Arg]) -> Vec<Expr<'g>> {
@@ -247,52 +253,4 @@ pub struct Condition<'g> {
     pub value: Expr<'g>,
     pub holds: Expr<'g>,
     pub rule: &'static str,
-}
-
-/// An expression's value, given those of its constants, parameters, columns and `x`.
-pub(super) fn evaluate<'g>(steps: &[Step], input: impl Fn(Step) -> Expr<'g>) -> Expr<'g> {
-    let forward = |needed: &[Option<Expr<'g>>]| {
-        let mut values: Vec<Expr<'g>> = Vec::with_capacity(steps.len());
-        for (at, &step) in steps.iter().enumerate() {
-            // A branch of `where` that is not taken may overflow or be NaN, and its derivative would
-            // spoil the whole. So on such rows its functions get an operand that all of them accept.
-            let rows = needed
-                .get(at)
-                .copied()
-                .flatten()
-                .filter(|_| !step.calls(&["add", "subtract", "negative", "where"]));
-            let harmless = if step.calls(&["arccosh"]) { 2.0 } else { 0.5 };
-            let guard = |x: Expr<'g>| {
-                rows.filter(|rows| x.varies() || !rows.varies()).map_or(x, |rows| rows.select(x, harmless))
-            };
-            let args: Vec<Expr> = step.operands().into_iter().map(|at| guard(values[at])).collect();
-            values.push(match step {
-                Step::Power(_, n) => args[0].powi(n),
-                Step::Apply(ufunc, _) => (UFUNCS[ufunc as usize].apply)(&args),
-                _ => input(step),
-            });
-        }
-        values
-    };
-    let (plain, last) = (forward(&[]), steps.len() - 1);
-    if !steps.iter().any(|&step| step.calls(&["where"])) {
-        return plain[last];
-    }
-    let mut needed = vec![None; steps.len()];
-    needed[last] = Some(plain[last].number(1.0));
-    for (at, &step) in steps.iter().enumerate().rev() {
-        let Some(rows) = needed[at] else { continue };
-        let operands = step.operands();
-        for (k, &operand) in operands.iter().enumerate() {
-            let test = plain[operands[0]].frozen();
-            let rows = match k {
-                1 if step.calls(&["where"]) => test.select(rows, 0.0),
-                2 => test.select(0.0, rows),
-                _ => rows,
-            };
-            needed[operand] =
-                Some(needed[operand].filter(|&known| known != rows).map_or(rows, |known| known.or(rows)));
-        }
-    }
-    forward(&needed)[last]
 }

@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock, Weak};
 
+use super::centres;
+use super::expression::{evaluate, step_values};
 use super::hinges::hinges;
 use super::invert::halfway;
 use super::quadrature::{Cumulative, DEPTH, FAR, Integral, Integrand, Sums};
-use super::scope::evaluate;
 use super::structure::Step;
 use crate::expr::{Call, Derivatives, Differentiator, Expr, Graph, Machine, Primitive, Tape, Tier};
 use crate::family::Side;
@@ -27,8 +28,16 @@ pub(super) struct Curve {
     arity: usize,
     /// The arguments that are parameters.
     pub active: Vec<usize>,
-    values: OnceLock<(Arc<Tape>, usize)>,
+    tapes: OnceLock<Tapes>,
     moments: OnceLock<Arc<Tape>>,
+}
+
+/// Those of an [`Integrand`].
+struct Tapes {
+    /// Its first uniform output is the `steepest` power.
+    values: Arc<Tape>,
+    hinges: usize,
+    centres: Option<(Arc<Tape>, usize)>,
 }
 
 #[derive(Clone, Copy)]
@@ -72,7 +81,7 @@ fn inputs<'g>(x: Expr<'g>, args: &[Expr<'g>]) -> impl Fn(Step) -> Expr<'g> {
 
 impl Curve {
     pub fn new(steps: Vec<Step>, arity: usize, active: Vec<usize>) -> Self {
-        Self { steps, arity, active, values: OnceLock::new(), moments: OnceLock::new() }
+        Self { steps, arity, active, tapes: OnceLock::new(), moments: OnceLock::new() }
     }
 
     pub fn at<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
@@ -97,13 +106,19 @@ impl Curve {
         sizes.filter(|size| !size.varies()).fold(x.number(0.0), Expr::max)
     }
 
-    /// The tape of an [`Integrand`], whose uniform output is the `steepest` power, and the count of its hinges.
-    fn values(&self) -> &(Arc<Tape>, usize) {
-        self.values.get_or_init(|| {
+    fn tapes(&self) -> &Tapes {
+        self.tapes.get_or_init(|| {
             let graph = Graph::default();
             let (x, args) = (graph.column(0, 0), graph.inputs(Tier::Constant, self.arity));
-            let outputs = [vec![self.at(x, &args)], self.hinges(x, &args)].concat();
-            (Arc::new(Tape::new(&graph, &[self.steepest(x, &args)], &outputs)), outputs.len() - 1)
+            let (hinges, values) = (self.hinges(x, &args), step_values(&self.steps, inputs(x, &args)));
+            let uniform = [vec![self.steepest(x, &args)], centres::solved(&self.steps, &values)].concat();
+            let implicit = centres::implicit(&self.steps, &values, x);
+            Tapes {
+                values: Arc::new(Tape::new(&graph, &uniform, &[&[self.at(x, &args)], &hinges[..]].concat())),
+                hinges: hinges.len(),
+                centres: (!implicit.is_empty())
+                    .then(|| (Arc::new(Tape::new(&graph, &[], &implicit)), implicit.len())),
+            }
         })
     }
 
@@ -167,7 +182,7 @@ impl Bound {
             return x;
         }
         let (is_lower, target) = ((side == Side::Lower) == (p < 0.5), total + pxfm::f_log(p.min(1.0 - p)));
-        let (mut bracket, mut x) = ([low.max(-1e90), high.min(1e90)], guess.unwrap_or(f64::NAN));
+        let (mut bracket, mut x) = ([low.max(-1e190), high.min(1e190)], guess.unwrap_or(f64::NAN));
         for round in 0..100 {
             if !(bracket[0] < x && x < bracket[1]) || round > 30 {
                 x = halfway(bracket[0], bracket[1]);
@@ -189,9 +204,15 @@ impl Solver {
     }
 
     fn workspace(&self) -> Workspace {
-        let (tape, hinges) = self.curve.values();
+        let Tapes { values, hinges, centres } = self.curve.tapes();
+        let centres = centres.as_ref().map(|(tape, count)| (Machine::new(tape, &[]), *count));
         Workspace {
-            integrand: Integrand { machine: Machine::new(tape, &[]), hinges: *hinges, hints: Vec::new() },
+            integrand: Integrand {
+                machine: Machine::new(values, &[]),
+                hinges: *hinges,
+                centres,
+                hints: Vec::new(),
+            },
             moments: self.differentiates.then(|| Machine::new(self.curve.moments(), &[])),
             bound: <_>::default(),
             args: Vec::new(),

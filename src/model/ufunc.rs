@@ -3,10 +3,11 @@
 use std::f64::consts::{FRAC_PI_2, LN_2, LOG2_E, LOG10_E, PI, SQRT_2};
 
 use crate::expr::Expr;
-use crate::family::normal_cdf;
+use crate::expr::functions::sloped;
+use crate::family::{normal_cdf, normal_log_cdf};
 use crate::function;
 use crate::math::simd::each;
-use crate::math::special;
+use crate::math::{powers, special};
 
 function!(
     ARCTAN,
@@ -31,6 +32,24 @@ function!(
     [(y.square() - 1.0) * y * 2.0]
 );
 function!(ERF, 20.0, |x| each([x], |[x]| pxfm::f_erf(x)), |_| [bell(x)], [bell(x) * x * -2.0]);
+function!(
+    ERFCX,
+    1.2,
+    |x| special::erfcx(x),
+    |y| [(x * y - 1.0 / PI.sqrt()) * 2.0],
+    [((x * y - 1.0 / PI.sqrt()) * 2.0 * x + y) * 2.0]
+);
+function!(LOG2, 0.4, |x| powers::log2(x), |_| [x.recip() * LOG2_E], [x.recip().square() * -LOG2_E]);
+function!(LOG10, 0.4, |x| powers::log10(x), |_| [x.recip() * LOG10_E], [x.recip().square() * -LOG10_E]);
+function!(EXP2, 0.35, |x| powers::exp2(x), |y| [y * LN_2], [y * (LN_2 * LN_2)]);
+function!(
+    CBRT,
+    1.0,
+    |x| powers::cbrt(x),
+    |y| [sloped(x, y.recip().square() * (1.0 / 3.0))],
+    [sloped(x, y.recip().square() * x.recip() * (-2.0 / 9.0))]
+);
+function!(BINADE, 0.05, |x| powers::binade(x));
 function!(DIGAMMA, 40.0, |x| each([x], |[x]| pxfm::f_digamma(x)));
 function!(TRIGAMMA, 40.0, |x| each([x], |[x]| pxfm::f_trigamma(x)));
 function!(
@@ -47,6 +66,18 @@ fn bell(x: Expr) -> Expr {
 
 fn expit(x: Expr) -> Expr {
     x.graph.call(&EXPIT, &[x])
+}
+
+pub(super) fn log_expit(x: Expr) -> Expr {
+    -x.graph.call(&SOFTPLUS, &[-x])
+}
+
+pub(super) fn erfc(x: Expr) -> Expr {
+    normal_cdf(x * -SQRT_2) * 2.0
+}
+
+pub(super) fn erfcx(x: Expr) -> Expr {
+    x.graph.call(&ERFCX, &[x])
 }
 
 fn arctan(x: Expr) -> Expr {
@@ -68,7 +99,7 @@ fn arctan2<'g>(y: Expr<'g>, x: Expr<'g>) -> Expr<'g> {
 }
 
 fn hypot<'g>(a: Expr<'g>, b: Expr<'g>) -> Expr<'g> {
-    let size = a.abs().max(b.abs()).max(f64::MIN_POSITIVE).frozen();
+    let size = a.graph.call(&BINADE, &[a.abs().max(b.abs())]);
     ((a / size).square() + (b / size).square()).sqrt() * size
 }
 
@@ -91,7 +122,7 @@ fn arcsinh(x: Expr) -> Expr {
 
 fn logaddexp<'g>(a: Expr<'g>, b: Expr<'g>) -> Expr<'g> {
     let (low, high) = (a.lt(b).select(a, b), a.lt(b).select(b, a));
-    high + a.graph.call(&SOFTPLUS, &[low - high])
+    high + a.graph.call(&SOFTPLUS, &[high.within(f64::MIN, f64::MAX).select(low - high, 0.0)])
 }
 
 pub struct Ufunc {
@@ -124,7 +155,7 @@ pub static UFUNCS: &[Ufunc] = ufuncs! {
     "square": |x| x.square(),
     "reciprocal": |x| x.recip(),
     "sqrt": |x| x.sqrt(),
-    "cbrt": |x| x.abs().pow(1.0 / 3.0) * x.sign(),
+    "cbrt": |x| x.graph.call(&CBRT, &[x]),
     "hypot": |a, b| hypot(a, b),
     "absolute": |x| x.abs(),
     "fabs": |x| x.abs(),
@@ -144,11 +175,12 @@ pub static UFUNCS: &[Ufunc] = ufuncs! {
     "maximum": |a, b| a.max(b),
     "minimum": |a, b| a.min(b),
     "exp": |x| x.exp(),
-    "exp2": |x| (x * LN_2).exp(),
+    "exp2": |x| x.graph.call(&EXP2, &[x]),
+    "exp10": |x| x.number(10.0).pow(x),
     "expm1": |x| x.exp_m1(),
     "log": |x| x.ln(),
-    "log2": |x| x.ln() * LOG2_E,
-    "log10": |x| x.ln() * LOG10_E,
+    "log2": |x| x.graph.call(&LOG2, &[x]),
+    "log10": |x| x.graph.call(&LOG10, &[x]),
     "log1p": |x| x.ln_1p(),
     "logaddexp": |a, b| logaddexp(a, b),
     "sin": |x| x.sin(),
@@ -169,9 +201,12 @@ pub static UFUNCS: &[Ufunc] = ufuncs! {
     "arccosh": |x| (x - 1.0 + (x - 1.0).sqrt() * (x + 1.0).sqrt()).ln_1p(),
     "arctanh": |x| (x.ln_1p() - (-x).ln_1p()) * 0.5,
     "expit": |x| expit(x),
+    "log_expit": |x| log_expit(x),
     "logit": |x| x.ln() - (-x).ln_1p(),
     "erf": |x| x.graph.call(&ERF, &[x]),
-    "erfc": |x| normal_cdf(x * -SQRT_2) * 2.0,
+    "erfc": |x| erfc(x),
+    "erfcx": |x| erfcx(x),
+    "log_ndtr": |x| normal_log_cdf(x),
     "ndtr": |x| normal_cdf(x),
     "gammaln": |x| log_gamma(x),
     "less": |a, b| a.lt(b),

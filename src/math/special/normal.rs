@@ -1,6 +1,6 @@
 //! The standard normal law. The polynomials are Chebyshev fits made with `mpmath.chebyfit`.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{SQRT_2, TAU};
 
 use super::Real;
 use crate::math::elementary::{exp, log, log1p};
@@ -37,6 +37,13 @@ fn scaled_tail<S: Simd>(z: V<S>) -> V<S> {
     ];
     let t = z.like(5.0) / (z + 5.0);
     polynomial(t.mul_add(2.0, -1.0), &SCALED) * t
+}
+
+/// `erfc(x) exp(x²)`.
+#[inline(always)]
+pub fn erfcx<S: Simd>(x: V<S>) -> V<S> {
+    let falling = x.simd_eq(0.0).select(x.like(1.0), scaled_tail(x.abs() * SQRT_2) * 2.0);
+    x.simd_lt(0.0).select(exp(x * x) * 2.0 - falling, falling)
 }
 
 /// Mills' ratio, `P(Z > z)` over the density, for `z >= 0`.

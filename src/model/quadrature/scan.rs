@@ -12,15 +12,21 @@ use crate::expr::{BLOCK, Machine, Rows};
 const MAX_PEAKS: usize = 24;
 const MAX_KINKS: usize = 64;
 
-/// Distances from 1e-100 to 1e100, each four times the last.
-static LADDER: LazyLock<Vec<f64>> =
-    LazyLock::new(|| std::iter::successors(Some(1e-100), |d| Some(d * 4.0)).take(333).collect());
+/// Distances from 1e-100 to 1e100, each four times the last, and as many more on each side as reach 1e±180.
+static LADDER: LazyLock<Vec<f64>> = LazyLock::new(|| {
+    let first = (0..SPARE_RUNGS).fold(1e-100, |d, _| d / 4.0);
+    std::iter::successors(Some(first), |d| Some(d * 4.0)).take(333 + 2 * SPARE_RUNGS).collect()
+});
+const SPARE_RUNGS: usize = 133;
 
 /// A shape at one set of arguments.
 pub struct Integrand {
     /// Its row outputs at column 0 are `f`, and then the `hinges`, whose roots are its kinks and jumps.
+    /// Its uniform outputs after the first are places where it may peak.
     pub machine: Machine,
     pub hinges: usize,
+    /// A machine whose row outputs have roots at further such places, and their count.
+    pub centres: Option<(Machine, usize)>,
     /// Places where a narrow peak may be.
     pub hints: Vec<f64>,
 }
@@ -43,25 +49,29 @@ impl Integrand {
     /// Binds it to a density's arguments, of which the first two are the ends of the support.
     pub fn bind(&mut self, args: &[f64]) {
         self.machine.bind(args);
-        self.hints.splice(.., args[2..].iter().copied());
+        self.centres.iter_mut().for_each(|(machine, _)| machine.bind(args));
+        self.hints.splice(.., args[2..].iter().flat_map(|&x| [x, -x]).chain([0.0]));
+        self.hints.extend(self.machine.outputs().skip(1));
     }
 
     /// One of the row outputs at a few points.
     pub fn at<const N: usize>(&mut self, output: usize, points: [f64; N]) -> [f64; N] {
-        let rows = Rows::new([&points[..]], N);
-        self.machine.block(&rows, 0).values(output).try_into().expect("they fit one block")
+        at(&mut self.machine, output, points)
     }
 
-    /// Each row output in turn, at all the points.
-    fn table(&mut self, points: &[f64], outputs: usize) -> Vec<f64> {
-        let (rows, mut table) = (Rows::new([points], points.len()), vec![0.0; outputs * points.len()]);
-        for start in (0..points.len()).step_by(BLOCK) {
-            let block = self.machine.block(&rows, start);
-            for (k, column) in table.chunks_mut(points.len()).enumerate() {
-                column[start..][..block.values(k).len()].copy_from_slice(block.values(k));
-            }
+    /// The rungs of the ladder to look along. The outer ones serve only a formula with extreme numbers.
+    fn ladder(&self) -> &'static [f64] {
+        let is_extreme = |x: &f64| x.is_normal() && !(1e-70..1e70).contains(&x.abs());
+        let spare = if self.hints.iter().any(is_extreme) { 0 } else { SPARE_RUNGS };
+        &LADDER[spare..LADDER.len() - spare]
+    }
+
+    /// Adds to the hints the roots of the `centres` among sorted `points`.
+    fn find_centres(&mut self, points: &[f64]) {
+        let Some((machine, count)) = &mut self.centres else { return };
+        for (output, values) in table(machine, points, *count).chunks(points.len()).enumerate() {
+            self.hints.extend(roots(machine, output, points, values, true));
         }
-        table
     }
 
     /// Looks along the ladder of distances from `origin` for where the mass lies, on the way to `end`. Adds the
@@ -72,13 +82,13 @@ impl Integrand {
         if is_plain && reach.is_finite() {
             return plain;
         }
-        let distances = &LADDER[..LADDER.partition_point(|&d| d < reach)];
+        let distances = &self.ladder()[..self.ladder().partition_point(|&d| d < reach)];
         let distances = &distances[distances.partition_point(|&d| d <= origin.abs() * 1e-15)..];
         if distances.is_empty() {
             return plain;
         }
         let points: Vec<f64> = distances.iter().map(|d| origin + direction * d).collect();
-        let values = self.table(&points, 1);
+        let values = table(&mut self.machine, &points, 1);
         let mass = |k: usize| (values[k] + 2.0 * LN_2 * f64::from(k as i32)).max(f64::MIN);
         let (mut best, mut most) = (0, f64::MIN);
         for k in 0..points.len() {
@@ -103,13 +113,13 @@ impl Integrand {
 
     /// The hints at which `f` has a feature narrower than `step`, and `f` there.
     fn sharp_hints(&mut self, [low, high]: [f64; 2], step: f64) -> Vec<[f64; 2]> {
-        let places = self.hints.iter().flat_map(|&x| [x, -x]).filter(|&x| low < x && x < high);
-        let mut points = Vec::with_capacity(10 * self.hints.len());
+        let places = self.hints.iter().copied().filter(|&x| low < x && x < high);
+        let mut points = Vec::with_capacity(5 * self.hints.len());
         places.for_each(|x| points.extend([0.0, -1.0, 1.0, -2.0, 2.0].map(|k| x + k * step)));
         if points.is_empty() {
             return Vec::new();
         }
-        let values = self.table(&points, 1);
+        let values = table(&mut self.machine, &points, 1);
         let judge = |(x, f): (&[f64], &[f64])| {
             // Where it is smooth, a second difference goes as the square of its step.
             let (near, far) = (f[1] + f[2] - 2.0 * f[0], f[3] + f[4] - 2.0 * f[0]);
@@ -133,20 +143,6 @@ impl Integrand {
             bracket = [bracket[0].max(best[0] - step), bracket[1].min(best[0] + step)];
         }
         [best[0], bracket[1] - bracket[0]]
-    }
-
-    /// A root of a hinge between two points where it has the given values, by the secant method. If it
-    /// fails, the panels close in on the kink by themselves.
-    fn root(&mut self, output: usize, bracket: [f64; 2], mut values: [f64; 2]) -> f64 {
-        let mut x = bracket;
-        for _ in 0..8 {
-            let next = x[1] - values[1] * ((x[1] - x[0]) / (values[1] - values[0]));
-            if !(bracket[0] <= next && next <= bracket[1]) || next == x[1] {
-                break;
-            }
-            (x, values) = ([x[1], next], [values[1], self.at(output, [next])[0]]);
-        }
-        x[1]
     }
 
     /// A point that stands for the mass beyond the panels at one end.
@@ -181,7 +177,14 @@ impl Integrand {
         let step = (last - first) / (BLOCK - 1) as f64;
         let mut points: Vec<f64> = (0..BLOCK as i32).map(|k| first + step * f64::from(k)).collect();
         points[BLOCK - 1] = last;
+        let given = self.hints.len();
+        if self.centres.is_some() {
+            let mut all = points.clone();
+            merge(&mut all, seen.iter().map(|point| point[0]).collect());
+            self.find_centres(&all);
+        }
         let sharp = self.sharp_hints([low, high], step);
+        self.hints.truncate(given);
         seen.extend(&sharp);
         // A peak at a hint may lie beyond where the mass seemed to have faded.
         let top = seen.iter().fold(f64::MIN, |top, point| top.max(point[1]));
@@ -192,14 +195,12 @@ impl Integrand {
         let is_inside = |x: &f64| first < *x && *x < last;
         merge(&mut points, seen.iter().map(|point| point[0]).filter(is_inside).collect());
 
-        let (table, n) = (self.table(&points, 1 + self.hinges), points.len());
+        let (table, n) = (table(&mut self.machine, &points, 1 + self.hinges), points.len());
         let mut breaks = Vec::with_capacity(32);
         breaks.extend((1..4).map(|k| first + (last - first) * f64::from(k) / 4.0));
         breaks.extend(sharp.iter().map(|point| point[0]));
         for (output, hinge) in table.chunks(n).enumerate().skip(1) {
-            for k in (1..n).filter(|&k| (hinge[k - 1] < 0.0) != (hinge[k] < 0.0)).take(MAX_KINKS) {
-                breaks.push(self.root(output, [points[k - 1], points[k]], [hinge[k - 1], hinge[k]]));
-            }
+            breaks.extend(roots(&mut self.machine, output, &points, hinge, false));
         }
         let surround = |breaks: &mut Vec<f64>, centre: f64, width: f64| {
             let distances = std::iter::successors(Some(width.max(1e-300)), |d| Some(d * 4.0));
@@ -230,6 +231,57 @@ impl Integrand {
             .map(|(end, cut)| self.cap(cut, end.power_law.filter(|_| cut == end.cut)?));
         Outline { breaks, caps }
     }
+}
+
+/// One of a machine's row outputs at a few points.
+fn at<const N: usize>(machine: &mut Machine, output: usize, points: [f64; N]) -> [f64; N] {
+    let rows = Rows::new([&points[..]], N);
+    machine.block(&rows, 0).values(output).try_into().expect("they fit one block")
+}
+
+/// Each row output in turn, at all the points.
+fn table(machine: &mut Machine, points: &[f64], outputs: usize) -> Vec<f64> {
+    let (rows, mut table) = (Rows::new([points], points.len()), vec![0.0; outputs * points.len()]);
+    for start in (0..points.len()).step_by(BLOCK) {
+        let block = machine.block(&rows, start);
+        for (k, column) in table.chunks_mut(points.len()).enumerate() {
+            column[start..][..block.values(k).len()].copy_from_slice(block.values(k));
+        }
+    }
+    table
+}
+
+/// The roots of a row output between the `points` at which it has these `values`. Unless it `must_close_in`,
+/// one that the secant method misses is left rough: the panels close in on a kink by themselves.
+fn roots(
+    machine: &mut Machine,
+    output: usize,
+    points: &[f64],
+    values: &[f64],
+    must_close_in: bool,
+) -> Vec<f64> {
+    let crossings = (1..points.len()).filter(|&k| (values[k - 1] < 0.0) != (values[k] < 0.0));
+    let root = |k: usize| {
+        let (mut bracket, mut values) = ([points[k - 1], points[k]], [values[k - 1], values[k]]);
+        for _ in 0..if must_close_in { 4 } else { 0 } {
+            let inner: [f64; 17] =
+                std::array::from_fn(|j| bracket[0] + (bracket[1] - bracket[0]) * j as f64 / 16.0);
+            let found = at(machine, output, inner);
+            if let Some(j) = (1..17).find(|&j| (found[j - 1] < 0.0) != (found[j] < 0.0)) {
+                (bracket, values) = ([inner[j - 1], inner[j]], [found[j - 1], found[j]]);
+            }
+        }
+        let mut x = bracket;
+        for _ in 0..8 {
+            let next = x[1] - values[1] * ((x[1] - x[0]) / (values[1] - values[0]));
+            if !(bracket[0] <= next && next <= bracket[1]) || next == x[1] {
+                break;
+            }
+            (x, values) = ([x[1], next], [values[1], at(machine, output, [next])[0]]);
+        }
+        x[1]
+    };
+    crossings.take(MAX_KINKS).map(root).collect()
 }
 
 /// Adds `others` to sorted `points`, keeping them sorted and distinct.
