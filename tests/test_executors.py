@@ -1,6 +1,8 @@
 """Work sent to other processes gives the bits of one thread."""
 
 import multiprocessing
+import pickle
+import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -47,6 +49,39 @@ def test_tasks_send_back_no_draws():
     assert len(futures) > 1 and sum(len(future.result()) for future in futures) < 100_000
 
 
+def test_a_batch_sends_each_row_once(rng):
+    class Weighing(ThreadPoolExecutor):
+        def submit(self, *task):
+            sizes.append(len(pickle.dumps(task)))
+            return super().submit(*task)
+
+    sizes, (life, weights) = [], rng.uniform(1, 2, (2, 60_000))
+    lives, options = (
+        vs.Censored.right(life, life > 1.8),
+        {"by": rng.integers(501, size=60_000), "weights": weights},
+    )
+    with Weighing(2) as pool:
+        sent = vs.fit_many(vs.Weibull(), lives, executor=pool, **options)
+    assert sent.ok.all() and sent.to_dict() == vs.fit_many(vs.Weibull(), lives, **options).to_dict()
+    assert len(sizes) > 4 and sum(sizes) < 1.1 * 3 * life.nbytes
+
+
+def test_a_pool_that_is_shut_down_ends_the_call():
+    pool, release, reports = ThreadPoolExecutor(1), threading.Event(), []
+    pool.submit(release.wait)
+
+    def shut_down(done, total):
+        reports.append(done)
+        assert len(reports) < 20, "the call still waits"
+        pool.shutdown(wait=False, cancel_futures=True)
+
+    try:
+        with pytest.raises(RuntimeError, match=r"shut ?down"):
+            vs.simulate(SORTER, n=1e6, executor=pool, progress=shut_down)
+    finally:
+        release.set()
+
+
 def test_an_executor_that_fails_or_is_none_says_so():
     with ThreadPoolExecutor(1) as pool:
         pass
@@ -66,6 +101,14 @@ def client():
 
 def test_a_dask_cluster(client):
     assert figures(executor=client.get_executor()) == figures(threads=1)
+
+
+def test_equal_calls_share_no_dask_task(client, monkeypatch):
+    submit, futures = client.submit, []
+    monkeypatch.setattr(client, "submit", lambda *task: futures.append(submit(*task)) or futures[-1])
+    for _ in range(2):
+        vs.toys(vs.Weibull(2, 1), 20, 500, seed=1, executor=client.get_executor())
+    assert len({future.key for future in futures}) == len(futures) > 2
 
 
 def test_a_dask_cluster_that_loses_a_worker(client):

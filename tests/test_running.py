@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -191,3 +192,12 @@ def test_errors_survive_the_trip_from_a_worker():
     with pytest.raises(vs.FitError) as caught:
         vs.fit(vs.Normal(), [1.0])
     assert pickle.loads(pickle.dumps(caught.value)).cause == "unbounded"
+
+
+@pytest.mark.parametrize("progress", [None, True])
+@pytest.mark.parametrize("stream", [None, SimpleNamespace(write=len, flush=tuple)], ids=["none", "bare"])
+def test_a_long_call_asks_little_of_stderr(monkeypatch, stream, progress):
+    monkeypatch.setattr(sys, "stderr", stream)
+    # A call with an executor always reports its progress, however short it is.
+    with ThreadPoolExecutor(1) as pool:
+        assert vs.toys(vs.Weibull(2, 1), 30, 100, seed=1, executor=pool, progress=progress).ok.all()

@@ -20,8 +20,11 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 Progress: TypeAlias = bool | Callable[[int, int], object] | None
 Options: TypeAlias = "tuple[int | None, Executor | None, Progress]"
 
+# An encoded job, and the start and the stop of a range of its units.
+Task: TypeAlias = tuple[bytes, int, int]
+
 QUIET_SECONDS = 2.0
-MAX_TASKS = 256
+POLL_SECONDS = 0.1
 
 
 def resolve_seed(seed: Seed) -> int:
@@ -57,18 +60,27 @@ def check_executor(executor: object) -> None:
         )
 
 
-def _run_task(job: bytes, start: int, stop: int, threads: int | None) -> bytes:
+def _run_task(job: bytes, start: int, stop: int, threads: int | None, call: bytes) -> bytes:
+    """`call` sets this call's tasks apart. Dask takes tasks of equal arguments for one and the same."""
     # The executor decides how many tasks share a machine, so a task takes one thread unless told.
     return _core.run_units(job, start, stop, (threads or 1, None, False))
+
+
+def _is_watched() -> bool:
+    """Whether someone may be looking at stderr. A logger that stands in for it may only have `write`."""
+    try:
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    except (AttributeError, ValueError, OSError):
+        return False
 
 
 class Monitor:
     """The Python side of a call that has lasted. The core makes one and reports to it."""
 
     def __init__(self, progress: Progress) -> None:
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._callback = progress if callable(progress) else None
-        self._wanted = watched if progress is None else bool(progress) and not callable(progress)
+        is_asked = _is_watched() if progress is None else bool(progress) and not callable(progress)
+        self._wanted = is_asked and sys.stderr is not None
         self._show_at = time.monotonic() + (QUIET_SECONDS if progress is None else 0.0)
         self._bar: Any = None
         self._total = 0
@@ -95,25 +107,26 @@ class Monitor:
         if self._bar is not None:
             self._bar.close()
 
-    def scatter(self, executor: Any, job: bytes, units: int, threads: int | None) -> list[bytes]:
-        """Runs ranges of a job's units as tasks, and returns their results in order."""
+    def scatter(self, executor: Any, tasks: list[Task], threads: int | None) -> list[bytes]:
+        """Runs the tasks, and returns their results in order."""
         from concurrent.futures import wait
 
         if hasattr(executor, "get_executor"):
             executor = executor.get_executor()
-        # Every task carries the job, so a large one (it may hold data) goes in fewer tasks.
-        tasks = min(units, MAX_TASKS, max(4, 2**28 // len(job)))
-        ends = [units * i // max(tasks, 1) for i in range(tasks + 1)]
-        futures = []
+        call, futures, results = os.urandom(16), [], list[bytes]()
         try:
-            for i in range(tasks):
-                futures.append(executor.submit(_run_task, job, ends[i], ends[i + 1], threads))
-            for i, future in enumerate(futures):
-                while not wait([future], timeout=0.1).done:
-                    self.update(i, tasks)
-                future.result()
-                self.update(i + 1, tasks)
-            return [future.result() for future in futures]
+            for task in tasks:
+                futures.append(executor.submit(_run_task, *task, threads, call))
+            for future in futures:
+                # `wait` alone never hears of a task that a pool cancelled as it shut down.
+                while not future.done():
+                    self.update(len(results), len(tasks))
+                    wait([future], timeout=POLL_SECONDS)
+                if future.cancelled():
+                    raise RuntimeError("the executor cancelled a task, as it does when it is shut down")
+                results.append(future.result())
+                self.update(len(results), len(tasks))
+            return results
         finally:
             for future in futures:
                 if not future.done():

@@ -139,4 +139,18 @@ impl Job for Many<'_> {
         }
         Ok(results)
     }
+
+    fn part(&self, units: Range<usize>) -> Option<Self> {
+        let (size, count) = (unit_size(self.nanos), self.offsets.len() - 1);
+        let offsets = &self.offsets[units.start * size..=count.min(units.end * size)];
+        let rows = offsets[0]..offsets[offsets.len() - 1];
+        let cut = |values: &Cow<[f64]>| Cow::Owned(values[rows.clone()].to_vec());
+        Some(Self {
+            recipe: self.recipe.clone(),
+            columns: self.columns.iter().map(|(low, high)| (cut(low), high.as_ref().map(cut))).collect(),
+            factors: self.factors.each_ref().map(|values| values.as_ref().map(cut)),
+            offsets: offsets.iter().map(|offset| offset - rows.start).collect(),
+            ..*self
+        })
+    }
 }

@@ -1,6 +1,7 @@
 //! Long calls: they release the GIL, hear Ctrl-C, show progress and reach executors.
 
 use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -9,7 +10,7 @@ use pyo3::types::{PyBool, PyBytes};
 use crate::batch::{Many, Toys};
 use crate::classify::{Count, Importance, Replicates, Tally};
 use crate::error::{Error, Result};
-use crate::parallel::{Control, Host, run_encoded};
+use crate::parallel::{Control, Host, Task, run_encoded};
 
 const MAX_THREADS: i64 = 1024;
 
@@ -84,10 +85,15 @@ impl Host for Caller<'_> {
         self.options.executor.is_some()
     }
 
-    fn run_remotely(&self, job: &[u8], units: usize) -> Result<Vec<Vec<u8>>> {
+    fn run_remotely(&self, tasks: Vec<Task>) -> Result<Vec<Vec<u8>>> {
         self.with_monitor(|monitor| {
-            let task = (&self.options.executor, PyBytes::new(monitor.py(), job), units, self.options.threads);
-            monitor.call_method1("scatter", task)?.extract()
+            let mut sent = Vec::with_capacity(tasks.len());
+            for sharing in tasks.chunk_by(|a, b| Arc::ptr_eq(&a.job, &b.job)) {
+                let job = PyBytes::new(monitor.py(), &sharing[0].job);
+                sent.extend(sharing.iter().map(|task| (job.clone(), task.units.start, task.units.end)));
+            }
+            drop(tasks);
+            monitor.call_method1("scatter", (&self.options.executor, sent, self.options.threads))?.extract()
         })
     }
 }

@@ -18,8 +18,8 @@ pub trait Host {
     /// Whether jobs go to [`Host::run_remotely`].
     fn is_remote(&self) -> bool;
 
-    /// Runs an encoded job elsewhere, and returns the encoded results of consecutive ranges of units.
-    fn run_remotely(&self, job: &[u8], units: usize) -> Result<Vec<Vec<u8>>>;
+    /// Runs tasks elsewhere, and returns their encoded results in order.
+    fn run_remotely(&self, tasks: Vec<super::Task>) -> Result<Vec<Vec<u8>>>;
 }
 
 /// What the threads of one [`Control::map`] share.

@@ -1,12 +1,24 @@
 //! Work that can be sent to another process.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Control;
 use crate::error::{Error, Result};
+
+const MAX_TASKS: usize = 256;
+/// A job that every task carries whole goes in fewer tasks, if they would take more bytes than this.
+const MAX_REPEATED_BYTES: usize = 1 << 28;
+const MIN_TASKS: usize = 4;
+
+/// What an executor is sent: an encoded job, and the units of it to run.
+pub struct Task {
+    pub job: Arc<[u8]>,
+    pub units: Range<usize>,
+}
 
 /// A computation in numbered units, described by data that can travel.
 pub trait Job: Serialize + DeserializeOwned + Sync {
@@ -22,6 +34,34 @@ pub trait Job: Serialize + DeserializeOwned + Sync {
     fn unit_nanos(&self) -> f64;
     fn workspace(&self) -> Self::Workspace;
     fn run(&self, workspace: &mut Self::Workspace, unit: usize, control: &Control) -> Result<Self::Output>;
+
+    /// A job of just these units and their data, if the units do not all read the same data.
+    fn part(&self, _units: Range<usize>) -> Option<Self> {
+        None
+    }
+}
+
+fn encode<J: Job>(job: &J) -> Result<Arc<[u8]>> {
+    postcard::to_stdvec(&(env!("CARGO_PKG_VERSION"), J::NAME, job)).map(Arc::from).map_err(garbled)
+}
+
+/// `units` in at most `count` even, consecutive ranges.
+fn ranges(units: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
+    let count = count.min(units);
+    (0..count).map(move |i| units * i / count..units * (i + 1) / count)
+}
+
+fn tasks<J: Job>(job: &J) -> Result<Vec<Task>> {
+    let parts = ranges(job.units(), MAX_TASKS).map(|units| {
+        let part = job.part(units)?;
+        Some(encode(&part).map(|job| Task { job, units: 0..part.units() }))
+    });
+    if let Some(tasks) = parts.collect() {
+        return tasks;
+    }
+    let whole = encode(job)?;
+    let count = (MAX_REPEATED_BYTES / whole.len()).clamp(MIN_TASKS, MAX_TASKS);
+    Ok(ranges(job.units(), count).map(|units| Task { job: whole.clone(), units }).collect())
 }
 
 fn garbled(error: postcard::Error) -> Error {
@@ -48,8 +88,7 @@ impl Control<'_> {
             }
             return Ok(());
         };
-        let encoded = postcard::to_stdvec(&(env!("CARGO_PKG_VERSION"), J::NAME, job)).map_err(garbled)?;
-        for part in host.run_remotely(&encoded, job.units())? {
+        for part in host.run_remotely(tasks(job)?)? {
             postcard::from_bytes::<Vec<J::Output>>(&part).map_err(garbled)?.into_iter().for_each(&mut take);
         }
         Ok(())

@@ -8,4 +8,4 @@ mod job;
 mod pool;
 
 pub use control::{Control, Host};
-pub use job::{Job, run_encoded};
+pub use job::{Job, Task, run_encoded};
