@@ -288,3 +288,20 @@ def test_a_missing_matplotlib_gives_the_install_command():
         'pip install ".[plot]"'
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+def test_a_log_axis_ends_near_the_data_and_not_in_a_tail(tmp_path):
+    x = np.r_[stats.norm.ppf(np.linspace(0.01, 0.99, 200), 5, 0.1), np.linspace(0.01, 9.99, 300)]
+    peak = vs.fit(vs.Mixture(peak=vs.Normal(), flat=vs.Uniform(0, 10)), x)
+    vs.save(peak, tmp_path / "fit.json")
+    t = np.arange(1.0, 30)
+    decay = vs.Model(y=vs.Poisson(vs.Param("a") * np.exp(-(vs.col("t") ** 2) / 9)))
+    counts = np.histogram(x, np.linspace(x.min(), x.max(), 21))[0]
+    for fit, options, least, most in [
+        (peak, {"bins": 20}, counts.min(), counts.max()),
+        (vs.load(tmp_path / "fit.json"), {}, 0.06, 1.7),
+        (vs.fit(vs.Normal(), np.r_[x, -60]), {"kind": "cdf"}, 1 / 501, 1),
+        (vs.fit(decay, {"t": t, "y": np.round(90 * np.exp(-(t**2) / 9))}), {}, 2, 81),
+    ]:
+        low, high = fit.plot(log=True, **options).get_ylim()
+        assert least / 10 < low < least and most < high < 10 * most

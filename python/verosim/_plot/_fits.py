@@ -19,6 +19,11 @@ from verosim._plot._quantiles import cdf, model_qq, scores
 from verosim._plot._sample import Sample
 from verosim._run import choice, whole
 
+# The factor by which a logarithmic axis reaches beyond what it shows.
+LOG_MARGIN = 3.0
+# How far below its peak such an axis follows a model that has no data.
+LOG_DEPTH = 1e-6
+
 
 def fit(
     result: ModelFit,
@@ -41,7 +46,7 @@ def fit(
         if observed is None:
             if law.depends or kind is not None:
                 raise DataError("this plot needs the data, and a fit is saved without them; pass data=")
-            _alone(ax, law)
+            least = _alone(ax, law)
         else:
             sample = Sample.of(model, observed, name)
             if not sample.weights.sum() > 0:
@@ -49,14 +54,18 @@ def fit(
             law = law if sample.edges is None else law.within(sample.edges)
             own, has_pulls = kind or _default(law, sample, x), pulls and ax.get_subplotspec() is not None
             if own == "histogram":
-                _histogram(ax, law, sample, bins, has_pulls, data is None)
+                least = _histogram(ax, law, sample, bins, has_pulls, data is None)
             elif own == "curve":
                 _curve(ax, law, sample, x or law.predictor, has_pulls)
+                least = _least(sample.low, sample.high)
+            elif own == "cdf":
+                cdf(ax, law, sample)
+                least = 1 / sample.size
             else:
-                (cdf if own == "cdf" else model_qq)(ax, law, sample)
+                model_qq(ax, law, sample)
+                least = _least(sample.low, sample.high)
         if log:
-            ax.set_yscale("log")
-            ax.autoscale(axis="y")
+            _make_logarithmic(ax, least)
 
     return canvas.panels(ax, canvas.chosen(column, model._columns[: model._modelled], "column"), paint)
 
@@ -67,11 +76,28 @@ def _default(law: Marginal, sample: Sample, x: str | None) -> str:
     return ("qq" if law.depends else "cdf") if sample.is_censored else "histogram"
 
 
-def _alone(ax: Axes, law: Marginal) -> None:
+def _least(*heights: Any) -> float:
+    """The least that a logarithmic axis can show; inf if it can show none."""
+    return float(min(np.min(own, where=own > 0, initial=np.inf) for own in heights))
+
+
+def _make_logarithmic(ax: Axes, least: float) -> None:
+    """Ends the axis just below `least`, since a model's tails go down without end."""
+    if least == np.inf:
+        raise DataError("log=True needs a positive value to show, and there is none")
+    top = max(ax.get_ylim()[1], least)
+    ax.set_ylim(least / LOG_MARGIN, top * LOG_MARGIN)
+    ax.set_yscale("log")
+
+
+def _alone(ax: Axes, law: Marginal) -> float:
+    """Returns the least height worth showing."""
     edges = canvas.bin_edges(law.law.ppf(np.linspace(0.001, 0.999, 3000)), law.is_discrete)
     canvas.legend(ax, _expectation(ax, law, edges, 1 / np.diff(edges), {}, np.ones(1)))
     canvas.name_axes(ax, law.name or "value", "probability" if law.is_discrete else "density")
     ax.set_ylim(bottom=0)
+    heights = np.diff(law.below(edges, {}, np.ones(1))) / np.diff(edges)
+    return max(_least(heights), LOG_DEPTH * float(heights.max()))
 
 
 def _expectation(
@@ -119,7 +145,8 @@ def _binned(law: Marginal, sample: Sample, bins: Any) -> tuple[Floats, Floats, F
     return edges, counts, squares
 
 
-def _histogram(ax: Axes, law: Marginal, sample: Sample, bins: Any, pulls: bool, is_own: bool) -> None:
+def _histogram(ax: Axes, law: Marginal, sample: Sample, bins: Any, pulls: bool, is_own: bool) -> float:
+    """Returns the least height of a bin that is not empty."""
     edges, counts, squares = _binned(law, sample, bins)
     rows, weights = sample.weights.sum(), (sample.given, sample.weights)
     total = (is_own and law.components()[1]) or rows
@@ -152,6 +179,7 @@ def _histogram(ax: Axes, law: Marginal, sample: Sample, bins: Any, pulls: bool, 
         expected = total * np.diff(law.below(edges, *weights))
         departures = _pulls(counts, squares, expected, rows / sample.size)
         canvas.below(ax, law.name or "value").stairs(departures, edges, fill=True, color=BLUE, alpha=0.7)
+    return _least(counts * scale)
 
 
 def _pulls(counts: Floats, squares: Floats, expected: Floats, typical: float) -> Floats:
