@@ -3,11 +3,13 @@
 import json
 import os
 import stat
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import verosim as vs
+from conftest import run_python
 from saved_objects import BAD, GOOD, TABLE, U, V, everything, models, use
 
 FORMAT_1 = Path(__file__).parent / "format1"
@@ -212,3 +214,20 @@ def test_what_cannot_be_saved_is_named(path):
         vs.save(vs.Normal(), path.parent)
     with pytest.raises(FileNotFoundError, match="absent"):
         vs.save(vs.Normal(), path.parent / "absent" / "file.json")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="takes on another user's id")
+def test_a_read_only_file_is_left_alone():
+    output = run_python("""
+        import os, tempfile
+        if os.getuid() == 0:  # who may write anything
+            os.setuid(65534)
+        with tempfile.TemporaryDirectory() as folder:
+            vs.save(vs.Poisson(1), path := folder + "/kept.json")
+            os.chmod(path, 0o444)
+            try:
+                vs.save(vs.Poisson(2), path)
+            except PermissionError as error:
+                print(error.filename == path, vs.load(path), os.listdir(folder))
+    """)
+    assert output == "True Poisson(rate=1) ['kept.json']\n"

@@ -83,6 +83,9 @@ def _replace(path: str, content: bytes) -> None:
         raise ValueError(f"cannot save to {path!r}: it is a folder or a device, not a file")
     draft = os.path.join(os.path.dirname(target), f".verosim-{os.urandom(8).hex()}")
     try:
+        # A rename asks only the folder's permission, so the file's own is asked first.
+        with contextlib.suppress(FileNotFoundError):
+            os.close(os.open(target, os.O_WRONLY))
         with open(draft, "xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 os.chmod(draft, os.stat(target).st_mode)
@@ -100,7 +103,7 @@ def _replace(path: str, content: bytes) -> None:
 def save(obj: Law | Fit | Classifier, path: str | os.PathLike[str]) -> None:
     """Writes a model, a fit (without its data) or a classifier as JSON, exact to the bit.
 
-    An earlier file of that name is replaced only once the new one is complete.
+    An earlier file of that name is replaced only once the new one is complete, and never if it is read-only.
 
     >>> vs.save(vs.Normal(mu=65), "model.json")
     >>> vs.load("model.json")
