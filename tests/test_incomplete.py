@@ -250,3 +250,17 @@ def test_a_truncated_normal_that_slides_to_an_exponential_has_no_maximum(binned)
     data = vs.Histogram([18, 9, 11, 5, 3, 4, 4, 2, 2, 2], np.arange(11)) if binned else y
     with pytest.raises(vs.FitError, match="no finite maximum"):
         vs.fit(vs.Normal().truncate(0, None), data)
+
+
+@pytest.mark.parametrize("gap", [np.nan, None])
+def test_an_open_end_left_missing_is_refused_and_never_dropped(gap):
+    with pytest.raises(vs.DataError, match=r"high is missing at row 1.* write inf"):
+        vs.Censored([1, 2], [3, gap])
+    with pytest.raises(vs.DataError, match=r"low is missing at row 0.* write -inf"):
+        vs.Censored([gap, 2], [3, 4])
+    # Five hours over two failures, once the rows of unknown life or unknown fate are left out.
+    for lives in (
+        vs.Censored([1, 1, 3, gap, gap], [1, 1, np.inf, gap, np.inf]),
+        vs.Censored.right([1, 1, 3, gap, 9], [0, 0, 1, 1, gap]),
+    ):
+        assert vs.fit(vs.Exponential(), lives, missing="drop").params["rate"] == pytest.approx(2 / 5)

@@ -170,7 +170,7 @@ def test_a_fit_without_its_rows_still_predicts_and_tests():
 
 
 @pytest.mark.parametrize(
-    "code", ["I(x + len(x))", "x.abs()", "np.sort(x)", "I([v for v in x])", "center(x + (z == '\"'))"]
+    "code", ["I(x + len(x))", "x.abs()", "np.sort(x)", "I([v for v in x])", "center(x + z(1))"]
 )
 def test_a_loaded_fit_runs_only_plain_code(code, tmp_path):
     vs.save(fits("I(x)")[0], path := tmp_path / "fit.json")
@@ -185,3 +185,50 @@ def test_a_derived_mean_keeps_its_digits_on_timestamps():
     fit = vs.regress("y ~ t", {"t": t, "y": vs.Normal(0, 1).sample(100, seed=1)})
     middle = fit.derive(vs.Param("Intercept") + vs.Param("t") * t.mean())
     assert middle.error == pytest.approx(fit.sigma / 10, rel=1e-6)
+
+
+def test_a_figure_derived_from_a_linear_model_has_the_exact_interval():
+    x, y = np.arange(6.0), np.array([1.2, 1.9, 3.4, 3.6, 5.5, 5.8])
+    line = stats.linregress(x - 8, y)
+    figure = vs.regress("y ~ x", {"x": x, "y": y}).derive(vs.Param("Intercept") + 8 * vs.Param("x"))
+    assert figure.interval(0.9) == pytest.approx(
+        stats.t.interval(0.9, 4, line.intercept, line.intercept_stderr)
+    )
+
+
+@pytest.mark.parametrize(
+    ("null", "alt", "method"),
+    [
+        ("(1 | g)", "(0 + two | g)", "boundary"),
+        ("(1 | g)", "(0 + flag | g)", "boundary"),
+        ("(1 | g)", "(0 + three | g)", "toys"),
+        ("(1 | g)", "(0 + three || g)", None),
+        ("(1 | g)", "(1 | twin) + (0 + x | twin)", "boundary"),
+        ("(1 | g)", "(0 + x | g) + (1 | twin)", "boundary"),
+        ("(0 + I(x + 1) | g)", "(x | g)", "boundary"),
+        ("(0 + I(x + 1) | g)", "(x || g)", None),
+        ("(center(x) || g)", "(x | g)", "chi2"),
+        ("(x | g)", "(poly(x, 2) | g)", "boundary"),
+        ("(1 | g:three)", "(0 + three || g)", "chi2"),
+        ("(1 | g / three)", "(0 + three | g)", "chi2"),
+        ("(1 | g / three)", "(three + x | g)", "boundary"),
+        ("(1 | g:three)", "(two | g)", None),
+        ("(1 | g)", "(x | g:two)", None),
+    ],
+)
+def test_group_terms_nest_by_what_they_span(null, alt, method):
+    rng, row = np.random.default_rng(8), np.arange(360)
+    g, two, three, x = row // 18, row % 2, row % 3, rng.normal(size=360)
+    effects = rng.normal(size=(20, 8))[g]
+    y = (
+        effects[:, 0]
+        + effects[:, 1] * x
+        + effects[:, 2] * x**2
+        + effects[row, 3 + two]
+        + effects[row, 5 + three]
+    )
+    table = {"y": y + rng.normal(size=360), "x": x, "g": g, "twin": -g, "flag": two == 1}
+    table |= {"two": two.astype(str), "three": three.astype(str)}
+    small, large = (vs.regress(f"y ~ x + {terms}", table) for terms in (null, alt))
+    test = vs.compare(small, large, seed=1).tests[1]
+    assert large.dof > small.dof and (test and test.method) == method

@@ -1,6 +1,11 @@
 """`describe` and `binomtest` against SciPy."""
 
+import datetime
+
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import verosim as vs
 from scipy import stats
@@ -63,3 +68,17 @@ def test_binomtest_refuses(arguments):
 def test_describe_near_the_largest_float():
     got = vs.describe([1e308, 1.5e308, -1e308])
     assert (got.mean, got.sd) == pytest.approx((0.5e308, 1e308 * np.sqrt(1.75)))
+
+
+@pytest.mark.parametrize("table", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_describe_leaves_out_text_and_dates_and_says_so(table):
+    others = {"lot": ["a", None, "b"], "day": [datetime.datetime(2024, 1, day) for day in (1, 2, 3)]}
+    got = vs.describe(table({**others, "x": [1.0, 2.0, 6.0]}))
+    assert got.mean == {"x": 3} and "lot, day" in str(got)
+    with pytest.raises(vs.DataError, match="only text or dates"):
+        vs.describe(table(others))
+
+
+def test_describe_refuses_numbers_among_text():
+    with pytest.raises(vs.DataError, match="'x' holds text"):
+        vs.describe({"x": [1, "n/a", 3], "y": [1, 2, 3]})

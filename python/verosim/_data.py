@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import numbers
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from verosim._errors import DataError
 
 Floats: TypeAlias = NDArray[np.float64]
 _FLOAT64 = np.dtype(np.float64)
+_TIMES = "holds dates or durations; convert them to numbers in a unit of your choice"
 
 
 def label(name: str | None) -> str:
@@ -23,9 +25,43 @@ def label(name: str | None) -> str:
 
 def is_missing(value: object) -> bool:
     pandas = sys.modules.get("pandas")
-    if value is None or value is np.ma.masked or (pandas is not None and value is pandas.NA):
+    if value is None or value is np.ma.masked or (pandas and (value is pandas.NA or value is pandas.NaT)):
         return True
-    return isinstance(value, float | np.floating) and value != value
+    return isinstance(value, numbers.Number | np.datetime64) and bool(value != value)
+
+
+def is_binned(values: object) -> bool:
+    """Whether it follows the UHI protocol, as the histograms of boost-histogram, hist and uproot do."""
+    return hasattr(type(values), "variances") and hasattr(values, "axes")
+
+
+def index_of(values: Any) -> Any:
+    """The pandas index of a series or a table, or of what a `Censored` was made from; else None."""
+    kind = type(values)
+    return values.index if hasattr(kind, "iloc") else values._index if hasattr(kind, "_index") else None
+
+
+def is_frame(values: object) -> bool:
+    """Whether it is a pandas table, whose columns have an index as its rows do."""
+    return hasattr(type(values), "iloc") and hasattr(type(values), "columns")
+
+
+def shared_index(indices: Mapping[str, Any]) -> Any:
+    """The one index of things whose rows are paired by position. Those that have none agree with any.
+
+    Pairing by label would be a guess too: a series made from a sorted table's values has fresh labels.
+    """
+    first, shared = "", None
+    for what, index in indices.items():
+        if shared is None:
+            first, shared = what, index
+        # Unequal lengths have a plainer message of their own.
+        elif index is not None and len(index) == len(shared) and not index.equals(shared):
+            raise DataError(
+                f"{what} and {first} have different pandas indices, so it is unclear which rows belong "
+                "together; pair them by label with .reindex(other.index), or by position with .to_numpy()"
+            )
+    return shared
 
 
 def _number(value: Any, what: str, row: int) -> float:
@@ -42,12 +78,14 @@ def _number(value: Any, what: str, row: int) -> float:
             return float(value)  # type: ignore[arg-type]
         except OverflowError:
             raise DataError(f"{what} has a number at row {row} that is too large for float64") from None
+    if isinstance(value, datetime.date | datetime.timedelta):
+        raise DataError(f"{what} {_TIMES}")
     kind = "text" if isinstance(value, str | bytes) else type(value).__name__
     shown = value.item() if isinstance(value, np.str_) else value
     raise DataError(f"{what} holds {kind} ({shown!r} at row {row}); it must hold real numbers")
 
 
-def legible(values: Any) -> Any:
+def _legible(values: Any) -> Any:
     """`values` in a form from which NumPy loses nothing."""
     if isinstance(values, list | tuple):
         has_masks = (
@@ -71,13 +109,15 @@ def floats(values: Any, what: str) -> Floats:
         return values
     if isinstance(values, Mapping | set | frozenset):
         raise DataError(f"{what} is a {type(values).__name__}; it must be an array or a list of numbers")
-    values = legible(values)
+    if is_binned(values[0] if isinstance(values, list | tuple) and values else values):
+        raise DataError(f"{what} holds a histogram, and rows are needed here; its counts are its .values()")
+    values = _legible(values)
     try:
         array = np.asarray(values)
     except ValueError:
         raise DataError(f"{what} has rows of unequal lengths; it must be an array of numbers") from None
     if array.dtype.kind in "mM":
-        raise DataError(f"{what} holds dates or durations; convert them to numbers in a unit of your choice")
+        raise DataError(f"{what} {_TIMES}")
     if array.dtype.kind not in "fiub":
         # Read a list afresh: one text item makes NumPy turn its numbers into text too.
         items = np.asarray(values, dtype=object) if isinstance(values, list | tuple) else array
@@ -104,7 +144,10 @@ class Table:
     def __init__(self, data: Any) -> None:
         self._frame: Any = None
         self._data = data
-        if isinstance(data, Mapping):
+        # The pandas index of the rows. That of a dict is known once a series has been read from it.
+        self.index, self._indexed = index_of(data), ""
+        self._is_dict = isinstance(data, Mapping)
+        if self._is_dict:
             self.names: list[Any] = list(data)
         elif isinstance(data, np.ndarray) and data.dtype.names:
             self.names = list(data.dtype.names)
@@ -134,7 +177,14 @@ class Table:
         if name not in self.names:
             shown = ", ".join(map(repr, self.names[:20])) + (", ..." if len(self.names) > 20 else "")
             raise DataError(f"the data has no column {name!r}; its columns are {shown or 'none'}")
-        return self._data[name] if self._frame is None else self._frame.get_column(name).to_native()
+        if self._frame is not None:
+            return self._frame.get_column(name).to_native()
+        values = self._data[name]
+        if self._is_dict and (index := index_of(values)) is not None:
+            if self.index is None:
+                self.index, self._indexed = index, label(name)
+            shared_index({self._indexed: self.index, label(name): index})
+        return values
 
     def floats(self, names: Sequence[str]) -> list[Floats]:
         columns = [column(self.raw(name), label(name)) for name in names]

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from verosim import _core
-from verosim._data import Floats, Table, column, is_table, label
+from verosim._data import Floats, Table, column, index_of, is_table, label, shared_index
 from verosim._errors import DataError, ModelError
 from verosim._fit import EstimatedFit, Fit, Question
 from verosim._model import Distribution, Law, check_law, make, named_numbers
@@ -188,9 +188,13 @@ def observe(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> Obs
 
     def beside(values: Any, what: str) -> Floats | None:
         is_name = isinstance(values, str) and is_table(data)
-        return None if values is None else column(Table(data).raw(values) if is_name else values, what)
+        own = Table(data).raw(values) if is_name else values
+        indices[what] = index_of(own)
+        return None if own is None else column(own, what)
 
-    return Observed(observed.columns, beside(counts, "counts"), beside(weights, "weights"), drops)
+    indices = {"the data": observed.pandas_index}
+    counts, weights = beside(counts, "counts"), beside(weights, "weights")
+    return Observed(observed.columns, counts, weights, drops, shared_index(indices))
 
 
 def fit(

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from verosim import _core
 from verosim._batch import Fits
-from verosim._data import Floats, Table, floats, is_table, label
+from verosim._data import Floats, Table, floats, index_of, is_frame, is_table, label, shared_index
 from verosim._errors import DataError
 from verosim._fitting import drops_missing, observe, wants_sandwich
-from verosim._groups import groups
+from verosim._labels import MISSING, Labels, coded, crossed
 from verosim._model import Law, check_law, named_numbers
 from verosim._observed import Censored, Column, Observed, first, prepare
 from verosim._run import Progress
@@ -82,6 +82,25 @@ def _end_to_end(rows: Any, what: str) -> Any:
     return Censored(low, high) if any(isinstance(c, tuple) for c in columns) else low
 
 
+def _check_indices(arrays: dict[str, Any]) -> None:
+    """Each is a table with a row for each data set, a list of data sets, or one row that serves for all."""
+    shared_index({what: own.index for what, own in arrays.items() if is_frame(own)})
+    within = {
+        what: own.columns if is_frame(own) else index_of(own)
+        for what, own in arrays.items()
+        if np.ndim(getattr(own, "low", 0)) < 2
+    }
+    shared_index(within)
+    lists = {
+        what: own
+        for what, own in arrays.items()
+        if isinstance(own, list | tuple) and own and index_of(own[0]) is not None
+    }
+    for place, sets in enumerate(zip(*lists.values(), strict=False)):
+        names = (f"{what}, in data set {place}," for what in lists)
+        shared_index(within | dict(zip(names, map(index_of, sets), strict=True)))
+
+
 def _by_row(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> tuple[Observed, Offsets]:
     names, table = law._columns, Table(data) if law._columns[0] else None
     if table is None and is_table(data) and not hasattr(data, "columns"):
@@ -91,6 +110,7 @@ def _by_row(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> tup
         what: table.raw(x) if table and isinstance(x, str) else x
         for what, x in (("counts", counts), ("weights", weights))
     }
+    _check_indices(raw | beside)
     if _is_ragged(lead := next(iter(raw.values()))):
         sizes = list(map(len, lead))
         for what, rows in (raw | beside).items():
@@ -123,15 +143,27 @@ def _by_row(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> tup
     ).astype(np.uintp)
 
 
+def _groups(values: Any, what: str, rows: int) -> Labels:
+    labels = coded(values, what)
+    if len(labels.codes) != rows:
+        raise DataError(
+            f"{what} has {len(labels.codes)} rows and the data has {rows}; they must be of equal length"
+        )
+    if (is_absent := labels.places == MISSING).any():
+        row = np.argmax(is_absent[labels.codes])
+        raise DataError(f"{what} has a missing value at row {row}; every row must have a group")
+    return labels
+
+
 def _by_group(data: Any, by: Any, observed: Observed) -> tuple[Observed, Offsets, NDArray[Any]]:
     rows = len(first(observed.columns[0]))
     are_names = is_table(data) and (
         isinstance(by, str) or (isinstance(by, list | tuple) and 0 < len(by) != rows)
     )
     names = ([by] if isinstance(by, str) else by) if are_names else []
-    keys, places, codes = groups(
-        [(Table(data).raw(name), label(name)) for name in names] or [(by, "by")], rows
-    )
+    columns = {label(name): Table(data).raw(name) for name in names} or {"by": by}
+    shared_index({"the data": observed.pandas_index} | {what: index_of(own) for what, own in columns.items()})
+    keys, places, codes = crossed([_groups(own, what, rows) for what, own in columns.items()])
     for values in (observed.counts, observed.weights):
         if values is not None and len(values) != rows:
             raise DataError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from verosim import _core
 from verosim._core import Definition
-from verosim._data import Floats, Table, floats, is_table
+from verosim._data import Floats, Table, floats, index_of, is_frame, is_table, shared_index
 from verosim._errors import DataError, ModelError
 from verosim._expression import Argument, Expression, check_name, number, operand, slot
 from verosim._observed import Observed, read_columns
@@ -70,10 +70,14 @@ class Law(_core.Law):
         names = self._columns
         if type(data) is np.ndarray and data.ndim == 1 and not names[0]:
             return Observed([floats(data, "the data")])
-        return Observed(read_columns(names, self._table(data)))
+        source = self._table(data)
+        if names[0] and not isinstance(source, Table):
+            source = Table(source)
+        columns = read_columns(names, source, law=self)
+        return Observed(columns, None, None, False, source.index if names[0] else index_of(data))
 
     def _points(self, data: Any) -> Observed:
-        return Observed(read_columns(self._columns, self._table(data), ndim=None))
+        return Observed(read_columns(self._columns, self._table(data), None, self))
 
     def _adapted(self, observed: Observed, constraints: Mapping[str, Law] | None) -> Self:
         """The law whose likelihood these data and constraints give."""
@@ -252,6 +256,8 @@ class MultivariateNormal(Distribution):
             raise ModelError(
                 f"MultivariateNormal's mean is {mean!r:.80}; it must have an entry for each column"
             )
+        if is_frame(cov):
+            shared_index({"cov's rows": cov.index, "its columns": cov.columns, "mean": index_of(mean)})
         means = [slot(value, "MultivariateNormal's mean") for value in ([] if mean is None else mean)]
         try:
             matrix = None if cov is None else floats(cov, "MultivariateNormal's cov")

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import numbers
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from verosim import _core
-from verosim._data import Table, column, is_table, label
+from verosim._data import Floats, Table, check_lengths, column, is_missing, is_table, label
 from verosim._errors import DataError
 from verosim._expression import number
+from verosim._labels import exact
 from verosim._result import Report, Result, cell, precise
 from verosim._run import choice, whole
 
@@ -38,8 +43,8 @@ class Description(Result):
 
     _fields = FIGURES
 
-    def __init__(self, columns: dict[Any, dict[str, float]]) -> None:
-        self._columns = columns
+    def __init__(self, columns: dict[Any, dict[str, float]], skipped: Sequence[Any] = ()) -> None:
+        self._columns, self._skipped = columns, skipped
 
     def __getattr__(self, figure: str) -> Any:
         if figure not in FIGURES:
@@ -65,13 +70,34 @@ class Description(Result):
         notes = ["A constant column has no skew or kurtosis."] * any(
             f["min"] == f["max"] for f in self._columns.values()
         )
+        if self._skipped:
+            notes.append(f"Left out, since they hold no numbers: {', '.join(map(str, self._skipped))}.")
         return Report(
             "Description", ["", *("±" if "error" in name else name for name in FIGURES)], rows, notes
         )
 
 
+def _numeric_columns(table: Table) -> dict[Any, Floats]:
+    """Those of text or times are left out. One that mixes numbers with text is an error."""
+    columns = {}
+    for name in table.names:
+        values = table.raw(name)
+        try:
+            columns[name] = column(values, label(name))
+        except DataError:
+            items = exact(values, label(name))
+            if items.dtype.kind not in "USTmM" and any(map(_is_number, items)):
+                raise
+    check_lengths([label(name) for name in columns], list(columns.values()))
+    return columns
+
+
+def _is_number(item: object) -> bool:
+    return isinstance(item, numbers.Number) and not isinstance(item, np.timedelta64) and not is_missing(item)
+
+
 def describe(data: Any, missing: str = "raise", *, threads: int | None = None) -> Description:
-    """Summary figures of a column, or of each column of a table.
+    """Summary figures of a column, or of each column of numbers in a table.
 
     The sd's error comes from the fourth moment. The trimmed mean drops 10% at each end, the MAD is
     scaled by 1.4826, and skew and kurtosis are m3 / sd³ and m4 / sd⁴ - 3, as in R's psych.
@@ -82,14 +108,19 @@ def describe(data: Any, missing: str = "raise", *, threads: int | None = None) -
     drops = choice("missing", missing, ("raise", "drop")) == "drop"
     if is_table(data):
         table = Table(data)
-        columns = dict(zip(table.names, table.floats(table.names), strict=True))
+        columns = _numeric_columns(table)
+        skipped = [name for name in table.names if name not in columns]
     else:
-        columns = {None: column(data, label(None))}
+        columns, skipped = {None: column(data, label(None))}, []
     if not columns:
-        raise DataError("the table is empty: it has no columns")
+        raise DataError(
+            "the table has only text or dates; describe needs a column of real numbers"
+            if skipped
+            else "the table is empty: it has no columns"
+        )
     found = _core.describe([(label(name), x) for name, x in columns.items()], drops, (threads, None, None))
     rows = [{**dict(zip(FIGURES, figures, strict=True)), "n": int(figures[0])} for figures in found]
-    return Description(dict(zip(columns, rows, strict=True)))
+    return Description(dict(zip(columns, rows, strict=True)), skipped)
 
 
 class BinomialTest(Result):

@@ -10,7 +10,7 @@ import numpy as np
 
 from verosim import _core
 from verosim._batch import Fits
-from verosim._data import Floats, Table, column, floats, label
+from verosim._data import Floats, Table, column, floats, index_of, label, shared_index
 from verosim._errors import DataError
 from verosim._fit import MAX_REPEATS
 from verosim._fitting import ModelFit, Source, known_law
@@ -40,8 +40,8 @@ class Drawn(NamedTuple):
         return isinstance(other, Drawn) and (other.seed, other.design) == (self.seed, self.design)
 
 
-def _limits(law: Law, censor: Any) -> list[Floats]:
-    """Each modelled column's right-censoring limits: none, one, or one for each row."""
+def _limits(law: Law, censor: Any, index: Any) -> list[Floats]:
+    """Each modelled column's right-censoring limits: none, one, or one for each row of that pandas index."""
     names = law._columns[: law._modelled]
     if censor is not None and not isinstance(censor, Mapping):
         if len(names) > 1:
@@ -49,11 +49,13 @@ def _limits(law: Law, censor: Any) -> list[Floats]:
         censor = {names[0]: censor}
     for name in (censor or {}).keys() - set(names):
         raise DataError(f"censor names {label(name)}, which the model does not draw")
+    indices = {f"censor for {label(name or None)}": index_of(own) for name, own in (censor or {}).items()}
+    shared_index({"the rows": index} | indices)
     return [column(np.atleast_1d(floats((censor or {}).get(name, []), "censor")), "censor") for name in names]
 
 
 def design_like(fits: list[Source], censor: Any) -> _core.Design:
-    return _core.Design.like(fits, _limits(fits[0].law, censor))
+    return _core.Design.like(fits, _limits(fits[0].law, censor, fits[0].observed.pandas_index))
 
 
 def plan(fit: Source) -> tuple[Law, list[float], bool]:
@@ -126,7 +128,8 @@ def toys(
             raise DataError(
                 "the fit's censoring or bins suit only its own n; pass that n, or use fit.model as the truth"
             )
-        covariates = [] if given is None else list(zip(names, Table(given).floats(names), strict=True))
-        design = _core.Design.of(law, estimates, rows, covariates, _limits(law, censor))
+        table = Table({} if given is None else given)
+        covariates = [] if given is None else list(zip(names, table.floats(names), strict=True))
+        design = _core.Design.of(law, estimates, rows, covariates, _limits(law, censor, table.index))
     drawn = Drawn(model, design, resolve_seed(seed))
     return _study(drawn, design.true_values(model), False, count, (threads, executor, progress))

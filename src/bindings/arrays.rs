@@ -111,9 +111,15 @@ impl HeldColumn<'_> {
     }
 }
 
-/// A `verosim._observed.Observed`: columns, counts, weights, and whether to drop missing rows.
+/// A `verosim._observed.Observed`: columns, counts, weights, whether to drop missing rows, and their index.
 #[derive(FromPyObject)]
-pub struct Held<'py>(pub Vec<HeldColumn<'py>>, pub Option<Floats<'py>>, pub Option<Floats<'py>>, pub bool);
+pub struct Held<'py>(
+    pub Vec<HeldColumn<'py>>,
+    pub Option<Floats<'py>>,
+    pub Option<Floats<'py>>,
+    pub bool,
+    #[expect(dead_code, reason = "only Python pairs rows by their index")] Bound<'py, PyAny>,
+);
 
 impl Held<'_> {
     pub fn observations(&self) -> Observations<'_> {

@@ -160,7 +160,7 @@ impl<'a> Column<'a> {
         }
     }
 
-    /// Refuses limits or bins that make no sense. Missing values are left for the data set to judge.
+    /// Refuses limits or bins that make no sense. Rows that are wholly missing are left for the data set to judge.
     pub fn check(self) -> Result<()> {
         match self {
             Self::Values(_) => {}
@@ -168,6 +168,17 @@ impl<'a> Column<'a> {
                 let is_bad = |(&low, &high): (&f64, &f64)| {
                     low > high || low == f64::INFINITY || high == f64::NEG_INFINITY
                 };
+                // Dropping such rows as missing would drop just the largest values, or the smallest.
+                let is_half_known = |(&low, &high): (&f64, &f64)| {
+                    low.is_nan() && high.is_finite() || low.is_finite() && high.is_nan()
+                };
+                if let Some(row) = low.iter().zip(high).position(is_half_known) {
+                    let (side, open) = if low[row].is_nan() { ("low", "-inf") } else { ("high", "inf") };
+                    refuse!(
+                        Data,
+                        "Censored's {side} is missing at row {row}, and its other limit is not; write {open} for an open end, or leave both limits missing if the value is"
+                    );
+                }
                 if let Some(row) = low.iter().zip(high).position(is_bad) {
                     let (low, high) = (show(low[row]), show(high[row]));
                     refuse!(

@@ -84,10 +84,10 @@ def _rows(fit: RegressionFit, data: Any) -> tuple[dict[str, Any], Floats, Floats
             raise DataError("this line needs the table that was fitted; pass it as data=")
         problem = fit._source("a plot")
         return dict([own]), problem.response, problem.trials
-    if fit._problem is None:
-        for factor in terms.response:
-            check_plain(factor, coding.reads[factor.text])
     factors = terms.factors(divisions=False)
+    if fit._problem is None:
+        for factor in (*terms.response, *factors):
+            check_plain(factor, coding)
     coder = Coder(Table(data), [*terms.response, *factors], coding, drop=True)
     if not coder.columns.rows:
         raise DataError("the data has no complete row")

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from verosim._data import Floats
-from verosim._regression._columns import Codes
+from verosim._labels import Codes
 
 NO_COLUMN = 2**32 - 1
 
@@ -30,6 +31,13 @@ class Design(NamedTuple):
         block = next(block for block in self.blocks if j in block.columns)
         columns = [0 if column == j else NO_COLUMN for column in block.columns]
         return Design(self.rows, [self.names[j]], [block._replace(columns=columns)])
+
+    def where(self, rows: NDArray[np.bool_]) -> Design:
+        """These columns in some rows, and zero in the others."""
+        blocks = [
+            b._replace(values=np.where(rows, 1.0 if b.values is None else b.values, 0.0)) for b in self.blocks
+        ]
+        return self._replace(blocks=blocks)
 
     def by_level(self, codes: Codes, levels: int) -> Design:
         """A copy of these columns for each level, zero outside that level's rows."""

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import datetime
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,10 +14,40 @@ from numpy.typing import NDArray
 
 from verosim._data import Floats, Table, check_lengths, column, label
 from verosim._errors import DataError
+from verosim._labels import MISSING, Codes, Labels, coded, crossed, exact, is_categorical
 
-Codes: TypeAlias = NDArray[np.uint32]
 
-MISSING = np.uint32(2**32 - 1)
+def plain(labels: Sequence[Any]) -> list[Any]:
+    """Labels as the text, numbers and tuples that a fit names and saves."""
+    if set(map(type, labels)) <= {str, int, float, bool}:
+        return list(labels)
+    return [_plain(own) for own in labels]
+
+
+def _plain(own: Any) -> Any:
+    if isinstance(own, tuple):
+        return tuple(map(_plain, own))
+    own = own.item() if isinstance(own, np.number | np.bool_ | np.str_) else own
+    return own if isinstance(own, str | int | float) else str(own)
+
+
+def _as_kind_of(level: Any, example: Any, assumes_utc: bool) -> Any:
+    """`level` as the kind of thing that `example` is. One time, or one decimal, has many spellings."""
+    import pandas as pd
+
+    if isinstance(level, tuple) and isinstance(example, tuple):
+        return tuple(_as_kind_of(*pair, assumes_utc) for pair in zip(level, example, strict=False))
+    with contextlib.suppress(ValueError, ArithmeticError):
+        if isinstance(example, datetime.date) and isinstance(level, str | datetime.date):
+            time = pd.Timestamp(level)
+            if time.tz is not None:
+                return time.tz_convert("UTC")
+            return time.tz_localize("UTC") if assumes_utc and getattr(example, "tzinfo", None) else time
+        if isinstance(example, datetime.timedelta) and isinstance(level, str):
+            return pd.Timedelta(level)
+        if isinstance(example, Decimal) and isinstance(level, str):
+            return Decimal(level)
+    return level
 
 
 class Levels(NamedTuple):
@@ -25,100 +58,107 @@ class Levels(NamedTuple):
 
     def used(self) -> Levels:
         """Without the labels that no row has."""
-        present = factorize(self.codes)
-        return Levels(present.codes, [self.labels[code] for code in present.labels])
+        present = coded(self.codes, "the codes")
+        is_known = present.keys != MISSING
+        codes = np.where(self.codes == MISSING, MISSING, present.by_row())
+        return Levels(codes, [self.labels[code] for code in present.keys[is_known]])
 
-    def under(self, labels: Sequence[Any], what: str, rule: str) -> Levels:
-        """The same rows, coded by `labels`."""
-        places = {name: place for place, name in enumerate(labels)}
-        codes = np.array([places.get(name, MISSING) for name in self.labels], np.uint32)[self.codes]
+    def by_row(self) -> NDArray[np.object_]:
+        """Each row's label, or None."""
+        labels = np.fromiter([*self.labels, None], object)
+        return labels.take(np.minimum(self.codes, len(self.labels)))
+
+    def _places(self, levels: Sequence[Any], assumes_utc: bool) -> list[Any]:
+        places = {level: place for place, level in enumerate(plain(levels))}
+        found = [places.get(own, MISSING) for own in plain(self.labels)]
+        if MISSING not in found:
+            return found
+        example = self.labels[found.index(MISSING)]
+        places = {_as_kind_of(level, example, assumes_utc): place for level, place in places.items()}
+        respelt = (places.get(_as_kind_of(own, example, False), MISSING) for own in self.labels)
+        return list(map(min, found, respelt))
+
+    def under(self, levels: Sequence[Any], what: str, rule: str, assumes_utc: bool = False) -> Levels:
+        """The same rows, coded by `levels`. With `assumes_utc`, a time among those needs no zone."""
+        codes = np.array(self._places(levels, assumes_utc), np.uint32)[self.codes]
         if (unseen := codes == MISSING).any():
             row = int(unseen.argmax())
-            raise DataError(f"{what} has the level {self.labels[self.codes[row]]!r} at row {row}, {rule}")
-        return Levels(codes, list(labels))
+            raise DataError(
+                f"{what} has the level {_plain(self.labels[self.codes[row]])!r} at row {row}, {rule}"
+            )
+        return Levels(codes, list(levels))
 
 
-def _plain(labels: Any) -> list[Any]:
-    """Labels as text and numbers."""
-    found: list[Any] = labels.tolist()
-    if labels.dtype.kind in "biuf" or set(map(type, found)) <= {str}:
-        return found
-    found = [name.item() if isinstance(name, np.number | np.bool_ | np.str_) else name for name in found]
-    return [name if isinstance(name, str | int | float) else str(name) for name in found]
+Column: TypeAlias = NDArray[Any] | Levels
 
 
-def factorize(values: Any) -> Levels:
-    """The levels that occur: in a pandas categorical's own order, and otherwise sorted."""
+def _levels(labels: Labels) -> Levels:
     import pandas as pd
 
-    codes, labels = pd.factorize(values, sort=True)
-    if isinstance(labels.dtype, pd.CategoricalDtype):
-        labels = np.asarray(labels)
-    return Levels(codes.astype(np.uint32), _plain(pd.Index(labels) if labels.dtype.kind in "mM" else labels))
+    keys = labels.keys.astype(str) if labels.keys.dtype.kind == "S" else labels.keys
+    return Levels(labels.by_row(), (pd.Index(keys) if keys.dtype.kind in "mM" else keys).tolist())
 
 
 def cross(parts: Sequence[Levels]) -> Levels:
     """The combinations of levels that occur, labelled by tuples."""
     if len(parts) == 1:
         return parts[0]
-    codes = parts[0].codes
-    for part in parts[1:]:
-        codes = factorize(codes.astype(np.int64) * len(part.labels) + part.codes).codes
-    rows = np.empty(int(codes.max(initial=0)) + 1 if len(codes) else 0, np.intp)
-    rows[codes] = np.arange(len(codes))
-    labels = (np.array(part.labels, object)[part.codes[rows]].tolist() for part in parts)
-    return Levels(codes, list(zip(*labels, strict=True)))
+    return _levels(
+        crossed(
+            [
+                Labels(np.fromiter(labels, object), np.arange(len(labels), dtype=np.uint32), codes)
+                for codes, labels in parts
+            ]
+        )
+    )
 
 
-def read(raw: Any, what: str) -> NDArray[Any] | Levels:
+def read(raw: Any, what: str) -> Column:
     """Text and categorical columns as levels. Any other is an array of its own type, or of objects."""
     import pandas as pd
 
-    if type(raw) is pd.Series and type(values := raw.values) is np.ndarray:
-        raw = values
+    if type(raw) is pd.Series and isinstance(raw.dtype, np.dtype):
+        raw = raw.values
     if type(raw) is np.ndarray and raw.ndim == 1 and raw.dtype.kind in "biuf" and raw.dtype.isnative:
         return raw
-    if hasattr(getattr(raw, "type", None), "index_type"):
-        # NumPy would read the nulls of an Arrow dictionary as one of its values.
-        raw = raw.to_pandas() if raw.type.ordered else raw.cast(raw.type.value_type)
-    dtype = getattr(raw, "dtype", None)
-    if isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):
-        return factorize(raw)
-    if isinstance(raw, np.ma.MaskedArray):
-        raw = np.where(np.ma.getmaskarray(raw), np.array(None), raw.data.astype(object))
-    # One text item would make NumPy turn a list's numbers into text too.
-    array = np.asarray(raw, object if isinstance(raw, list | tuple) else None)
-    if array.ndim != 1:
-        raise DataError(f"{what} has shape {array.shape}; it must be one-dimensional")
-    if type(dtype).__name__ == "Enum":
-        return factorize(pd.Categorical(array, categories=raw.dtype.categories.to_list()))
-    if array.dtype.kind in "UST" or (array.dtype.kind == "O" and pd.api.types.infer_dtype(array) == "string"):
-        return factorize(array.astype(str) if array.dtype.kind == "S" else array)
-    if array.dtype.kind == "f" and str(getattr(raw, "type", dtype)).lower().startswith(("int", "uint")):
-        # Missing values have made whole numbers into floats, whose levels would be named 1.0.
-        return np.where(np.isnan(array), np.array(None), np.nan_to_num(array).astype(np.int64).astype(object))
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    if is_categorical(raw):
+        return _levels(coded(raw, what, as_declared=True))
+    array = exact(raw, what)
+    is_text = array.dtype.kind in "UST" or kind_of(array) == "string"
+    return _levels(coded(array, what)) if is_text else array
 
 
-def as_floats(values: NDArray[Any] | Levels, what: str) -> Floats:
+def kind_of(values: NDArray[Any]) -> str:
+    """pandas's word for what an array holds, gaps aside: "boolean", "integer", "string" and so on."""
+    import pandas as pd
+
+    return str(pd.api.types.infer_dtype(values))
+
+
+def is_boolean(values: Column) -> bool:
     if isinstance(values, Levels):
-        shown = f" ({values.labels[0]!r})" if values.labels else ""
+        return False
+    return values.dtype.kind == "b" or (values.dtype.kind == "O" and kind_of(values) == "boolean")
+
+
+def taken(values: Column, rows: NDArray[np.intp]) -> Column:
+    return Levels(values.codes[rows], values.labels).used() if isinstance(values, Levels) else values[rows]
+
+
+def as_floats(values: Column, what: str) -> Floats:
+    if isinstance(values, Levels):
+        shown = f" ({_plain(values.labels[0])!r})" if values.labels else ""
         raise DataError(f"{what} holds text or categories{shown}; it must hold real numbers")
     if values.dtype.kind == "O" and set(map(type, values)) <= {float, int, bool, type(None)}:
         return column(np.where(np.equal(values, np.array(None)), np.nan, values).tolist(), what)
     return column(values, what)
 
 
-def as_levels(values: NDArray[Any] | Levels, what: str) -> Levels:
-    try:
-        return values if isinstance(values, Levels) else factorize(values)
-    except TypeError as error:
-        raise DataError(
-            f"{what} cannot be split into levels ({error}); it must hold text or numbers"
-        ) from None
+def as_levels(values: Column, what: str) -> Levels:
+    return values if isinstance(values, Levels) else _levels(coded(values, what))
 
 
-def gaps(values: NDArray[Any] | Levels) -> NDArray[np.bool_]:
+def gaps(values: Column) -> NDArray[np.bool_]:
     import pandas as pd
 
     found: NDArray[np.bool_] = values.codes == MISSING if isinstance(values, Levels) else pd.isna(values)
@@ -126,28 +166,33 @@ def gaps(values: NDArray[Any] | Levels) -> NDArray[np.bool_]:
 
 
 class Columns:
-    """Some columns of a table. `kept` numbers the rows that are used, unless all are."""
+    """Some columns of a table: `whole`, and as `values` at the rows that are used.
+
+    `kept` numbers those rows, unless all are used.
+    """
 
     def __init__(self, table: Table, names: Iterable[str], drop: bool, remedy: str) -> None:
-        self._remedy = remedy
-        self.values = {name: read(table.raw(name), label(name)) for name in dict.fromkeys(names)}
+        self.remedy = remedy
+        self.whole = {name: read(table.raw(name), label(name)) for name in dict.fromkeys(names)}
+        self.values = self.whole
         sized = [v.codes if isinstance(v, Levels) else v for v in self.values.values()]
         check_lengths([label(name) for name in self.values], sized)
         self.rows = len(sized[0] if sized else table.raw(table.names[0]) if table.names else ())
         self.kept: NDArray[np.intp] | None = None
         self.dropped = 0
         if drop and (missing := np.logical_or.reduce([gaps(v) for v in self.values.values()])).any():
-            self.kept = np.flatnonzero(~missing)
-            self.rows, self.dropped = len(self.kept), len(missing) - len(self.kept)
-            for name, v in self.values.items():
-                self.values[name] = (
-                    Levels(v.codes[self.kept], v.labels).used() if isinstance(v, Levels) else v[self.kept]
-                )
+            self.leave_out(missing)
 
-    def complete(self, name: str) -> NDArray[Any] | Levels:
+    def leave_out(self, missing: NDArray[np.bool_]) -> None:
+        """Drops some more of the rows that are used."""
+        self.kept = np.flatnonzero(~missing) if self.kept is None else self.kept[~missing]
+        self.rows, self.dropped = len(self.kept), self.dropped + int(missing.sum())
+        self.values = {name: taken(values, self.kept) for name, values in self.whole.items()}
+
+    def complete(self, name: str) -> Column:
         """A column, which must have no missing value."""
         if (missing := gaps(self.values[name])).any():
-            raise DataError(f"{label(name)} has a missing value at row {missing.argmax()}; {self._remedy}")
+            raise DataError(f"{label(name)} has a missing value at row {missing.argmax()}; {self.remedy}")
         return self.values[name]
 
     def explain(self, error: DataError) -> DataError:

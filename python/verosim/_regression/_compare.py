@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from verosim._core import regression as core
 from verosim._errors import DataError, ModelError
+from verosim._labels import Codes
+from verosim._regression._arrays import Design, Problem, beside
 
 if TYPE_CHECKING:
     from verosim._regression._fit import RegressionFit
@@ -49,35 +51,102 @@ def _fixed_within(null: RegressionFit, alt: RegressionFit) -> bool:
     return core.is_nested(inner, outer)
 
 
-def _counterpart(null: RegressionFit, g: int, alt: RegressionFit) -> str | None:
-    """The grouping of `alt` that divides the rows as grouping `g` of `null` does."""
-    if null._problem is None or alt._problem is None:
-        return name if (name := list(null.random)[g]) in alt.random else None
-    ours = null._problem.groupings[g]
-    for theirs in alt._problem.groupings:
-        if theirs.levels == ours.levels:
-            translation = np.empty(ours.levels, np.uint32)
-            translation[ours.codes] = theirs.codes
-            if np.array_equal(translation[ours.codes], theirs.codes):
-                return theirs.name
-    return None
+class _Varying(NamedTuple):
+    """One group term: effects that vary between groups, with any covariance among them."""
+
+    grouping: str
+    effects: list[str]
+    # Each row's group, the number of groups and the effects' columns, unless the fit was loaded.
+    rows: tuple[Codes, int, Design] | None
+
+
+def _varying(fit: RegressionFit, has_rows: bool) -> list[_Varying]:
+    if not has_rows or fit._problem is None:
+        return [_Varying(name, term, None) for name, effects in fit.random.items() for term in effects._terms]
+    groupings = fit._problem.groupings
+    return [_Varying(g.name, term.names, (g.codes, g.levels, term)) for g in groupings for term in g.terms]
+
+
+def _refines(fine: Codes, coarse: Codes) -> bool:
+    """Whether rows that share a code in `fine` share one in `coarse`."""
+    translation = np.empty(int(fine.max()) + 1, np.uint32)
+    translation[fine] = coarse
+    return np.array_equal(translation[fine], coarse)
+
+
+def _spans(outer: Design, inner: Design) -> bool:
+    response = np.arange(float(inner.rows))
+    return core.is_nested(
+        *(Problem("gaussian", "", response, None, None, own, [], False) for own in (inner, outer))
+    )
+
+
+def _pieces(inner: _Varying, outer: list[_Varying]) -> list[_Varying]:
+    """`inner`, or the same as a term for each level of a factor that `outer` has effects of.
+
+    `(1 | g:f)` is an effect between the groups `g` for each level of `f`, all of one variance.
+    """
+    if inner.rows is None:
+        return [inner]
+    cells, count, design = inner.rows
+    for term in outer:
+        assert term.rows is not None
+        groups, levels, effects = term.rows
+        for factor in (block.codes for block in effects.blocks if block.codes is not None):
+            if levels < count and _refines(cells, groups) and _refines(cells, factor):
+                pairs = groups.astype(np.int64) * (int(factor.max()) + 1) + factor
+                if len(np.unique(pairs)) == count:
+                    return [
+                        inner._replace(rows=(groups, levels, design.where(factor == level)))
+                        for level in np.unique(factor)
+                    ]
+    return [inner]
+
+
+def _holds(outer: _Varying, inner: _Varying) -> bool:
+    """Whether some covariance of `outer` gives what any of `inner` does."""
+    if outer.rows is None or inner.rows is None:
+        return outer.grouping == inner.grouping and set(inner.effects) <= set(outer.effects)
+    (ours, count, effects), (theirs, levels, wider) = inner.rows, outer.rows
+    return count == levels and _refines(ours, theirs) and _spans(wider, effects)
+
+
+def _on_bound(term: _Varying, held: list[_Varying]) -> list[str]:
+    """A name for each direction of `term` in which the null, with its terms `held`, does not vary."""
+    spanned: list[_Varying] = []
+    # An intercept adds no direction to an effect for each level.
+    for own in sorted(held, key=lambda own: own.grouping == term.grouping):
+        if (
+            own.rows is None
+            or not spanned
+            or not _spans(beside([s.rows[2] for s in spanned if s.rows]), own.rows[2])
+        ):
+            spanned.append(own)
+    count = max(0, len(term.effects) - sum(len(own.effects) for own in spanned))
+    named = [effect for effect in term.effects if not any(effect in own.effects for own in held)]
+    if len(named) == count:
+        return [f"{term.grouping}.{effect}.sd" for effect in named]
+    return [f"a variance between the levels of {term.grouping}"] * count
 
 
 def nesting(null: RegressionFit, alt: RegressionFit) -> tuple[str, str]:
-    """What `Fit._nesting` answers."""
+    """What `Fit._nesting` answers. Terms are judged by their columns' span, whatever their names."""
     separate = ("separate", "the models are not nested")
-    tested = {f"{name}.{effect}.sd": None for name, effects in alt.random.items() for effect in effects.sd}
-    for g, effects in enumerate(null.random.values()):
-        name = _counterpart(null, g, alt)
-        wider = [] if name is None else alt.random[name]._terms
-        if not all(any(set(term) <= set(other) for other in wider) for term in effects._terms):
-            return separate
-        for effect in effects.sd:
-            tested.pop(f"{name}.{effect}.sd", None)
+    has_rows = null._problem is not None and alt._problem is not None
     if not _fixed_within(null, alt):
         return separate
+    outer = _varying(alt, has_rows)
+    held: list[list[_Varying]] = [[] for _ in outer]
+    for term in _varying(null, has_rows):
+        for piece in [term] if any(_holds(own, term) for own in outer) else _pieces(term, outer):
+            home = next((k for k, own in enumerate(outer) if _holds(own, piece)), None)
+            if home is None:
+                return separate
+            held[home].append(piece)
+    tested = [name for term, own in zip(outer, held, strict=True) for name in _on_bound(term, own)]
     if len(tested) > 1:
-        return "irregular", f"{' and '.join(tested)} are on a bound under the null"
+        names = " and ".join(tested) if len(set(tested)) == len(tested) else f"{len(tested)} variances"
+        return "irregular", f"{names} are on a bound under the null"
     if null.at_bound and len(alt._variances) > len(null._variances):
         return "irregular", f"{null.at_bound[0]} is on a bound in the null's own fit"
-    return ("boundary", next(iter(tested))) if tested else ("regular", "")
+    return ("boundary", tested[0]) if tested else ("regular", "")

@@ -2,59 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from verosim._data import Floats, Table, label
+from verosim._data import Floats, label
 from verosim._errors import DataError, ModelError
-from verosim._regression import _code
+from verosim._labels import Codes
 from verosim._regression._arrays import NO_COLUMN, Block, Design
-from verosim._regression._columns import Codes, Columns, Levels, as_floats, as_levels, cross, gaps, read
+from verosim._regression._columns import Levels, cross
+from verosim._regression._factors import Categories, Factors, Numbers, Value
 from verosim._regression._formula import Factor, Formula, Term, name_of, scopes
 
 MAX_COLUMNS = 5000
-UNSEEN = "which the fit has not seen"
-
-_NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal")
-
-
-class Coding(NamedTuple):
-    """What the fitted rows decided, and new rows must follow. It is plain data."""
-
-    # The columns that each factor read.
-    reads: dict[str, list[str]]
-    # The levels of each categorical factor.
-    levels: dict[str, list[Any]]
-    # What transforms such as `center` and `bs` learnt.
-    state: dict[str, Any]
-
-
-class Recipe(NamedTuple):
-    """What was fitted, and how rows become its design. It is plain data."""
-
-    text: str
-    terms: Formula
-    coding: Coding
-    family: str
-    reml: bool
-    names: list[str]
-    # Each grouping's name, the names of each of its terms' effects, and its levels.
-    groupings: list[tuple[str, list[list[str]], list[Any]]]
-    rows: int
-    dropped: int
-
-
-class Numbers(NamedTuple):
-    """A factor's columns by name."""
-
-    columns: dict[str, Floats]
-    # If the columns add up to one, the name of the one that an intercept displaces.
-    spare: str | None = None
 
 
 class Dummies(NamedTuple):
@@ -65,12 +28,9 @@ class Dummies(NamedTuple):
     places: list[int]
 
 
-class Categories(NamedTuple):
-    levels: Levels
-    contrasts: Any
-
-
-def _encode(name: str, value: Numbers | Categories, reduced: bool) -> Numbers | Dummies:
+def _encode(name: str, value: Value, reduced: bool, is_flag: bool) -> Numbers | Dummies:
+    if isinstance(value, Numbers) and is_flag and not reduced:
+        return Numbers({f"{name}[False]": 1 - value.columns[name], f"{name}[True]": value.columns[name]})
     if isinstance(value, Numbers):
         return Numbers({k: v for k, v in value.columns.items() if k != value.spare}) if reduced else value
     (codes, labels), contrasts = value
@@ -130,106 +90,44 @@ def _add_product(design: Design, parts: Sequence[Numbers | Dummies]) -> None:
     design.names.extend(":".join(reversed(own)) or "Intercept" for own in itertools.product(*reversed(names)))
 
 
-class Coder:
-    """Codes factors on one table. Without a `coding` to follow, it learns one."""
+def _sum_of(terms: tuple[Term, ...]) -> str:
+    return " + ".join(map(name_of, terms))
 
-    def __init__(
-        self, table: Table, factors: Iterable[Factor], coding: Coding | None, drop: bool = False
-    ) -> None:
-        self._learns = coding is None
-        if coding is None:
-            self.coding = Coding({f.text: _code.columns_in(f, table.names) for f in factors}, {}, {})
-            reads: Iterable[list[str]] = self.coding.reads.values()
-        else:
-            self.coding = coding._replace(state=copy.deepcopy(coding.state))
-            reads = [coding.reads[f.text] for f in factors]
-        remedy = 'remove it, or pass missing="drop"' if self._learns else "remove that row"
-        self.columns = Columns(table, itertools.chain.from_iterable(reads), drop, remedy)
-        if self._learns and self.columns.rows == 0:
-            raise DataError("the data has no usable rows")
-        self._values: dict[Factor, Numbers | Categories] = {}
 
-    def _compute(self, factor: Factor) -> Any:
-        """The value of code, with `C(name)` holding that column as it was read."""
-        import pandas as pd
+def _indicators(flags: dict[Factor, Floats]) -> set[Factor]:
+    """The runs of flags of which each row has just one: a factor that its user has coded already."""
+    found, run = set[Factor](), list[Factor]()
+    total: Floats | float = 0.0
+    for factor, values in flags.items():
+        run, total = [*run, factor], total + values
+        if np.any(total > 1):
+            run, total = [factor], values
+        if len(run) > 1 and np.all(total == 1):
+            found.update(run)
+    return found
 
-        given, originals = {}, {}
-        for name in self.coding.reads[factor.text]:
-            read_as = self.columns.complete(name)
-            if isinstance(read_as, Levels):
-                values: Any = np.array(read_as.labels, object)[read_as.codes]
-            else:
-                # Powers of integers would overflow unnoticed.
-                numeric = read_as.dtype.kind in "iuf" or pd.api.types.infer_dtype(read_as) in _NUMERIC
-                values = as_floats(read_as, label(name)) if numeric else read_as
-            given[name] = pd.Series(values).infer_objects()
-            originals[id(given[name])] = read_as
-        value = _code.evaluate(factor.text, given, self.coding.state)
-        if isinstance(value, _code.Categorical):
-            data = (
-                originals[id(value.data)]
-                if id(value.data) in originals
-                else self._read(value.data, factor.text, True)
-            )
-            return value._replace(data=data)
-        return value
 
-    def _read(self, values: Any, name: str, as_labels: bool = False) -> Any:
-        found = read(getattr(values, "__wrapped__", values), f"the term {name}")
-        missing = gaps(found)
-        if len(missing) != self.columns.rows:
-            raise ModelError(f"the term {name} has {len(missing)} values for {self.columns.rows} rows")
-        if missing.any():
-            raise DataError(f"the term {name} is not a number at row {missing.argmax()}; it must be finite")
-        if as_labels and isinstance(found, np.ndarray) and found.dtype.kind == "f":
-            is_whole = np.all((found == np.floor(found)) & (np.abs(found) < 2**53))
-            return found.astype(np.int64) if is_whole else found
-        return found
+class Coder(Factors):
+    """Makes the parts of a regression from its factors."""
 
-    def _categories(self, name: str, values: Any, contrasts: Any = None, order: Any = None) -> Categories:
-        levels = as_levels(values, label(name))
-        if not self._learns:
-            return Categories(levels.under(self.coding.levels.get(name, []), label(name), UNSEEN), contrasts)
-        if order is not None:
-            levels = levels.under(list(order), label(name), "which is not among its given levels")
-        self.coding.levels[name] = levels.labels
-        return Categories(levels, contrasts)
-
-    def _evaluate(self, factor: Factor) -> Numbers | Categories:
-        name = factor.text
-        value = self._compute(factor) if factor.is_code else self.columns.values[name]
-        if isinstance(value, _code.Categorical):
-            return self._categories(name, *value)
-        if factor.is_code:
-            from formulaic.utils.cast import as_columns
-
-            about = getattr(value, "__formulaic_metadata__", None)
-            if np.ndim(value) == 0 and not isinstance(value, dict):
-                value = np.full(self.columns.rows, value)
-            if isinstance(parts := as_columns(value) if np.ndim(value) < 3 else value, dict):
-                named = {
-                    f"{name}[{key}]": part for key, part in parts.items() if not str(key).startswith("__")
-                }
-                spare = f"{name}[{about.drop_field}]" if about and about.spans_intercept else None
-                return Numbers(
-                    {k: as_floats(self._read(v, k), f"the term {k}") for k, v in named.items()}, spare
-                )
-            value = self._read(value, name)
-        if isinstance(value, Levels) if self._learns else name in self.coding.levels:
-            return self._categories(name, value if factor.is_code else self.columns.complete(name))
-        return Numbers({name: as_floats(value, label(name))})
-
-    def value(self, factor: Factor) -> Numbers | Categories:
-        if factor not in self._values:
-            self._values[factor] = self._evaluate(factor)
-        return self._values[factor]
+    def _flags(self, terms: tuple[Term, ...], values: dict[Factor, Value]) -> set[Factor]:
+        """The booleans that are coded as factors. Beside an intercept, one on its own is a number anyway."""
+        if self._learns:
+            flags = {f: v.columns[f.text] for f, v in values.items() if isinstance(v, Numbers) and v.is_flag}
+            has_intercept = () in terms
+            found = {f for term in terms if len(term) > 1 or not has_intercept for f in term if f in flags}
+            if found := found and found - _indicators(flags):
+                self.coding.flags[_sum_of(terms)] = sorted(factor.text for factor in found)
+        names = self.coding.flags.get(_sum_of(terms), ()) if self.coding.flags else ()
+        return {factor for factor in values if factor.text in names}
 
     def design(self, terms: tuple[Term, ...]) -> Design:
         values = {factor: self.value(factor) for term in terms for factor in term}
-        spanning = frozenset(f for f, value in values.items() if isinstance(value, Categories) or value.spare)
+        flags = self._flags(terms, values)
+        spanning = {f for f, value in values.items() if isinstance(value, Categories) or value.spare}
         design = Design(self.columns.rows, [], [])
-        for scope in scopes(terms, spanning):
-            _add_product(design, [_encode(factor.text, values[factor], reduced) for factor, reduced in scope])
+        for scope in scopes(terms, frozenset(spanning | flags)):
+            _add_product(design, [_encode(f.text, values[f], reduced, f in flags) for f, reduced in scope])
         if len(set(design.names)) < len(design.names):
             repeated = next(name for name in design.names if design.names.count(name) > 1)
             raise ModelError(f"two coefficients would be named {repeated!r}; rename a column or a level")
@@ -244,13 +142,6 @@ class Coder:
             (values,) = value.columns.values()
             total = values if total is None else total + values
         return total
-
-    def _groups_of(self, factor: Factor) -> Levels:
-        if not factor.is_code:
-            return as_levels(self.columns.complete(factor.text), label(factor.text))
-        value = self._compute(factor)
-        values = value.data if isinstance(value, _code.Categorical) else self._read(value, factor.text, True)
-        return as_levels(values, f"the term {factor.text}")
 
     def group_terms(self, formula: Formula) -> dict[Term, list[Design]]:
         """The columns of each grouping's terms."""
@@ -270,7 +161,7 @@ class Coder:
         return found
 
     def groups(self, by: Term) -> Levels:
-        return cross([self._groups_of(factor) for factor in by])
+        return cross([self.levels(factor) for factor in by])
 
     def response(self, formula: Formula, family: str) -> tuple[str, Floats, Floats | None]:
         """The response's name, its values and any numbers of trials."""

@@ -12,11 +12,13 @@ from verosim._batch import STATUSES, Fits
 from verosim._core import regression as core
 from verosim._data import Floats
 from verosim._errors import DataError, ModelError
+from verosim._estimate import Estimate
+from verosim._expression import Expression
 from verosim._fit import Fit, Question
 from verosim._regression import _compare
 from verosim._regression._arrays import Problem
-from verosim._regression._design import Recipe
-from verosim._regression._parts import FTest, GroupEffects, Prediction
+from verosim._regression._coding import Recipe
+from verosim._regression._parts import FTest, GroupEffects, Prediction, StudentEstimate
 from verosim._regression._predict import predict
 from verosim._result import Report, cell, precise
 from verosim._run import Options, Progress
@@ -135,6 +137,16 @@ class RegressionFit(Fit):
             level, "wald" if exact else method, names=names, threads=threads, progress=progress
         )
 
+    def derive(self, expression: Expression | str) -> Estimate:
+        """A function of the coefficients. A linear model's has its interval from Student's t.
+
+        >>> fit = vs.regress("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]})
+        >>> np.round(fit.derive(2 * vs.Param("x")).interval(), 2)
+        array([-0.6,  3. ])
+        """
+        figure = super().derive(expression)
+        return figure if self._df == math.inf else StudentEstimate(figure.value, figure.error, self._df)
+
     def _targets(self) -> list[tuple[str, float]]:
         """What can be profiled, in the core's order."""
         spreads = [(name, value) for name, (value, _) in self._variances.items() if name.endswith(".sd")]
@@ -220,7 +232,10 @@ class RegressionFit(Fit):
         notes, left = [], self._recipe.rows - len(self.params)
         if self.r_squared is not None:
             notes.append(f"sigma {cell(self.sigma)} on {left:,} df   deviance {cell(self.deviance, 8)}")
-            notes.append(f"R² {cell(self.r_squared)}   adjusted {cell(self.adj_r_squared)}")
+            # Without an intercept, the F test covers every coefficient.
+            is_uncentred = (self.f_test.df[0] if self.f_test else 0) == len(self.params)
+            name = "uncentred R² (about zero)" if is_uncentred else "R²"
+            notes.append(f"{name} {cell(self.r_squared)}   adjusted {cell(self.adj_r_squared)}")
             if test := self.f_test:
                 notes[-1] += (
                     f"   F {cell(test.statistic)} on {test.df[0]} and {left:,} df, p {cell(test.pvalue, 3)}"

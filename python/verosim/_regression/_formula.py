@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from verosim._errors import ModelError
+from verosim._regression._code import columns_in, source, tree
 
 MAX_LENGTH = 100_000
 MAX_TERMS = 100_000
 MAX_CATEGORICAL_FACTORS = 8
 
-_GROUP = "_verosim_group_"
+_GROUP, _CODE = "_verosim_group_", "_verosim_code_"
 
 
 class Factor(NamedTuple):
@@ -52,9 +53,9 @@ def name_of(term: Term) -> str:
     return ":".join(factor.text for factor in term) or "Intercept"
 
 
-def _count_terms(tree: Any, columns: int) -> float:
+def _count_terms(root: Any, columns: int) -> float:
     """At least as many terms as expanding the tree would make, counting repeats."""
-    nodes, counts = [tree], dict[int, float]()
+    nodes, counts = [root], dict[int, float]()
     for node in nodes:
         nodes.extend(getattr(node, "args", ()))
     for node in reversed(nodes):
@@ -68,7 +69,21 @@ def _count_terms(tree: Any, columns: int) -> float:
         else:
             count = columns if symbol == "." else max(sum(parts), 1)
         counts[id(node)] = min(count, 2.0 * MAX_TERMS)
-    return counts[id(tree)]
+    return counts[id(root)]
+
+
+def _masked(text: str) -> tuple[str, dict[str, str]]:
+    """`text` with a stand-in for code whose names formulaic would garble, and the code behind each."""
+    from formulaic.parser.algos.tokenize import tokenize
+
+    masked, copied, stand_ins = "", 0, dict[str, str]()
+    for token in tokenize(text):
+        if token.kind and token.kind.value == "python" and ("`" in token.token or not token.token.isascii()):
+            code, start = source(tree(token.token)), text.index(token.token, token.source_start)
+            if "`" in code or not code.isascii():
+                code = stand_ins.setdefault(code, f"{_CODE}{len(stand_ins)}()")
+            masked, copied = masked + text[copied:start] + code, start + len(token.token)
+    return masked + text[copied:], {stand_in: code for code, stand_in in stand_ins.items()}
 
 
 def _terms(text: str, columns: Sequence[str] = ()) -> tuple[Term, ...]:
@@ -76,6 +91,7 @@ def _terms(text: str, columns: Sequence[str] = ()) -> tuple[Term, ...]:
     from formulaic import Formula as Expanded
     from formulaic.parser import DefaultFormulaParser
 
+    text, codes = _masked(text)
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
     context = {"__formulaic_variables_available__": list(columns)}
     if _count_terms(parser.get_ast(text, context=context), len(columns)) > MAX_TERMS:
@@ -86,7 +102,7 @@ def _terms(text: str, columns: Sequence[str] = ()) -> tuple[Term, ...]:
         if any(f.eval_method.value == "literal" and f.expr != "1" for f in term.factors):
             raise ModelError(f"the term {term} holds a number; write a multiple as I(2 * x)")
         kept = (f for f in term.factors if f.eval_method.value != "literal")
-        terms.append(tuple(Factor(f.expr, f.eval_method.value == "python") for f in kept))
+        terms.append(tuple(Factor(codes.get(f.expr, f.expr), f.eval_method.value == "python") for f in kept))
     return tuple(terms)
 
 
@@ -124,8 +140,6 @@ def _is_offset(factor: Factor) -> bool:
 
 
 def _read(text: str, columns: tuple[str, ...]) -> Formula:
-    from verosim._regression._code import columns_in
-
     left, right, parts = _split(text)
     response = tuple(factor for term in _terms(f"0 + {left}") for factor in term)
     groups = {}

@@ -7,6 +7,7 @@ from typing import Any
 
 from verosim._core import regression as core
 from verosim._data import Floats
+from verosim._estimate import Estimate
 from verosim._result import Report, Result
 
 SHOWN_ROWS = 10
@@ -27,6 +28,18 @@ class FTest(Result):
 
     def _report(self) -> Report:
         return Report("F test", ("F", "df", "residual df", "p"), [(self.statistic, *self.df, self.pvalue)])
+
+
+class StudentEstimate(Estimate):
+    """A figure whose error was itself estimated, on `df` degrees of freedom."""
+
+    def __init__(self, value: float, error: float, df: float) -> None:
+        super().__init__(value, error)
+        self.df = df
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        reach = core.reach(level, self.df) * self.error
+        return self.value - reach, self.value + reach
 
 
 class Prediction(Result):

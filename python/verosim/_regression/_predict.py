@@ -11,7 +11,8 @@ from verosim._data import Floats, Table, label
 from verosim._errors import DataError, ModelError
 from verosim._regression._arrays import beside
 from verosim._regression._code import check_plain
-from verosim._regression._design import UNSEEN, Coder
+from verosim._regression._design import Coder
+from verosim._regression._factors import UNSEEN
 from verosim._regression._formula import name_of
 from verosim._regression._parts import Prediction
 from verosim._run import choice
@@ -33,7 +34,7 @@ def predict(
     factors, coding = terms.factors(groups or varies, groups), fit._recipe.coding
     if fit._problem is None:
         for factor in factors:
-            check_plain(factor, coding.reads[factor.text])
+            check_plain(factor, coding)
     coder = Coder(Table(data), factors, coding)
     try:
         design = coder.design(terms.fixed)
@@ -45,7 +46,9 @@ def predict(
         for (by, designs), effects in zip(varying.items(), fit.random.values(), strict=False):
             if groups:
                 rule = f"{UNSEEN}; pass groups=False to predict for a new group"
-                codes = coder.groups(by).under(effects.levels, label(name_of(by)), rule).codes
+                codes = (
+                    coder.groups(by).under(effects.levels, label(name_of(by)), rule, coding.is_format_1).codes
+                )
                 parts.append((beside(designs).by_level(codes, len(effects.levels)), effects._effects))
             else:
                 sources.append((beside(designs), effects._root))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from verosim._regression._design import Coding, Recipe
+from verosim._regression._coding import Coding, Recipe
 from verosim._regression._formula import Factor, Formula, GroupTerm, Term
 
 Record = dict[str, Any]
@@ -78,6 +78,16 @@ def _term(factors: list[Record]) -> Term:
     return tuple(Factor(factor["text"], factor["is_code"]) for factor in factors)
 
 
+def _summaries(coding: Coding) -> dict[str, str]:
+    """Those that are numbers or text. A loaded fit refuses to run the code behind any other."""
+    kinds = str | int | float | np.integer | np.floating | np.bool_
+    return {
+        code: _write(value)
+        for code, value in coding.summaries.items()
+        if isinstance(value, kinds) and not isinstance(value, np.timedelta64)
+    }
+
+
 def record(recipe: Recipe, figures: Record) -> Record:
     terms, coding, analysis = recipe.terms, recipe.coding, figures["analysis"]
     groups = [
@@ -106,6 +116,7 @@ def record(recipe: Recipe, figures: Record) -> Record:
         "reads": coding.reads,
         "levels": {name: list(map(_write, levels)) for name, levels in coding.levels.items()},
         "transforms": {name: _write(state) for name, state in coding.state.items()},
+        "coding": None if coding.is_format_1 else {"flags": coding.flags, "summaries": _summaries(coding)},
         "coefficients": [
             {"name": name} | {key: figures[own][i] for key, own in _COEFFICIENT.items()}
             for i, name in enumerate(recipe.names)
@@ -129,10 +140,15 @@ def restore(saved: Record) -> tuple[Recipe, Record]:
     formula = Formula(
         _term(terms["response"]), tuple(map(_term, terms["fixed"])), _term(terms["offsets"]), tuple(groups)
     )
+    learnt = saved["coding"] or {"flags": {}, "summaries": {}}
     coding = Coding(
         saved["reads"],
         {name: _levels(levels) for name, levels in saved["levels"].items()},
         {name: _read(state) for name, state in saved["transforms"].items()},
+        {code: _read(value) for code, value in learnt["summaries"].items()},
+        learnt["flags"],
+        dependences={},
+        is_format_1=saved["coding"] is None,
     )
     names = [coefficient["name"] for coefficient in saved["coefficients"]]
     described = [(g["name"], g["terms"], _levels(g["levels"])) for g in groupings]

@@ -10,7 +10,9 @@ from verosim._core import regression as core
 from verosim._data import Table
 from verosim._errors import DataError, ModelError
 from verosim._regression._arrays import Grouping, Problem
-from verosim._regression._design import Coder, Recipe
+from verosim._regression._coding import Recipe
+from verosim._regression._columns import plain
+from verosim._regression._design import Coder
 from verosim._regression._fit import RegressionFit
 from verosim._regression._formula import name_of, parse
 from verosim._run import choice
@@ -30,7 +32,7 @@ def regress(
     `formula` is formulaic's, with `offset(...)` terms, `cbind(successes, failures)` as a binomial
     response, and group terms such as `(1 + x | g)`. Those make the model multilevel, and it is then
     fitted by REML unless `reml` is false. `missing="drop"` leaves out each row that has a missing value
-    in a column that the formula uses.
+    in a column that the formula uses, or for which its code gives NaN.
 
     A formula may hold Python code, which is run: never take one from a stranger.
 
@@ -57,7 +59,7 @@ def regress(
         for by, designs in coder.group_terms(terms).items():
             levels = coder.groups(by)
             groupings.append(Grouping(name_of(by), levels.codes, len(levels.labels), designs))
-            described.append((name_of(by), [term.names for term in designs], levels.labels))
+            described.append((name_of(by), [term.names for term in designs], plain(levels.labels)))
         response, offset, design = (
             coder.response(terms, family),
             coder.offset(terms),

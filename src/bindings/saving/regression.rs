@@ -24,6 +24,9 @@ pub struct Regression {
     reads: BTreeMap<String, Vec<String>>,
     levels: BTreeMap<String, Vec<Plain>>,
     transforms: BTreeMap<String, Plain>,
+    /// Format 1 has none, and its terms are computed by the rules of that time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    coding: Option<Coding>,
     coefficients: Vec<Coefficient>,
     #[serde(with = "real::many")]
     covariance_root: Vec<f64>,
@@ -39,6 +42,14 @@ pub struct Regression {
     #[serde(with = "real::many")]
     sd_errors: Vec<f64>,
     digest: Digest,
+}
+
+#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[serde(deny_unknown_fields)]
+#[pyo3(from_item_all)]
+struct Coding {
+    flags: BTreeMap<String, Vec<String>>,
+    summaries: BTreeMap<String, Plain>,
 }
 
 #[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
