@@ -13,6 +13,7 @@ a, b, x = vs.Param("a"), vs.Param("b"), vs.col("x")
 
 
 def assert_each_is_its_own_fit(fits, fit_alone):
+    assert fits.ok.mean() >= 0.5, "they would agree too if both refused everything"
     found = [figures(fits).reshape(-1, len(fits)).T for figures in (values, errors)]
     for row in range(len(fits)):
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,36 @@ from conftest import errors, run_python, values
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-sweep = settings(
+SETTINGS = settings(
     max_examples=100, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
+
+
+def sweep(*strategies, **floors):
+    """Runs a check on 100 examples. It yields the name of each stage that it has passed, and may be refused.
+
+    A refusal of everything would be clear too, so each stage has a floor: about half of the examples that
+    pass it, since another version of Hypothesis draws others.
+    """
+
+    def decorate(check):
+        def test():
+            passed = Counter()
+
+            @SETTINGS
+            @given(st.tuples(*strategies))
+            def each(example):
+                with contextlib.suppress(vs.DataError, vs.ModelError, vs.FitError):
+                    for stage in check(*example):
+                        passed[stage] += 1
+
+            each()
+            assert all(passed[stage] >= floor for stage, floor in floors.items()), passed
+
+        return test
+
+    return decorate
+
 
 EXTREME = [
     0.0,
@@ -104,26 +132,31 @@ def build(recipe):
             return getattr(vs, family)(**arguments)
 
 
-def refusals():
-    return contextlib.suppress(vs.DataError, vs.ModelError, vs.FitError)
-
-
 fixed = recipes(ordinary | numbers)
 free = recipes(st.one_of(st.none(), st.none(), ordinary, expressions))
 
 
-@sweep
-@given(fixed, st.lists(numbers.filter(lambda x: x == x), min_size=1, max_size=8))
+@sweep(fixed, st.lists(numbers.filter(lambda x: x == x), min_size=1, max_size=8), tails=25, draws=25)
 def test_a_fixed_law_is_a_distribution(recipe, points):
-    with refusals():
-        law, x = build(recipe), np.sort(points)
-        cdf, sf = law.cdf(x), law.sf(x)
-        assert not np.isnan([law.logpdf(x), law.logcdf(x), law.logsf(x)]).any()
-        assert np.allclose(cdf + sf, 1) and cdf.min() >= 0 and (np.diff(cdf) > -1e-9).all()
-        quantiles = law.ppf([0, 1e-12, 0.3, 0.9, 1])
-        assert (quantiles[1:] >= quantiles[:-1]).all()
-        draws = law.sample(20, seed=1)
-        assert (quantiles[0] <= draws).all() and (draws <= quantiles[-1]).all()
+    law, x = build(recipe), np.sort(points)
+    cdf, sf = law.cdf(x), law.sf(x)
+    assert not np.isnan([law.logpdf(x), law.logcdf(x), law.logsf(x)]).any()
+    assert np.allclose(cdf + sf, 1) and cdf.min() >= 0 and (np.diff(cdf) > -1e-9).all()
+    yield "tails"
+    quantiles = law.ppf([0, 1e-12, 0.3, 0.9, 1])
+    assert (quantiles[1:] >= quantiles[:-1]).all()
+    draws = law.sample(20, seed=1)
+    assert (quantiles[0] <= draws).all() and (draws <= quantiles[-1]).all()
+    yield "draws"
+
+
+def test_no_family_refuses_its_own_ordinary_draws():
+    for family, names in FAMILIES.items():
+        arguments = dict(zip(names, (2.0, 3.0, 1.5), strict=False))
+        arguments |= {"p": 0.4} if "p" in names else {}
+        y = build((family, arguments)).sample(200, seed=1)
+        unknown = {name: value if name == "n" else None for name, value in arguments.items()}
+        assert list(check_fit((family, unknown), y, "plain")) == ["fit", "intervals", "toys"], family
 
 
 def test_a_window_too_far_out_for_any_digits_is_refused():
@@ -139,52 +172,51 @@ def observed(y, form):
     return y if form == "plain" else getattr(vs.Censored, form)(y, np.arange(len(y)) % 3 == 0)
 
 
-@sweep
-@given(free, columns, st.sampled_from(["plain", "plain", "right", "left", "binned"]))
+FORMS = ["plain", "right", "left", "binned"]
+
+
+@sweep(free, columns, st.sampled_from(["plain", *FORMS]), fit=10, intervals=10, toys=10)
 def test_a_fit_is_a_result_or_a_refusal(recipe, y, form):
-    check_fit(recipe, y, form)
+    yield from check_fit(recipe, y, form)
 
 
-@sweep
-@given(
-    recipes(st.none() | ordinary), st.integers(1, 30), st.sampled_from(["plain", "right", "left", "binned"])
+@sweep(
+    recipes(st.none() | ordinary), st.integers(1, 30), st.sampled_from(FORMS), fit=25, intervals=25, toys=10
 )
 def test_a_fit_of_a_models_own_draws_is_a_result_or_a_refusal(recipe, n, form):
-    with refusals():
-        law = build(recipe)
-        truth = law.fix(
-            {name: 2.0 if "high" in name else 0.5 for name in law.free if name[-8:] != "v.weight"}
-        )
-        check_fit(recipe, truth.sample(n, seed=1), form)
+    law = build(recipe)
+    truth = law.fix({name: 2.0 if "high" in name else 0.5 for name in law.free if name[-8:] != "v.weight"})
+    yield from check_fit(recipe, truth.sample(n, seed=1), form)
 
 
 def check_fit(recipe, y, form):
-    with refusals():
-        table = {"y": observed(y, form), "x": np.arange(1.0, len(y) + 1)}
-        fit = vs.fit(vs.Model(y=build(recipe)), table)
-        assert np.isfinite(fit.loglik) and not np.isnan(values(fit)).any()
-        assert np.isnan(errors(fit)).tolist() == [name in fit.at_bound for name in fit.params]
-        assert str(fit)
-        for name, (low, high) in fit.confint().items():
-            assert low <= fit.params[name] <= high
-        study = fit.bootstrap(3, seed=1)
-        assert np.isfinite(study.loglik).tolist() == study.ok.tolist() and str(study)
-        assert 0 < fit.goodness(3, seed=1).pvalue <= 1
+    table = {"y": observed(y, form), "x": np.arange(1.0, len(y) + 1)}
+    fit = vs.fit(vs.Model(y=build(recipe)), table)
+    assert np.isfinite(fit.loglik) and not np.isnan(values(fit)).any()
+    assert np.isnan(errors(fit)).tolist() == [name in fit.at_bound for name in fit.params]
+    assert str(fit)
+    yield "fit"
+    for name, (low, high) in fit.confint().items():
+        assert low <= fit.params[name] <= high
+    yield "intervals"
+    study = fit.bootstrap(3, seed=1)
+    assert np.isfinite(study.loglik).tolist() == study.ok.tolist() and str(study)
+    assert 0 < fit.goodness(3, seed=1).pvalue <= 1
+    yield "toys"
 
 
-@sweep
-@given(fixed, fixed, ordinary | numbers.filter(lambda x: x == x), columns)
+@sweep(fixed, fixed, ordinary | numbers.filter(lambda x: x == x), columns, rates=15, ratios=15)
 def test_a_classifier_has_rates(good, bad, cut, rows):
-    with refusals():
-        sorter = vs.Classifier(build(good), build(bad), cut)
-        rates, curve = vs.simulate(sorter, n=300, seed=1), vs.roc(sorter, 300, seed=1)
-        assert 0 <= rates.alpha.value <= 1 and 0 <= rates.beta.value <= 1 and 0 <= curve.auc <= 1
-        assert str(rates) and str(curve)
-        assert not np.isnan(sorter.log_ratio(rows)).any()
+    sorter = vs.Classifier(build(good), build(bad), cut)
+    rates, curve = vs.simulate(sorter, n=300, seed=1), vs.roc(sorter, 300, seed=1)
+    assert 0 <= rates.alpha.value <= 1 and 0 <= rates.beta.value <= 1 and 0 <= curve.auc <= 1
+    assert str(rates) and str(curve)
+    yield "rates"
+    assert not np.isnan(sorter.log_ratio(rows)).any()
+    yield "ratios"
 
 
-@sweep
-@given(
+@sweep(
     st.one_of(
         st.lists(kind | st.none(), max_size=5)
         for kind in (
@@ -196,6 +228,8 @@ def test_a_classifier_has_rates(good, bad, cut, rows):
         )
     ),
     st.sampled_from([dict, pd.DataFrame, pl.DataFrame, pa.table]),
+    fitted=10,
+    refused=30,
 )
 def test_every_kind_of_table_agrees(column, table):
     def outcome(data):
@@ -206,54 +240,58 @@ def test_every_kind_of_table_agrees(column, table):
         except (vs.DataError, vs.FitError) as error:
             return type(error)
 
-    assert outcome(table({"y": column})) == outcome({"y": column})
+    expected = outcome({"y": column})
+    assert outcome(table({"y": column})) == expected
+    yield "fitted" if isinstance(expected, tuple) else "refused"
 
 
-@sweep
-@given(st.lists(numbers, min_size=1, max_size=6), numbers, st.sampled_from(["nelder-mead", "bfgs"]))
+@SETTINGS
+@given(
+    st.lists(numbers, min_size=1, max_size=6),
+    numbers.filter(np.isfinite),
+    st.sampled_from(["nelder-mead", "bfgs"]),
+)
 def test_minimize_survives_any_values(answers, start, method):
-    if np.isfinite(start):
-        best = vs.minimize(lambda x: answers[sum(x.tobytes()) % len(answers)], [start], method)
-        assert not np.isnan(best.x).any() and (np.isfinite([*best.x, best.fun]).all() or not best.success)
+    best = vs.minimize(lambda x: answers[sum(x.tobytes()) % len(answers)], [start], method)
+    assert not np.isnan(best.x).any() and (np.isfinite([*best.x, best.fun]).all() or not best.success)
 
 
 TOO_MUCH = """
-import functools, resource, time
+import functools, resource
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 a, law, x = vs.Param("a"), vs.Normal(0, 1), np.arange(9.0)
 def grow(step, start, times):
     return functools.reduce(lambda value, _: step(value), range(times), start)
-for call in [
-    "grow(np.sin, a, 10**6)",
-    "vs.fit(vs.Normal(grow(lambda e: e * e + e, a, 10**4)), x)",
-    "grow(lambda d: vs.Mixture(a=d, b=d), vs.Normal(), 100)",
-    "vs.fit(vs.Mixture({str(i): vs.Normal() for i in range(10**4)}), x)",
-    "vs.fit(vs.Normal(sum(vs.Param(str(i)) for i in range(10**4))), x)",
-    "vs.Model({tuple(map(str, range(10**4))): vs.MultivariateNormal()})",
-    "vs.minimize(sum, np.zeros(10**6))",
-    "law.sample(1e15)",
-    "law.sample(1e9)",
-    "vs.toys(law, 10, 1e12)",
-    "vs.toys(law, 10, 3e8)",
-    "vs.toys(law, 1e9, 1)",
-    "vs.toys(vs.Mixture(a=law, b=law, weights={'a': 1e15, 'b': 1}, extended=True), None, 1)",
-    "vs.fit(vs.Normal(), x).bootstrap(1e9)",
-    "vs.fit(vs.Normal(), x).goodness(1e9)",
-    "vs.lr_test(vs.fit(law, x), vs.fit(vs.Normal(), x), toys=1e9)",
-    "vs.fit(vs.Normal(), x, counts=x * 1e12).goodness(9)",
-    "vs.surface(vs.Normal(), x, dict.fromkeys(['mu', 'sigma'], np.arange(1, 1e6)))",
-    "vs.simulate(vs.Classifier(law, law), n=1e18)",
-]:
-    began = time.process_time()
+for call, cause in {
+    "grow(np.sin, a, 10**6)": "limit is 5000",
+    "vs.fit(vs.Normal(grow(lambda e: e * e + e, a, 10**4)), x)": "limit is 5000",
+    "grow(lambda d: vs.Mixture(a=d, b=d), vs.Normal(), 100)": "limit is 2000",
+    "vs.fit(vs.Mixture({str(i): vs.Normal() for i in range(10**4)}), x)": "limit is 2000",
+    "vs.fit(vs.Normal(sum(vs.Param(str(i)) for i in range(10**4))), x)": "limit is 5000",
+    "vs.Model({tuple(map(str, range(10**4))): vs.MultivariateNormal()})": "limit is 2000",
+    "vs.minimize(sum, np.zeros(10**6))": "to 2000",
+    "law.sample(1e15)": "n is",
+    "law.sample(1e9)": "allocate",
+    "vs.toys(law, 10, 1e12)": "repeats is",
+    "vs.toys(law, 10, 3e8)": "repeats is",
+    "vs.toys(law, 1e9, 1)": "limit is 1e8",
+    "vs.toys(vs.Mixture(a=law, b=law, weights={'a': 1e15, 'b': 1}, extended=True), None, 1)": "1e8",
+    "vs.fit(vs.Normal(), x).bootstrap(1e9)": "repeats is",
+    "vs.fit(vs.Normal(), x).goodness(1e9)": "toys is",
+    "vs.lr_test(vs.fit(law, x), vs.fit(vs.Normal(), x), toys=1e9)": "toys is",
+    "vs.fit(vs.Normal(), x, counts=x * 1e12).goodness(9)": "limit is 1e8",
+    "vs.surface(vs.Normal(), x, dict.fromkeys(['mu', 'sigma'], np.arange(1, 1e6)))": "the grid has",
+    "vs.simulate(vs.Classifier(law, law), n=1e18)": "n is",
+}.items():
     try:
         eval(call)
         print("accepted", call)
-    except (ValueError, MemoryError):
-        if time.process_time() - began > 2:
-            print("slow", call)
+    except (ValueError, MemoryError) as error:
+        if cause not in str(error):
+            print(call, error)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory with RLIMIT_DATA")
-def test_what_is_too_large_is_refused_quickly_in_little_memory():
+def test_what_is_too_large_is_refused_by_a_stated_limit_in_little_memory():
     assert run_python(TOO_MUCH, OPENBLAS_NUM_THREADS="1") == ""

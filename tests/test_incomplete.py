@@ -222,11 +222,11 @@ def test_intervals_of_a_shape_that_its_window_barely_shows():
     for seed in range(8):
         y = stats.truncnorm.rvs(-0.8, 0.9, size=100, random_state=seed)
         slope = vs.fit(vs.Density(lambda t: b * t, (-0.8, 0.9)), y)
-        try:
-            fit = vs.fit(vs.Normal().truncate(-0.8, 0.9), y)
-        except vs.FitError:
-            assert vs.fit(vs.Density(lambda t: b * t + a * t * t, (-0.8, 0.9)), y).params["a"] > 0
+        if vs.fit(vs.Density(lambda t: b * t + a * t * t, (-0.8, 0.9)), y).params["a"] > 0:
+            with pytest.raises(vs.FitError):
+                vs.fit(vs.Normal().truncate(-0.8, 0.9), y)
         else:
+            fit = vs.fit(vs.Normal().truncate(-0.8, 0.9), y)
             is_open = 2 * (fit.loglik - slope.loglik) < stats.chi2.ppf(0.95, 1)
             assert (fit.confint()["sigma"][1] == np.inf) == is_open
 

@@ -99,6 +99,11 @@ def test_a_peak_inside_one_bin_is_never_passed_over(rest, seed):
     else:
         # Chance may lift both neighbours of the bin, which gives the peak a width.
         assert any(5 < value < 5.25 for name, value in fit.params.items() if name.endswith(".mu"))
+    finer = vs.fit(model, vs.Histogram(*np.histogram(x, 1000, (0, 10))))
+    assert (
+        min(abs(value - 5.1) for name, value in finer.params.items() if name.endswith(".mu"))
+        < 4 * 0.01 / 200**0.5
+    )
 
 
 @pytest.mark.parametrize("components", [2, 3])

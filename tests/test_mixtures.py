@@ -41,9 +41,7 @@ def test_an_extended_peak_in_a_window(rng):
         density = p["peak.yield"] * window(peak, "pdf", y) + p["rest.yield"] * window(rest, "pdf", y)
         return p["peak.yield"] + p["rest.yield"] - np.log(density).sum() + special.gammaln(len(y) + 1)
 
-    offset = fit.loglik + nll(*fit.params.values())
-    assert offset == pytest.approx(0, abs=1e-6) or offset == pytest.approx(special.gammaln(len(y) + 1))
-    assert_matches_minuit(fit, lambda *point: nll(*point) - offset)
+    assert_matches_minuit(fit, nll)
     want = minuit(nll, fit.params).minos("peak.yield").merrors["peak.yield"]
     got = np.array(fit.confint(stats.chi2.cdf(1, 1))["peak.yield"]) - fit.params["peak.yield"]
     np.testing.assert_allclose(got, [want.lower, want.upper], rtol=2e-3)

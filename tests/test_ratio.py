@@ -206,12 +206,8 @@ def test_the_law_does_not_depend_on_the_sample(rng):
 def test_unlike_data_sets_do_not_share_one_law_of_toys(rng):
     rows = np.concatenate([rng.gamma(0.5, 1, (50, 60)), rng.gamma(30, 1, (50, 60))])
     null, alt = vs.fit_many(vs.Gamma(), rows), vs.fit_many(vs.LogNormal(), rows)
-    try:
-        pvalues = vs.lr_test(null, alt, toys=99, seed=1).pvalue
-    except vs.ModelError as refusal:
-        assert "toys" in str(refusal)
-    else:
-        assert_share(np.sum(pvalues <= 0.05), 100, 0.05)
+    with pytest.raises(vs.ModelError, match="each data set needs toys of its own"):
+        vs.lr_test(null, alt, toys=99, seed=1)
 
 
 GROUPED = TABLE | {"g": np.arange(60) % 6, "odd": np.arange(60) % 2, "miss": 20 - COUNTS}

@@ -75,11 +75,12 @@ def test_profile_intervals_of_nearly_separated_rows():
     while checked < 60:
         x = rng.standard_t(2, (15, 2))
         y = rng.random(15) < special.expit(x @ [3, 1])
-        try:
-            fit = vs.regress("y ~ 0 + a + b", {"y": y, "a": x[:, 0], "b": x[:, 1]}, "binomial")
-        except vs.FitError:
+        wrong = np.where(y, -1, 1)[:, None] * x
+        is_separated = optimize.linprog(wrong.sum(0), wrong, np.zeros(15), bounds=(-1, 1)).fun < -1e-7
+        if is_separated:
             continue
-        wrong, checked = np.where(y, -1, 1)[:, None] * x, checked + 1
+        fit = vs.regress("y ~ 0 + a + b", {"y": y, "a": x[:, 0], "b": x[:, 1]}, "binomial")
+        checked += 1
         for end in fit.confint(0.9999)["a"]:
             least = optimize.minimize_scalar(
                 lambda b, a=end, w=wrong: 2 * np.logaddexp(0, w @ [a, b]).sum()

@@ -115,13 +115,23 @@ def test_intervals_too_narrow_to_subtract_are_as_exact_values(rng):
 
 def test_every_slide_of_a_normal_is_named_as_one(rng):
     # The law is an exponential family, which has a maximum just where the fitted x² term is negative.
+    x, slides = 2.5 + 1.5 * NODES, 0
+
+    def mean(power, slope):
+        return np.average(x**power, weights=WEIGHTS * np.exp(slope * x))
+
     for y in rng.uniform(1, 4, (150, 60)):
-        try:
-            vs.fit(vs.Normal().truncate(1, 4), y)
-        except vs.FitError as error:
-            assert "'sigma' goes to inf" in str(error)
-            loglik = window_loglik(lambda x, slope, bend: slope * x + bend * x * x, y, 1, 4)
-            assert optimize.minimize(lambda p, f=loglik: -f(*p)[0], [0, 0]).x[1] > -1e-3
+        # Its log L is concave, so the sign of that term is that of the score at the best exponential.
+        slope = optimize.brentq(lambda slope, y=y: mean(1, slope) - y.mean(), -5, 5)
+        if np.mean(y**2) > mean(2, slope):
+            slides += 1
+            with pytest.raises(vs.FitError, match="'sigma' goes to inf"):
+                vs.fit(vs.Normal().truncate(1, 4), y)
+        else:
+            fit = vs.fit(vs.Normal().truncate(1, 4), y)
+            masses = WEIGHTS * np.exp(x * (fit.params["mu"] - x / 2) / fit.params["sigma"] ** 2)
+            assert np.average([x, x**2], 1, masses) == pytest.approx([y.mean(), np.mean(y**2)], rel=1e-5)
+    assert 40 < slides < 110
 
 
 def test_a_laplace_in_a_window_has_a_profile_interval():
