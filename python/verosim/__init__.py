@@ -8,7 +8,7 @@ from verosim._errors import DataError, FitError, ModelError
 from verosim._estimate import Estimate
 from verosim._expression import Expression, Param, col
 from verosim._families import *  # noqa: F403
-from verosim._fit import Fit
+from verosim._fit import Fit, LocalMaximum
 from verosim._fitting import fit
 from verosim._functions import Minimum, Trace, minimize, mle
 from verosim._goodness import Goodness
@@ -41,6 +41,7 @@ __all__ = [
     "Fits",
     "Goodness",
     "Histogram",
+    "LocalMaximum",
     "Minimum",
     "Mixture",
     "Model",

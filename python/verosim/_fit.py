@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -25,9 +25,23 @@ if TYPE_CHECKING:
 
 MAX_POINTS = 100_000
 MAX_REPEATS = 100_000_000
+# A printed fit lists the maxima that a three-sigma interval would reach, but only so many.
+PRINTED_DROP = 4.5
+PRINTED_MAXIMA = 3
 
 # What a profile is asked: "intervals", "curve" or "contour"; parameters, level, points and values.
 Question = tuple[str, list[int], float, int, list[float] | None]
+
+
+class LocalMaximum(NamedTuple):
+    """One of a likelihood's maxima: its `params` by name, and its `loglik`.
+
+    >>> vs.fit(vs.Normal(sigma=1), [1.0, 3.0]).maxima[0].params
+    {'mu': 2.0}
+    """
+
+    params: dict[str, float]
+    loglik: float
 
 
 class Fit(Plottable):
@@ -59,6 +73,9 @@ class Fit(Plottable):
     def _root(self) -> Floats | None:
         """A factor F of the covariance, F F', where that holds digits that the covariance has lost."""
         return None
+
+    def _other_maxima(self) -> list[LocalMaximum]:
+        return []
 
     def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
         raise NotImplementedError
@@ -126,6 +143,17 @@ class Fit(Plottable):
         with np.errstate(invalid="ignore"):
             corr: Floats = cov / errors / errors[:, None]
         return corr
+
+    @property
+    def maxima(self) -> list[LocalMaximum]:
+        """The fit's own maximum, then the others that its search met within 12.5 of its log L, highest first.
+
+        One that is higher than the fit's own was passed over as likely chance; its `params` serve as a `start`.
+
+        >>> [round(peak.params["mu"]) for peak in vs.fit(vs.Cauchy(scale=1), [0, 0.1, 0.2, 9, 9.1]).maxima]
+        [0, 9]
+        """
+        return [LocalMaximum(dict(self.params), self.loglik), *self._other_maxima()]
 
     @property
     def aic(self) -> float:
@@ -280,6 +308,24 @@ class Fit(Plottable):
         notes = ["   ".join(f"{name} {cell(value, 8)}" for name, value in criteria.items() if value == value)]
         if self.at_bound:
             notes.append(f"On a bound, so with no symmetric error (see confint): {', '.join(self.at_bound)}.")
+        return notes + self._maxima_notes()
+
+    def _maxima_notes(self) -> list[str]:
+        close = [other for other in self._other_maxima() if other.loglik > self.loglik - PRINTED_DROP]
+        if not close:
+            return []
+        count = "Another maximum comes" if len(close) == 1 else f"{len(close)} other maxima come"
+        notes = [f"{count} close (see maxima). The errors leave that out; confint does not."]
+        for params, loglik in close[:PRINTED_MAXIMA]:
+            moved = [
+                f"{name} {precise(value, self.errors[name])}"
+                for name, value in params.items()
+                if not (value == self.params[name] or abs(value - self.params[name]) < self.errors[name] / 2)
+            ]
+            remark = " (higher, but likely chance)" if loglik > self.loglik + 1e-3 else ""
+            notes.append(
+                f"  log L {cell(loglik, 8)}{remark} at {', '.join(moved[:6])}{', ...' * (len(moved) > 6)}"
+            )
         return notes
 
     def _report(self) -> Report:
@@ -314,3 +360,9 @@ class EstimatedFit(Fit):
 
     def _root(self) -> Floats | None:
         return self._estimates.root()
+
+    def _other_maxima(self) -> list[LocalMaximum]:
+        return [
+            LocalMaximum(dict(zip(self.params, values, strict=True)), loglik)
+            for values, loglik in self._estimates.others()
+        ]

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::hints::named;
 use super::sets::Sets;
 use super::tally::Tallies;
 use super::woven::{Bundle, Woven};
 use super::{Recipe, Results};
 use crate::error::{Error, Result};
 use crate::expr::{Machine, Tier};
-use crate::fit::{Coordinates, FAR, Goal, Plan, Problem, Request, Starter, evenly_shared, representative};
+use crate::fit::{Coordinates, FAR, Goal, Plan, Request, Starter, evenly_shared, representative};
 use crate::math::linalg::Matrix;
 use crate::math::simd::LANES;
 use crate::model::{Chart, Kind, Layout, Model, Part};
@@ -22,6 +23,8 @@ use crate::parallel::Control;
 
 pub struct Fitter {
     request: Request,
+    /// The same from the truth, whose names a searched fit takes.
+    hinted: Option<Request>,
     known: Vec<bool>,
     /// Whether the model is one that lanes can fit.
     is_simple: bool,
@@ -44,13 +47,6 @@ impl Fitter {
     pub(super) fn new(recipe: &Recipe) -> Self {
         let quick = recipe.guessing();
         let (model, known) = (&recipe.model, quick.known());
-        let request = Request {
-            start: recipe.start.clone(),
-            held: recipe.held.clone(),
-            method: None,
-            goal: Goal::Likelihood,
-            needs_scores: recipe.sandwich,
-        };
         let (m, is_mixture) =
             (recipe.held.iter().filter(|&&held| !held).count(), !model.root.mixtures().is_empty());
         let mut has_gaussian = false;
@@ -75,7 +71,8 @@ impl Fitter {
                 .then(Tallies::default),
             starts: vec![quick.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect(); LANES],
             has_free_tails,
-            request,
+            request: recipe.request(),
+            hinted: recipe.hinted_request(),
             known,
             is_simple,
             is_mixture,
@@ -128,12 +125,11 @@ impl Fitter {
 
     fn fit_alone(&self, sets: &Sets, lane: usize, figures: &mut [f64], control: &Control) -> Result<u8> {
         figures.fill(f64::NAN);
-        let found = sets.sorted(lane).and_then(|data| {
-            let problem = Problem {
-                setting: [&[0.0], sets.moves[lane]].concat(),
-                ..Problem::new(sets.model, data, &self.request, control)
-            };
-            let solution = problem.solve()?;
+        let found = sets.problem(lane, &self.request, control).and_then(|problem| {
+            let mut solution = problem.solve()?;
+            if let Some(hinted) = &self.hinted {
+                solution = named(solution, &sets.problem(lane, hinted, control)?)?;
+            }
             figures[0] = solution.loglik;
             problem.estimates(&solution)
         });

@@ -5,6 +5,7 @@ mod draw;
 mod fitter;
 mod goodness;
 pub mod groups;
+mod hints;
 mod many;
 mod network;
 mod recipe;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::fit::{Coordinates, Request, Starter};
+use crate::fit::{Coordinates, Goal, Request, Starter};
 use crate::model::{Leaf, Mixture, Model, Part, Weight};
 
 /// A fit's status is an index into these: `Cause`'s names follow "ok" in order.
@@ -29,6 +29,8 @@ pub struct Recipe {
     pub sandwich: bool,
     /// Starts of some parameters for a first attempt, which spare a search for them.
     pub(super) guesses: Vec<(usize, f64)>,
+    /// Starts at the truth of a study by toys, which would spare the whole search.
+    pub(super) hints: Option<Vec<Option<f64>>>,
 }
 
 /// For each fit: its log-likelihood, values and errors, in `figures`, and its status. A failed fit has
@@ -54,7 +56,12 @@ impl Results {
 impl Recipe {
     pub fn new(model: Arc<Model>, start: &[(String, f64)], sandwich: bool) -> Result<Self> {
         let Request { start, held, .. } = Request::new(&model, start)?;
-        Ok(Self { model, start, held, sandwich, guesses: Vec::new() })
+        Ok(Self { model, start, held, sandwich, guesses: Vec::new(), hints: None })
+    }
+
+    pub(super) fn request(&self) -> Request {
+        let (start, held) = (self.start.clone(), self.held.clone());
+        Request { start, held, method: None, goal: Goal::Likelihood, needs_scores: self.sandwich }
     }
 
     pub(super) fn known(&self) -> Vec<bool> {
@@ -72,11 +79,12 @@ impl Recipe {
         self.model.component_params().into_iter().any(|i| !known[i])
             || !Starter::new(&self.model, &known, false).loose.is_empty()
             || !self.model.rugged_locations(&known).is_empty()
+            || !self.model.variance_components(&known).is_empty()
             || self.model.is_nonlinear() && known.contains(&false)
     }
 
-    /// Starts at `values` if starts would otherwise have to be searched for. That is quicker, and it
-    /// keeps each component of a mixture under the name that it has in the truth.
+    /// Takes the true `values` as hints, if starts would have to be searched for. They keep each component
+    /// of a mixture under the name that it has in the truth, and may spare the search.
     pub fn hinted(mut self, values: &[f64]) -> Self {
         let model = &*self.model;
         let is_inside = |i: usize| {
@@ -98,11 +106,14 @@ impl Recipe {
         let is_whole = mixtures.is_empty() || !values.iter().any(|value| value.is_nan());
         let rugged = model.rugged_locations(&self.known());
         if self.needs_search() && is_whole && mixtures.iter().all(are_settled) {
-            for ((start, parameter), &value) in self.start.iter_mut().zip(&model.parameters).zip(values) {
+            let mut hints = self.start.clone();
+            for ((start, parameter), &value) in hints.iter_mut().zip(&model.parameters).zip(values) {
                 *start = parameter.chart.can_start(value).then_some(value).or(*start);
             }
             // The maximum nearest to the true location need not be the one that a fit would find.
-            rugged.into_iter().for_each(|(i, _)| self.start[i] = None);
+            rugged.into_iter().for_each(|(i, _)| hints[i] = None);
+            model.variance_components(&self.known()).into_iter().for_each(|i| hints[i] = None);
+            self.hints = Some(hints);
         }
         self
     }
@@ -112,6 +123,7 @@ impl Recipe {
     pub(super) fn guessable(&self) -> Vec<usize> {
         let (model, is_heavy) = (&self.model, |leaf: &&Leaf| leaf.family.is_heavy_tailed());
         if model.is_nonlinear()
+            || !model.variance_components(&self.known()).is_empty()
             || !model.root.mixtures().is_empty()
             || model.root.leaves().iter().any(is_heavy)
         {

@@ -5,8 +5,10 @@ use std::cell::OnceCell;
 use smallvec::SmallVec;
 
 use crate::error::Result;
+use crate::fit::{Problem, Request};
 use crate::math::simd::LANES;
 use crate::model::{Column, Dataset, Model, Observations};
+use crate::parallel::Control;
 
 /// Each array has an entry for each lane, and those beyond `len` repeat the last set's.
 pub(super) struct Sets<'a> {
@@ -45,6 +47,17 @@ impl<'a> Sets<'a> {
     #[inline]
     pub fn values(&self, c: usize, lane: usize) -> &'a [f64] {
         self.columns[c][lane].limits().map_or(&[], |[values, _]| values)
+    }
+
+    /// The single fit of a lane.
+    pub fn problem<'p>(
+        &'p self,
+        lane: usize,
+        request: &'p Request,
+        control: &'p Control,
+    ) -> Result<Problem<'p>> {
+        let problem = Problem::new(self.model, self.sorted(lane)?, request, control);
+        Ok(Problem { setting: [&[0.0], self.moves[lane]].concat(), ..problem })
     }
 
     pub fn sorted(&self, lane: usize) -> Result<&Dataset<'a>> {

@@ -30,8 +30,8 @@ pub(super) enum Report {
 
 #[derive(Serialize, Deserialize)]
 pub struct Toys {
-    design: Design,
-    recipes: Vec<Recipe>,
+    pub(super) design: Design,
+    pub(super) recipes: Vec<Recipe>,
     /// For each recipe, where its columns come from.
     origins: Vec<Vec<Origin>>,
     report: Report,
@@ -63,13 +63,19 @@ impl Toys {
         for recipe in &recipes {
             design.observe(toy, &recipe.model)?.check_shape(&recipe.model)?;
         }
-        let nanos = recipes.iter().map(|recipe| recipe.nanos(toy.columns[0][0].len())).sum();
         let origins = recipes.iter().map(|recipe| design.origins(&recipe.model)).collect::<Result<_>>()?;
-        Ok(Self { design, recipes, origins, report, count, seed, nanos })
+        let mut this = Self { design, recipes, origins, report, count, seed, nanos: 0.0 };
+        for which in 0..this.recipes.len() {
+            if this.may_trust_hints(which, control)? {
+                this.recipes[which].trust_hints();
+            }
+            this.nanos += this.recipes[which].nanos(toy.columns[0][0].len());
+        }
+        Ok(this)
     }
 
     /// `toys` as the data of a recipe.
-    fn sets<'a>(&'a self, toys: &'a [Toy], which: usize) -> Sets<'a> {
+    pub(super) fn sets<'a>(&'a self, toys: &'a [Toy], which: usize) -> Sets<'a> {
         let (model, toy) = (&self.recipes[which].model, |lane: usize| &toys[lane.min(toys.len() - 1)]);
         let mut sets = Sets::new(model, toys.len());
         for &origin in &self.origins[which] {
@@ -198,6 +204,7 @@ fn bias_of_part(
     let (count, edges) = (fit.values.len(), model.edge_params());
     let (mut bias, mut recipe) =
         (vec![0.0; count], Recipe::new(model.clone(), &[], false)?.hinted(&fit.values));
+    recipe.trust_hints();
     recipe.held = (0..count).map(|i| fit.at_bound[i] || edges.contains(&i)).collect();
     for part in model.root.factors() {
         let Part::Gaussian(gaussian) = part else { continue };

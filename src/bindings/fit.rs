@@ -13,7 +13,7 @@ use super::run::{Options, run};
 use super::storage::{from_json, to_json};
 use crate::error::Result;
 use crate::fit::{Estimates, Request};
-use crate::inference::{self, ModelRefit, Nesting, Profiler, exact_interval, fingerprint};
+use crate::inference::{self, Nesting, Profiler, exact_interval, fingerprint, with_refit};
 use crate::model::{Dataset, Model};
 use crate::optimize::Method;
 use crate::parallel::Control;
@@ -59,6 +59,11 @@ impl PyEstimates {
             .filter(|_| !self.0.at_bound.contains(&true))
             .map(|root| matrix(py, root))
             .transpose()
+    }
+
+    /// The values and the log-likelihood of each other maximum.
+    fn others(&self) -> Vec<(Vec<f64>, f64)> {
+        self.0.others.iter().map(|other| (other.values.clone(), other.loglik)).collect()
     }
 
     #[getter]
@@ -195,10 +200,10 @@ impl Source<'_> {
 pub fn profile(py: Python, source: Source, question: Question, options: Options) -> PyResult<Answer> {
     let (model, estimates, data) = source.open()?;
     run(py, &options, |control| {
-        let tied = data.tied(&model);
-        let mut refit = ModelRefit::of(&model, tied.as_ref().unwrap_or(&data), estimates, control);
         let exact = |i, level| exact_interval(&model, estimates, i, level);
-        question.put(&mut Profiler { parameters: &model.parameters, estimates, refit: &mut refit }, &exact)
+        with_refit(&model, &data, estimates, control, |refit| {
+            question.put(&mut Profiler { parameters: &model.parameters, estimates, refit }, &exact)
+        })
     })
 }
 

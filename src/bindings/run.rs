@@ -78,6 +78,10 @@ impl Caller<'_> {
 
 impl Host for Caller<'_> {
     fn poll(&self, done: usize, total: usize) -> Result<()> {
+        // A signal is heard only once, and a search may have taken that for the failure of one start.
+        if self.raised.borrow().is_some() {
+            return Err(Error::Stopped);
+        }
         self.with_monitor(|monitor| monitor.call_method1("update", (done, total)).map(drop))
     }
 

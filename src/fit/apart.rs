@@ -1,7 +1,7 @@
 //! Wide models, whose independent parts are fitted one by one.
 
 use super::estimates::fit_whole;
-use super::{Estimates, Request};
+use super::{Estimates, LocalMaximum, Request};
 use crate::error::Result;
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Independent};
@@ -34,6 +34,7 @@ pub(super) fn fit_apart(
         size: data.size,
         inflation: Vec::new(),
         root: fits.iter().any(|(fit, _)| fit.root.is_some()).then(zeros),
+        others: Vec::new(),
     };
     for (fit, own) in &fits {
         for (a, &i) in own.iter().enumerate() {
@@ -42,5 +43,14 @@ pub(super) fn fit_apart(
         whole.covariance.set_block(own, &fit.covariance);
         whole.root.iter_mut().for_each(|root| root.set_block(own, &fit.root()));
     }
+    // Each differs from the fit in one part.
+    for (fit, own) in &fits {
+        for other in &fit.others {
+            let mut values = whole.values.clone();
+            own.iter().zip(&other.values).for_each(|(&i, &value)| values[i] = value);
+            whole.others.push(LocalMaximum { values, loglik: whole.loglik + (other.loglik - fit.loglik) });
+        }
+    }
+    whole.others.sort_by(|a, b| b.loglik.total_cmp(&a.loglik));
     Ok(whole)
 }

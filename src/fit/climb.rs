@@ -38,7 +38,8 @@ impl Problem<'_> {
         let coordinates = Coordinates::new(self.model, held);
         let plan = super::Plan { purpose, rounded: self.model.is_irregular(held), ..self.plan(held) };
         let is_rounded = plan.rounded;
-        let is_cheap = self.data.len() > 20_000 && !plan.tape(self.model).reads_rows(crate::expr::Tier::Step);
+        let is_cheap = self.data.len() > 20_000
+            && !plan.tape_unless_stopped(self.model, self.control)?.reads_rows(crate::expr::Tier::Step);
         let mut objective = self.likelihood(plan);
         // A corner need only be spread over some rows. A barrier needs its width to stay clear of floats.
         let has_barrier = || {

@@ -1,5 +1,6 @@
 //! The search among the maxima of a curve in its parameters.
 
+use super::explore::MOST_BATCHES;
 use super::{Problem, Solution, Starter, representative};
 use crate::error::{Cause, Result};
 use crate::expr::{Graph, Machine, Tape, Tier};
@@ -47,7 +48,7 @@ impl Problem<'_> {
         let (data, setting) =
             thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
         let few = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() };
-        let found = few.explore(blank, known)?;
+        let found = few.explore(blank, known, MOST_BATCHES)?;
         // A shape's peak can shrink onto one row without limit, as a mixture's component can. That is no answer
         // if there is a regular maximum.
         let ceiling = match self.model.has_density() && found[0].is_regular() {
@@ -68,11 +69,29 @@ impl Problem<'_> {
                 let is_higher =
                     further.loglik > best.loglik + 1e-6 || best.loglik.is_nan() && further.is_regular();
                 if is_higher && !is_spike(self, &further)? {
-                    best = further;
+                    best.replace(further);
                 }
             }
         }
+        if thinned.is_none() {
+            found.iter().for_each(|end| best.note(end));
+        }
         Ok(best)
+    }
+
+    /// Whether one batch of starts on a few rows gets higher than `best`.
+    pub(super) fn is_soon_beaten(&self, blank: &Solution, known: &[bool], best: &Solution) -> Result<bool> {
+        const ROWS: usize = 300;
+        let thinned = self.thinned(ROWS);
+        let (data, setting) =
+            thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
+        let few = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() };
+        for end in few.explore(blank, known, 1)? {
+            if -self.value(&end.values)? > best.loglik + 1e-3 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The rows on which starts are compared. A shape with a covariate is integrated for each of them.

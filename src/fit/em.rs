@@ -18,7 +18,8 @@ pub(super) struct Run {
 
 /// All starts get a short run, and the promising ones a long one (Biernacki, Celeux and Govaert 2003).
 pub(super) const SHORT: Run = Run { steps: 20, settled: 0.03, slack: 10.0 };
-const LONG: Run = Run { steps: 200, settled: 1e-4, slack: 1.0 };
+/// Its slack takes in the maxima that a three-sigma interval must span.
+const LONG: Run = Run { steps: 200, settled: 1e-4, slack: 4.5 };
 
 impl Problem<'_> {
     /// Whether it is such a mixture, and the start values from shared rows are EM's exact maximisation step.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::apart::fit_apart;
-use super::{Coordinates, Output, Plan, Problem, Request, Solution};
+use super::{Coordinates, LocalMaximum, Output, Plan, Problem, Request, Solution};
 use crate::error::{Error, Result};
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Model};
@@ -29,6 +29,9 @@ pub struct Estimates {
     /// nearly collinear that the covariance itself has lost digits.
     #[serde(default)]
     pub root: Option<Matrix>,
+    /// The other maxima that come close to this one or pass it, the highest first.
+    #[serde(default)]
+    pub others: Vec<LocalMaximum>,
 }
 
 impl Estimates {
@@ -50,6 +53,7 @@ impl Estimates {
             at_bound: kept.iter().map(|&i| self.at_bound[i]).collect(),
             inflation: kept.iter().filter_map(|&i| self.inflation.get(i).copied()).collect(),
             root: None,
+            others: Vec::new(),
             ..*self
         }
     }
@@ -59,6 +63,7 @@ impl Estimates {
         self.values.len() == count
             && self.at_bound.len() == count
             && self.root.iter().chain([&self.covariance]).all(|matrix| matrix.has_size(count))
+            && self.others.iter().all(|other| other.values.len() == count)
             && [0, count].contains(&self.inflation.len())
     }
 }
@@ -81,7 +86,7 @@ pub(super) fn fit_whole(
 ) -> Result<Estimates> {
     let fit = |data: &Dataset| {
         let problem = Problem::new(model, data, request, control);
-        problem.estimates(&problem.solve()?)
+        problem.report(&problem.solve()?)
     };
     match data.tied(model).as_ref().map(fit) {
         // Only the rows as they were given can be named.
@@ -149,6 +154,7 @@ impl Problem<'_> {
             size: self.data.size,
             inflation,
             root,
+            others: Vec::new(),
         })
     }
 

@@ -11,6 +11,7 @@ use crate::model::Group;
 use crate::random::{Seed, Stream};
 
 const BATCH: usize = 8;
+pub(super) const MOST_BATCHES: usize = 20;
 
 /// Where a climb ended.
 #[derive(Clone)]
@@ -20,6 +21,9 @@ pub(super) struct End {
     pub merit: f64,
     /// The most that another component could gain, on five rows or more; 0 if that is not known.
     pub unexplained: f64,
+    /// Whether it counts toward the search's verdicts. A lesser neighbour of the best does not: only the
+    /// partitions are fair votes on whether the mixture collapses, and on having seen enough.
+    pub is_vote: bool,
 }
 
 impl End {
@@ -50,6 +54,8 @@ struct Explorer<'a> {
     /// For each mixture, the pairs of components that are not interchangeable.
     unlike: Vec<Vec<(usize, usize)>>,
     found: Vec<End>,
+    /// The maxima that are no votes.
+    neighbours: Vec<End>,
 }
 
 impl Problem<'_> {
@@ -57,11 +63,11 @@ impl Problem<'_> {
         let is_judged =
             !solution.loglik.is_nan() && !self.data.is_empty() && !self.model.root.mixtures().is_empty();
         let luck = if is_judged { self.luck(&solution.values)? } else { 0.0 };
-        Ok(End { merit: solution.loglik - luck, unexplained: 0.0, solution })
+        Ok(End { merit: solution.loglik - luck, unexplained: 0.0, is_vote: true, solution })
     }
 
-    /// The ends of all the climbs, in their [`End::order`].
-    pub(super) fn explore(&self, blank: &Solution, known: &[bool]) -> Result<Vec<End>> {
+    /// The ends of all the climbs, from at most so many batches of starts, in their [`End::order`].
+    pub(super) fn explore(&self, blank: &Solution, known: &[bool], most_batches: usize) -> Result<Vec<End>> {
         let (model, is_weighted) = (self.model, !self.data.layout.is_plain());
         let (table, mixtures) = (representative(model, self.data, is_weighted), model.root.mixtures());
         let mut explorer = Explorer {
@@ -72,14 +78,17 @@ impl Problem<'_> {
             partitioners: mixtures.iter().map(|m| Partitioner::new(model, m, &table, is_weighted)).collect(),
             unlike: mixtures.iter().map(|mixture| self.unlike(mixture, &blank.held)).collect(),
             found: Vec::new(),
+            neighbours: Vec::new(),
         };
-        explorer.run()?;
+        explorer.run(most_batches)?;
+        let neighbours = std::mem::take(&mut explorer.neighbours);
+        explorer.record(neighbours);
         Ok(explorer.found)
     }
 }
 
 impl Explorer<'_> {
-    fn run(&mut self) -> Result<()> {
+    fn run(&mut self, most_batches: usize) -> Result<()> {
         let loose = Starter::new(self.problem.model, self.known, false).loose.len();
         let spare: usize = self.partitioners.iter().map(|each| each.components - 1).sum();
         // Censored and binned rows say less of where a component should begin.
@@ -104,7 +113,7 @@ impl Explorer<'_> {
             let is_alone = 4 * self.repeats() >= 3 * regular;
             let batches = (spare + usize::from(!is_alone) * 2).min(8);
             let more = if self.repeats() >= 3 { 0 } else { tried / BATCH + 1 };
-            wanted = BATCH * batches.max(more).min(2 + 3 * spare).min(20);
+            wanted = BATCH * batches.max(more).min(2 + 3 * spare).min(most_batches);
         }
         Ok(())
     }
@@ -150,8 +159,10 @@ impl Explorer<'_> {
         moves.truncate(3 * BATCH);
         moves.extend(misfit.iter().flat_map(Misfit::covers).take(if is_clear { 1 } else { BATCH }));
         let mut ends = self.climb(moves.len(), |k| (moves[k].applied(&shares, first), None))?;
-        // Only the partitions are fair votes on whether the mixture collapses, and on having seen enough.
-        ends.retain(|end| end.is_regular() && end.merit > height + 1e-4);
+        ends.retain(|end| end.is_regular());
+        let lesser = ends.extract_if(.., |end| end.merit <= height + 1e-4);
+        let is_other = |end: &End| end.merit < height;
+        self.neighbours.extend(lesser.filter(is_other).map(|end| End { is_vote: false, ..end }));
         let is_beyond_doubt = is_clear && ends.is_empty();
         self.found[0].unexplained =
             misfit.iter().flat_map(|misfit| misfit.excesses.first()).map(|most| most.gain).sum();
@@ -183,7 +194,8 @@ impl Explorer<'_> {
     ) -> Result<Vec<End>> {
         let Self { problem, blank, known, table, found, .. } = self;
         let (model, shared) = (problem.model, problem.shared());
-        let nanos = 15.0 * problem.plan(&blank.held).tape(model).nanos(Tier::Step, problem.data.len());
+        let tape = problem.plan(&blank.held).tape_unless_stopped(model, problem.control)?;
+        let nanos = 15.0 * tape.nanos(Tier::Step, problem.data.len());
         let by_em = problem.suits_em(known);
         let mut ends = problem.control.map(
             count,

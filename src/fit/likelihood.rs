@@ -9,9 +9,12 @@ use crate::error::Result;
 use crate::expr::{Differentiator, Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Rounding;
 use crate::math::linalg::Matrix;
-use crate::model::{Dataset, Layout, Model, Purpose, Scope, compiled};
+use crate::model::{Dataset, Layout, Model, Purpose, Scope, compiled, try_compiled};
 use crate::optimize::{Objective, Quadratic};
 use crate::parallel::Control;
+
+/// Past this many, a tape takes tenths of a second to compile and a step takes milliseconds.
+const MANY_PARAMETERS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Goal {
@@ -59,6 +62,17 @@ impl Plan {
 
     pub fn tape(&self, model: &Model) -> Arc<Tape> {
         compiled(&[model], ("fit", self), || self.compile(model))
+    }
+
+    /// The same, but the call can be stopped while the Hessian of many parameters is written out.
+    pub fn tape_unless_stopped(&self, model: &Model, control: &Control) -> Result<Arc<Tape>> {
+        if self.held.iter().filter(|&&held| !held).count() <= MANY_PARAMETERS {
+            return Ok(self.tape(model));
+        }
+        try_compiled(&[model], ("fit", self), || {
+            let (plan, model) = (self.clone(), model.clone());
+            control.wait_for(move || plan.compile(&model))
+        })
     }
 
     fn compile(&self, model: &Model) -> Tape {
@@ -161,7 +175,8 @@ impl<'a> Likelihood<'a> {
         let machine = match &mut self.machines[usize::from(self.plan.rebased)] {
             Some(machine) => machine,
             none => {
-                let mut machine = Machine::new(&self.plan.tape(self.model), &self.model.constants);
+                let tape = self.plan.tape_unless_stopped(self.model, self.control)?;
+                let mut machine = Machine::new(&tape, &self.model.constants);
                 machine.set(Tier::Data, 0, self.setting);
                 machine.run(Tier::Data, &self.tables, self.control)?;
                 none.insert(machine)
@@ -174,7 +189,7 @@ impl<'a> Likelihood<'a> {
         }
         machine.run(Tier::Step, &self.tables, self.control)?;
         self.unchecked += 1;
-        if self.unchecked.is_multiple_of(8) {
+        if self.unchecked.is_multiple_of(8) || x.len() > MANY_PARAMETERS {
             self.control.check()?;
         }
         Ok(machine)

@@ -1,7 +1,7 @@
 //! A whole maximisation: closed forms, starts, the search, and the blame for a start with no value.
 
 use super::exact::Exact;
-use super::{Goal, Likelihood, Plan, representative};
+use super::{Goal, Likelihood, LocalMaximum, Plan, representative};
 use crate::error::{Cause, Error, Result, show};
 use crate::expr::Tier;
 use crate::family::Irregular;
@@ -80,6 +80,8 @@ pub struct Solution {
     pub(super) rounding: f64,
     /// A regular verdict's matrices, and the form of the likelihood that gave them.
     pub(super) curvature: Option<(Matrix, Option<Matrix>, Purpose)>,
+    /// The maxima that the search met, perhaps many times each, with the gain on their log-likelihoods.
+    pub(super) seen: Vec<LocalMaximum>,
 }
 
 impl Solution {
@@ -221,6 +223,7 @@ impl<'a> Problem<'a> {
             exact: vec![],
             rounding: 0.1,
             curvature: None,
+            seen: vec![],
         };
         if self.data.is_empty() {
             return self.without_rows(blank);
@@ -231,20 +234,30 @@ impl<'a> Problem<'a> {
         self.check_searchable(&blank.held)?;
         let is_known = |i: usize| blank.held[i] || model.parameters[i].chart.can_start(blank.values[i]);
         let known: Vec<bool> = (0..blank.values.len()).map(is_known).collect();
-        let solution = if model.component_params().into_iter().any(|i| !known[i]) {
-            let found = self.search_mixtures(&blank, &known)?;
-            match found.is_regular() && model.is_irregular(&blank.held) {
-                true => self.climb(Solution { values: found.values, rounding: 2e-3, ..blank.clone() }, 12)?,
-                false => found,
-            }
-        } else {
-            let first = self.climb_once(blank.clone(), &known)?;
-            self.search_expressions(&blank, &known, self.search_rivals(&blank, &known, first)?)?
+        let solution = match self.scan_features(&blank, &known)? {
+            Some(scanned) => self.search_rivals(&blank, &known, scanned)?,
+            None => self.multistart(&blank, &known)?,
         };
+        let mut solution = self.search_bounds(&blank, &known, solution)?;
         if solution.loglik.is_nan() && solution.failure.is_none() {
             return self.recover(solution, &known);
         }
-        self.search_kinks(&blank, solution)
+        let seen = std::mem::take(&mut solution.seen);
+        Ok(Solution { seen, ..self.search_kinks(&blank, solution)? })
+    }
+
+    /// The best end from the starts that suit the model.
+    pub(super) fn multistart(&self, blank: &Solution, known: &[bool]) -> Result<Solution> {
+        if self.model.component_params().into_iter().all(|i| known[i]) {
+            let first = self.climb_once(blank.clone(), known)?;
+            return self.search_expressions(blank, known, self.search_rivals(blank, known, first)?);
+        }
+        let found = self.search_mixtures(blank, known)?;
+        if !(found.is_regular() && self.model.is_irregular(&blank.held)) {
+            return Ok(found);
+        }
+        let Solution { values, seen, .. } = found;
+        self.climb(Solution { values, seen, rounding: 2e-3, ..blank.clone() }, 12)
     }
 
     /// No events are an observation too, if the model says how many to expect: the yields go to their floors.
@@ -350,8 +363,8 @@ impl<'a> Problem<'a> {
             return self.climb(inside, 12);
         }
         // Where the steps read the rows, most of the way can be covered on a few of them.
-        let is_costly =
-            self.data.len() > 30_000 && self.plan(&solution.held).tape(model).reads_rows(Tier::Step);
+        let is_costly = self.data.len() > 30_000
+            && self.plan(&solution.held).tape_unless_stopped(model, self.control)?.reads_rows(Tier::Step);
         if let Some((data, setting)) = is_costly
             .then(|| self.thinned(self.data.len() / 20))
             .flatten()

@@ -1,6 +1,7 @@
 //! Finds and verifies the maximum of a model's likelihood.
 
 mod apart;
+mod bounds;
 mod climb;
 mod coordinates;
 mod corners;
@@ -13,12 +14,16 @@ mod guesses;
 mod kinks;
 mod likelihood;
 mod limits;
+mod maxima;
 mod maximize;
 mod memberships;
 mod misfit;
 mod neighbours;
 mod partition;
+mod placing;
+mod residuals;
 mod rivals;
+mod scan;
 mod scout;
 mod search;
 mod shape;
@@ -29,6 +34,7 @@ pub use coordinates::{Coordinates, FAR};
 pub use estimates::{Estimates, fit};
 pub use exact::edge_law;
 pub use likelihood::{Goal, Likelihood, Output, Plan};
+pub use maxima::{CLOSE, LocalMaximum};
 pub use maximize::{Problem, Request, Solution};
 pub use partition::evenly_shared;
 pub use start::{Starter, representative};

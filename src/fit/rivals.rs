@@ -1,6 +1,6 @@
 //! Further starts for a column with heavy tails or a corner, whose likelihood may have several maxima.
 
-use super::{Goal, Problem, Solution};
+use super::{CLOSE, Goal, Problem, Solution};
 use crate::error::{Cause, Result};
 use crate::model::{Leaf, Model, Part};
 
@@ -189,9 +189,7 @@ impl Problem<'_> {
             let (mut start, mut known) = (blank.clone(), known.to_vec());
             (start.values[i], known[i]) = (place.clamp(parameter.lower, parameter.upper), true);
             let found = self.climb_once(start, &known)?;
-            if self.is_better(&found, best) {
-                *best = found;
-            }
+            self.keep_better(best, found);
         }
         Ok(())
     }
@@ -205,8 +203,14 @@ impl Problem<'_> {
             values[i] = x.clamp(parameter.lower, parameter.upper);
             places.push((objective.at(&values)?, values[i]));
         }
-        places.sort_by(|a, b| a.0.total_cmp(&b.0));
-        for &(_, x) in places.iter().take(3) {
+        let is_peak =
+            |k: usize| places[k.saturating_sub(1)..].iter().take(3).all(|other| other.0 >= places[k].0);
+        let mut order = Vec::from_iter(0..places.len());
+        order.sort_by(|&a, &b| places[a].0.total_cmp(&places[b].0));
+        // A lesser peak may still lie within the fit's intervals.
+        let is_close = |k: usize| is_peak(k) && places[k].0 < places[order[0]].0 + CLOSE;
+        let chosen = order.iter().enumerate().filter(|&(rank, &k)| rank < 3 || is_close(k));
+        for x in chosen.map(|(_, &k)| places[k].1) {
             values[i] = x;
             self.challenge(best, Solution { values: values.clone(), ..blank.clone() })?;
         }
@@ -256,11 +260,15 @@ impl Problem<'_> {
         if self.is_better(&look, best) || look.loglik > best.loglik + 1e-6 && !self.is_spike(&look) {
             let values = if look.is_regular() { look.values } else { start.values.clone() };
             let found = self.climb(Solution { values, ..start }, 12)?;
-            if self.is_better(&found, best) {
-                *best = found;
-            }
+            self.keep_better(best, found);
+        } else {
+            best.note(&look);
         }
         Ok(())
+    }
+
+    fn keep_better(&self, best: &mut Solution, found: Solution) {
+        if self.is_better(&found, best) { best.replace(found) } else { best.note(&found) }
     }
 
     /// A likelihood that rises for ever toward a limiting law beats a lesser maximum. On a few rows, that

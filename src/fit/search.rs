@@ -1,6 +1,6 @@
 //! The search among the many maxima of a mixture for the best regular one.
 
-use super::explore::End;
+use super::explore::{End, MOST_BATCHES};
 use super::{Problem, Solution};
 use crate::error::{Cause, Error, Result};
 use crate::model::{Mixture, Part, Weight};
@@ -23,11 +23,7 @@ impl Problem<'_> {
         shapes.into_iter().filter(is_started).for_each(|i| request.start[i] = None);
         let unaided = Problem { request: &request, is_cautious: self.model.is_nonlinear(), ..self.clone() };
         match unaided.maximize() {
-            Ok(found) if found.is_regular() => {
-                let request = self.request.near(self.model, &self.ordered(&found));
-                let named = Problem { request: &request, ..unaided }.maximize()?;
-                Ok(if named.is_regular() { named } else { found })
-            }
+            Ok(found) if found.is_regular() => self.renamed(found),
             Err(Error::Stopped) => Err(Error::Stopped),
             _ => Ok(solution),
         }
@@ -36,11 +32,16 @@ impl Problem<'_> {
     pub(super) fn search_mixtures(&self, blank: &Solution, known: &[bool]) -> Result<Solution> {
         let mut rows = FIRST_ROWS;
         let found = loop {
-            let Some((data, setting)) = self.thinned(rows) else { break self.explore(blank, known)? };
+            let Some((data, setting)) = self.thinned(rows) else {
+                break self.explore(blank, known, MOST_BATCHES)?;
+            };
             let lead = DECISIVE * self.data.len() as f64 / data.len() as f64;
-            let found = Problem { data: &data, setting, ..self.clone() }.explore(blank, known)?;
+            let few = Problem { data: &data, setting, ..self.clone() };
+            let found = few.explore(blank, known, MOST_BATCHES)?;
             let rivals = found.iter().filter(|other| {
-                other.is_regular() && (1e-3..lead).contains(&(found[0].loglik - other.loglik).abs())
+                other.is_vote
+                    && other.is_regular()
+                    && (1e-3..lead).contains(&(found[0].loglik - other.loglik).abs())
             });
             let is_vague = |best: &Solution| {
                 found.iter().any(|other| {
@@ -50,8 +51,13 @@ impl Problem<'_> {
                 })
             };
             if found[0].is_regular() && rivals.count() == 0 && !is_vague(&found[0]) {
-                let best = self.climb(Solution { values: found[0].values.clone(), ..blank.clone() }, 12)?;
+                let on_all_rows =
+                    |end: &End| self.climb(Solution { values: end.values.clone(), ..blank.clone() }, 12);
+                let mut best = on_all_rows(&found[0])?;
                 if best.is_regular() {
+                    for end in few.undecided(&found)? {
+                        best.keep_higher(on_all_rows(end)?);
+                    }
                     return Ok(self.in_order(best));
                 }
             }
@@ -61,14 +67,30 @@ impl Problem<'_> {
         Ok(if best.is_regular() { self.in_order(best) } else { best })
     }
 
+    /// The lesser maxima of a subsample that may trail the best only through the choice of its rows.
+    fn undecided<'e>(&self, found: &'e [End]) -> Result<Vec<&'e End>> {
+        const SIGMAS: f64 = 3.0;
+        let (best, mut undecided) = (&found[0], Vec::new());
+        let mut maxima: Vec<&End> = found.iter().filter(|end| end.is_regular()).collect();
+        maxima.dedup_by(|a, b| (a.loglik - b.loglik).abs() < 1e-3);
+        for &end in &maxima[1..] {
+            let gap = (best.loglik - end.loglik) / self.row_factor();
+            if gap > 0.0 && gap < SIGMAS * self.separation(&best.values, &end.values)? {
+                undecided.push(end);
+            }
+        }
+        Ok(undecided)
+    }
+
     /// The best regular maximum among the ends, or the end that tells why there is none worth having.
     fn choose(&self, mut found: Vec<End>, blank: &Solution) -> Result<Solution> {
-        let count = |test: fn(&End) -> bool| found.iter().filter(|end| test(end)).count();
+        let count = |test: fn(&End) -> bool| found.iter().filter(|end| end.is_vote && test(end)).count();
         let is_collapsed = |end: &End| end.cause() == Some(Cause::Collapsed);
         let is_binned = self.data.layout.has_no_exact();
+        let votes = found.iter().filter(|end| end.is_vote).count();
         // Any mixture can collapse onto one exact value. It is the answer only if most starts lead there.
         if 2 * count(is_collapsed) > count(|end| !end.loglik.is_nan())
-            && 4 * count(|end| end.is_regular()) < if is_binned { 1 } else { found.len() }
+            && 4 * count(|end| end.is_regular()) < if is_binned { 1 } else { votes }
         {
             return Ok(found.into_iter().find(is_collapsed).expect("some collapsed").solution);
         }
@@ -87,7 +109,9 @@ impl Problem<'_> {
                 if is_collapsed(end) { is_binned } else { end.cause() != Some(Cause::NoConvergence) };
             is_limit && best.unexplained > DECISIVE && end.merit > best.merit + DECISIVE
         };
-        Ok(found.iter().find(is_better).unwrap_or(best).solution.clone())
+        let mut chosen = found.iter().find(is_better).unwrap_or(best).solution.clone();
+        found.iter().for_each(|end| chosen.note(end));
+        Ok(chosen)
     }
 
     /// The pairs of components that would give another maximum if they traded places.
@@ -120,11 +144,10 @@ impl Problem<'_> {
 
     /// Gives interchangeable components the places nearest their starts, or else the order of their first
     /// parameters, so that names do not depend on which climb won.
-    fn ordered(&self, solution: &Solution) -> Vec<f64> {
-        let (model, mut values) = (self.model, solution.values.clone());
+    pub(super) fn ordered(&self, values: &[f64], held: &[bool]) -> Vec<f64> {
+        let (model, mut values) = (self.model, values.to_vec());
         for mixture in model.root.mixtures() {
-            let components: Vec<_> =
-                self.interchangeable(mixture, &solution.held).into_iter().flatten().collect();
+            let components: Vec<_> = self.interchangeable(mixture, held).into_iter().flatten().collect();
             let count = components.len();
             let pairs = (0..count).flat_map(|a| (a + 1..count).map(move |b| (a, b)));
             // With starts, one round of swaps may not settle it.
@@ -145,8 +168,19 @@ impl Problem<'_> {
         values
     }
 
+    /// A whole fit's maximum, with alike components under the names whose starts lie nearest.
+    pub fn renamed(&self, solution: Solution) -> Result<Solution> {
+        let values = self.ordered(&solution.values, &solution.held);
+        if values == solution.values {
+            return Ok(solution);
+        }
+        let request = self.request.near(self.model, &values);
+        let named = Problem { request: &request, ..self.clone() }.maximize()?;
+        Ok(if named.is_regular() { Solution { seen: solution.seen, ..named } } else { solution })
+    }
+
     fn in_order(&self, solution: Solution) -> Solution {
-        let values = self.ordered(&solution);
+        let values = self.ordered(&solution.values, &solution.held);
         if values == solution.values {
             return solution;
         }

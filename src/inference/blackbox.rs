@@ -2,7 +2,8 @@
 
 use super::Refit;
 use crate::error::{Result, show};
-use crate::fit::Estimates;
+use crate::fit::{CLOSE, Estimates, LocalMaximum};
+use crate::math::linalg::Matrix;
 use crate::model::Parameter;
 use crate::optimize::{Bounds, Differences, Method, Minimum, Verdict, search, settle};
 use crate::refuse;
@@ -24,7 +25,92 @@ fn escapes(start: &[f64], end: &[f64], value: f64) -> Vec<(usize, f64)> {
     (0..end.len()).filter(has_escaped).map(|k| (k, (end[k] - start[k]).signum())).collect()
 }
 
+/// The covariance at a regular minimum.
+fn covariance(minimum: &Minimum) -> Option<Matrix> {
+    let Verdict::Regular { inner, basis } = &minimum.verdict else { return None };
+    Some(basis.as_ref().map_or(inner.clone(), |basis| basis.around(inner)))
+}
+
+/// The parameter whose variance the others inflate most, if that is enough to hide an inflection.
+fn most_entangled(covariance: &Matrix) -> Option<usize> {
+    const ENTANGLED: f64 = 100.0;
+    let free: Vec<usize> = (0..covariance.size).filter(|&i| covariance[(i, i)] > 0.0).collect();
+    let Some(hessian) = covariance.restricted(&free).inverse() else { return free.first().copied() };
+    let inflations = free.iter().enumerate().map(|(k, &i)| (i, hessian[(k, k)] * covariance[(i, i)]));
+    inflations.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, by)| by > ENTANGLED).map(|(i, _)| i)
+}
+
 impl Blackbox<'_> {
+    /// Starts on either side of a minimum that may be an inflection of a curved valley, as a skew of 0 is.
+    /// Differences cannot tell, but a step of one sigma along the valley does not rise as a parabola's would.
+    fn starts_along_valley(&mut self, at: &Minimum, covariance: &Matrix) -> Result<Vec<(usize, Vec<f64>)>> {
+        let (Some(i), mut starts) = (most_entangled(covariance), Vec::new()) else { return Ok(Vec::new()) };
+        for side in [1.0, -1.0] {
+            for sigmas in (0..20).map(|halvings| 0.5f64.powi(halvings)) {
+                let by = side * sigmas / covariance[(i, i)].sqrt();
+                let moved = |(j, own): (usize, &Parameter)| {
+                    (at.x[j] + by * covariance[(i, j)]).clamp(own.lower, own.upper)
+                };
+                let point: Vec<f64> = self.parameters.iter().enumerate().map(moved).collect();
+                let rise = (self.nll)(&point)? - at.value;
+                if rise < 2.0 {
+                    let is_parabolic = sigmas == 1.0 && (0.25..1.0).contains(&rise);
+                    starts.extend((!is_parabolic).then_some((i, point)));
+                    break;
+                }
+            }
+        }
+        Ok(starts)
+    }
+
+    /// Starts next to each bound that the function comes near without rising far. The way there is taken in
+    /// steps, so that the function is not called where its arithmetic may fail.
+    fn starts_at_bounds(&mut self, at: &Minimum, covariance: &Matrix) -> Result<Vec<(usize, Vec<f64>)>> {
+        const STEPS: i32 = 6;
+        let mut starts = Vec::new();
+        for (i, parameter) in self.parameters.iter().enumerate() {
+            let is_near = |bound: &f64| (at.x[i] - bound).abs() < (2.0 * CLOSE * covariance[(i, i)]).sqrt();
+            for bound in [parameter.lower, parameter.upper].into_iter().filter(is_near) {
+                let (mut point, mut last, mut has_turned) = (at.x.clone(), at.value, false);
+                for _ in 0..STEPS {
+                    point[i] = bound + 0.2 * (point[i] - bound);
+                    let value = (self.nll)(&point)?;
+                    has_turned |= value < std::mem::replace(&mut last, value);
+                    if !(value < at.value + 4.0 * CLOSE) {
+                        break;
+                    }
+                }
+                let is_open = has_turned || last < at.value + 4.0 * CLOSE;
+                starts.extend((is_open && last.is_finite()).then_some((i, point)));
+            }
+        }
+        Ok(starts)
+    }
+
+    /// The lowest among a minimum and those that doubts about it lead to, and then the rest.
+    fn challenge(&mut self, first: Minimum, methods: &[Method]) -> Result<(Minimum, Vec<Minimum>)> {
+        let Some(covariance) = covariance(&first) else { return Ok((first, Vec::new())) };
+        let mut starts = self.starts_along_valley(&first, &covariance)?;
+        let may_be_inflection = !starts.is_empty();
+        starts.extend(self.starts_at_bounds(&first, &covariance)?);
+        let (mut best, mut others) = (first, Vec::new());
+        for (i, start) in starts {
+            let held = [(i, start[i])];
+            self.start = start;
+            self.start = self.minimize(&held, &methods[..1])?.x;
+            self.start.insert(i, held[0].1);
+            let mut found = self.minimize(&[], methods)?;
+            let is_regular = matches!(found.verdict, Verdict::Regular { .. });
+            if found.value < best.value - 1e-6 && (is_regular || may_be_inflection) {
+                std::mem::swap(&mut best, &mut found);
+            }
+            others.push(found);
+        }
+        let is_minimum = |other: &Minimum| matches!(other.verdict, Verdict::Regular { .. });
+        others.retain(|other| is_minimum(other) && other.value < best.value + CLOSE && !may_be_inflection);
+        Ok((best, others))
+    }
+
     /// Minimises over the parameters that are not held, by each of `methods` until one is verified.
     fn minimize(&mut self, held: &[(usize, f64)], methods: &[Method]) -> Result<Minimum> {
         let mut point = self.start.clone();
@@ -66,7 +152,8 @@ impl Blackbox<'_> {
             refuse!(Argument, "nll is {} at the start; it must be finite there", show(first));
         }
         let methods = method.map_or(vec![Method::RoughBfgs, Method::NelderMead], |method| vec![method]);
-        let Minimum { x, value, verdict } = self.minimize(&[], &methods)?;
+        let first = self.minimize(&[], &methods)?;
+        let (Minimum { x, value, verdict }, others) = self.challenge(first, &methods)?;
         let names = |which: Vec<usize>| {
             which.into_iter().map(|i| format!("'{}'", self.parameters[i].name)).collect::<Vec<_>>().join(", ")
         };
@@ -93,12 +180,34 @@ impl Blackbox<'_> {
             ),
         };
         let at_bound = self.parameters.iter().zip(&x).map(|(p, &x)| x == p.lower || x == p.upper).collect();
-        Ok(Estimates { values: x, covariance, at_bound, loglik: -value, size, inflation: Vec::new(), root })
+        let mut estimates = Estimates {
+            values: x,
+            covariance,
+            at_bound,
+            loglik: -value,
+            size,
+            inflation: Vec::new(),
+            root,
+            others: Vec::new(),
+        };
+        for Minimum { x, value, .. } in others {
+            let other = LocalMaximum { values: x, loglik: -value };
+            let is_known = estimates.others.iter().any(|known| (known.loglik - other.loglik).abs() < 1e-4);
+            if !is_known && !other.is_beside(&estimates) {
+                estimates.others.push(other);
+            }
+        }
+        estimates.others.sort_by(|a, b| b.loglik.total_cmp(&a.loglik));
+        Ok(estimates)
     }
 }
 
 impl Refit for Blackbox<'_> {
     fn loglik(&mut self, held: &[(usize, f64)]) -> Result<f64> {
         Ok(-self.minimize(held, &[Method::RoughBfgs, Method::NelderMead])?.value)
+    }
+
+    fn follow(&mut self, maximum: &[f64]) {
+        self.start = maximum.into();
     }
 }

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use crate::error::Result;
-use crate::fit::Estimates;
+use crate::fit::{Estimates, LocalMaximum};
 use crate::math::special::chi2_isf;
 use crate::model::{Chart, Parameter};
 use crate::optimize::{Look, Ray};
@@ -17,6 +17,9 @@ pub trait Refit {
     fn second_look(&mut self, _held: &[(usize, f64)]) -> Result<f64> {
         Ok(f64::NAN)
     }
+
+    /// Makes the refits set out from another maximum, or from the fit's own again.
+    fn follow(&mut self, _maximum: &[f64]) {}
 
     /// The degrees of freedom of a parameter's likelihood ratio.
     fn freedom(&self, _parameter: usize) -> f64 {
@@ -72,6 +75,10 @@ impl<'a> Axis<'a> {
         self.parameter.at(self.origin, t)
     }
 
+    fn coordinate(&self, value: f64) -> f64 {
+        self.parameter.chart.coordinate(self.origin, value).max(self.ends[0]).min(self.ends[1])
+    }
+
     fn stride(&self) -> f64 {
         if self.parameter.chart.is_relative() { 1.0 } else { f64::INFINITY }
     }
@@ -91,24 +98,70 @@ impl<'a> Profiler<'a> {
         Axis::new(&self.parameters[i], self.estimates.values[i], self.estimates.error(i))
     }
 
-    /// Twice the drop in log-likelihood. Under sandwich errors it is scaled to match them.
+    /// Twice the drop to `loglik`. Under sandwich errors it is scaled to match those of the `params`.
+    fn rise_to(&self, loglik: f64, params: impl ExactSizeIterator<Item = usize>) -> f64 {
+        let count = params.len() as f64;
+        let inflation = params.map(|i| self.estimates.inflation.get(i).unwrap_or(&1.0)).sum::<f64>() / count;
+        2.0 * (self.estimates.loglik - loglik) / inflation
+    }
+
+    /// The other maxima with less than this rise.
+    fn others_within(&self, rise: f64, params: &[usize]) -> Vec<&'a LocalMaximum> {
+        let is_within = |other: &&LocalMaximum| self.rise_to(other.loglik, params.iter().copied()) < rise;
+        self.estimates.others.iter().filter(is_within).collect()
+    }
+
+    /// Does `work` on refits that follow another maximum.
+    fn around<T>(&mut self, other: &LocalMaximum, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.refit.follow(&other.values);
+        let result = work(self);
+        self.refit.follow(&self.estimates.values);
+        result
+    }
+
     fn rise(&mut self, held: &[(usize, f64)], look: Look) -> Result<f64> {
-        let inflation =
-            held.iter().map(|&(i, _)| self.estimates.inflation.get(i).unwrap_or(&1.0)).sum::<f64>()
-                / held.len() as f64;
         let loglik = match look {
             Look::First => self.refit.loglik(held),
             Look::Second => self.refit.second_look(held),
         };
-        Ok(2.0 * (self.estimates.loglik - loglik?) / inflation)
+        Ok(self.rise_to(loglik?, held.iter().map(|&(i, _)| i)))
     }
 
+    /// The outermost places with this rise, around the fit and every other maximum that has less.
     fn crossings(&mut self, i: usize, axis: &Axis, rise: f64) -> Result<[f64; 2]> {
-        let [low, high] = axis.ends.map(|limit| {
-            let ray = Ray { start: axis.start, limit, sigma: axis.sigma, stride: axis.stride() };
-            ray.crossing(|t, look| self.rise(&[(i, axis.value(t))], look), rise)
-        });
-        Ok([low?, high?])
+        let ray = |start: f64, limit: f64| Ray { start, limit, sigma: axis.sigma, stride: axis.stride() };
+        let held = |t: f64| [(i, axis.value(t))];
+        let mut ends = axis.ends;
+        for end in &mut ends {
+            *end = ray(axis.start, *end).crossing(|t, look| self.rise(&held(t), look), rise)?;
+        }
+        for other in self.others_within(rise, &[i]) {
+            let (peak, least) =
+                (axis.coordinate(other.values[i]), self.rise_to(other.loglik, [i].into_iter()));
+            ends = [ends[0].min(peak), ends[1].max(peak)];
+            self.around(other, |this| {
+                for (end, limit) in ends.iter_mut().zip(axis.ends).filter(|(end, limit)| **end != *limit) {
+                    let first = if *end == peak { least } else { this.rise(&held(*end), Look::First)? };
+                    *end = this.go_on(ray(*end, limit), first, rise, held)?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(ends)
+    }
+
+    /// The crossing of a ray that starts at a rise of `first`; its start, if that is already outside.
+    fn go_on<const N: usize>(
+        &mut self,
+        ray: Ray,
+        first: f64,
+        rise: f64,
+        held: impl Fn(f64) -> [(usize, f64); N],
+    ) -> Result<f64> {
+        if !(first < rise * (1.0 - 1e-6)) {
+            return Ok(ray.start);
+        }
+        ray.crossing(|t, look| Ok(self.rise(&held(t), look)? - first), rise - first)
     }
 
     pub fn interval(&mut self, i: usize, level: f64) -> Result<[f64; 2]> {
@@ -146,9 +199,19 @@ impl<'a> Profiler<'a> {
 
     /// The rise at each value: infinite where the data are impossible.
     pub fn curve(&mut self, i: usize, values: &[f64]) -> Result<Vec<f64>> {
-        // Outward from the estimate, so that each refit can start from its neighbour.
+        let mut rises = self.branch(i, values, self.estimates.values[i])?;
+        for other in &self.estimates.others {
+            let own = self.around(other, |this| this.branch(i, values, other.values[i]))?;
+            rises.iter_mut().zip(own).for_each(|(rise, own)| *rise = rise.min(own));
+        }
+        Ok(rises)
+    }
+
+    /// The same along one maximum, which has the parameter at `peak`.
+    fn branch(&mut self, i: usize, values: &[f64], peak: f64) -> Result<Vec<f64>> {
+        // Outward from the peak, so that each refit can start from its neighbour.
         let (mut order, mut rises): (Vec<usize>, _) = ((0..values.len()).collect(), vec![0.0; values.len()]);
-        let side = |k: usize| (values[k] > self.estimates.values[i], values[k]);
+        let side = |k: usize| (values[k] > peak, values[k]);
         let outward = |(is_above, value): (bool, f64)| if is_above { value } else { -value };
         order.sort_by(|&a, &b| side(a).0.cmp(&side(b).0).then(outward(side(a)).total_cmp(&outward(side(b)))));
         for k in order {
@@ -158,30 +221,46 @@ impl<'a> Profiler<'a> {
         Ok(rises)
     }
 
-    /// A closed curve around the joint confidence region of two parameters, cut off at their bounds.
+    /// A closed curve around the joint confidence region of two parameters, cut off at their bounds. If
+    /// other maxima have regions of their own, it goes round them all.
     pub fn contour(&mut self, [i, j]: [usize; 2], level: f64, points: usize) -> Result<[Vec<f64>; 2]> {
+        let axes = [self.axis(i), self.axis(j)];
+        let rise = chi2_isf(1.0 - level, self.refit.freedom(i) + self.refit.freedom(j));
+        let mut outline = self.outline([i, j], [axes[0].start, axes[1].start], [0.0, rise], points)?;
+        for other in self.others_within(rise, &[i, j]) {
+            let peak = [axes[0].coordinate(other.values[i]), axes[1].coordinate(other.values[j])];
+            let least = self.rise_to(other.loglik, [i, j].into_iter());
+            outline.extend(self.around(other, |this| this.outline([i, j], peak, [least, rise], points))?);
+            outline = convex_hull(outline);
+        }
+        outline.push(outline[0]);
+        Ok([0, 1].map(|a| outline.iter().map(|point| axes[a].result(point[a])).collect()))
+    }
+
+    /// The coordinates at which rays from a `peak`, whose own rise is `least`, reach `rise`.
+    fn outline(
+        &mut self,
+        [i, j]: [usize; 2],
+        peak: [f64; 2],
+        [least, rise]: [f64; 2],
+        points: usize,
+    ) -> Result<Vec<[f64; 2]>> {
         let (axes, estimates) = ([self.axis(i), self.axis(j)], self.estimates);
         let turn =
             (axes[0].parameter.chart == Chart::Reciprocal) != (axes[1].parameter.chart == Chart::Reciprocal);
         let rho = Some(estimates.covariance[(i, j)] / estimates.error(i) / estimates.error(j))
             .filter(|rho| rho.abs() < 1.0)
             .unwrap_or(0.0);
-        let (rho, rise) = (
-            if turn { -rho } else { rho },
-            chi2_isf(1.0 - level, self.refit.freedom(i) + self.refit.freedom(j)),
-        );
-        let mut curve = [Vec::new(), Vec::new()];
+        let (rho, mut outline) = (if turn { -rho } else { rho }, Vec::new());
         for k in 0..points {
             let (sin, cos) = pxfm::f_sincos(TAU * k as f64 / points as f64);
             let direction =
                 [cos * axes[0].sigma, (rho * cos + (1.0 - rho * rho).sqrt() * sin) * axes[1].sigma];
             let at = |radius: f64| {
-                [0, 1]
-                    .map(|a| (axes[a].start + radius * direction[a]).clamp(axes[a].ends[0], axes[a].ends[1]))
+                [0, 1].map(|a| (peak[a] + radius * direction[a]).clamp(axes[a].ends[0], axes[a].ends[1]))
             };
-            let room = [0, 1].map(|a| {
-                ((axes[a].ends[usize::from(direction[a] > 0.0)] - axes[a].start) / direction[a]).abs()
-            });
+            let room = [0, 1]
+                .map(|a| ((axes[a].ends[usize::from(direction[a] > 0.0)] - peak[a]) / direction[a]).abs());
             let ray = Ray {
                 start: 0.0,
                 limit: room[0].min(room[1]).min(1e30) * (1.0 + 1e-15),
@@ -189,10 +268,28 @@ impl<'a> Profiler<'a> {
                 stride: (axes[0].stride() / direction[0].abs()).min(axes[1].stride() / direction[1].abs()),
             };
             let held = |radius| [(i, axes[0].value(at(radius)[0])), (j, axes[1].value(at(radius)[1]))];
-            let found = at(ray.crossing(|radius, look| self.rise(&held(radius), look), rise)?);
-            (0..2).for_each(|a| curve[a].push(axes[a].result(found[a])));
+            outline.push(at(self.go_on(ray, least, rise, held)?));
         }
-        curve.iter_mut().for_each(|side| side.push(side[0]));
-        Ok(curve)
+        Ok(outline)
     }
+}
+
+/// The corners of the least convex polygon around some points, anticlockwise (Andrew's monotone chain).
+fn convex_hull(mut points: Vec<[f64; 2]>) -> Vec<[f64; 2]> {
+    points.sort_by(|a, b| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
+    let mut hull = Vec::new();
+    for _side in 0..2 {
+        let mut chain = Vec::<[f64; 2]>::new();
+        for &c in &points {
+            while let [.., a, b] = chain[..]
+                && (b[0] - a[0]) * (c[1] - a[1]) <= (b[1] - a[1]) * (c[0] - a[0])
+            {
+                chain.pop();
+            }
+            chain.push(c);
+        }
+        hull.extend_from_slice(&chain[..chain.len() - 1]);
+        points.reverse();
+    }
+    hull
 }

@@ -16,6 +16,8 @@ pub struct ModelRefit<'a> {
     data: &'a Dataset<'a>,
     control: &'a Control<'a>,
     /// The fit's own values.
+    fitted: Vec<f64>,
+    /// Those of the maximum that the refits follow.
     centre: Vec<f64>,
     /// The values of the last refits, the latest first.
     trail: VecDeque<Vec<f64>>,
@@ -26,7 +28,15 @@ pub struct ModelRefit<'a> {
 impl<'a> ModelRefit<'a> {
     /// A NaN among `values` leaves that start to the data.
     pub fn new(model: &'a Model, data: &'a Dataset<'a>, values: &[f64], control: &'a Control<'a>) -> Self {
-        Self { model, data, control, centre: values.into(), trail: VecDeque::new(), is_smooth: Vec::new() }
+        Self {
+            model,
+            data,
+            control,
+            fitted: values.into(),
+            centre: values.into(),
+            trail: VecDeque::new(),
+            is_smooth: Vec::new(),
+        }
     }
 
     pub fn of(model: &'a Model, data: &'a Dataset<'a>, fit: &Estimates, control: &'a Control<'a>) -> Self {
@@ -34,6 +44,11 @@ impl<'a> ModelRefit<'a> {
             |i: usize| edge_law(model, i).is_some_and(|(leaf, _)| data.layout.is_exact(leaf.column));
         let is_smooth = (0..fit.values.len()).filter(|&i| !fit.at_bound[i] && !is_exact(i)).collect();
         Self { is_smooth, ..Self::new(model, data, &fit.values, control) }
+    }
+
+    pub(super) fn loglik_of_fit(&self) -> Result<f64> {
+        let mut fresh = Self::new(self.model, self.data, &self.fitted, self.control);
+        fresh.loglik(&[])
     }
 
     /// The nearest refit on the way from the fit to `held`. One from further out may lie in another valley.
@@ -128,6 +143,12 @@ impl Refit for ModelRefit<'_> {
         // A fresh search would only swap a mixture's components, or a curve's terms.
         starts.extend((model.root.mixtures().is_empty() && !model.is_nonlinear()).then(|| self.unaided()));
         self.climb(held, starts, true)
+    }
+
+    fn follow(&mut self, maximum: &[f64]) {
+        if self.centre != maximum {
+            (self.centre, self.trail) = (maximum.into(), VecDeque::new());
+        }
     }
 
     /// The gap to an end of the support is exponential, and so twice the drop is chi-squared with 2 for

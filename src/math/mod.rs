@@ -1,6 +1,7 @@
 //! Numerics that know nothing of models.
 
 pub mod elementary;
+pub mod fourier;
 pub mod linalg;
 pub mod moments;
 pub mod powers;

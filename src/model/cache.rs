@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::convert::Infallible;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -37,6 +38,16 @@ pub fn compiled<T: Any + Send + Sync>(
     task: impl Hash,
     compile: impl FnOnce() -> T,
 ) -> Arc<T> {
+    let Ok(made) = try_compiled(models, task, || Ok::<_, Infallible>(compile()));
+    made
+}
+
+/// The same, where compiling may fail.
+pub fn try_compiled<T: Any + Send + Sync, E>(
+    models: &[&Model],
+    task: impl Hash,
+    compile: impl FnOnce() -> Result<T, E>,
+) -> Result<Arc<T>, E> {
     // One cache a thread needs no lock, which a fork could leave held.
     thread_local!(static CACHE: RefCell<FxHashMap<Vec<u8>, Arc<dyn Any + Send + Sync>>> = RefCell::default());
     let mut key = transcribe(task);
@@ -44,14 +55,14 @@ pub fn compiled<T: Any + Send + Sync>(
     if let Some(found) =
         CACHE.with_borrow(|cache| cache.get(&key).cloned()).and_then(|found| found.downcast().ok())
     {
-        return found;
+        return Ok(found);
     }
-    let made = Arc::new(compile());
+    let made = Arc::new(compile()?);
     CACHE.with_borrow_mut(|cache| {
         if cache.len() >= CAPACITY {
             cache.clear();
         }
         cache.insert(key, made.clone());
     });
-    made
+    Ok(made)
 }

@@ -48,11 +48,14 @@ impl Model {
 
     /// Its parts, if it is wide and comes apart; else none.
     pub fn independent_parts(&self) -> Result<Vec<Independent>> {
+        if self.parameters.len() > FEW { self.all_independent_parts() } else { Ok(Vec::new()) }
+    }
+
+    /// Its parts, however few parameters it has; none if it does not come apart.
+    pub fn all_independent_parts(&self) -> Result<Vec<Independent>> {
         let Law::Joint(laws) = &self.definition.law else { return Ok(Vec::new()) };
         let is_plain = self.constraints.is_empty() && laws.len() == self.root.factors().len();
-        let Some(runs) =
-            (is_plain && self.parameters.len() > FEW).then(|| self.runs()).filter(|runs| runs.len() > 1)
-        else {
+        let Some(runs) = is_plain.then(|| self.runs()).filter(|runs| runs.len() > 1) else {
             return Ok(Vec::new());
         };
         let (columns, params) =

@@ -31,6 +31,7 @@ impl Definition {
     }
 }
 
+#[derive(Clone)]
 pub struct Model {
     pub definition: Definition,
     pub root: Part,

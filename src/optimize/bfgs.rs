@@ -1,6 +1,7 @@
 //! The quasi-Newton method of Broyden, Fletcher, Goldfarb and Shanno, with a weak Wolfe line search
 //! (Nocedal and Wright 2006, chapter 6). An answer stands only if no coordinate step improves on it.
 
+use super::saddle::{oblique, other_starts};
 use super::search::Unbounded;
 use crate::error::Result;
 use crate::math::linalg::{Matrix, dot};
@@ -33,7 +34,7 @@ fn gradient(f: &mut Unbounded, x: &mut [f64], value: f64, steps: &mut [f64], out
     Ok(())
 }
 
-/// Moves `x` to a better point along some coordinate, if there is one.
+/// Moves `x` to a better point along some coordinate or along all at once, if there is one.
 fn escape(f: &mut Unbounded, x: &mut [f64], value: f64, floor: f64) -> Result<bool> {
     for (size, i) in [1e-2, -1e-2, 1e-5, -1e-5]
         .into_iter()
@@ -46,6 +47,14 @@ fn escape(f: &mut Unbounded, x: &mut [f64], value: f64, floor: f64) -> Result<bo
             return Ok(true);
         }
         x[i] = middle;
+    }
+    for size in [3e-2, -3e-2] {
+        let moved = |(i, x): (usize, &f64)| x + size * oblique(i) * f.scales[i].max(0.1 * x.abs());
+        let point: Vec<f64> = x.iter().enumerate().map(moved).collect();
+        if f.value(&point)? < value - floor {
+            x.copy_from_slice(&point);
+            return Ok(true);
+        }
     }
     Ok(false)
 }
@@ -142,9 +151,33 @@ fn hurry(f: &mut Unbounded, x: &mut [f64]) -> Result<bool> {
 
 /// Gives the reason if it fails.
 pub(super) fn minimize(f: &mut Unbounded, x: &mut [f64], is_rough: bool) -> Result<Option<&'static str>> {
-    if is_rough && hurry(f, x)? {
-        return Ok(None);
+    if is_rough {
+        return if hurry(f, x)? { Ok(None) } else { descend(f, x, true) };
     }
+    let mut failure = descend(f, x, false)?;
+    // Slopes vanish at a saddle too. Each round leaves one behind.
+    for _ in 0..x.len() {
+        if failure.is_some() {
+            break;
+        }
+        let (value, mut has_moved) = (f.value(x)?, false);
+        for mut start in other_starts(f, x)? {
+            let own = descend(f, &mut start, false)?;
+            if f.value(&start)? < value - 1e-10 * value.abs() - 1e-14 {
+                x.copy_from_slice(&start);
+                (failure, has_moved) = (own, true);
+                break;
+            }
+        }
+        if !has_moved {
+            break;
+        }
+    }
+    Ok(failure)
+}
+
+/// Goes down to a point from which no short step gains.
+fn descend(f: &mut Unbounded, x: &mut [f64], is_rough: bool) -> Result<Option<&'static str>> {
     let n = x.len();
     let [mut g, mut next, mut next_g, mut direction, mut bent] = std::array::from_fn(|_| vec![0.0; n]);
     let (mut steps, mut inverse) = (vec![f64::INFINITY; n], Matrix::identity(n));

@@ -8,6 +8,7 @@ mod differences;
 mod nelder_mead;
 mod newton;
 mod parabola;
+mod saddle;
 mod search;
 mod settle;
 mod trust;

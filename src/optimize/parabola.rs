@@ -11,7 +11,7 @@ use crate::math::linalg::{backward, dot, factor, forward};
 const MAX_SIZE: usize = 50;
 
 /// Writes the gradient and the Hessian's lower triangle, in units of the `steps`.
-fn stencil(
+pub(super) fn stencil(
     f: &mut Unbounded,
     (value, x): (f64, &[f64]),
     steps: &[f64],

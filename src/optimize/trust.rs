@@ -59,7 +59,7 @@ pub(super) fn solve(
         return;
     }
     // The hard case, as at a saddle: go the rest of the way along the most negative curvature.
-    spare.iter_mut().zip(1..).for_each(|(z, i)| *z = (f64::from(i) * 0.754_877_666).fract() - 0.3);
+    spare.iter_mut().enumerate().for_each(|(i, z)| *z = super::saddle::oblique(i));
     for _ in 0..4 {
         forward(l, n, spare);
         backward(l, n, spare);

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::pool;
@@ -94,6 +95,20 @@ impl<'a> Control<'a> {
             last => {
                 self.polled.set(Some(now));
                 last.map_or(Ok(()), |_| host.poll(done, total))
+            }
+        }
+    }
+
+    /// The result of long `work` that cannot check for itself. It runs on a thread of its own, which is left
+    /// to finish unheeded if the call is stopped.
+    pub fn wait_for<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+        let (sender, receiver) = mpsc::channel();
+        let thread = std::thread::Builder::new().spawn(move || drop(sender.send(work())));
+        thread.map_err(|error| Error::Limit(format!("a thread could not be started: {error}")))?;
+        loop {
+            match receiver.recv_timeout(POLL_EVERY / 2) {
+                Err(RecvTimeoutError::Timeout) => self.check()?,
+                done => return Ok(done.expect("the work does not panic")),
             }
         }
     }

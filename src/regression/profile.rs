@@ -117,6 +117,7 @@ impl Problem<'_> {
                 size,
                 inflation: Vec::new(),
                 root: None,
+                others: Vec::new(),
             },
             refit: &mut Holder { prepared, top, solution: &solution, control },
         })

@@ -10,7 +10,7 @@ use crate::bindings::definition::PyDefinition;
 use crate::bindings::fit::PyEstimates;
 use crate::bindings::law::PyLaw;
 use crate::error::{Result, show};
-use crate::fit::Estimates;
+use crate::fit::{Estimates, LocalMaximum};
 use crate::math::linalg::Matrix;
 use crate::model::Model;
 use crate::real::{self, Real};
@@ -44,6 +44,9 @@ struct Figures {
     #[serde(with = "real::one")]
     loglik: f64,
     n: f64,
+    /// Their values are in the order of `parameters`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    other_maxima: Vec<LocalMaximum>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -104,7 +107,14 @@ impl Figures {
         };
         let (covariance, root) = (rows(&own.covariance), own.root.as_ref().map(rows));
         let parameters = names.into_iter().enumerate().map(parameter).collect();
-        Ok(Self { parameters, covariance, root, loglik: own.loglik, n: own.size })
+        Ok(Self {
+            parameters,
+            covariance,
+            root,
+            loglik: own.loglik,
+            n: own.size,
+            other_maxima: own.others.clone(),
+        })
     }
 
     fn open(&self, bounds: &Bounds) -> Result<PyEstimates> {
@@ -128,7 +138,15 @@ impl Figures {
         if self.n < 0.0 || self.loglik.is_nan() {
             refuse!(Argument, "its n is {} and its loglik {}", show(self.n), show(self.loglik));
         }
+        if self.other_maxima.iter().any(|other| other.values.len() != count || other.loglik.is_nan()) {
+            refuse!(Argument, "each of its other maxima must have {count} values and a loglik");
+        }
+        let in_order = |other: &LocalMaximum| LocalMaximum {
+            values: order.iter().map(|&i| other.values[i]).collect(),
+            loglik: other.loglik,
+        };
         let estimates = PyEstimates(Estimates {
+            others: self.other_maxima.iter().map(in_order).collect(),
             root: self.root.as_ref().map(|root| Matrix::from_fn(count, |i, j| root[order[i]][j].0)),
             values: parameters().map(|parameter| parameter.value).collect(),
             covariance,

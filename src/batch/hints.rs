@@ -1,0 +1,66 @@
+//! Whether toys may start from the truth, and so skip the search that a fit of the same rows would make.
+
+use super::draw::Drawer;
+use super::{Recipe, Toys};
+use crate::error::{Error, Result};
+use crate::fit::{Problem, Request, Solution};
+use crate::parallel::Control;
+use crate::random::Seed;
+
+/// The toys that are fitted both ways. Where one search in a hundred would end elsewhere, most have a
+/// second maximum in sight.
+const PILOTS: usize = 8;
+/// Maxima whose log-likelihoods differ by less are taken for one.
+const SAME: f64 = 1e-4;
+
+impl Toys {
+    /// Whether a recipe's maximum is plainly unique: in each of some pilot toys the search ends where the
+    /// hints lead, and meets no other maximum that comes close.
+    pub(super) fn may_trust_hints(&self, which: usize, control: &Control) -> Result<bool> {
+        let recipe = &self.recipes[which];
+        let (searching, Some(hinted)) = (recipe.request(), recipe.hinted_request()) else { return Ok(false) };
+        // A seed of their own makes the choice the same in every study of this design.
+        let seed = Seed(0).child("pilots");
+        let is_plain = |drawer: &mut Drawer, k: usize, control: &Control| {
+            self.design.draw(drawer, seed, k * self.design.together(), control)?;
+            let sets = self.sets(&drawer.toys[..1], which);
+            let search = sets.problem(0, &searching, control)?;
+            let found = search.report(&search.solve()?)?;
+            let hinted = sets.problem(0, &hinted, control)?.maximize()?;
+            Ok(found.others.is_empty() && (hinted.loglik - found.loglik).abs() < SAME)
+        };
+        let nanos = PILOTS as f64 * recipe.nanos(self.design.rows as usize);
+        match control.local().map(PILOTS, nanos, || self.design.drawer(), is_plain) {
+            Err(Error::Stopped) => Err(Error::Stopped),
+            verdicts => Ok(verdicts.is_ok_and(|verdicts| !verdicts.contains(&false))),
+        }
+    }
+}
+
+impl Recipe {
+    pub(super) fn hinted_request(&self) -> Option<Request> {
+        self.hints.clone().map(|start| Request { start, ..self.request() })
+    }
+
+    /// Starts from its hints, with no search.
+    pub(super) fn trust_hints(&mut self) {
+        if let Some(hints) = self.hints.take() {
+            self.start = hints;
+        }
+    }
+}
+
+/// The search's `solution` under the names that the truth has. Where the `hinted` problem leads to the
+/// same maximum, its signs and phases are the truth's too.
+pub(super) fn named(solution: Solution, hinted: &Problem) -> Result<Solution> {
+    if solution.failure.is_some() {
+        return Ok(solution);
+    }
+    match hinted.maximize() {
+        Ok(same) if same.failure.is_none() && (same.loglik - solution.loglik).abs() < SAME => {
+            hinted.renamed(same)
+        }
+        Err(Error::Stopped) => Err(Error::Stopped),
+        _ => hinted.renamed(solution),
+    }
+}

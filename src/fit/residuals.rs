@@ -1,0 +1,233 @@
+//! Where a fit's residuals show a peak or a wave along a covariate. Every place, width and frequency is
+//! looked at, in little more time than it takes to sort the rows.
+
+use std::f64::consts::{PI, TAU};
+
+use super::Problem;
+use crate::error::Result;
+use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
+use crate::math::fourier;
+use crate::math::moments::median;
+use crate::model::{Feature, Group, Scope, compiled};
+use crate::random::Seed;
+
+/// The most that are kept of the stretches or frequencies that stand out.
+const MOST_KEPT: usize = 2000;
+/// The values of the covariate, to either side, whose scores give a score's variance.
+const NEIGHBOURS: usize = 50;
+/// Under heavy tails, no residual counts for more than so many scales.
+const OUTLYING: f64 = 4.0;
+/// The frequencies tried within the width of a periodogram's peak.
+const OVERSAMPLING: f64 = 4.0;
+/// Uneven times show frequencies this many times beyond the Nyquist frequency of their median gap.
+const BEYOND_NYQUIST: f64 = 4.0;
+/// The longest transform.
+const MOST_POINTS: f64 = (1 << 22) as f64;
+
+/// The rows' scores, which are the slopes of their log-probabilities in a feature's argument, summed at
+/// each value of its covariate in order. Under normal noise they are residuals over variances.
+pub(super) struct Residuals {
+    x: Vec<f64>,
+    scores: Vec<f64>,
+}
+
+/// What may be a feature.
+#[derive(Clone, Copy)]
+pub(super) struct Sign {
+    /// Roughly the log-likelihood that it would add.
+    pub gain: f64,
+    /// The stretch of the covariate that shows it.
+    pub centre: f64,
+    pub span: f64,
+    pub is_dip: bool,
+    /// A wave is `sin(phase + frequency (x - centre))`.
+    pub frequency: f64,
+    pub phase: f64,
+}
+
+impl Sign {
+    /// A broad peak or half a cycle, between these ends.
+    pub fn covering([low, high]: [f64; 2]) -> Self {
+        let (centre, span) = (low.midpoint(high), high - low);
+        Self { gain: 0.0, centre, span, is_dip: false, frequency: PI / span, phase: 1.0 }
+    }
+}
+
+/// The greatest first.
+fn ranked(mut signs: Vec<Sign>) -> Vec<Sign> {
+    let order = |a: &Sign, b: &Sign| b.gain.total_cmp(&a.gain);
+    if signs.len() > MOST_KEPT {
+        signs.select_nth_unstable_by(MOST_KEPT, order);
+        signs.truncate(MOST_KEPT);
+    }
+    signs.sort_by(order);
+    signs
+}
+
+/// The sums of the first 0, 1, 2 ... terms.
+fn running(terms: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut sums = vec![0.0];
+    terms.for_each(|term| sums.push(sums[sums.len() - 1] + term));
+    sums
+}
+
+impl Problem<'_> {
+    /// Those at `values`, on a representative `table` whose rows rise in the covariate in this `order`.
+    pub(super) fn residuals(
+        &self,
+        feature: &Feature,
+        values: &[f64],
+        table: &Group,
+        order: &[usize],
+    ) -> Result<Residuals> {
+        let (model, is_weighted) = (self.model, !self.data.layout.is_plain());
+        let tape = compiled(&[model], ("residuals", feature.leaf, feature.arg, is_weighted), || {
+            let (graph, leaf) = (Graph::default(), model.root.leaves()[feature.leaf]);
+            let scope = Scope { differentiable: true, ..Scope::new(&graph, model) };
+            let (mut args, shift) = (scope.args(&leaf.args), graph.inputs(Tier::Constant, 1));
+            args[feature.arg] = args[feature.arg] + shift[0];
+            let logpdf = leaf.family.logpdf(scope.columns[leaf.column], &args);
+            let mut score = Differentiator::new(&graph, &shift).gradient(logpdf)[0];
+            if leaf.family.is_heavy_tailed() && feature.arg + 2 == args.len() {
+                // The score of a location falls off again, so a strong peak would look like none.
+                let scale = args[feature.arg + 1];
+                let distance = (scope.columns[leaf.column] - args[feature.arg]) / scale;
+                score = distance.max(-OUTLYING).min(OUTLYING) / scale;
+            }
+            if is_weighted {
+                score = score * graph.column(0, model.columns.len() + leaf.column);
+            }
+            let is_usable =
+                score.within(f64::MIN, f64::MAX).and(scope.columns[leaf.column].within(f64::MIN, f64::MAX));
+            Tape::new(&graph, &[], &[is_usable.select(score, 0.0)])
+        });
+        let mut scores = vec![0.0; table.len];
+        let mut machine = Machine::new(&tape, &[&model.inputs(values)[..], &[0.0]].concat());
+        machine.fill(&table.rows(), Seed(0), &mut [&mut scores], self.control)?;
+        // Their scale is of no account, and their squares must not overflow.
+        let largest = scores.iter().fold(f64::MIN_POSITIVE, |largest, score| largest.max(score.abs()));
+        let x = &table.columns[feature.column];
+        let ties = || order.chunk_by(|&a, &b| x[a] == x[b]);
+        Ok(Residuals {
+            x: ties().map(|rows| x[rows[0]]).collect(),
+            scores: ties().map(|rows| rows.iter().map(|&row| scores[row] / largest).sum()).collect(),
+        })
+    }
+}
+
+impl Residuals {
+    /// The running sums of the scores' variances.
+    fn variances(&self) -> Vec<f64> {
+        let (n, squares) = (self.x.len(), running(self.scores.iter().map(|score| score * score)));
+        let mean = |first: usize, last: usize| (squares[last] - squares[first]) / (last - first) as f64;
+        // Data with no noise would make any trend look significant.
+        let least = (0.1 * mean(0, n)).max(f64::MIN_POSITIVE);
+        running((0..n).map(|k| mean(k.saturating_sub(NEIGHBOURS), n.min(k + NEIGHBOURS)).max(least)))
+    }
+
+    /// The stretches whose scores lean one way, with no two that are much alike.
+    pub fn peaks(&self) -> impl Iterator<Item = Sign> + use<> {
+        let (x, n) = (&self.x, self.x.len());
+        let (sums, variances, mut found) =
+            (running(self.scores.iter().copied()), self.variances(), Vec::new());
+        let edge = |k: usize| x[k.saturating_sub(1)].midpoint(x[k.min(n - 1)]);
+        let sizes = std::iter::successors(Some(1), |size: &usize| Some(size + size.div_ceil(2)));
+        for size in sizes.take_while(|&size| size < n) {
+            let (stride, sum) = (size.div_ceil(4), |first: usize| sums[first + size] - sums[first]);
+            let gain = |first: usize| 0.5 * sum(first).powi(2) / (variances[first + size] - variances[first]);
+            let gains: Vec<f64> = (0..=n - size).step_by(stride).map(gain).collect();
+            for (k, first) in summits(&gains).map(|k| (k, k * stride)) {
+                let stretch = Sign::covering([edge(first), edge(first + size)]);
+                found.push(Sign { gain: gains[k], is_dip: sum(first) < 0.0, ..stretch });
+            }
+        }
+        let mut kept = Vec::<Sign>::new();
+        ranked(found).into_iter().filter(move |sign| {
+            let is_alike = |other: &Sign| {
+                (sign.centre - other.centre).abs() < 0.5 * sign.span.max(other.span)
+                    && (0.2..5.0).contains(&(sign.span / other.span))
+                    && sign.is_dip == other.is_dip
+            };
+            let is_new = !kept.iter().any(is_alike);
+            kept.extend(is_new.then_some(*sign));
+            is_new
+        })
+    }
+
+    /// The first values, up to a `share` of the covariate's range.
+    pub fn head(&self, share: f64) -> Self {
+        let end = self.x[0] + share * (self.x[self.x.len() - 1] - self.x[0]);
+        let count = self.x.partition_point(|&x| x <= end);
+        Self { x: self.x[..count].into(), scores: self.scores[..count].into() }
+    }
+
+    /// The spacing of a grid for the transform, and the highest frequency that it shows. On a lattice,
+    /// those past Nyquist's only repeat the lower ones.
+    fn grid(&self, wanted: Option<f64>) -> (f64, f64) {
+        let gaps: Vec<f64> = self.x.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let (range, usual) = (self.x[self.x.len() - 1] - self.x[0], median(&gaps));
+        let least = gaps.iter().copied().fold(f64::INFINITY, f64::min);
+        let spacing = range / gaps.iter().map(|gap| (gap / least).round()).sum::<f64>();
+        let is_on_lattice = |x: &f64| {
+            let place = (x - self.x[0]) / spacing;
+            (place - place.round()).abs() < 1e-3
+        };
+        let finest = OVERSAMPLING * range / MOST_POINTS;
+        let top = wanted.unwrap_or(BEYOND_NYQUIST * PI / usual);
+        let is_lattice = spacing > finest && self.x.iter().all(is_on_lattice);
+        if is_lattice && top > PI / spacing && wanted.is_none() {
+            return (spacing, PI / spacing);
+        }
+        // Sharing a score between two points keeps frequencies of up to a quarter of a turn a point.
+        let spacing = (0.5 * PI / top.max(TAU / range)).max(finest);
+        (spacing, 0.5 * PI / spacing)
+    }
+
+    /// The peaks of the periodogram, up to the `wanted` frequency or else as far as the spacing suggests.
+    pub fn waves(&self, wanted: Option<f64>) -> Vec<Sign> {
+        if self.x.len() < 4 {
+            return Vec::new();
+        }
+        let ((spacing, top), whole) =
+            (self.grid(wanted), Sign::covering([self.x[0], self.x[self.x.len() - 1]]));
+        let points =
+            ((OVERSAMPLING * whole.span / spacing).min(MOST_POINTS) as usize).max(8).next_power_of_two();
+        let mut sums = vec![[0.0; 2]; points];
+        for (x, score) in self.x.iter().zip(&self.scores) {
+            let place = (x - self.x[0]) / spacing;
+            sums[place as usize % points][0] += score * (1.0 - place.fract());
+            sums[(place as usize + 1) % points][0] += score * place.fract();
+        }
+        fourier::transform(&mut sums);
+        let step = TAU / (points as f64 * spacing);
+        let variance = self.scores.iter().map(|score| score * score).sum::<f64>();
+        let shown = sums[..points / 2].iter().take((top / step) as usize + 1).skip(1);
+        let gains: Vec<f64> = shown.map(|[re, im]| (re * re + im * im) / variance).collect();
+        let mut signs = ranked(
+            summits(&gains)
+                .map(|k| Sign { gain: gains[k], frequency: step * (k + 1) as f64, ..whole })
+                .collect(),
+        );
+        for sign in &mut signs {
+            let k = (sign.frequency / step).round() as usize;
+            let [re, im] = sums[k];
+            sign.phase = pxfm::f_atan2(im, re) + 0.5 * PI + sign.frequency * 0.5 * whole.span;
+            // The top of a parabola through its neighbours. The phase at the centre hardly changes.
+            if let Some(&[below, own, above]) = k.checked_sub(2).and_then(|first| gains.get(first..=k)) {
+                let bend = (2.0 * own - below - above).max(f64::MIN_POSITIVE);
+                sign.frequency += step * 0.5 * (above - below) / bend;
+            }
+        }
+        signs
+    }
+}
+
+/// The places of the positive values that no neighbour passes.
+fn summits(values: &[f64]) -> impl Iterator<Item = usize> {
+    let is_summit = |&k: &usize| {
+        values[k] > 0.0
+            && values[k.saturating_sub(1)] <= values[k]
+            && values[(k + 1).min(values.len() - 1)] <= values[k]
+    };
+    (0..values.len()).filter(is_summit)
+}
