@@ -243,3 +243,25 @@ def test_a_far_spike_and_a_spike_a_period_away_are_found():
     assert far.sf(100) == pytest.approx(0.5, rel=1e-8)
     periodic = vs.Density(lambda x: np.log(1 + 1e4 * np.exp(1e8 * (np.cos(x - 1) - 1))), (2, 12))
     assert periodic.cdf(4) == pytest.approx(2 / (10 + np.sqrt(2 * np.pi)), rel=1e-6)
+
+
+@pytest.mark.parametrize("start", [None, {"a": 52}])
+def test_a_threshold_is_moved_clear_of_the_rows(start, rng):
+    x, shape = 50 + 3 * rng.weibull(3.5, 300), vs.Param("shape", lower=1)
+    law = vs.Density(
+        lambda x: np.where(x > a, (shape - 1) * np.log((x - a) / b) - ((x - a) / b) ** shape, -np.inf),
+        (None, None),
+    )
+    peer = stats.weibull_min(*stats.weibull_min.fit(x, 3.5, loc=50, scale=3))
+    assert vs.fit(law, x, start=start).loglik == pytest.approx(peer.logpdf(x).sum(), abs=1e-5)
+
+
+def test_a_bad_start_of_any_threshold_is_mended_or_named(rng):
+    x = rng.uniform(3, 5, 40)
+    ends = vs.fit(vs.Uniform(a - b, a + b), x, start={"a": 4, "b": 0.2})
+    assert ends.params["b"] == pytest.approx(np.ptp(x) / 2, rel=1e-6)
+    low = vs.Param("low", lower=4)
+    with pytest.raises(vs.FitError, match="start= with values of 'low'"):
+        vs.fit(vs.Density(lambda x: np.where(x > low, np.log(x - low) - x, -np.inf), (0, None)), x)
+    with pytest.raises(vs.DataError, match="outside the support"):
+        vs.fit(vs.Density(lambda x: np.where(x > a, np.log(x - a) - x, -np.inf), (4, None)), x)

@@ -129,3 +129,15 @@ def test_a_histogram_may_have_bins_of_underflow_and_overflow(rng):
     )
     assert fit.loglik == pytest.approx(counts @ np.log(np.diff(below)))
     assert abs(a_mu) < 4 * fit.errors["a.mu"] and abs(b_mu - 5) < 4 * fit.errors["b.mu"]
+
+
+def test_limits_far_beyond_the_values_do_not_mislead_the_search(rng):
+    x, kind = rng.permutation(np.r_[rng.normal(0, 1, 200), rng.normal(5, 1, 150)]), np.arange(350) % 3
+    model = vs.Mixture(a=vs.Normal(), b=vs.Normal())
+
+    def fit(far):
+        low = np.choose(kind, [x, np.floor(x), np.where(x > 2, 2, -far)])
+        high = np.choose(kind, [x, np.floor(x) + 1, np.where(x > 2, far, 2)])
+        return vs.fit(model, vs.Censored(low, high))
+
+    assert fit(1e6).params == pytest.approx(fit(np.inf).params, rel=1e-5)

@@ -34,3 +34,59 @@ def test_estimates_follow_the_unit(name, is_censored, unit, rng):
     plain, scaled, factors = fit(1), fit(unit), unit ** np.array(powers)
     np.testing.assert_allclose(values(scaled) / factors, values(plain), rtol=1e-5)
     np.testing.assert_allclose(errors(scaled) / factors, errors(plain), rtol=1e-4)
+
+
+a, k, level, year = vs.Param("a"), vs.Param("k"), vs.Param("level"), vs.col("year")
+AGES = np.arange(30.0)
+# Each curve, and what it is meant to find.
+CURVES = {
+    "decay": (level + a * np.exp(-k * year), 5 + 80 * np.exp(-0.1 * AGES)),
+    "fast decay": (level + a * np.exp(-k * year), 5 + 80 * np.exp(-0.27 * AGES)),
+    "saturation": (level + a * np.exp(-year / k), 90 - 70 * np.exp(-AGES / 9)),
+    "cooling": (level + (a - level) / np.exp(k * year), 5 + 80 * np.exp(-0.1 * AGES)),
+    "interest": (level + a * (1 + k) ** year, 20 + 3 * 1.13**AGES),
+    "doubling": (level + 2 ** (year / k) * a, 20 + 3 * 1.13**AGES),
+    "logistic": (level / (1 + a * np.exp(-k * year)), 90 / (1 + 30 * np.exp(-0.25 * AGES))),
+    "gompertz": (level * np.exp(-a * np.exp(-k * year)), 90 * np.exp(-4 * np.exp(-0.15 * AGES))),
+}
+
+
+def calendar(name, first):
+    return {"year": first + AGES, "y": CURVES[name][1] + np.random.default_rng(5).normal(0, 1.5, len(AGES))}
+
+
+def fits_by_year(name):
+    """The fits to calendar years, and to years counted from the first."""
+    return [vs.fit(vs.Model(y=vs.Normal(CURVES[name][0])), calendar(name, first)) for first in (1990, 0)]
+
+
+@pytest.mark.parametrize("name", CURVES)
+def test_calendar_years_need_no_start(name):
+    far, near = fits_by_year(name)
+    assert far.loglik == pytest.approx(near.loglik, abs=1e-7)
+    for own in ("k", "level"):
+        assert (far.params[own], far.errors[own]) == pytest.approx(
+            (near.params[own], near.errors[own]), rel=1e-4
+        )
+    assert far.confint(names="k")["k"] == pytest.approx(near.confint(names="k")["k"], rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["decay", "fast decay", "saturation"])
+def test_the_amplitude_of_the_year_zero_has_its_error_and_interval(name):
+    far, near = fits_by_year(name)
+    exponent = 1990 / k if name == "saturation" else 1990 * k
+    log = near.derive(np.log(abs(a)) + exponent)
+    assert np.log(abs(far.params["a"])) == pytest.approx(log.value, rel=1e-6)
+    assert far.errors["a"] / abs(far.params["a"]) == pytest.approx(log.error, rel=1e-4)
+    assert np.isfinite(far.corr).all()
+    # With its logarithm as the parameter, the curve is an easy one.
+    model = vs.Model(y=vs.Normal(level + np.sign(far.params["a"]) * np.exp(a - exponent * (year / 1990))))
+    start = near.params | {"a": log.value}
+    easy = vs.fit(model, calendar(name, 1990), start=start)
+    assert sorted(np.log(np.abs(far.confint()["a"]))) == pytest.approx(easy.confint()["a"], rel=1e-5)
+
+
+def test_an_amplitude_beyond_floats_is_refused_with_the_remedy(rng):
+    table = {"year": 1990 + AGES, "y": 5 + 80 * np.exp(-0.7 * AGES) + rng.normal(0, 1, len(AGES))}
+    with pytest.raises(vs.FitError, match=r"'a' would be too large .* col\('year'\) - 1990"):
+        vs.fit(vs.Model(y=vs.Normal(CURVES["decay"][0])), table)

@@ -140,6 +140,11 @@ class Fit(Plottable):
                [0.92, 1.  ]])
         """
         errors = np.sqrt(np.diag(cov := self.cov))
+        if np.isin(errors, (0, np.inf)).any() and (root := self._root()) is not None:
+            # A variance has left the range of floats, but its root has not.
+            with np.errstate(invalid="ignore"):
+                rows = root / np.hypot.reduce(root, axis=1, keepdims=True)
+            cov, errors = rows @ rows.T, np.ones(len(rows))
         with np.errstate(invalid="ignore"):
             corr: Floats = cov / errors / errors[:, None]
         return corr

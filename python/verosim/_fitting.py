@@ -73,8 +73,19 @@ class ModelFit(EstimatedFit):
     def _name(self) -> str:
         return f"{self._law!r:.200}"
 
+    @property
+    def at_limit(self) -> list[str]:
+        """The limits of arguments that the maximum rests on, in words. The errors are those along them.
+
+        >>> line = vs.Model(y=vs.Poisson(vs.Param("a") + vs.Param("b") * vs.col("x")))
+        >>> vs.fit(line, {"x": [1, 2, 3], "y": [0, 1, 8]}).at_limit
+        ["in column 'y', Poisson's rate is 0 where x = 1"]
+        """
+        return self._estimates.at_limit
+
     def _notes(self) -> list[str]:
-        return super()._notes() + ["The errors are sandwich errors."] * self._estimates.is_sandwich
+        limits = [f"At a limit, along which the errors hold (see confint): {own}." for own in self.at_limit]
+        return super()._notes() + limits + ["The errors are sandwich errors."] * self._estimates.is_sandwich
 
     def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
         return _core.profile(self._source("a profile"), question, options)

@@ -71,6 +71,11 @@ impl PyEstimates {
         !self.0.inflation.is_empty()
     }
 
+    #[getter]
+    fn at_limit(&self) -> Vec<String> {
+        self.0.at_limit.clone()
+    }
+
     fn json(&self) -> PyResult<String> {
         to_json(&self.0)
     }
@@ -201,8 +206,9 @@ pub fn profile(py: Python, source: Source, question: Question, options: Options)
     let (model, estimates, data) = source.open()?;
     run(py, &options, |control| {
         let exact = |i, level| exact_interval(&model, estimates, i, level);
+        let parameters = &inference::profiled_parameters(&model, &data, estimates, control)?;
         with_refit(&model, &data, estimates, control, |refit| {
-            question.put(&mut Profiler { parameters: &model.parameters, estimates, refit }, &exact)
+            question.put(&mut Profiler { parameters, estimates, refit }, &exact)
         })
     })
 }

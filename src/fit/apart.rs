@@ -30,6 +30,7 @@ pub(super) fn fit_apart(
         values: vec![0.0; count],
         covariance: zeros(),
         at_bound: vec![false; count],
+        at_limit: fits.iter().flat_map(|(fit, _)| fit.at_limit.clone()).collect(),
         loglik: fits.iter().map(|(fit, _)| fit.loglik).sum(),
         size: data.size,
         inflation: Vec::new(),

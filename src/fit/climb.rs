@@ -1,5 +1,6 @@
 //! From one start to the maximum above it, or to the reason that there is none.
 
+use super::barrier::Contact;
 use super::corners::escapes;
 use super::limits::{Finding, Stop};
 use super::{Coordinates, Likelihood, Problem, Solution};
@@ -34,7 +35,7 @@ impl Problem<'_> {
         purpose: Purpose,
         effort: usize,
     ) -> Result<Minimum> {
-        let Solution { values, held, rounding, .. } = solution;
+        let Solution { values, held, rounding, contact, .. } = solution;
         let coordinates = Coordinates::new(self.model, held);
         let plan = super::Plan { purpose, rounded: self.model.is_irregular(held), ..self.plan(held) };
         let is_rounded = plan.rounded;
@@ -68,6 +69,15 @@ impl Problem<'_> {
             true => self.settle_among_kinks(&mut objective, &x, &bounds, effort)?,
             false => settle(&mut objective, &x, &bounds, self.data.size, effort)?,
         };
+        *contact = Contact::default();
+        if matches!(minimum.verdict, Verdict::Unfinished | Verdict::Invalid | Verdict::Degenerate(_))
+            && effort > 1
+            && !is_rounded
+            && !self.model.margins(held).is_empty()
+            && let Some(found) = self.settle_within_limits(&mut objective, &minimum, &bounds)?
+        {
+            (minimum, *contact) = found;
+        }
         if matches!(minimum.verdict, Verdict::Regular { .. } | Verdict::Unfinished)
             && self.is_cautious
             && self.model.has_density()
@@ -76,7 +86,11 @@ impl Problem<'_> {
             minimum.verdict = Verdict::Runaway(ways);
         }
         // Where a step costs nothing, one more gives a closed form's errors to the last digit.
-        if is_cheap && !has_kinks && matches!(minimum.verdict, Verdict::Regular { .. }) {
+        if is_cheap
+            && !has_kinks
+            && contact.limits.is_empty()
+            && matches!(minimum.verdict, Verdict::Regular { .. })
+        {
             minimum = settle(&mut objective, &minimum.x, &bounds, self.data.size, effort)?;
         }
         if is_rounded && matches!(minimum.verdict, Verdict::Regular { .. }) {

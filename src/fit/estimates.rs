@@ -18,6 +18,9 @@ pub struct Estimates {
     /// Zero in the rows of parameters on a bound: the others' errors hold with those fixed.
     pub covariance: Matrix,
     pub at_bound: Vec<bool>,
+    /// In words, the limits of arguments that the maximum rests on. The covariance is that along them.
+    #[serde(default)]
+    pub at_limit: Vec<String>,
     #[serde(with = "real::one")]
     pub loglik: f64,
     /// The observations.
@@ -37,7 +40,14 @@ pub struct Estimates {
 impl Estimates {
     /// NaN on a bound.
     pub fn error(&self, i: usize) -> f64 {
-        if self.at_bound[i] { f64::NAN } else { self.covariance[(i, i)].max(0.0).sqrt() }
+        match (self.covariance[(i, i)], &self.root) {
+            _ if self.at_bound[i] => f64::NAN,
+            // An error may be a float where its square is not.
+            (variance, Some(root)) if !variance.is_normal() => {
+                root[i].iter().fold(0.0, |sum, &x| pxfm::f_hypot(sum, x))
+            }
+            (variance, _) => variance.max(0.0).sqrt(),
+        }
     }
 
     /// Columns of independent one-sigma changes in the parameters.
@@ -51,6 +61,7 @@ impl Estimates {
             values: kept.iter().map(|&i| self.values[i]).collect(),
             covariance: self.covariance.restricted(kept),
             at_bound: kept.iter().map(|&i| self.at_bound[i]).collect(),
+            at_limit: self.at_limit.clone(),
             inflation: kept.iter().filter_map(|&i| self.inflation.get(i).copied()).collect(),
             root: None,
             others: Vec::new(),
@@ -129,6 +140,10 @@ impl Problem<'_> {
         let size = if self.gain == 1.0 { self.data.size } else { weights.sum::<f64>() * self.gain };
         let root = (basis.is_some() && solution.exact.is_empty())
             .then(|| outer.times(&robust.as_ref().unwrap_or(&plain).root()).spread(&coordinates.free, count));
+        for i in (0..count).filter(|_| root.is_some()) {
+            // Terms that overflow may do so with both signs.
+            covariance[(i, i)] = covariance[(i, i)].min(f64::INFINITY);
+        }
         for exact in &solution.exact {
             covariance.set_block(&exact.params, &self.exact_covariance(exact, &values, size));
         }
@@ -140,6 +155,7 @@ impl Problem<'_> {
             .enumerate()
             .map(|(i, (parameter, &value))| {
                 parameter.is_on_bound(value, covariance[(i, i)].sqrt())
+                    || solution.contact.pinned.contains(&i)
                     || edges.contains(&i) && covariance[(i, i)] == 0.0
             })
             .collect();
@@ -150,6 +166,7 @@ impl Problem<'_> {
             values,
             covariance,
             at_bound,
+            at_limit: solution.contact.limits.clone(),
             loglik: solution.loglik,
             size: self.data.size,
             inflation,

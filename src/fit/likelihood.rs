@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Coordinates;
+use super::barrier::{barrier_term, shortfall_term};
 use crate::error::Result;
 use crate::expr::{Differentiator, Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Rounding;
@@ -29,6 +30,10 @@ pub enum Output {
     Derivatives,
     /// The lower triangle of the variance of the gradient: a sandwich's filling.
     Scores,
+    /// A [`Quadratic`] of the logarithmic barrier at the arguments' limits.
+    Barrier,
+    /// A [`Quadratic`] of a penalty on rows that are nearer those limits than the rounding's width.
+    Shortfall,
 }
 
 /// Everything but the model that decides a tape.
@@ -107,9 +112,25 @@ impl Plan {
         if self.goal == Goal::Likelihood {
             value = -(scope.loglik(model, &self.layout, self.purpose, factor) + constraints);
         }
+        let over_margins = |is_barrier: bool| {
+            let mut total = graph.number(0.0);
+            for margin in model.margins(&self.held) {
+                for (table, scope) in tables() {
+                    let slack = margin.slack(&scope);
+                    let term =
+                        if is_barrier { barrier_term(slack) } else { shortfall_term(slack, rounding[0]) };
+                    total = total + if term.varies() { term.sum(table, None) } else { term };
+                }
+            }
+            total
+        };
         let mut differentiator = Differentiator::new(&graph, &variables);
-        if self.output == Output::Derivatives {
-            let value = if coordinates.is_coupled() { value + penalty * size * factor } else { value };
+        if self.output != Output::Scores {
+            let value = match self.output {
+                Output::Barrier | Output::Shortfall => over_margins(self.output == Output::Barrier),
+                _ if coordinates.is_coupled() => value + penalty * size * factor,
+                _ => value,
+            };
             let (gradient, hessian) = differentiator.second_order(value);
             return Tape::new(&graph, &[&[value], &gradient[..], &hessian].concat(), &[]);
         }

@@ -331,7 +331,7 @@ impl<'a> Stop<'a> {
 
     fn unfinished(&self, at: &Solution) -> Error {
         let text = format!(
-            "no convergence: the search ended at {} without a smooth maximum; try other start values or, if an argument has reached the end of its range there (a rate of 0), bound the parameters",
+            "no convergence: the search ended at {} without a smooth maximum; try other start values, or bound the parameters",
             self.problem.model.describe(&at.values)
         );
         Error::Fit(Cause::NoConvergence, text)

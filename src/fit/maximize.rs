@@ -1,5 +1,6 @@
 //! A whole maximisation: closed forms, starts, the search, and the blame for a start with no value.
 
+use super::barrier::Contact;
 use super::exact::Exact;
 use super::{Goal, Likelihood, LocalMaximum, Plan, representative};
 use crate::error::{Cause, Error, Result, show};
@@ -75,6 +76,7 @@ pub struct Solution {
     pub(super) held: Vec<bool>,
     /// Held parameters that belong at a limit, which `values` may only be near.
     pub(super) limits: Vec<(usize, f64)>,
+    pub(super) contact: Contact,
     pub(super) exact: Vec<Exact>,
     /// The rounding of corners with which a climb from here begins.
     pub(super) rounding: f64,
@@ -194,6 +196,9 @@ impl<'a> Problem<'a> {
 
     /// Gives an error for bad data or a bad model, and a `failure` where there is no maximum.
     pub fn maximize(&self) -> Result<Solution> {
+        if let Some(solution) = self.maximize_anchored()? {
+            return Ok(solution);
+        }
         let mut solution = self.attempt()?;
         // Another path may succeed, and Newton's own is the one that can tell why none does.
         if solution.failure.is_some()
@@ -220,6 +225,7 @@ impl<'a> Problem<'a> {
             failure: None,
             held: request.held.clone(),
             limits: vec![],
+            contact: Contact::default(),
             exact: vec![],
             rounding: 0.1,
             curvature: None,
@@ -412,6 +418,9 @@ impl<'a> Problem<'a> {
                 return Ok(found);
             }
         }
+        if let Some(found) = self.clear_thresholds(&failed, known)? {
+            return Ok(found);
+        }
         for group in &self.data.groups {
             model.check_arguments(&failed.values, group).map_err(|error| {
                 match failed.held.contains(&false) {
@@ -422,6 +431,18 @@ impl<'a> Problem<'a> {
                     false => error,
                 }
             })?;
+        }
+        let thresholds = self.thresholds(&failed);
+        if !thresholds.is_empty()
+            && self.is_in_support(&failed.values)?
+            && !self.value(&failed.values)?.is_finite()
+        {
+            refuse!(
+                Fit(NoConvergence),
+                "no convergence: some rows have no probability at the start ({}); pass start= with values of {} that leave every row possible",
+                model.describe(&failed.values),
+                model.names(thresholds)
+            );
         }
         // A value at the very end of the support has a finite density for one shape alone.
         model.check_possible(&scaled(0.9), self.data)?;

@@ -1,6 +1,8 @@
 //! Finds and verifies the maximum of a model's likelihood.
 
+mod anchored;
 mod apart;
+mod barrier;
 mod bounds;
 mod climb;
 mod coordinates;
@@ -28,6 +30,7 @@ mod scout;
 mod search;
 mod shape;
 mod start;
+mod thresholds;
 mod ties;
 
 pub use coordinates::{Coordinates, FAR};

@@ -184,6 +184,7 @@ impl Blackbox<'_> {
             values: x,
             covariance,
             at_bound,
+            at_limit: Vec::new(),
             loglik: -value,
             size,
             inflation: Vec::new(),

@@ -23,5 +23,5 @@ pub use nesting::{Nesting, nesting};
 pub use parts::with_refit;
 pub use profile::{Profiler, Refit};
 pub use ratio::Reference;
-pub use refit::{ModelRefit, exact_interval};
+pub use refit::{ModelRefit, exact_interval, profiled_parameters};
 pub use surface::surface;

@@ -29,7 +29,7 @@ fn covariates((model, _, data): Fitted) -> Vec<(String, Vec<f64>)> {
 pub fn nesting(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
     match classify(null, alt, control) {
         Err(error @ (Error::Stopped | Error::Limit(_))) => Err(error),
-        Err(_) if null.1.at_bound.contains(&true) => {
+        Err(_) if null.1.at_bound.contains(&true) || !null.1.at_limit.is_empty() => {
             Ok(Nesting::Irregular("the null's own fit is on a bound".into()))
         }
         found => Ok(found.unwrap_or(Nesting::Separate)),
@@ -112,6 +112,9 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
     }
     Ok(match (null.1.at_bound.iter().position(|&is| is), &on_bound[..]) {
         (Some(i), _) => Nesting::Irregular(format!("the null's {} is on a bound", null.0.names([i]))),
+        _ if !null.1.at_limit.is_empty() => {
+            Nesting::Irregular(format!("in the null's own fit, {}", null.1.at_limit[0]))
+        }
         (None, []) => Nesting::Regular,
         (None, &[i]) => Nesting::Boundary(model.parameters[i].name.clone()),
         _ => {

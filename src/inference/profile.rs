@@ -46,7 +46,7 @@ struct Axis<'a> {
 impl<'a> Axis<'a> {
     fn new(parameter: &'a Parameter, value: f64, error: f64) -> Self {
         let chart = parameter.chart;
-        let is_at_limit = chart.is_relative() && !chart.can_start(value);
+        let is_at_limit = chart.is_relative() && !chart.can_start(value.abs());
         let origin = if is_at_limit { 0.5 } else { value };
         let reach = if is_at_limit { 600.0 } else { 100.0 };
         let start = chart.coordinate(origin, value);
@@ -85,8 +85,10 @@ impl<'a> Axis<'a> {
 
     /// [`Axis::value`], with an end of the search taken as the bound beyond it.
     fn result(&self, t: f64) -> f64 {
+        let chart = self.parameter.chart;
+        let is_reversed = chart == Chart::Reciprocal || chart == Chart::Log && self.origin < 0.0;
         match self.ends.iter().position(|&end| end == t) {
-            Some(k) if (k == 0) != (self.parameter.chart == Chart::Reciprocal) => self.parameter.lower,
+            Some(k) if (k == 0) != is_reversed => self.parameter.lower,
             Some(_) => self.parameter.upper,
             None => self.value(t),
         }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::Refit;
 use crate::error::{Cause, Error, Result};
 use crate::fit::{Estimates, Problem, Request, edge_law};
-use crate::model::{Dataset, Leaf, Model};
+use crate::model::{Chart, Dataset, Leaf, Model, Parameter};
 use crate::parallel::Control;
 
 /// The refits that are remembered as starts.
@@ -157,6 +157,29 @@ impl Refit for ModelRefit<'_> {
         let ends = self.model.edge_params().into_iter().filter(|&i| i == parameter).count();
         if ends > 0 && !self.is_smooth.contains(&parameter) { 2.0 * ends as f64 } else { 1.0 }
     }
+}
+
+/// The parameters as their profiles should move them. An amplitude at a far origin is known only to some powers
+/// of ten, and so moves in its logarithm, if the data leave no doubt of its sign.
+pub fn profiled_parameters(
+    model: &Model,
+    data: &Dataset,
+    fit: &Estimates,
+    control: &Control,
+) -> Result<Vec<Parameter>> {
+    /// The drop in log-likelihood at five sigmas.
+    const BEYOND_DOUBT: f64 = 12.5;
+    let (mut parameters, request) = (model.parameters.clone(), Request::new(model, &[])?);
+    for i in Problem::new(model, data, &request, control).far_amplitudes()? {
+        let without = ModelRefit::of(model, data, fit, control).loglik(&[(i, 0.0)])?;
+        if !(without > fit.loglik - BEYOND_DOUBT) {
+            let Parameter { chart, lower, upper, .. } = &mut parameters[i];
+            *chart = Chart::Log;
+            (*lower, *upper) =
+                if fit.values[i] > 0.0 { (lower.max(0.0), *upper) } else { (*lower, upper.min(0.0)) };
+        }
+    }
+    Ok(parameters)
 }
 
 /// The interval from the exact law of an end of a uniform column, if parameter `i` is one.

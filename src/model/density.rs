@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use smallvec::smallvec;
 
 use super::Arg;
+use super::hinges::kink_inputs;
 use super::solver::{Curve, Solver, Task};
 use super::structure::{Shape, Step};
 use super::units::{Unit, units};
@@ -71,16 +72,8 @@ impl Density {
 
     /// The arguments on which the place of a kink depends.
     pub(super) fn kink_args(&self) -> impl Iterator<Item = usize> {
-        let steps = &self.curve.steps;
-        let mut places = vec![false; steps.len()];
-        for (at, step) in steps.iter().enumerate().rev() {
-            let reached = if places[at] { step.operands() } else { step.hinges() };
-            reached.into_iter().for_each(|operand| places[operand] = true);
-        }
-        steps.iter().zip(places).filter_map(|found| match found {
-            (Step::Constant(k), true) => Some(*k as usize),
-            _ => None,
-        })
+        kink_inputs(&self.curve.steps)
+            .filter_map(|step| if let Step::Constant(k) = step { Some(k as usize) } else { None })
     }
 
     pub(super) fn hinges<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Vec<Expr<'g>> {

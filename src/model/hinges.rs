@@ -2,7 +2,7 @@
 
 use super::expression::evaluate;
 use super::structure::Step;
-use super::{Part, Scope};
+use super::{Arg, Part, Scope};
 use crate::expr::Expr;
 use crate::family::Irregular;
 
@@ -26,6 +26,24 @@ pub(super) fn hinges<'g>(steps: &[Step], input: impl Fn(Step) -> Expr<'g>) -> Ve
         found.extend(hinge.filter(|hinge| hinge.varies() && !found.contains(hinge)));
     }
     found
+}
+
+/// The inputs on which the place of a kink depends.
+pub(super) fn kink_inputs(steps: &[Step]) -> impl Iterator<Item = Step> {
+    let mut places = vec![false; steps.len()];
+    for (at, step) in steps.iter().enumerate().rev() {
+        let reached = if places[at] { step.operands() } else { step.hinges() };
+        reached.into_iter().for_each(|operand| places[operand] = true);
+    }
+    steps.iter().zip(places).filter_map(|(&step, is_place)| is_place.then_some(step))
+}
+
+impl Arg {
+    /// The parameters that move a kink of it.
+    pub fn kink_params(&self) -> impl Iterator<Item = usize> {
+        kink_inputs(&self.0)
+            .filter_map(|step| if let Step::Param(i) = step { Some(i as usize) } else { None })
+    }
 }
 
 impl<'g> Scope<'g> {

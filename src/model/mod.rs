@@ -1,6 +1,7 @@
 //! Models: what the user wrote (`Law`), the same with names resolved (`Model`), and its formulas as
 //! expressions (`Scope`).
 
+mod anchors;
 mod cache;
 mod centres;
 mod dataset;
@@ -16,6 +17,7 @@ mod gaussian;
 mod hinges;
 mod invert;
 mod law;
+mod margins;
 mod parts;
 mod poles;
 mod probability;
@@ -31,6 +33,7 @@ mod underflow;
 mod units;
 mod values;
 
+pub use anchors::{Anchor, Anchored, Mooring};
 pub use cache::{compiled, try_compiled};
 pub use dataset::{Column, Dataset, Group, Kind, Layout, Observations};
 pub use evaluate::{Pointwise, Query};

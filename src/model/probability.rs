@@ -69,11 +69,21 @@ impl<'g> Scope<'g> {
         let point = match (is_open(low), is_open(high)) {
             _ if leaf.family.is_discrete() => low,
             (false, false) => low * 0.5 + high * 0.5,
-            (false, true) => low + low.abs().max(1e-60) * 1e-3,
+            (false, true) => low + self.small_step(leaf, args, low),
             (true, false) => high - high.abs().max(1e-60) * 1e-3,
             (true, true) => return x,
         };
         inside.select(x, point.frozen())
+    }
+
+    /// A distance from the `low` end of a half-line that is short for any usual law. A painstaking scope makes sure.
+    fn small_step(&self, leaf: &Leaf, args: &[Expr<'g>], low: Expr<'g>) -> Expr<'g> {
+        let usual = low.abs().max(1e-60) * 1e-3;
+        if !self.painstaking || leaf.family.density().is_some() || args.iter().any(|arg| arg.varies()) {
+            return usual;
+        }
+        let reach = leaf.family.quantile(self.number(1e-3), args, Side::Upper);
+        reach.within(1e-200, usual).select(reach, usual)
     }
 
     /// True where the leaf's column is strictly inside its family's support, and the column with a

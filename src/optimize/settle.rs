@@ -20,6 +20,12 @@ pub trait Objective {
         false
     }
 
+    /// Whether its curvature changes over a tiny part of a sigma, as a barrier's does. That is then no sign
+    /// of a level direction.
+    fn is_stiff(&self) -> bool {
+        false
+    }
+
     /// The least ratio of two curvatures that its derivatives can tell from zero.
     fn resolution(&self) -> f64 {
         1e-26
@@ -103,13 +109,13 @@ pub fn settle(
                 && !this.newton.is_walled
                 && this.newton.decrement < 0.05;
         if is_near && pivot > WELL_CONDITIONED {
-            if effort > 0
-                && let Some(coordinate) = this.find_plateau(start)?
-            {
+            let is_tested = effort > 0 && !this.objective.is_stiff();
+            if is_tested && let Some(coordinate) = this.find_plateau(start)? {
                 verdict = Verdict::Degenerate(vec![coordinate]);
                 break;
             }
-            if round > 0
+            if is_tested
+                && round > 0
                 && let Some(coordinates) = this.find_level_direction()?
             {
                 verdict = Verdict::Degenerate(coordinates);

@@ -113,6 +113,7 @@ impl Problem<'_> {
                 values,
                 covariance,
                 at_bound,
+                at_limit: Vec::new(),
                 loglik: 0.0,
                 size,
                 inflation: Vec::new(),

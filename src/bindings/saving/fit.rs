@@ -47,6 +47,8 @@ struct Figures {
     /// Their values are in the order of `parameters`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     other_maxima: Vec<LocalMaximum>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    at_limit: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -114,6 +116,7 @@ impl Figures {
             loglik: own.loglik,
             n: own.size,
             other_maxima: own.others.clone(),
+            at_limit: own.at_limit.clone(),
         })
     }
 
@@ -151,6 +154,7 @@ impl Figures {
             values: parameters().map(|parameter| parameter.value).collect(),
             covariance,
             at_bound: parameters().map(|parameter| parameter.at_bound).collect(),
+            at_limit: self.at_limit.clone(),
             loglik: self.loglik,
             size: self.n,
             inflation: parameters().filter_map(|parameter| Some(parameter.inflation?.0)).collect(),

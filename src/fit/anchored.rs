@@ -1,0 +1,175 @@
+//! Curves in covariates far from 0, such as calendar years: fitted with their amplitudes anchored in the
+//! middle of the data, and reported as the user wrote them.
+
+use super::{Coordinates, Problem, Request, Solution};
+use crate::error::{Cause, Error, Result};
+use crate::expr::{Graph, Machine, Tape, Tier};
+use crate::math::linalg::Matrix;
+use crate::model::{Anchor, Anchored, Arg, Mooring, Scope, compiled};
+
+/// A held amplitude of such a size needs no anchor.
+const PLAIN_AMPLITUDES: std::ops::Range<f64> = 1e-50..1e50;
+
+impl Anchored {
+    /// The anchored starts. An amplitude's is of no use without those of its growth.
+    fn starts(&self, starts: &[Option<f64>]) -> Vec<Option<f64>> {
+        let values: Vec<f64> = starts.iter().map(|start| start.unwrap_or(f64::NAN)).collect();
+        let mut anchored = starts.to_vec();
+        for (i, [_, there]) in &self.maps {
+            anchored[*i] = Some(self.model.value(there, &values)).filter(|x| x.is_finite());
+        }
+        anchored
+    }
+
+    /// The derivatives of the original coordinates, by rows, in the anchored ones.
+    fn jacobian(&self, solution: &Solution) -> Matrix {
+        let coordinates = Coordinates::new(&self.model, &solution.held);
+        let (slopes, mut jacobian) =
+            (coordinates.jacobian(&solution.values), Matrix::identity(coordinates.len()));
+        for (i, [back, _]) in &self.maps {
+            let Ok(row) = coordinates.free.binary_search(i) else { continue };
+            let gradient = back.linearize(&self.model.constants, &solution.values).1;
+            for k in 0..coordinates.len() {
+                jacobian[(row, k)] =
+                    coordinates.free.iter().enumerate().map(|(j, &i)| gradient[i] * slopes[(j, k)]).sum();
+            }
+        }
+        jacobian
+    }
+}
+
+impl Problem<'_> {
+    /// The least and the greatest value of an expression of the columns.
+    fn range_of(&self, covariate: &Arg) -> Result<[f64; 2]> {
+        let model = self.model;
+        let tape = compiled(&[model], ("range", covariate), || {
+            let graph = Graph::default();
+            let value = Scope::new(&graph, model).eval(covariate);
+            Tape::new(&graph, &[value.least(), value.greatest()], &[])
+        });
+        let (mut machine, mut range) =
+            (Machine::new(&tape, &model.constants), [f64::INFINITY, f64::NEG_INFINITY]);
+        for rows in self.data.tables() {
+            machine.run(Tier::Data, &[rows], self.control)?;
+            range = [range[0].min(machine.output(0)[0]), range[1].max(machine.output(1)[0])];
+        }
+        Ok(range)
+    }
+
+    /// The middles of an anchor's covariates, if one of them lies further from 0 than it spreads.
+    fn far_middles(&self, anchor: &Anchor) -> Result<Option<Vec<f64>>> {
+        let covariates = anchor.covariates(self.model);
+        let ranges =
+            covariates.iter().map(|covariate| self.range_of(covariate)).collect::<Result<Vec<_>>>()?;
+        let is_far = |&[low, high]: &[f64; 2]| low < high && high - low < low.max(-high);
+        let is_wanted = ranges.iter().any(is_far) && ranges.as_flattened().iter().all(|x| x.is_finite());
+        Ok(is_wanted.then(|| ranges.into_iter().map(|[low, high]| low.midpoint(high)).collect()))
+    }
+
+    /// The anchors that these data call for.
+    fn far_anchors(&self) -> Result<Vec<(Anchor, Mooring)>> {
+        let (model, mut far) = (self.model, Vec::new());
+        if model.columns.len() == 1 || !model.is_nonlinear() {
+            return Ok(far);
+        }
+        for anchor in model.anchors(&self.request.held) {
+            let is_extreme = |value: &f64| value.is_normal() && !PLAIN_AMPLITUDES.contains(&value.abs());
+            let mooring = match self.request.held[anchor.param] {
+                true => self.request.start[anchor.param]
+                    .filter(|value| anchor.is_bare(model) && is_extreme(value))
+                    .map(Mooring::Held),
+                false => self.far_middles(&anchor)?.map(Mooring::Middle),
+            };
+            far.extend(mooring.map(|mooring| (anchor, mooring)));
+        }
+        Ok(far)
+    }
+
+    /// The free parameters that are amplitudes at a far origin. Their likelihood is a parabola in their logarithm.
+    pub fn far_amplitudes(&self) -> Result<Vec<usize>> {
+        let bare = self.far_anchors()?.into_iter().filter(|(anchor, _)| anchor.is_bare(self.model));
+        Ok(bare.map(|(anchor, _)| anchor.param).collect())
+    }
+
+    /// [`Problem::maximize`] by way of anchors. `None` if none is needed, or if the maximum that they lead to
+    /// is outside an amplitude's bounds.
+    pub(super) fn maximize_anchored(&self) -> Result<Option<Solution>> {
+        let anchors = self.far_anchors()?;
+        if anchors.is_empty() {
+            return Ok(None);
+        }
+        let anchored = self.model.anchored(&anchors);
+        let mut solution = self.best_anchored(&anchored)?;
+        let jacobian = anchored.jacobian(&solution);
+        if let Some((_, basis, _)) = &mut solution.curvature {
+            *basis = Some(basis.as_ref().map_or(jacobian.clone(), |basis| jacobian.times(basis)));
+        }
+        solution.values = self.restored(&anchored, &solution.values);
+        solution.seen.iter_mut().for_each(|other| other.values = self.restored(&anchored, &other.values));
+        solution
+            .seen
+            .retain(|other| anchors.iter().all(|(anchor, _)| other.values[anchor.param].is_finite()));
+        for (anchor, _) in anchors.iter().filter(|_| solution.failure.is_none()) {
+            let (parameter, value) = (&self.model.parameters[anchor.param], solution.values[anchor.param]);
+            if value < parameter.lower || value > parameter.upper {
+                return Ok(None);
+            }
+        }
+        let is_kept = |values: &[f64], loglik: f64| -> Result<bool> {
+            Ok((self.value(values)? / self.gain + loglik).abs() < 1e-5 + 1e-10 * loglik.abs())
+        };
+        if solution.failure.is_none() && !is_kept(&solution.values, solution.loglik)? {
+            solution.failure = Some(self.beyond_floats(&anchors));
+            anchors.iter().for_each(|(anchor, _)| solution.values[anchor.param] = f64::NAN);
+        }
+        Ok(Some(solution))
+    }
+
+    /// The original values, with the held ones exactly as they were given.
+    fn restored(&self, anchored: &Anchored, values: &[f64]) -> Vec<f64> {
+        let mut original = values.to_vec();
+        for (i, [back, _]) in &anchored.maps {
+            let held = self.request.start[*i].filter(|_| self.request.held[*i]);
+            original[*i] = held.unwrap_or_else(|| anchored.model.value(back, values));
+        }
+        original
+    }
+
+    /// The anchored model's maximum. An amplitude's start is tried, but it may be many powers of ten astray:
+    /// it was meant for another growth, if that is held, or for another origin.
+    fn best_anchored(&self, anchored: &Anchored) -> Result<Solution> {
+        let mut request = Request { start: anchored.starts(&self.request.start), ..self.request.clone() };
+        let maximize =
+            |request: &Request| Problem { model: &anchored.model, request, ..self.clone() }.maximize();
+        let (first, held) = (maximize(&request), &self.request.held);
+        let free = anchored.maps.iter().filter(|(i, _)| !held[*i]);
+        let amplitudes = free.clone().map(|(i, _)| *i);
+        let has_held_growth = free.flat_map(|(_, [back, _])| back.params()).any(|i| held[i]);
+        let is_sure = first.as_ref().is_ok_and(Solution::is_regular) && !has_held_growth;
+        if is_sure
+            || amplitudes.clone().all(|i| request.start[i].is_none())
+            || matches!(first, Err(Error::Stopped))
+        {
+            return first;
+        }
+        amplitudes.for_each(|i| request.start[i] = None);
+        let second = maximize(&request)?;
+        Ok(first
+            .ok()
+            .filter(|first| first.is_regular() && !(second.loglik > first.loglik + 1e-6))
+            .unwrap_or(second))
+    }
+
+    fn beyond_floats(&self, anchors: &[(Anchor, Mooring)]) -> Error {
+        let model = self.model;
+        let column = anchors[0].0.covariates(model)[0].columns().next().expect("a covariate has a column");
+        let text = format!(
+            "no convergence: {} would be too large or too small for floats, since {} lies so far from 0; count it from a nearer origin, as in col('{}') - {}",
+            model.names(anchors.iter().map(|(anchor, _)| anchor.param)),
+            model.label(column),
+            model.columns[column],
+            crate::error::show(self.data.groups[0].columns[column][0]),
+        );
+        Error::Fit(Cause::NoConvergence, text)
+    }
+}
