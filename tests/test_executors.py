@@ -111,6 +111,18 @@ def test_equal_calls_share_no_dask_task(client, monkeypatch):
     assert len({future.key for future in futures}) == len(futures) > 2
 
 
+def test_a_dask_client_that_is_closed_ends_the_call(client):
+    other, reports = Client(client.cluster, set_as_default=False), []
+
+    def close(done, total):
+        reports.append(done)
+        assert len(reports) < 50, "the call still waits"
+        other.close()
+
+    with pytest.raises(RuntimeError, match="shut down"):
+        vs.toys(vs.Weibull(2, 1), 100, 20_000, seed=1, executor=other, progress=close)
+
+
 def test_a_dask_cluster_that_loses_a_worker(client):
     nanny, lost = next(iter(client.cluster.workers.values())), []
 

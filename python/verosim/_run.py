@@ -113,17 +113,19 @@ class Monitor:
 
         if hasattr(executor, "get_executor"):
             executor = executor.get_executor()
+        # The tasks of a Dask client that is closed stay pending for ever.
+        client = getattr(executor, "_client", None)
         call, futures, results = os.urandom(16), [], list[bytes]()
         try:
             for task in tasks:
                 futures.append(executor.submit(_run_task, *task, threads, call))
             for future in futures:
                 # `wait` alone never hears of a task that a pool cancelled as it shut down.
-                while not future.done():
+                while not future.done() and getattr(client, "status", "running") == "running":
                     self.update(len(results), len(tasks))
                     wait([future], timeout=POLL_SECONDS)
-                if future.cancelled():
-                    raise RuntimeError("the executor cancelled a task, as it does when it is shut down")
+                if future.cancelled() or not future.done():
+                    raise RuntimeError("the executor was shut down, or cancelled a task")
                 results.append(future.result())
                 self.update(len(results), len(tasks))
             return results
