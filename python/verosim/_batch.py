@@ -97,7 +97,8 @@ class Fits(Plottable):
         >>> vs.fit_many(vs.Poisson(), [[1, 2], [1, -2]]).status.tolist()
         ['ok', 'bad data']
         """
-        return np.array(STATUSES, dtype=object)[self._codes]
+        names: NDArray[np.object_] = np.array(STATUSES, dtype=object)[self._codes]
+        return names
 
     @cached_property
     def ok(self) -> NDArray[np.bool_]:

@@ -126,7 +126,7 @@ def bulk(values: Floats) -> tuple[float, float]:
     finite = values[np.isfinite(values)]
     if not len(finite):
         return 0.0, 1.0
-    low, high = np.quantile(finite, [0.05, 0.95])
+    low, high = map(float, np.quantile(finite, [0.05, 0.95]))
     reach = 2 * (high - low) or math.inf
     kept = finite[(low - reach <= finite) & (finite <= high + reach)]
     low, high = float(kept.min()), float(kept.max())

@@ -190,8 +190,9 @@ def _pulls(counts: Floats, squares: Floats, expected: Floats, typical: float) ->
     unit = (squares + typical**2) / (np.abs(counts) + typical)
     with np.errstate(all="ignore"):
         logs = np.where(counts > 0, counts * np.log(counts / expected), 0)
-        pulls = np.sign(counts - expected) * np.sqrt(np.abs(2 * (logs - counts + expected)) / unit)
-    return np.where(np.isfinite(pulls), pulls, np.nan)
+        pulls: Floats = np.sign(counts - expected) * np.sqrt(np.abs(2 * (logs - counts + expected)) / unit)
+    pulls[~np.isfinite(pulls)] = np.nan
+    return pulls
 
 
 def _curve(ax: Axes, law: Marginal, sample: Sample, predictor: str | None, pulls: bool) -> None:
