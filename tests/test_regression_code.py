@@ -54,6 +54,9 @@ def least_squares(*columns, y=DATA.y):
         ("I(-a)", [ONES, -A]),
         ("np.add(a, b)", [ONES, A + B]),
         ("I((x > 2) + (x > 4))", [ONES, np.digitize(X, [2, 4])]),
+        ("np.where(log(w) > 0, log(w), 0)", [ONES, np.log(np.maximum(W, 1))]),
+        ("I((w > 0) & (log(w) > 1))", [ONES, np.e < W]),
+        ("x:I(x > 0)", [ONES, X]),
         ("exp(a)", [ONES, np.exp(A)]),
         ("center(a)", [ONES, A - A.mean()]),
         ("I(~a & b)", [ONES, (1 - A) * B]),
@@ -99,6 +102,7 @@ def test_a_boolean_is_named_as_a_number_unless_it_needs_both_columns():
         ("I(sum([center(c) for c in (x, w)]))", X - X.mean() + W - W.mean()),
         ("x.map(lambda v: max(v, 2))", np.maximum(X, 2)),
         ("I(x * np.ones(len(x)))", X),
+        ("a.add(b)", A + B),
         ("g.map({'p': 1, 'q': 4, 'r': 5})", DATA.g.map({"p": 1, "q": 4, "r": 5})),
     ],
 )
@@ -169,6 +173,7 @@ def test_a_natural_spline_yields_one_column_to_the_constant(reloaded):
             "y ~ C(np.floor(sqrt(w)))",
         ),
         *("y ~ I(x - x.mean()) + log(w)", "y ~ x + (0 + log(w) | g)", "y ~ x.rank() + log(w)"),
+        *("y ~ I(log(w) > 1)", "y ~ C(log(w) > 1)", "y ~ I(x * (log(w) > 1))"),
     ],
 )
 def test_a_gap_that_code_makes_is_dropped_like_any_other(formula):

@@ -15,6 +15,8 @@ from verosim._errors import DataError
 
 Floats: TypeAlias = NDArray[np.float64]
 _FLOAT64 = np.dtype(np.float64)
+# Asking a type for an attribute that it lacks is slow beside a small fit.
+_PLAIN = frozenset([np.ndarray, dict, list, float, type(None)])
 _TIMES = "holds dates or durations; convert them to numbers in a unit of your choice"
 
 
@@ -32,13 +34,17 @@ def is_missing(value: object) -> bool:
 
 def is_binned(values: object) -> bool:
     """Whether it follows the UHI protocol, as the histograms of boost-histogram, hist and uproot do."""
-    return hasattr(type(values), "variances") and hasattr(values, "axes")
+    return type(values) not in _PLAIN and hasattr(type(values), "variances") and hasattr(values, "axes")
 
 
 def index_of(values: Any) -> Any:
     """The pandas index of a series or a table, or of what a `Censored` was made from; else None."""
     kind = type(values)
-    return values.index if hasattr(kind, "iloc") else values._index if hasattr(kind, "_index") else None
+    if kind in _PLAIN:
+        return None
+    if hasattr(kind, "_pandas_index"):
+        return values._pandas_index
+    return values.index if hasattr(kind, "iloc") else None
 
 
 def is_frame(values: object) -> bool:

@@ -32,7 +32,8 @@ class Labels(NamedTuple):
 
     def by_row(self) -> Codes:
         """Each row's place."""
-        return self.places.take(self.codes)
+        is_in_order = np.array_equal(self.places, np.arange(len(self.places)))
+        return self.codes if is_in_order else self.places.take(self.codes)
 
 
 def _library(values: Any) -> str:
@@ -130,8 +131,6 @@ def _stand_ins(values: Any) -> NDArray[Any] | None:
     """Numbers that tell a library's labels apart, which spares a Python object a row."""
     library = _library(values)
     if library == "pandas":
-        if type(values.dtype).__name__ == "CategoricalDtype":
-            return np.asarray(getattr(values, "array", values).codes, np.int32)
         is_plain = isinstance(values.dtype, np.dtype) and values.dtype.kind != "O"
         return None if is_plain else np.asarray(values.factorize()[0])
     if library and _zone(values):
@@ -152,9 +151,23 @@ def _numbered(array: NDArray[Any]) -> tuple[Codes, NDArray[np.intp]]:
     return codes, firsts.astype(np.intp)
 
 
+def _used_categories(values: Any) -> tuple[NDArray[Any], Codes]:
+    """What `_distinct` answers for a pandas categorical, whose codes need no hashing."""
+    # The code of a gap is -1, which is the last place here.
+    own, is_used = values.codes.astype(np.intp), np.zeros(len(values.categories) + 1, bool)
+    is_used[own] = True
+    labels = _exact(values.categories[is_used[:-1]])
+    if is_used[-1]:
+        gap: Any = labels.dtype.type("NaT") if labels.dtype.kind in "mM" else None
+        labels = np.append(labels, gap)
+    return labels, (np.cumsum(is_used, dtype=np.uint32) - np.uint32(1)).take(own)
+
+
 def _distinct(values: Any, what: str) -> tuple[NDArray[Any], Codes]:
     """Some labels, of which a few may be equal or missing, and each row's place among them."""
     values = _decoded(values)
+    if type(_type(values)).__name__ == "CategoricalDtype":
+        return _used_categories(getattr(values, "array", values))
     if (stand_ins := _stand_ins(values)) is not None:
         codes, firsts = _numbered(stand_ins)
         return exact(values.take(firsts) if hasattr(values, "take") else values[firsts], what), codes

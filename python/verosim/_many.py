@@ -122,6 +122,8 @@ def _by_row(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> tup
         joined = flat[0] if table is None else dict(zip(names, flat, strict=False))
         return observe(law, joined, flat[-2], flat[-1], missing), np.cumsum([0, *sizes]).astype(np.uintp)
     columns = [prepare(values, what, ndim=None) for what, values in raw.items()]
+    if any(isinstance(c, tuple) and c[0] == "histogram" for c in columns):
+        raise DataError("fit_many takes rows, not a Histogram; pass the bins as Censored, with counts=")
     shape = first(columns[0]).shape
     if len(shape) != 2:
         raise DataError(

@@ -73,7 +73,8 @@ class Law(_core.Law):
         source = self._table(data)
         if names[0] and not isinstance(source, Table):
             source = Table(source)
-        columns = read_columns(names, source, law=self)
+        columns = read_columns(names, source, 1, self)
+        # A table, once read, knows the index of its series.
         return Observed(columns, None, None, False, source.index if names[0] else index_of(data))
 
     def _points(self, data: Any) -> Observed:

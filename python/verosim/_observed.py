@@ -37,10 +37,10 @@ class Censored:
     """
 
     # The pandas index of the series that it was made from.
-    _index: Any = None
+    _pandas_index: Any = None
 
     def __init__(self, low: Any, high: Any) -> None:
-        self._index = _paired({"Censored's low": low, "its high": high})
+        self._pandas_index = _paired({"Censored's low": low, "its high": high})
         low, high = floats(low, "Censored's low"), floats(high, "Censored's high")
         if low.shape != high.shape and low.ndim and high.ndim:
             raise DataError(
@@ -54,7 +54,7 @@ class Censored:
     @classmethod
     def _indexed(cls, low: Floats, high: Floats, index: Any) -> Censored:
         made = cls(low, high)
-        made._index = index
+        made._pandas_index = index
         return made
 
     @classmethod
@@ -82,10 +82,10 @@ class Censored:
 
     def __getitem__(self, rows: Any) -> Censored:
         is_mask = getattr(getattr(rows, "dtype", None), "kind", None) == "b"
-        shared_index({"Censored": self._index, "the mask": index_of(rows) if is_mask else None})
+        shared_index({"Censored": self._pandas_index, "the mask": index_of(rows) if is_mask else None})
         low, high = self.low[rows], self.high[rows]
-        has_index = self._index is not None and self.low.ndim == np.ndim(low) == 1
-        index = self._index[np.arange(len(self))[rows]] if has_index else None
+        has_index = self._pandas_index is not None and self.low.ndim == np.ndim(low) == 1
+        index = self._pandas_index[np.arange(len(self))[rows]] if has_index else None
         return Censored._indexed(low, high, index)
 
     def __repr__(self) -> str:
@@ -125,6 +125,9 @@ class Histogram:
     >>> round(vs.fit(vs.Normal(mu=0), binned).params["sigma"], 3)
     0.797
     """
+
+    # Its bins are paired with no rows.
+    _pandas_index = None
 
     def __init__(self, counts: Any, edges: Any) -> None:
         _check_order(index_of(counts))
@@ -185,8 +188,14 @@ class Observed(NamedTuple):
     pandas_index: Any = None
 
 
-def prepare(values: Any, what: str, ndim: int | None = 1) -> Column:
-    """One column, of `ndim` dimensions unless that is None."""
+def prepare(
+    values: Any, what: str, ndim: int | None = 1, law: _core.Law | None = None, place: int = 0
+) -> Column:
+    """One column, of `ndim` dimensions unless that is None. It is at `place` among those of `law`."""
+    if not isinstance(values, (Censored, Histogram)) and is_binned(values):
+        values = _from_uhi(
+            values, what, law is not None and place < law._modelled and law._is_discrete(place)
+        )
     if isinstance(values, Histogram):
         return ("histogram", values.counts, values.edges)
     prepared: Column = (
@@ -211,20 +220,16 @@ def read_columns(
     They are those of `law`, if it is given.
     """
 
-    def read(place: int, values: Any, what: str) -> Column:
-        if is_binned(values):
-            is_discrete = law is not None and place < law._modelled and law._is_discrete(place)
-            values = _from_uhi(values, what, is_discrete)
-        return prepare(values, what, ndim)
-
     if not names[0]:
         if type(data) is not np.ndarray and is_table(data):
             raise DataError(
                 "the data is a table; give a distribution one of its columns, or name them in a Model"
             )
-        return [read(0, data, label(None))]
+        return [prepare(data, label(None), ndim, law)]
     table = data if isinstance(data, Table) else Table(data)
-    columns = {label(name): read(c, table.raw(name), label(name)) for c, name in enumerate(names)}
+    columns = {
+        label(name): prepare(table.raw(name), label(name), ndim, law, c) for c, name in enumerate(names)
+    }
     rows = {
         what: first(c) for what, c in columns.items() if not (isinstance(c, tuple) and c[0] == "histogram")
     }

@@ -15,7 +15,7 @@ from verosim._plot._quantiles import STANDARD, qq
 from verosim._plot._sample import Sample
 from verosim._regression import RegressionFit
 from verosim._regression._code import check_plain
-from verosim._regression._columns import Levels, as_floats, as_levels
+from verosim._regression._columns import Levels, as_floats, as_levels, is_boolean
 from verosim._regression._design import Coder
 from verosim._regression._formula import name_of
 from verosim._run import choice
@@ -101,8 +101,8 @@ def _commonest(values: Any, name: str) -> Any:
 
 
 def _median(values: Any, name: str) -> Any:
-    """Text that a term compares has none, and gets its commonest level."""
-    if isinstance(values, Levels):
+    """Text that a term compares has none, and gets its commonest level. So do booleans."""
+    if isinstance(values, Levels) or is_boolean(values):
         return _commonest(values, name)
     return canvas.median(as_floats(values, label(name)))
 

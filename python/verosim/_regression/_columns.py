@@ -66,7 +66,8 @@ class Levels(NamedTuple):
     def by_row(self) -> NDArray[np.object_]:
         """Each row's label, or None."""
         labels = np.fromiter([*self.labels, None], object)
-        return labels.take(np.minimum(self.codes, len(self.labels)))
+        found: NDArray[np.object_] = labels[np.minimum(self.codes, len(self.labels))]
+        return found
 
     def _places(self, levels: Sequence[Any], assumes_utc: bool) -> list[Any]:
         places = {level: place for place, level in enumerate(plain(levels))}
@@ -136,9 +137,7 @@ def kind_of(values: NDArray[Any]) -> str:
 
 
 def is_boolean(values: Column) -> bool:
-    if isinstance(values, Levels):
-        return False
-    return values.dtype.kind == "b" or (values.dtype.kind == "O" and kind_of(values) == "boolean")
+    return not isinstance(values, Levels) and values.dtype.kind in "bO" and kind_of(values) == "boolean"
 
 
 def taken(values: Column, rows: NDArray[np.intp]) -> Column:

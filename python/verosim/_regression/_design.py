@@ -112,14 +112,19 @@ class Coder(Factors):
 
     def _flags(self, terms: tuple[Term, ...], values: dict[Factor, Value]) -> set[Factor]:
         """The booleans that are coded as factors. Beside an intercept, one on its own is a number anyway."""
-        if self._learns:
-            flags = {f: v.columns[f.text] for f, v in values.items() if isinstance(v, Numbers) and v.is_flag}
-            has_intercept = () in terms
-            found = {f for term in terms if len(term) > 1 or not has_intercept for f in term if f in flags}
-            if found := found and found - _indicators(flags):
-                self.coding.flags[_sum_of(terms)] = sorted(factor.text for factor in found)
-        names = self.coding.flags.get(_sum_of(terms), ()) if self.coding.flags else ()
-        return {factor for factor in values if factor.text in names}
+        if not self._learns:
+            names = self.coding.flags.get(_sum_of(terms), ())
+            return {factor for factor in values if factor.text in names}
+        flags = {f: v.columns[f.text] for f, v in values.items() if isinstance(v, Numbers) and v.is_flag}
+        if not flags:
+            return set()
+        has_intercept = () in terms
+        found = {f for term in terms if len(term) > 1 or not has_intercept for f in term if f in flags}
+        # A value that no row has gets no column.
+        if found := {factor for factor in found if not flags[factor].all()}:
+            found -= _indicators(flags)
+            self.coding.flags[_sum_of(terms)] = sorted(factor.text for factor in found)
+        return found
 
     def design(self, terms: tuple[Term, ...]) -> Design:
         values = {factor: self.value(factor) for term in terms for factor in term}

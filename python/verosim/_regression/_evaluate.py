@@ -8,6 +8,7 @@ import datetime
 import functools
 import inspect
 import numbers
+import operator
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -27,6 +28,8 @@ _FIGURES = (numbers.Number, np.generic, str, datetime.date, datetime.timedelta)
 _LOGICAL = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
 # What whole numbers too long for a float can go through and stay exact.
 _EXACT = (ast.Add, ast.Sub, ast.FloorDiv, ast.Mod)
+_COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
+_ARITHMETIC_METHODS = ("add", "sub", "mul", "diff")
 _LOGICAL_UFUNCS = re.compile("logical_|bitwise_|invert|maximum|minimum")
 
 
@@ -65,6 +68,12 @@ class _Hooks(ast.NodeTransformer):
         kind = "counted" if isinstance(node.op, _EXACT) else "real"
         return ast.BinOp(_hook(kind, left), node.op, _hook(kind, right))
 
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        if len(node.ops) > 1 or type(node.ops[0]) not in _COMPARISONS:
+            return node
+        return _hook("compared", ast.Constant(_COMPARISONS[type(node.ops[0])]), node.left, *node.comparators)
+
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         operand = self.visit(node.operand)
         is_sign = isinstance(node.op, ast.UAdd | ast.USub)
@@ -85,6 +94,11 @@ def _widened(value: Any) -> Any:
     """Floats in place of Python's own numbers, which NumPy's functions do not take."""
     is_long = _kind(value) == "O" and set(map(type, np.ravel(value))) <= {int, float}
     return value.astype(np.float64) if is_long else value
+
+
+def _decided(value: Any) -> Any:
+    """Booleans with their gaps false, as `np.where(log(x) > 0, log(x), 0)` means them."""
+    return value.fillna(False).astype(bool) if _kind(value) == "b" and hasattr(value, "fillna") else value
 
 
 def _key_in_format_1(text: str, state: Mapping[str, Any]) -> str:
@@ -120,6 +134,17 @@ class _Run:
     def real(self, value: Any) -> Any:
         return _widened(self.counted(value))
 
+    def compared(self, name: str, left: Any, right: Any) -> Any:
+        """A comparison with NaN is a gap too, where NumPy would call it false."""
+        import pandas as pd
+
+        value = getattr(operator, name)(left, right)
+        if isinstance(value, pd.Series) and not self._coding.is_format_1:
+            for side in (left, right):
+                if _kind(side) == "f" and (missing := np.isnan(side)).any() and np.ndim(side):
+                    value = value.astype("boolean").mask(missing)
+        return value
+
     def summary(self, text: str, compute: Callable[[], Any]) -> Any:
         if text in self._coding.summaries:
             return self._coding.summaries[text]
@@ -134,7 +159,9 @@ class _Run:
         if isinstance(function, np.ufunc) and not _LOGICAL_UFUNCS.match(function.__name__):
             arguments = tuple(map(self.real, arguments))
         elif str(getattr(function, "__module__", "")).startswith("numpy"):
-            arguments = tuple(map(_widened, arguments))
+            arguments = tuple(_decided(_widened(argument)) for argument in arguments)
+        elif inspect.ismethod(function) and function.__name__ in _ARITHMETIC_METHODS:
+            function = getattr(self.counted(function.__self__), function.__name__)
         return function(*arguments, **options)
 
     def _transform(

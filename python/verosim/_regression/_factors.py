@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import itertools
 import numbers
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
@@ -55,13 +54,13 @@ class Factors:
     def __init__(
         self, table: Table, factors: Iterable[Factor], coding: Coding | None, drop: bool = False
     ) -> None:
-        self._factors, self._learns = list(dict.fromkeys(factors)), coding is None
+        self._factors, self._learns = list(factors), coding is None
         if coding is None:
             reads = {factor.text: _code.columns_in(factor, table.names) for factor in self._factors}
             self.coding = Coding(reads, {}, {}, {}, {}, {})
         else:
             self.coding = coding._replace(state=copy.deepcopy(coding.state))
-        names = itertools.chain.from_iterable(self.coding.reads[factor.text] for factor in self._factors)
+        names = [name for factor in self._factors for name in self.coding.reads[factor.text]]
         remedy = 'remove it, or pass missing="drop"' if self._learns else "remove that row"
         self.columns = Columns(table, names, drop, remedy)
         self._computed: dict[Factor, Computed] = {}
@@ -162,9 +161,9 @@ class Factors:
         return Numbers({name: as_floats(values, label(name))}, None, is_boolean(values))
 
     def value(self, factor: Factor) -> Value:
-        if factor not in self._values:
-            self._values[factor] = self._evaluate(factor)
-        return self._values[factor]
+        if (value := self._values.get(factor)) is None:
+            value = self._values[factor] = self._evaluate(factor)
+        return value
 
     def levels(self, factor: Factor) -> Levels:
         """A factor that divides the rows into groups."""
