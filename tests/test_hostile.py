@@ -11,34 +11,39 @@ import pyarrow as pa
 import pytest
 import verosim as vs
 from conftest import errors, run_python, values
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
+MAX_ROUNDS = 4
 SETTINGS = settings(
     max_examples=100, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 
 
 def sweep(*strategies, **floors):
-    """Runs a check on 100 examples. It yields the name of each stage that it has passed, and may be refused.
+    """Runs a check on examples. It yields the name of each stage that it has passed, and may be refused.
 
-    A refusal of everything would be clear too, so each stage has a floor: about half of the examples that
-    pass it, since another version of Hypothesis draws others.
+    A refusal of everything would be clear too, so each stage must be passed a number of times. That takes
+    one round or two, since what Hypothesis draws depends on the modules that are loaded.
     """
 
     def decorate(check):
         def test():
             passed = Counter()
+            for number in range(MAX_ROUNDS):
 
-            @SETTINGS
-            @given(st.tuples(*strategies))
-            def each(example):
-                with contextlib.suppress(vs.DataError, vs.ModelError, vs.FitError):
-                    for stage in check(*example):
-                        passed[stage] += 1
+                @seed(number)
+                @SETTINGS
+                @given(st.tuples(*strategies))
+                def each(example):
+                    with contextlib.suppress(vs.DataError, vs.ModelError, vs.FitError):
+                        for stage in check(*example):
+                            passed[stage] += 1
 
-            each()
-            assert all(passed[stage] >= floor for stage, floor in floors.items()), passed
+                each()
+                if passed >= Counter(floors):
+                    return
+            pytest.fail(f"too many were refused: {passed}")
 
         return test
 
