@@ -152,19 +152,6 @@ def test_units_and_origin_change_only_what_they_should(family):
             assert shifted.errors[name] == pytest.approx(base.errors[name], rel=1e-5, nan_ok=True)
 
 
-@each_of([family for family in SMOOTH if not family.discrete])
-def test_a_family_may_constrain_a_parameter(family):
-    params = {name: max(value, 1.5) if name == "shape" else value for name, value in family.cases[0].items()}
-    law = make(family, params)
-    spread = np.diff(law.ppf([0.25, 0.75]))[0]
-    data = law.ppf([0.4, 0.5, 0.6])
-    fit = vs.fit(vs.Normal(sigma=spread), data, constraints={"mu": law})
-    mu, step = fit.params["mu"], 1e-3 * fit.errors["mu"]
-    below, at, above = (vs.Normal(m, spread).loglik(data) + law.logpdf(m) for m in (mu - step, mu, mu + step))
-    assert (above - below) / 2e-3 == pytest.approx(0, abs=1e-5)
-    assert (above - 2 * at + below) / 1e-6 == pytest.approx(-1, abs=1e-5)
-
-
 @pytest.mark.parametrize("censored", [False, True])
 @pytest.mark.parametrize(
     ("model", "name", "limit"),

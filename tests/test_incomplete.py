@@ -1,10 +1,10 @@
-"""Windows, censoring, histograms, counts, weights and constraints, alone and together."""
+"""Windows, censoring, histograms, counts and weights, alone and together."""
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
 import verosim as vs
-from conftest import assert_matches_minuit, errors, values
+from conftest import assert_matches_minuit, values
 from scipy import stats
 
 a, b, x = vs.Param("a"), vs.Param("b"), vs.col("x")
@@ -124,20 +124,6 @@ def test_intervals_of_a_weighted_fit_do_not_shrink_with_the_weights(rng):
 def test_negative_weights_subtract_a_background():
     fit = vs.fit(vs.Exponential(), [1, 2, 3, 4], weights=[2, 1, 1, -0.5])
     assert fit.params["rate"] == pytest.approx(3.5 / 5)
-
-
-def test_a_constraint_is_another_measurement():
-    fit = vs.fit(vs.Normal(sigma=2), [1, 2, 3, 6], constraints={"mu": vs.Normal(5, 1)})
-    assert (fit.params["mu"], fit.errors["mu"]) == pytest.approx((4, 0.5**0.5))
-    assert fit.confint()["mu"] == pytest.approx(norm.interval(0.95, 4, 0.5**0.5))
-
-
-def test_a_constraint_identifies_a_background():
-    model, outside = vs.Poisson(vs.Param("s", lower=0) + b), {"b": vs.Normal(8, 1.5)}
-    fit = vs.fit(model, [20], constraints=outside)
-    assert_matches_minuit(fit, lambda s, b: -stats.poisson.logpmf(20, s + b) - norm.logpdf(b, 8, 1.5))
-    assert vs.lr_test(vs.fit(model.fix({"s": 0}), [20], constraints=outside), fit).method == "boundary"
-    np.testing.assert_allclose(values(fit.bootstrap(4000, seed=1)).std(axis=1), errors(fit), rtol=0.05)
 
 
 def assert_unit_pulls(pulls):

@@ -255,3 +255,69 @@ def test_fits_of_all_three_kinds_are_compared():
     np.testing.assert_allclose(table.pvalue[1:], stats.chi2.sf(-60 * np.diff(np.log(squares)), 1), rtol=1e-5)
     level = vs.mle(lambda a, sigma: nll(a, 0, 0, sigma), {"a": 5, "sigma": 2})
     assert vs.lr_test(level, vs.regress("y ~ x", TABLE)).pvalue == pytest.approx(table.pvalue[1], rel=1e-5)
+
+
+def sandwich_test(null, alt, data, **options):
+    return vs.lr_test(*(vs.fit(model, data, errors="sandwich") for model in (null, alt)), **options)
+
+
+def test_one_parameter_with_sandwich_errors_is_tested_as_its_interval_is(rng, tmp_path):
+    k = rng.negative_binomial(2, 0.3, 400)
+    alt = vs.fit(vs.Poisson(), k, errors="sandwich")
+    for null in (vs.fit(vs.Poisson(4.4), k), vs.fit(vs.Poisson(4.4), k, errors="sandwich")):
+        test = vs.lr_test(null, alt)
+        right = stats.chi2.sf(test.statistic * k.mean() / k.var(), 1)
+        assert (test.method, test.pvalue) == ("sandwich", pytest.approx(right))
+        assert vs.compare(null, alt).pvalue[1] == pytest.approx(right)
+    vs.save(alt, tmp_path / "alt.json")
+    for other in (alt, vs.load(tmp_path / "alt.json")):
+        assert vs.lr_test(null, other, df=1).pvalue == pytest.approx(right)
+    end = vs.fit(vs.Poisson(alt.confint()["rate"][1]), k)
+    assert vs.lr_test(end, alt).statistic == pytest.approx(test.critical(), rel=1e-4)
+
+
+@pytest.mark.parametrize("origin", [0, 2000])
+def test_several_directions_with_sandwich_errors(rng, origin):
+    t, u = rng.normal(size=(2, 500))
+    table = {"x": t + origin, "z": u, "y": t + u + rng.normal(size=500) * (0.3 + t * t)}
+    d = vs.Param("d")
+    # The null ties two slopes and drops a term, so no parameter's name tells what is tested.
+    null, alt = (vs.Model(y=vs.Normal(mean, 1)) for mean in (a + d * (x + z), a + b * x + c * z + d * z * z))
+    design = np.column_stack([np.ones(500), t, u, u * u])
+    plain = np.linalg.inv(design.T @ design)
+    scores = design * (table["y"] - design @ plain @ design.T @ table["y"])[:, None]
+    tested = np.array([[0, 1, -1, 0], [0, 0, 0, 1]])
+    ratios = np.linalg.solve(tested @ plain @ tested.T, tested @ plain @ scores.T @ scores @ plain @ tested.T)
+    first, second = np.trace(ratios), np.trace(ratios @ ratios)
+    test = sandwich_test(null, alt, table)
+    assert test.critical() == pytest.approx(
+        stats.chi2.ppf(0.95, first**2 / second) * second / first, rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("null", "alt"),
+    [
+        (vs.Poisson(np.exp(a)), vs.Poisson(np.exp(a + b * x + c * z))),
+        (vs.Poisson(np.exp(a)), vs.Poisson(np.exp(a + up * x))),
+        (vs.Poisson(np.exp(a)), vs.Poisson(np.exp(a + up * x + c * z))),
+    ],
+)
+def test_sandwich_tests_have_their_size(rng, null, alt):
+    pvalues = []
+    for _ in range(300):
+        t, u = rng.uniform(-1, 1, (2, 500))
+        table = {"x": t, "z": u, "k": rng.poisson(rng.gamma(1 / (0.1 + t * t), 0.1 + t * t) * 6)}
+        pvalues.append(sandwich_test(vs.Model(k=null), vs.Model(k=alt), table).pvalue)
+    for size in (0.05, 0.3):
+        assert_share(np.sum(np.array(pvalues) < size), 300, size)
+
+
+def test_sandwich_errors_do_not_go_with_toys_or_batches():
+    with pytest.raises(vs.ModelError, match="sandwich"):
+        sandwich_test(vs.Poisson(5), vs.Poisson(), COUNTS, toys=100)
+    null, alt = (vs.fit_many(law, [COUNTS] * 2, errors="sandwich") for law in (vs.Poisson(5), vs.Poisson()))
+    with pytest.raises(vs.ModelError, match="singly"):
+        vs.lr_test(null, alt)
+    single = sandwich_test(vs.Poisson(5), vs.Poisson(), COUNTS)
+    assert vs.lr_test(null.fit(0), alt.fit(0)).pvalue == pytest.approx(single.pvalue)

@@ -30,6 +30,9 @@ class Sets(Protocol):
 
     def observed(self, index: int) -> Observed: ...
 
+    def law_of(self, index: int) -> Law:
+        """The law with that data set's own outside measurements."""
+
     def is_same(self, other: Any) -> bool:
         """Whether `other` holds the same rows."""
 
@@ -59,11 +62,12 @@ class Fits(Plottable):
         seed: int | None = None,
         keys: Any = None,
         sets: Sets | None = None,
+        sandwich: bool = False,
     ) -> None:
         self.params: dict[str, Floats] = dict(zip(names, values, strict=True))
         self.errors: dict[str, Floats] = dict(zip(names, errors, strict=True))
         self.loglik, self.truth, self.seed = loglik, dict(truth or {}), seed
-        self._codes, self._keys, self._sets = status, keys, sets
+        self._codes, self._keys, self._sets, self._is_sandwich = status, keys, sets, sandwich
 
     @classmethod
     def _of(cls, table: tuple[Floats, NDArray[np.uint8]], sets: Sets, **about: Any) -> Self:
@@ -170,7 +174,8 @@ class Fits(Plottable):
         start = {
             name: float(values[index]) for name, values in self.params.items() if self.errors[name][index] > 0
         }
-        fit = fit_observed(self._sets.law, self._sets.observed(index), start)
+        law, observed = self._sets.law_of(index), self._sets.observed(index)
+        fit = fit_observed(law, observed, start, sandwich=self._is_sandwich)
         if self.seed is None and abs(fit.loglik - self.loglik[index]) > 1e-5 + 1e-9 * abs(fit.loglik):
             raise DataError(f"data set {index} has been changed in place since fit_many; run that again")
         return fit

@@ -64,6 +64,7 @@ class Fit(Plottable):
     loglik: float
     n: int | None
     dof: int
+    _is_sandwich = False
 
     # Each kind of fit fills in those of these that it can.
 
@@ -359,6 +360,7 @@ class EstimatedFit(Fit):
     def __init__(self, names: Sequence[str], estimates: _core.Estimates) -> None:
         self.params, self.errors, self.at_bound, self.loglik, size = estimates.figures(names)
         self._estimates, self.n = estimates, int(size) or None
+        self._is_sandwich = estimates.is_sandwich
 
     def _covariance(self) -> Floats:
         return self._estimates.covariance()

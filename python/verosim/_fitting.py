@@ -215,7 +215,7 @@ def fit(
     method: str = "auto",
     counts: Any = None,
     weights: Any = None,
-    constraints: Mapping[str, Distribution] | None = None,
+    constraints: Mapping[Any, Distribution] | None = None,
     errors: str = "hessian",
     missing: str = "raise",
     *,
@@ -226,7 +226,9 @@ def fit(
 
     `start` is rarely needed. `method` may be "newton" (the default), "bfgs" or "nelder-mead".
     `counts` are frequencies. `weights` are event weights, and imply `errors="sandwich"`.
-    `constraints` maps a parameter to the distribution of an outside measurement of it.
+    `constraints` maps a parameter to an outside measurement of it: `Normal(m, s)` or another symmetric
+    family, `LogNormal(log m, s)`, or `Gamma(k + 1, rate=t)` for k events in exposure t. A tuple of
+    names takes a `MultivariateNormal`.
     `missing="drop"` leaves out rows with a missing value.
 
     >>> print(vs.fit(vs.Weibull(), [1.9, 2.4, 3.1, 3.6, 4.2, 5.7, 7.1]))

@@ -45,6 +45,9 @@ class Slices(NamedTuple):
     def observed(self, index: int) -> Observed:
         return _changed(self.all, lambda values: values[self.offsets[index] : self.offsets[index + 1]])
 
+    def law_of(self, index: int) -> Law:
+        return self.law
+
     def is_same(self, other: Any) -> bool:
         def arrays(sets: Slices) -> list[Any]:
             modelled = sorted(
@@ -218,7 +221,6 @@ def fit_many(
     if len(offsets) < 2:
         raise DataError("the data is empty: there are no data sets to fit")
     starts = [] if start is None else named_numbers(start, "start")
-    table = _core.fit_many(
-        law, observed, offsets, starts, wants_sandwich(errors, weights), (threads, executor, progress)
-    )
-    return Fits._of(table, Slices(law, observed, offsets), keys=keys)
+    sandwich = wants_sandwich(errors, weights)
+    table = _core.fit_many(law, observed, offsets, starts, sandwich, (threads, executor, progress))
+    return Fits._of(table, Slices(law, observed, offsets), keys=keys, sandwich=sandwich)

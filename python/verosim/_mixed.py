@@ -28,7 +28,7 @@ def _only_column(design: Design) -> Floats:
     return present if values is None else present * values
 
 
-def _as_model(source: Fit, *, terms: bool = True) -> ModelFit:
+def as_model(source: Fit, *, terms: bool = True) -> ModelFit:
     """A regression without its groups, as the fit of a `Model`. Without `terms`, only its rows count."""
     if not isinstance(source, RegressionFit):
         assert isinstance(source, ModelFit)
@@ -62,7 +62,7 @@ def aligned(fits: Sequence[Fit]) -> tuple[Sequence[Fit], list[str]]:
     if regressions:
         regressions[0]._aligned(regressions)
     if models:
-        models[0]._aligned([*models, *(_as_model(each, terms=False) for each in regressions[:1])])
+        models[0]._aligned([*models, *(as_model(each, terms=False) for each in regressions[:1])])
     if any(each.reml for each in regressions):
         notes.append("Refitted by ML: a restricted likelihood (REML) cannot be compared with a full one.")
     if any(isinstance(each, FunctionFit) for each in fits):
@@ -85,7 +85,7 @@ def nesting(null: Fit, alt: Fit, options: Options) -> tuple[str, str]:
         inner = ("irregular", f"the null's {null.at_bound[0]!r} is on a bound") if null.at_bound else None
         kind, reason = inner or ("regular", "")
     else:
-        kind, reason = SEPARATE if _spreads(null) else _as_model(alt)._nesting(_as_model(null), options)
+        kind, reason = SEPARATE if _spreads(null) else as_model(alt)._nesting(as_model(null), options)
     # With every spread between groups at 0, a multilevel model is its fixed part.
     on_bound = [reason] * (kind == "boundary") + _spreads(alt)
     if kind not in ("regular", "boundary") or not on_bound:
@@ -101,4 +101,4 @@ def null_statistics(null: Fit, alt: Fit, toys: int, seed: int, censor: Any, opti
             each._refuse_sampling("lr_test by toys")
         if _spreads(each):
             raise ModelError("toys of a multilevel model need both fits to be from regress")
-    return _as_model(alt)._null_statistics(_as_model(null), toys, seed, censor, options)
+    return as_model(alt)._null_statistics(as_model(null), toys, seed, censor, options)

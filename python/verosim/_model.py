@@ -80,15 +80,18 @@ class Law(_core.Law):
     def _points(self, data: Any) -> Observed:
         return Observed(read_columns(self._columns, self._table(data), None, self))
 
-    def _adapted(self, observed: Observed, constraints: Mapping[str, Law] | None) -> Self:
+    def _adapted(self, observed: Observed, constraints: Mapping[Any, Law] | None) -> Self:
         """The law whose likelihood these data and constraints give."""
         if constraints is None and type(observed.columns[0]) is np.ndarray and len(observed.columns) == 1:
             return self
         if not isinstance(constraints, Mapping | None):
             raise ModelError("constraints must be a dict from parameters' names to distributions")
         laws = [
-            (check_name(name, "a name"), check_law(law, f"the constraint on {name!r}"))
-            for name, law in (constraints or {}).items()
+            (
+                [check_name(name, "a name") for name in (key if isinstance(key, tuple) else [key])],
+                check_law(law, f"the constraint on {key!r}"),
+            )
+            for key, law in (constraints or {}).items()
         ]
         definition = _core.adapt(self, observed, laws)
         return self if definition is None else make(type(self), definition)
@@ -142,8 +145,8 @@ class Distribution(Law):
     def truncate(self, low: Argument = None, high: Argument = None) -> Distribution:
         """The distribution inside a window, ends included; None leaves a side open.
 
-        A limit may be a column. A mixture's components are truncated each on its own, so its weights
-        are shares inside the window.
+        A mixture's weights are shares inside the window. A limit may be a column; the rows then have no
+        one window, and the weights are the population's.
 
         >>> round(vs.Normal(0, 1).truncate(0, None).cdf(1.0), 6)
         0.682689

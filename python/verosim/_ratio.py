@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from verosim import _core, _mixed
+from verosim import _core, _mixed, _sandwich
 from verosim._batch import Fits
 from verosim._data import Floats
 from verosim._errors import DataError, FitError, ModelError
@@ -29,9 +29,10 @@ F = TypeVar("F", Fit, Fits)
 class RatioTest(Plottable):
     """A likelihood-ratio test: `statistic` (twice the gain in log L), `df` and `pvalue`.
 
-    `method` is the law used: "chi2", "boundary" (half chi-squared with df - 1 and half with df) or
-    "toys". For toys, `toys` holds their statistics and `seed` their seed. For two `Fits`, `statistic`
-    and `pvalue` are arrays, NaN where a fit failed.
+    `method` is the law used: "chi2", "boundary" (half chi-squared with df - 1 and half with df),
+    "sandwich" (either of those, scaled as the sandwich errors are) or "toys". For toys, `toys` holds
+    their statistics and `seed` their seed. For two `Fits`, `statistic` and `pvalue` are arrays, NaN
+    where a fit failed.
 
     >>> vs.lr_test(vs.fit(vs.Poisson(), [0, 9, 1, 14]), vs.fit(vs.NegativeBinomial(), [0, 9, 1, 14])).method
     'boundary'
@@ -40,7 +41,14 @@ class RatioTest(Plottable):
     _fields = ("statistic", "df", "pvalue", "method", "seed", "notes")
 
     def __init__(
-        self, statistic: Any, df: float, method: str, toys: Floats, seed: int | None, notes: list[str]
+        self,
+        statistic: Any,
+        df: float,
+        method: str,
+        toys: Floats,
+        seed: int | None,
+        notes: list[str],
+        laws: _sandwich.Laws = (),
     ) -> None:
         self.statistic, self.df, self.method, self.seed = statistic, df, method, seed
         self.notes: list[str] = notes
@@ -49,7 +57,8 @@ class RatioTest(Plottable):
             self.notes = [*notes, f"{len(toys) - len(self.toys):,} toys had no fit, and are left out."]
         if 2 * len(self.toys) < len(toys):
             raise FitError(f"no p-value: {len(toys) - len(self.toys):,} of {len(toys):,} toys had no fit")
-        pvalues = _core.ratio_pvalues((method, df, self.toys), np.array(statistic, ndmin=1))
+        self._law = (laws, self.toys)
+        pvalues = _core.ratio_pvalues(self._law, np.array(statistic, ndmin=1))
         self.pvalue: Any = pvalues if np.ndim(statistic) else float(pvalues[0])
 
     def critical(self, level: float = 0.95) -> float:
@@ -59,12 +68,14 @@ class RatioTest(Plottable):
         >>> round(vs.lr_test(fair, free).critical(), 3)
         3.841
         """
-        return _core.ratio_critical((self.method, self.df, self.toys), level)
+        return _core.ratio_critical(self._law, level)
+
+    def _law_name(self) -> str:
+        names = {"chi2": "chi-squared", "boundary": "the boundary law", "sandwich": "scaled chi-squared"}
+        return names.get(self.method, f"{len(self.toys):,} toys")
 
     def _report(self) -> Report:
-        law = {"chi2": "chi-squared", "boundary": "the boundary law", "toys": f"{len(self.toys):,} toys"}[
-            self.method
-        ]
+        law = self._law_name()
         if np.ndim(self.statistic):
             done = self.pvalue[~np.isnan(self.pvalue)]
             shares = [(done <= size).mean() if len(done) else math.nan for size in (0.05, 0.01)]
@@ -127,9 +138,17 @@ def _test(
                 "the alternative fits worse than the null that it contains; refit it from the null's values"
             )
         statistic = np.maximum(statistic, 0.0) if np.ndim(statistic) else max(statistic, 0.0)
-    if toys is None and kind in ("regular", "boundary", "forced"):
-        remarks = [f"{reason} is on a bound under the null."] * (kind == "boundary")
-        return RatioTest(statistic, df, "boundary" if remarks else "chi2", np.empty(0), None, remarks)
+    has_law = toys is None and kind in ("regular", "boundary", "forced")
+    on_bound = reason if kind == "boundary" else None
+    remarks = [f"{on_bound} is on a bound under the null."] * bool(on_bound)
+    if null._is_sandwich or alt._is_sandwich:
+        if not has_law:
+            _sandwich.refuse_toys(reason if toys is None else None)
+        laws = _sandwich.laws(null, alt, df, on_bound, options)
+        return RatioTest(statistic, df, "sandwich", np.empty(0), None, remarks + _sandwich.notes(laws), laws)
+    if has_law:
+        laws = [(1.0, df), (1.0, df - 1)] if on_bound else [(1.0, df)]
+        return RatioTest(statistic, df, "boundary" if on_bound else "chi2", np.empty(0), None, remarks, laws)
     notes = [f"Chi-squared does not hold: {reason}."] * (kind in ("irregular", "separate"))
     count, key = DEFAULT_TOYS if toys is None else whole("toys", toys, 1, MAX_REPEATS), resolve_seed(seed)
     try:
@@ -159,7 +178,8 @@ def lr_test(
     It finds how the null lies in the alternative, and uses chi-squared only where that holds; with one
     tested parameter on a bound, the boundary law; and else 1,000 toys. `df` forces chi-squared, and
     `toys` forces that many toys. `censor` is as for `Fit.bootstrap`. The fits may come from `fit`,
-    `regress` and `mle` in any mix, if the function of an `mle` keeps every constant of -log L.
+    `regress` and `mle` in any mix, if the function of an `mle` keeps every constant of -log L. If
+    either has sandwich errors, chi-squared is scaled to match them.
 
     >>> coin = [57]
     >>> test = vs.lr_test(vs.fit(vs.Binomial(100, 0.5), coin), vs.fit(vs.Binomial(100), coin))

@@ -22,6 +22,7 @@ _CLASSES: dict[str, type[Law]] = {
     "joint": Model,
     "mixture": Mixture,
     "multivariate_normal": MultivariateNormal,
+    "selected": Distribution,
     "truncated": Distribution,
 }
 

@@ -32,9 +32,11 @@ class Drawn(NamedTuple):
     seed: int
 
     def observed(self, index: int) -> Observed:
-        return Observed(
-            [c[1] if c[0] == "values" else c for c in self.design.draw(self.law, self.seed, index)]
-        )
+        _, columns, counts = self.design.draw(self.law, self.seed, index)
+        return Observed([c[1] if c[0] == "values" else c for c in columns], counts)
+
+    def law_of(self, index: int) -> Law:
+        return make(type(self.law), self.design.draw(self.law, self.seed, index)[0])
 
     def is_same(self, other: Any) -> bool:
         return isinstance(other, Drawn) and (other.seed, other.design) == (self.seed, self.design)
@@ -67,7 +69,7 @@ def _study(drawn: Drawn, truth: list[float], sandwich: bool, repeats: int, optio
     whole("repeats", repeats, 1, MAX_FIGURES // (1 + 2 * len(names)))
     table = _core.toys(drawn.design, (drawn.law, truth, sandwich), repeats, drawn.seed, options)
     known = {name: value for name, value in zip(names, truth, strict=True) if not math.isnan(value)}
-    return Fits._of(table, drawn, truth=known, seed=drawn.seed)
+    return Fits._of(table, drawn, truth=known, seed=drawn.seed, sandwich=sandwich)
 
 
 def bootstrap(fit: Source, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
@@ -104,7 +106,8 @@ def toys(
     By default the model is a fit's own, or else the truth with its numbers left out. `given` is a table
     of covariates. `censor` holds right-censoring limits: a number, one for each row, or a dict of
     those by column. An extended mixture draws its own number of rows, so `n` may then be None. One
-    seed gives the same data sets whatever model is fitted.
+    seed gives the same data sets whatever model is fitted. A fit's constraints are measured afresh in
+    each toy, and go with any model.
 
     >>> study = vs.toys(vs.Weibull(2, 100), n=80, repeats=2000, censor=120, seed=1)
     >>> round(float(study.pulls["shape"].std()), 1)
@@ -115,7 +118,7 @@ def toys(
         model = law if isinstance(truth, ModelFit) else make(type(law), _core.freed(law))
     names = [name for own in (law, check_law(model, "the model")) for name in own._columns[own._modelled :]]
     names = [name for name in dict.fromkeys(names) if name not in law._columns[: law._modelled]]
-    rows, count = None if n is None else whole("n", n, 1, 1e9), whole("repeats", repeats, 1, MAX_REPEATS)
+    rows, count = None if n is None else whole("n", n, 1, 1e15), whole("repeats", repeats, 1, MAX_REPEATS)
     if (
         isinstance(truth, ModelFit)
         and given is None
@@ -131,5 +134,6 @@ def toys(
         table = Table({} if given is None else given)
         covariates = [] if given is None else list(zip(names, table.floats(names), strict=True))
         design = _core.Design.of(law, estimates, rows, covariates, _limits(law, censor, table.index))
+    model = make(type(model), design.adapt(model))
     drawn = Drawn(model, design, resolve_seed(seed))
     return _study(drawn, design.true_values(model), False, count, (threads, executor, progress))

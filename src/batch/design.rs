@@ -19,7 +19,8 @@ pub struct Limits {
     /// A value at or under the first is known only to be so, and likewise one above the second. Each
     /// holds nothing, one limit for all rows, or one for each.
     pub censoring: [Vec<f64>; 2],
-    /// A histogram's edges, the [`splits`] of its bins, and its total count.
+    /// A histogram's edges, the [`splits`] of its bins, and its total count. Under an extended mixture, that
+    /// is the share of its rows that the bins hold.
     pub(super) bins: Option<(Vec<f64>, Vec<Vec<f64>>, f64)>,
 }
 
@@ -31,8 +32,6 @@ pub struct Design {
     pub rows: f64,
     pub given: Vec<(String, Vec<f64>)>,
     pub limits: Vec<Limits>,
-    /// For each constraint: the law of its measurement, the true value, and whether its errors multiply.
-    pub(super) measurements: Vec<(Arc<Model>, f64, bool)>,
 }
 
 /// The place of a column among those of a toy, or among the covariates.
@@ -86,20 +85,8 @@ impl Design {
                 show(rows)
             );
         }
-        let measurement = |((_, law), (of, part)): (
-            &(String, crate::model::Law),
-            &(crate::model::Arg, crate::model::Part),
-        )| {
-            Ok((Arc::new(Model::new(law.clone())?), truth.value(of, &values), truth.is_positive(part)))
-        };
-        let measurements = truth
-            .definition
-            .constraints
-            .iter()
-            .zip(&truth.constraints)
-            .map(measurement)
-            .collect::<Result<_>>()?;
-        Ok(Self { truth, values, rows, given, limits, measurements })
+        truth.check_constraints()?;
+        Ok(Self { truth, values, rows, given, limits })
     }
 
     /// Data sets like a fit's own. `others` are further fits of the same rows, whose covariates are
@@ -167,6 +154,16 @@ impl Design {
             kept_rows(data, &sorted)
         });
         Self::new(truth.clone(), values.into(), rows, given, limits)
+    }
+
+    /// `model` as it is fitted to these data sets: with their outside measurements, and their bins' range.
+    pub fn adapt(&self, model: Arc<Model>) -> Result<Arc<Model>> {
+        let model = match self.truth.constraints.is_empty() {
+            true => model,
+            false => model.constrained_like(&self.truth, &self.values)?.into(),
+        };
+        let blank = Toy { columns: vec![Default::default(); self.truth.modelled], ..Toy::default() };
+        Ok(self.observe(&blank, &model)?.model_for(&model)?.map_or(model, Arc::new))
     }
 
     pub(super) fn covariate(&self, name: &str) -> Result<usize> {
@@ -295,10 +292,12 @@ impl Limits {
         }
         logs.pop();
         let top = logs.iter().copied().fold(f64::MIN, f64::max);
-        let chances = logs.into_iter().map(|log| pxfm::f_exp(log - top)).collect();
-        Ok(Self {
-            censoring: Default::default(),
-            bins: Some((edges.into(), splits(chances), counts.iter().sum())),
-        })
+        let chances: Vec<f64> = logs.into_iter().map(|log| pxfm::f_exp(log - top)).collect();
+        let total = match model.extended().is_some_and(|mixture| mixture.parts[0].columns() == [c]) {
+            true if model.range_of(c).is_some() => pxfm::f_exp(top) * chances.iter().sum::<f64>(),
+            true => 1.0,
+            false => counts.iter().sum(),
+        };
+        Ok(Self { censoring: Default::default(), bins: Some((edges.into(), splits(chances), total)) })
     }
 }

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::{Design, Limits};
 use crate::error::Result;
 use crate::expr::Machine;
+use crate::family::Measurement;
 use crate::math::simd::*;
 use crate::parallel::Control;
 use crate::random::{Seed, binomial, poisson};
@@ -15,6 +16,7 @@ use crate::vectorized;
 pub struct Toy {
     /// For each modelled column: its values, lower limits or counts, and its upper limits if it has any.
     pub columns: Vec<[Vec<f64>; 2]>,
+    /// How far each reading of the outside measurements is from the data's.
     pub moves: Vec<f64>,
 }
 
@@ -93,10 +95,10 @@ impl Design {
     }
 
     pub fn drawer(&self) -> Drawer {
-        let measurements = self.measurements.iter().map(|(law, ..)| law.sampler(&[]));
+        let measurements = self.truth.constraints.iter().map(|constraint| constraint.law.sampler(&[]));
         let toy = Toy {
             columns: vec![Default::default(); self.truth.modelled],
-            moves: vec![0.0; self.measurements.len()],
+            moves: vec![0.0; self.truth.readings()],
         };
         Drawer {
             toys: vec![toy; self.together()],
@@ -111,7 +113,8 @@ impl Design {
         let seed = seed.child("toy").nth((index / drawer.toys.len()) as u64);
         let extended = self.truth.extended().map(|mixture| mixture.parts[0].columns()[0]);
         let mut rows = [self.rows; LANES];
-        if extended.is_some() {
+        if let Some(c) = extended {
+            rows = [self.rows * self.limits[c].bins.as_ref().map_or(1.0, |(.., share)| *share); LANES];
             let stream = seed.child("rows").stream(0);
             rows = vectorized!(simd => poisson(&mut stream.open(simd), load(simd, &rows)).to_array());
         }
@@ -135,12 +138,33 @@ impl Design {
                 }
             }
         }
-        // Each outside measurement is made afresh too.
-        for (k, (law, value, multiplies)) in self.measurements.iter().enumerate() {
-            let (mut drawn, seed) = ([0.0; LANES], seed.child("constraint").nth(k as u64));
-            law.sample(&mut drawer.samplers[1 + k], &[], &[], seed, &mut [&mut drawn], control)?;
-            for (toy, drawn) in drawer.toys.iter_mut().zip(drawn) {
-                toy.moves[k] = if *multiplies { pxfm::f_log(drawn / value) } else { drawn - value };
+        self.measure(drawer, seed, control)
+    }
+
+    /// Makes each outside measurement afresh, about the true values.
+    fn measure(&self, drawer: &mut Drawer, seed: Seed, control: &Control) -> Result<()> {
+        let mut reading = 0;
+        for (k, constraint) in self.truth.constraints.iter().enumerate() {
+            let (kind, seed) = (constraint.measurement(), seed.child("constraint").nth(k as u64));
+            let mut drawn = vec![[0.0; LANES]; constraint.of.len()];
+            let mut out: Vec<&mut [f64]> = drawn.iter_mut().map(|lanes| &mut lanes[..]).collect();
+            constraint.law.sample(&mut drawer.samplers[1 + k], &[], &[], seed, &mut out, control)?;
+            for (of, drawn) in constraint.of.iter().zip(drawn) {
+                let truth = self.truth.value(of, &self.values);
+                // A draw is the old reading less an error, which is symmetric. The new one is the truth plus that.
+                let moves = match kind {
+                    Some(Measurement::Count) => {
+                        let ([events, exposure], stream) =
+                            (constraint.count(), seed.child("count").stream(0));
+                        vectorized!(simd => {
+                            (poisson(&mut stream.open(simd), splat(simd, truth * exposure)) - events).to_array()
+                        })
+                    }
+                    Some(Measurement::Logarithm) => drawn.map(|drawn| pxfm::f_log(truth / drawn)),
+                    _ => drawn.map(|drawn| truth - drawn),
+                };
+                drawer.toys.iter_mut().zip(moves).for_each(|(toy, by)| toy.moves[reading] = by);
+                reading += 1;
             }
         }
         Ok(())

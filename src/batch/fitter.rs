@@ -17,7 +17,7 @@ use crate::expr::{Machine, Tier};
 use crate::fit::{Coordinates, FAR, Goal, Plan, Request, Starter, evenly_shared, representative};
 use crate::math::linalg::Matrix;
 use crate::math::simd::LANES;
-use crate::model::{Chart, Kind, Layout, Model, Part};
+use crate::model::{Chart, Constraint, Kind, Layout, Model, Part};
 use crate::optimize::{Abreast, LaneSet};
 use crate::parallel::Control;
 
@@ -58,6 +58,7 @@ impl Fitter {
         let is_simple = !(recipe.sandwich
             || is_started && known.contains(&false)
             || has_gaussian
+            || model.constraints.iter().any(Constraint::has_ends)
             || model.is_irregular(&recipe.held)
             || quick.needs_search()
             || m > 40);

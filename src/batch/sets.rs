@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::error::Result;
 use crate::fit::{Problem, Request};
 use crate::math::simd::LANES;
-use crate::model::{Column, Dataset, Model, Observations};
+use crate::model::{Column, Constraint, Dataset, Model, Observations};
 use crate::parallel::Control;
 
 /// Each array has an entry for each lane, and those beyond `len` repeat the last set's.
@@ -22,14 +22,15 @@ pub(super) struct Sets<'a> {
     pub moves: [&'a [f64]; LANES],
     /// Made only when asked for, since that costs as much as a small fit.
     sorted: OnceCell<Vec<OnceCell<Result<Dataset<'a>>>>>,
+    remeasured: OnceCell<Vec<Result<Model>>>,
 }
 
 impl<'a> Sets<'a> {
     /// With no columns yet.
     #[inline]
     pub fn new(model: &'a Model, len: usize) -> Self {
-        let (columns, sorted) = Default::default();
-        Self { model, len, columns, factors: [None; 2], drop_missing: false, moves: [&[]; LANES], sorted }
+        let (columns, sorted, remeasured) = Default::default();
+        Self { model, len, columns, factors: [None; 2], drop_missing: false, moves: [&[]; LANES], sorted, remeasured }
     }
 
     pub fn is_weighted(&self) -> bool {
@@ -56,6 +57,11 @@ impl<'a> Sets<'a> {
         request: &'p Request,
         control: &'p Control,
     ) -> Result<Problem<'p>> {
+        // A reading that bounds its parameter needs a model of its own.
+        if self.model.constraints.iter().any(Constraint::has_ends) {
+            let own = self.remeasured.get_or_init(|| self.moves.map(|moves| self.model.remeasured(moves)).into());
+            return Ok(Problem::new(own[lane].as_ref().map_err(Clone::clone)?, self.sorted(lane)?, request, control));
+        }
         let problem = Problem::new(self.model, self.sorted(lane)?, request, control);
         Ok(Problem { setting: [&[0.0], self.moves[lane]].concat(), ..problem })
     }

@@ -81,7 +81,7 @@ impl Toys {
         for &origin in &self.origins[which] {
             sets.columns.push(std::array::from_fn(|lane| self.design.column(toy(lane), origin)));
         }
-        sets.moves = std::array::from_fn(|lane| &toy(lane).moves[..model.constraints.len()]);
+        sets.moves = std::array::from_fn(|lane| &toy(lane).moves[..model.readings()]);
         sets
     }
 

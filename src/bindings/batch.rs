@@ -4,7 +4,7 @@ use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::arrays::{Floats, Held, Output, Vector, vector};
-use super::definition::PyDefinition;
+use super::definition::{Defined, PyDefinition};
 use super::fit::{PyEstimates, Source};
 use super::law::PyLaw;
 use super::run::{Options, run};
@@ -60,6 +60,8 @@ pub fn fit_many<'py>(
 #[pyclass(name = "Design", module = "verosim._core", frozen)]
 pub struct PyDesign(Design);
 
+type Drawn<'py> = (PyDefinition, Vec<(&'static str, Vector<'py>, Vector<'py>)>);
+
 fn owned(arrays: Vec<Floats>) -> Vec<Vec<f64>> {
     arrays.iter().map(|array| array.values().into()).collect()
 }
@@ -99,6 +101,11 @@ impl PyDesign {
         Design::like(&pairs, &opened[0].0.1.values, owned(censor), &Control::serial()).map(Self)
     }
 
+    /// `law` as it is fitted to these data sets.
+    fn adapt(&self, law: &PyLaw) -> Result<PyDefinition> {
+        Ok(PyDefinition(Defined::Resolved(self.0.adapt(law.model()?)?)))
+    }
+
     /// The values at which `law` is the truth; NaN where there are none.
     fn true_values(&self, py: Python, law: &PyLaw) -> PyResult<Vec<f64>> {
         let (model, design) = (law.model()?, &self.0);
@@ -107,14 +114,8 @@ impl PyDesign {
         })
     }
 
-    /// Toy `index` as the columns of `law`: each a kind and two arrays.
-    fn draw<'py>(
-        &self,
-        py: Python<'py>,
-        law: &PyLaw,
-        seed: u64,
-        index: usize,
-    ) -> Result<Vec<(&'static str, Vector<'py>, Vector<'py>)>> {
+    /// Toy `index`: `law` with the toy's outside measurements, and its columns, each a kind and two arrays.
+    fn draw<'py>(&self, py: Python<'py>, law: &PyLaw, seed: u64, index: usize) -> Result<Drawn<'py>> {
         let (design, mut drawer) = (&self.0, self.0.drawer());
         design.draw(&mut drawer, Seed(seed), index, &Control::serial())?;
         let toy = &drawer.toys[index % design.together()];
@@ -126,7 +127,9 @@ impl PyDesign {
             };
             (kind, vector(py, first.into()), vector(py, second.into()))
         };
-        Ok(design.observe(toy, &*law.model()?)?.columns.iter().map(convert).collect())
+        let model = law.model()?.remeasured(&toy.moves)?;
+        let columns = design.observe(toy, &model)?.columns.iter().map(convert).collect();
+        Ok((PyDefinition::of(model), columns))
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, pyo3::types::PyType>, (Vec<u8>,))> {

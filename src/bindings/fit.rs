@@ -14,7 +14,7 @@ use super::storage::{from_json, to_json};
 use crate::error::Result;
 use crate::fit::{Estimates, Request};
 use crate::inference::{self, Nesting, Profiler, exact_interval, fingerprint, with_refit};
-use crate::model::{Dataset, Model};
+use crate::model::{Dataset, Measured, Model};
 use crate::optimize::Method;
 use crate::parallel::Control;
 use crate::refuse;
@@ -76,6 +76,12 @@ impl PyEstimates {
         self.0.at_limit.clone()
     }
 
+    /// Each sandwich variance over the Hessian's.
+    #[getter]
+    fn inflation(&self) -> Vec<f64> {
+        self.0.inflation.clone()
+    }
+
     fn json(&self) -> PyResult<String> {
         to_json(&self.0)
     }
@@ -107,11 +113,15 @@ pub fn method(name: &str) -> Option<Method> {
 pub fn adapt(
     law: &PyLaw,
     data: Held,
-    constraints: Vec<(String, PyRef<PyLaw>)>,
+    constraints: Vec<(Vec<String>, PyRef<PyLaw>)>,
 ) -> Result<Option<PyDefinition>> {
+    let measured = |names: Vec<String>| match &names[..] {
+        [name] => Measured::One(name.clone()),
+        _ => Measured::Several(names),
+    };
     let (model, constraints): (_, Vec<_>) = (
         law.model()?,
-        constraints.into_iter().map(|(name, law)| (name, law.defined.law().clone())).collect(),
+        constraints.into_iter().map(|(names, law)| (measured(names), law.defined.law().clone())).collect(),
     );
     let adapted = data.observations().model_for(&model)?;
     Ok(if constraints.is_empty() {
@@ -234,6 +244,23 @@ pub fn nesting(py: Python, null: Source, alt: Source, options: Options) -> PyRes
             Nesting::Separate => ("separate", "the models are not nested".into()),
         },
     )
+}
+
+/// The scale and the degrees of freedom of each chi-squared in the law of two sandwich fits' ratio.
+#[pyfunction]
+pub fn sandwich_laws(
+    py: Python,
+    null: Source,
+    alt: Source,
+    on_bound: Option<&str>,
+    options: Options,
+) -> PyResult<Vec<(f64, f64)>> {
+    let (null, alt) = (null.open()?, alt.open()?);
+    let on_bound = on_bound.map(|name| alt.0.parameter(name)).transpose()?;
+    let laws = run(py, &options, |control| {
+        inference::sandwich_laws((&null.0, null.1, &null.2), (&alt.0, alt.1, &alt.2), on_bound, control)
+    })?;
+    Ok(laws.into_iter().map(|law| (law.scale, law.df)).collect())
 }
 
 #[pyfunction]

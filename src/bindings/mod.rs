@@ -43,7 +43,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
         arrays: check_column;
         batch: fit_many, freed, goodness, statuses, toy_ratios, toys;
         classify: purity, simulate;
-        fit: adapt, derive, edge_interval, fit, fitted_law, nesting, profile, surface;
+        fit: adapt, derive, edge_interval, fit, fitted_law, nesting, profile, sandwich_laws, surface;
         functions: minimize, mle, mle_profile;
         groups: distinct, regroup;
         run: run_units;

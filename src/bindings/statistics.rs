@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use super::arrays::{Floats, Vector, vector};
 use super::run::{Options, run};
 use crate::error::{Result, check_level};
-use crate::inference::{self, Alternative, Reference};
+use crate::inference::{self, Alternative, Reference, Scaled};
 use crate::math::special::{normal_cdf, normal_quantile};
 
 #[pyfunction]
@@ -76,16 +76,16 @@ pub fn two_sided(z: f64) -> f64 {
     2.0 * normal_cdf(-z.abs())
 }
 
-/// The law of a likelihood ratio: its method, its degrees of freedom and its toys, in order.
+/// The law of a likelihood ratio: the scale and the degrees of freedom of each chi-squared that it mixes,
+/// or if there are none, its toys in order.
 #[derive(FromPyObject)]
-pub struct Law<'py>(String, f64, Floats<'py>);
+pub struct Law<'py>(Vec<(f64, f64)>, Floats<'py>);
 
 impl Law<'_> {
     fn reference(&self) -> Reference<'_> {
-        match self.0.as_str() {
-            "toys" => Reference::Toys(self.2.values()),
-            "boundary" => Reference::Boundary(self.1),
-            _ => Reference::ChiSquared(self.1),
+        match &self.0[..] {
+            [] => Reference::Toys(self.1.values()),
+            laws => Reference::ChiSquared(laws.iter().map(|&(scale, df)| Scaled { scale, df }).collect()),
         }
     }
 }

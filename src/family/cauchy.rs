@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_PI, PI};
 
 use super::shared::smooth::smooth;
 use super::shared::{LOCATION_SCALE, robust_location_scale};
-use super::{Argument, Family, Sample, Side};
+use super::{Argument, Family, Measurement, Sample, Side};
 use crate::expr::Expr;
 use crate::function;
 use crate::math::simd::*;
@@ -49,6 +49,10 @@ impl Family for Cauchy {
 
     fn is_heavy_tailed(&self) -> bool {
         true
+    }
+
+    fn measurement(&self) -> Option<Measurement> {
+        Some(Measurement::Value)
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

@@ -5,7 +5,7 @@ use super::shared::logs::{gap, log_peak, mean_gap, product_less};
 use super::shared::smooth::smooth;
 use super::shared::tails::{Tail, gamma_quantile, gamma_tail};
 use super::shared::{EULER, beyond_rounding, draws, half_line};
-use super::{Argument, Domain, Family, Sample, Side};
+use super::{Argument, Domain, Family, Measurement, Sample, Side};
 use crate::expr::Expr;
 use crate::math::simd::*;
 use crate::math::special::{Real, Shapes, log_rising, shortfall, times_log};
@@ -71,6 +71,10 @@ impl Family for Gamma {
 
     fn support<'g>(&self, args: &[Expr<'g>]) -> [Expr<'g>; 2] {
         half_line(args[0])
+    }
+
+    fn measurement(&self) -> Option<Measurement> {
+        Some(Measurement::Count)
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use super::shared::LOCATION_SCALE;
-use super::{Argument, Family, Irregular, Rounding, Sample, Side};
+use super::{Argument, Family, Irregular, Measurement, Rounding, Sample, Side};
 use crate::expr::Expr;
 use crate::function;
 use crate::math::elementary::log1p;
@@ -49,6 +49,10 @@ impl Family for Laplace {
 
     fn arguments(&self) -> &'static [Argument] {
         LOCATION_SCALE
+    }
+
+    fn measurement(&self) -> Option<Measurement> {
+        Some(Measurement::Value)
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

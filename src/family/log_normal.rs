@@ -4,7 +4,7 @@ use std::f64::consts::{LN_2, LOG2_E};
 
 use super::shared::half_line;
 use super::shared::logs::{log_ratio, product_less};
-use super::{Argument, Family, Normal, Sample, Side};
+use super::{Argument, Family, Measurement, Normal, Sample, Side};
 use crate::expr::Expr;
 use crate::function;
 use crate::math::simd::*;
@@ -42,6 +42,10 @@ impl Family for LogNormal {
 
     fn support<'g>(&self, args: &[Expr<'g>]) -> [Expr<'g>; 2] {
         half_line(args[0])
+    }
+
+    fn measurement(&self) -> Option<Measurement> {
+        Some(Measurement::Logarithm)
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

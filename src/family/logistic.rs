@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use super::shared::LOCATION_SCALE;
 use super::shared::smooth::smooth;
-use super::{Argument, Family, Sample, Side};
+use super::{Argument, Family, Measurement, Sample, Side};
 use crate::expr::Expr;
 use crate::function;
 use crate::math::simd::*;
@@ -34,6 +34,10 @@ impl Family for Logistic {
 
     fn arguments(&self) -> &'static [Argument] {
         LOCATION_SCALE
+    }
+
+    fn measurement(&self) -> Option<Measurement> {
+        Some(Measurement::Value)
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

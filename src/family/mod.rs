@@ -57,6 +57,17 @@ pub enum Irregular {
     Corner,
 }
 
+/// What was read in an outside measurement, for which a family stands as a constraint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measurement {
+    /// The parameter, with a symmetric error.
+    Value,
+    /// Its logarithm, with a normal error.
+    Logarithm,
+    /// A Poisson count, whose mean is the parameter times an exposure.
+    Count,
+}
+
 /// How a fit rounds a corner off while it searches.
 #[derive(Clone, Copy)]
 pub struct Rounding<'g> {
@@ -134,6 +145,11 @@ pub trait Family: Sync {
     ///
     /// A start at a limit of its domain (a scale of 0, a rate of 0) says that the maximum lies there.
     fn start<'g>(&self, sample: &Sample<'g>, given: &[Option<Expr<'g>>]) -> Vec<Expr<'g>>;
+
+    /// What it stands for as a constraint, if anything.
+    fn measurement(&self) -> Option<Measurement> {
+        None
+    }
 
     fn irregularity(&self) -> Option<Irregular> {
         None

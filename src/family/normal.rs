@@ -1,6 +1,6 @@
 //! The normal law: density `exp(-z²/2) / (sigma √(2π))`, with `z = (x - mu) / sigma`.
 
-use super::{Argument, Domain, Family, Sample, Side};
+use super::{Argument, Domain, Family, Measurement, Sample, Side};
 use crate::expr::Expr;
 use crate::function;
 use crate::math::special::{HALF_LOG_TAU, log_ndtr, ndtr, ndtri, normal_hazard};
@@ -39,6 +39,10 @@ impl Family for Normal {
 
     fn arguments(&self) -> &'static [Argument] {
         const { &[Argument::new("mu", Domain::Real), Argument::new("sigma", Domain::Positive)] }
+    }
+
+    fn measurement(&self) -> Option<Measurement> {
+        Some(Measurement::Value)
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

@@ -8,7 +8,7 @@ use super::shared::logs::log_peak;
 use super::shared::robust_location_scale;
 use super::shared::smooth::smooth;
 use super::shared::tails::{Tail, tail_function, with_position};
-use super::{Argument, Domain, Family, Sample, Side};
+use super::{Argument, Domain, Family, Measurement, Sample, Side};
 use crate::expr::{Derivatives, Expr, Function, Tier};
 use crate::math::simd::*;
 use crate::math::special::{HALF_LOG_TAU, Jet, Point, Real, Shapes, Tails, log_rising, log1p_over};
@@ -151,6 +151,10 @@ impl Family for StudentT {
 
     fn tail_argument(&self) -> Option<usize> {
         Some(0)
+    }
+
+    fn measurement(&self) -> Option<Measurement> {
+        Some(Measurement::Value)
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

@@ -1,7 +1,7 @@
 //! The uniform law: density `1 / (high - low)` between the two.
 
 use super::logistic::Logistic;
-use super::{Argument, Domain, Family, Irregular, Rounding, Sample, Side};
+use super::{Argument, Domain, Family, Irregular, Measurement, Rounding, Sample, Side};
 use crate::expr::Expr;
 
 pub struct Uniform;
@@ -17,6 +17,10 @@ impl Family for Uniform {
 
     fn support<'g>(&self, args: &[Expr<'g>]) -> [Expr<'g>; 2] {
         [args[0], args[1]]
+    }
+
+    fn measurement(&self) -> Option<Measurement> {
+        Some(Measurement::Value)
     }
 
     fn logpdf<'g>(&self, _: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

@@ -49,7 +49,7 @@ impl Problem<'_> {
             .into_iter()
             .filter(|leaf| leaf.family.irregularity() == Some(Irregular::Edges))
         {
-            for (side, edge) in self.data.outer_edges(leaf.column).into_iter().enumerate() {
+            for (side, edge) in self.data.outer_edges(self.model, leaf.column).into_iter().enumerate() {
                 let is_own = |&i: &usize| model.parameters[i].uses == 1;
                 let found =
                     leaf.args[side].as_param().filter(is_own).map(|i| coordinates.free.binary_search(&i));

@@ -18,9 +18,7 @@ pub(super) struct Exact {
 
 /// The parameter that `arg` is, if nothing else depends on it.
 fn own(model: &Model, arg: &Arg) -> Option<usize> {
-    arg.as_param().filter(|&i| {
-        model.parameters[i].uses == 1 && model.constraints.iter().all(|(of, _)| of.as_param() != Some(i))
-    })
+    arg.as_param().filter(|&i| model.parameters[i].uses == 1 && model.measured_params().all(|own| own != i))
 }
 
 /// If parameter `i` is an end of a plain uniform column: that column's leaf, and the exponent `m`

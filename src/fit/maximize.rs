@@ -33,6 +33,7 @@ pub struct Request {
 impl Request {
     /// Begins each parameter where the model says, or where `start` does.
     pub fn new(model: &Model, start: &[(String, f64)]) -> Result<Self> {
+        model.check_yields()?;
         let mut starts: Vec<_> = model.parameters.iter().map(|parameter| parameter.start).collect();
         for (name, value) in start {
             let i = model.parameter(name)?;
@@ -277,7 +278,7 @@ impl<'a> Problem<'a> {
             .filter(|&i| !solution.held[i])
             .collect::<Vec<_>>()
         {
-            if model.constraints.iter().all(|(of, _)| of.as_param() != Some(i)) {
+            if model.measured_params().all(|own| own != i) && model.parameters[i].lower >= 0.0 {
                 (solution.values[i], solution.held[i]) = (model.parameters[i].lower, true);
             }
         }

@@ -19,7 +19,7 @@ impl Problem<'_> {
             let chances = mixtures.iter().flat_map(|mixture| {
                 let each = mixture.parts.iter().zip(scope.shares(mixture));
                 let logs: Vec<_> =
-                    each.map(|(part, share)| scope.log_probability(part) + share.ln()).collect();
+                    each.map(|(part, share)| scope.log_probability(part) + share.max(0.0).ln()).collect();
                 let top = logs.iter().fold(scope.number(f64::MIN), |top, &log| top.max(log));
                 let odds: Vec<_> = logs.iter().map(|&log| (log - top).max(-200.0).exp()).collect();
                 let total = graph.terms(odds.iter().copied());

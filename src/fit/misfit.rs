@@ -85,7 +85,7 @@ impl Problem<'_> {
             if variance > 0.0 { 0.5 / variance } else { 0.0 }
         });
         let mut misfit = Misfit { worth: worth.collect(), greatest: LEAST_GAIN, excesses: Vec::new() };
-        let [low, high] = self.data.outer_edges(0);
+        let [low, high] = self.data.outer_edges(self.model, 0);
         let (places, seen): (Vec<f64>, Vec<f64>) =
             [&[(low, 0.0)], cuts, &[(high, 1.0)]].concat().into_iter().unzip();
         let mut expected = machine.apply(&places);

@@ -87,12 +87,13 @@ impl Problem<'_> {
 
     /// How many of a column's tails a window or a histogram's edges cut off.
     fn cuts(&self, leaf: &Leaf) -> usize {
-        let edges = self.data.outer_edges(leaf.column);
+        let edges = self.data.outer_edges(self.model, leaf.column);
         (0..2).filter(|&side| leaf.window[side].is_some() || edges[side].is_finite()).count()
     }
 
     pub(super) fn has_window(&self) -> bool {
         self.model.root.leaves().iter().any(|leaf| self.cuts(leaf) > 0)
+            || self.model.root.mixtures().iter().any(|mixture| mixture.is_selected())
     }
 
     /// Whether a start is near enough in height to a maximum, judged on a few rows, to be worth a climb.

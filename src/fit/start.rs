@@ -235,6 +235,12 @@ impl Starter {
                 shapes: vec![],
             };
             builder.part(&model.root, &[]);
+            // Where the rows suggest nothing, an outside measurement does.
+            for constraint in &model.constraints {
+                for (of, centre) in constraint.of.iter().zip(builder.scope.centres(constraint)) {
+                    builder.offer(of, centre);
+                }
+            }
             let (outputs, expressions): (Vec<_>, Vec<_>) = builder.outputs.into_iter().unzip();
             let loose = (0..known.len()).filter(|&i| !known[i] && !outputs.contains(&Some(i))).collect();
             Self {

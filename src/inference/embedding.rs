@@ -92,11 +92,7 @@ pub(super) fn embed(
     let (named, mut request) =
         (namesakes(narrower, wider), Request { goal: Goal::Match, ..Request::new(wider, &[])? });
     // What only an outside measurement pins down is held where the narrower model has it.
-    wider
-        .constraints
-        .iter()
-        .filter_map(|(of, _)| of.as_param())
-        .for_each(|i| request.held[i] = !named[i].is_nan());
+    wider.measured_params().for_each(|i| request.held[i] = !named[i].is_nan());
     let guessed =
         named.iter().zip(guess).map(|(&named, &guess)| if named.is_nan() { guess } else { named }).collect();
     let unaided =

@@ -11,6 +11,7 @@ mod parts;
 mod profile;
 mod ratio;
 mod refit;
+mod sandwich;
 mod surface;
 
 pub use binomtest::{Alternative, binomtest, clopper_pearson};
@@ -22,6 +23,7 @@ pub use fingerprint::fingerprint;
 pub use nesting::{Nesting, nesting};
 pub use parts::with_refit;
 pub use profile::{Profiler, Refit};
-pub use ratio::Reference;
+pub use ratio::{Reference, Scaled};
 pub use refit::{ModelRefit, exact_interval, profiled_parameters};
+pub use sandwich::sandwich_laws;
 pub use surface::surface;

@@ -21,7 +21,7 @@ pub enum Nesting {
 /// A model with its fit and its data.
 pub type Fitted<'a> = (&'a Model, &'a Estimates, &'a Dataset<'a>);
 
-fn covariates((model, _, data): Fitted) -> Vec<(String, Vec<f64>)> {
+pub(super) fn covariates((model, _, data): Fitted) -> Vec<(String, Vec<f64>)> {
     let column = |c: usize| representative(model, data, !data.layout.is_plain()).columns[c].to_vec();
     (model.modelled..model.columns.len()).map(|c| (model.columns[c].clone(), column(c))).collect()
 }

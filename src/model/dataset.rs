@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Formula, Model, Part, Scope};
+use super::{Model, Part, Scope};
 use crate::error::{Result, show};
 use crate::expr::{Expr, Rows};
 use crate::refuse;
@@ -292,15 +292,13 @@ impl<'a> Observations<'a> {
         Ok(())
     }
 
-    /// The model whose likelihood these data give, where it is not `model` itself: the yields of an
-    /// extended mixture count the events between a histogram's outer edges.
+    /// The model whose likelihood these data give, where it is not `model` itself: an extended mixture
+    /// must know the range of its histogram.
     pub fn model_for(&self, model: &Model) -> Result<Option<Model>> {
-        let Some(column) = model.extended().map(|mixture| mixture.parts[0].columns()[0]) else {
-            return Ok(None);
-        };
-        let Some(Column::Histogram { edges, .. }) = self.columns.get(column) else { return Ok(None) };
-        let [low, high] = [edges[0], edges[edges.len() - 1]].map(|edge| Some(Formula::number(edge)));
-        model.truncated(column, low, high).map(Some)
+        model.with_range(match model.extended().and_then(|own| self.columns.get(own.parts[0].columns()[0])) {
+            Some(Column::Histogram { edges, .. }) => Some([edges[0], edges[edges.len() - 1]]),
+            _ => None,
+        })
     }
 }
 
@@ -505,7 +503,10 @@ impl<'a> Dataset<'a> {
     }
 
     /// The outer edges on which a column is conditioned, if it is a histogram; else the whole line.
-    pub fn outer_edges(&self, column: usize) -> [f64; 2] {
+    pub fn outer_edges(&self, model: &Model, column: usize) -> [f64; 2] {
+        if let Some([low, high]) = model.range_of(column) {
+            return [if model.is_discrete(column) { low.ceil() - 1.0 } else { low }, high];
+        }
         let (layout, mut edges) = (&self.layout, [f64::NEG_INFINITY, f64::INFINITY]);
         for (group, kinds) in self.groups.iter().zip(&layout.groups) {
             // No other row has a negative variance.

@@ -77,7 +77,9 @@ impl Display for Law {
             Self::Density { logpdf, support: [low, high] } => {
                 write!(f, "Density(lambda x: {logpdf}, support=({}, {}))", show(low.0), show(high.0))
             }
-            Self::Truncated { law, low, high } => write!(f, "{law}.truncate({}, {})", slot(low), slot(high)),
+            Self::Truncated { law, low, high } | Self::Selected { law, low, high } => {
+                write!(f, "{law}.truncate({}, {})", slot(low), slot(high))
+            }
             Self::Mixture { components, extended } => {
                 let weights = list(
                     components.iter().filter_map(|c| Some(format!("'{}': {}", c.name, c.weight.as_ref()?))),

@@ -251,6 +251,13 @@ impl Model {
             Observations::plain(std::iter::repeat_n(&blank[..], self.modelled).chain(given.iter().copied()));
         self.check_finite(&Dataset::new(self, &covariates)?)?;
         self.check_arguments(values, &data.groups[0])?;
+        let is_dip = |arg| self.value(arg, values) < 0.0;
+        if self.extended().is_some_and(|own| own.parts[0].columns().len() > 1 && own.given().any(is_dip)) {
+            refuse!(
+                Model,
+                "a Mixture of several columns cannot be sampled while one of its yields is negative"
+            );
+        }
         refuse!(Model, "{} cannot be sampled: its arithmetic overflows or gives NaN", self.definition.law)
     }
 }

@@ -1,10 +1,10 @@
-//! Copies of a model with some parameters fixed, or with constraints.
+//! Copies of a model with some parameters fixed, or freed.
 
 use rustc_hash::FxHashMap;
 
 use super::formula::Node;
 use super::law::{Slot, gaussian_names, part_prefix, path, weight_name};
-use super::{Formula, Law, Model};
+use super::{Definition, Formula, Law, Model, Param};
 use crate::error::{Result, show};
 use crate::family::{self, Domain, Irregular};
 use crate::real::Real;
@@ -20,6 +20,20 @@ impl Values<'_> {
             {
                 *node = Node::Number(Real(value));
             }
+        }
+    }
+
+    /// Writes a yield that is let go negative as a negation, which keeps that leave once it is fixed.
+    fn negative_yield(&self, formula: &mut Formula) {
+        let is_bare = formula.0.len() == 1;
+        let is_negative = |node: &Node| {
+            let Node::Param(param) = node else { return false };
+            (is_bare || param.lower.is_some_and(|lower| lower.0 < 0.0))
+                && self.0.get(param.name.as_str()).is_some_and(|&value| value < 0.0)
+        };
+        if formula.0.iter().any(is_negative) && !formula.is_fixed_dip() {
+            self.formula(formula);
+            *formula = formula.as_fixed_dip();
         }
     }
 
@@ -40,10 +54,13 @@ impl Values<'_> {
                 }
             }
             Law::Density { logpdf, .. } => self.formula(logpdf),
-            Law::Truncated { law, .. } => self.law(law, prefix, columns),
+            Law::Truncated { law, .. } | Law::Selected { law, .. } => self.law(law, prefix, columns),
             Law::Mixture { components, extended } => {
                 for component in components {
                     self.law(&mut component.law, &path(prefix, &component.name), columns);
+                    if let Some(amount) = component.weight.as_mut().filter(|_| *extended) {
+                        self.negative_yield(amount);
+                    }
                     self.slot(&mut component.weight, &weight_name(prefix, &component.name, *extended));
                 }
             }
@@ -59,6 +76,24 @@ impl Values<'_> {
                 }
             }
         }
+    }
+}
+
+impl Formula {
+    fn negated(self) -> Self {
+        let mut nodes = self.0;
+        nodes.push(Node::Apply("negative".into(), smallvec::smallvec![nodes.len() as u32 - 1]));
+        Self(nodes)
+    }
+
+    /// The same value, in the form that marks a yield as fixed below zero: `-(5)`, or `-(-formula)`.
+    fn as_fixed_dip(&self) -> Self {
+        self.as_number().map_or_else(|| self.clone().negated(), |value| Self::number(-value)).negated()
+    }
+
+    pub(super) fn is_fixed_dip(&self) -> bool {
+        let is_negation = |node: &Node| matches!(node, Node::Apply(name, _) if name == "negative");
+        matches!(&self.0[..], [.., inner, last] if is_negation(last) && (is_negation(inner) || matches!(inner, Node::Number(_))))
     }
 }
 
@@ -92,7 +127,9 @@ fn release(
             }
         }
         Law::Density { .. } => {}
-        Law::Truncated { law, .. } => release(law, prefix, columns, in_mixture, found),
+        Law::Truncated { law, .. } | Law::Selected { law, .. } => {
+            release(law, prefix, columns, in_mixture, found)
+        }
         Law::Mixture { components, extended } => {
             let given = components
                 .iter()
@@ -101,7 +138,15 @@ fn release(
             for component in components {
                 release(&mut component.law, &path(prefix, &component.name), columns, true, found);
                 component.weight.get_or_insert(Formula::number(rest));
-                free(&mut component.weight, weight_name(prefix, &component.name, *extended), found);
+                let name = weight_name(prefix, &component.name, *extended);
+                if let Some(dip) = component.weight.as_mut().filter(|own| own.is_fixed_dip())
+                    && let [Node::Number(depth), _] = dip.0[..]
+                {
+                    found.push((name.clone(), -depth.0));
+                    let param = Param { lower: Some(Real(f64::NEG_INFINITY)), ..Param::named(name.clone()) };
+                    dip.0 = [Node::Param(param.into())].into_iter().collect();
+                }
+                free(&mut component.weight, name, found);
             }
         }
         Law::MultivariateNormal { mu, sigma, corr } => {
@@ -152,7 +197,7 @@ impl Model {
         self.parameters.iter().zip(values).map(usable).collect()
     }
 
-    /// The model with every parameter fixed, and no constraints.
+    /// The model with every parameter fixed, and nothing of its data: no constraints and no range.
     pub fn at(&self, values: &[f64]) -> Result<Self> {
         let named: Vec<_> = self
             .parameters
@@ -161,25 +206,9 @@ impl Model {
             .map(|(p, value)| (p.name.clone(), value))
             .collect();
         let fixed = self.fix(&named)?;
-        if self.constraints.is_empty() { Ok(fixed) } else { fixed.constrained(Vec::new()) }
-    }
-
-    pub fn constrained(&self, constraints: Vec<(String, Law)>) -> Result<Self> {
-        Self::define(super::structure::Definition { constraints, ..self.definition.clone() })
-    }
-
-    /// The model with one column's law truncated.
-    pub fn truncated(&self, column: usize, low: Option<Formula>, high: Option<Formula>) -> Result<Self> {
-        let mut definition = self.definition.clone();
-        let law = match &mut definition.law {
-            Law::Joint(parts) => {
-                parts.iter_mut().find(|(names, _)| names.contains(&self.columns[column])).map(|(_, law)| law)
-            }
-            law => Some(law),
-        };
-        if let Some(law) = law {
-            *law = law.truncate(low, high)?;
+        if self.constraints.is_empty() && self.definition.range.is_none() {
+            return Ok(fixed);
         }
-        Self::define(definition)
+        Self::define(Definition { constraints: Vec::new(), range: None, ..fixed.definition })
     }
 }

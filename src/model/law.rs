@@ -42,6 +42,13 @@ pub enum Law {
     },
     /// Laws of named columns, each given those before it.
     Joint(Vec<(Vec<String>, Law)>),
+    /// A mixture under limits that differ by row. They select from the whole, so its weights are the
+    /// population's, where `Truncated` cuts each component on its own.
+    Selected {
+        law: Box<Law>,
+        low: Option<Formula>,
+        high: Option<Formula>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,14 +88,21 @@ impl Law {
     pub fn truncate(&self, low: Option<Formula>, high: Option<Formula>) -> Result<Self> {
         let open = |limit: Option<Formula>, end: f64| limit.filter(|limit| limit.as_number() != Some(end));
         let (low, high) = (open(low, f64::NEG_INFINITY), open(high, f64::INFINITY));
-        let Self::Truncated { law, low: was_low, high: was_high } = self else {
-            return Ok(Self::Truncated { law: Box::new(self.clone()), low, high });
+        let (law, low, high) = match self {
+            Self::Truncated { law, low: was_low, high: was_high }
+            | Self::Selected { law, low: was_low, high: was_high } => {
+                (law.clone(), tighter(low, was_low, "maximum")?, tighter(high, was_high, "minimum")?)
+            }
+            _ => (Box::new(self.clone()), low, high),
         };
-        Ok(Self::Truncated {
-            law: law.clone(),
-            low: tighter(low, was_low, "maximum")?,
-            high: tighter(high, was_high, "minimum")?,
-        })
+        Ok(
+            match matches!(*law, Self::Mixture { extended: false, .. })
+                && low.iter().chain(&high).any(Formula::has_columns)
+            {
+                true => Self::Selected { law, low, high },
+                false => Self::Truncated { law, low, high },
+            },
+        )
     }
 
     /// The number of columns that it models, unless that is left to its place in a `Model`.
@@ -96,7 +110,7 @@ impl Law {
         match self {
             Self::Family { .. } | Self::Density { .. } => Some(1),
             Self::Mixture { components, .. } if components.is_empty() => Some(1),
-            Self::Truncated { law, .. } => law.width(),
+            Self::Truncated { law, .. } | Self::Selected { law, .. } => law.width(),
             Self::Mixture { components, .. } => components.iter().find_map(|component| component.law.width()),
             Self::MultivariateNormal { mu, sigma, .. } => {
                 Some(mu.len().max(sigma.len())).filter(|&width| width > 0)
@@ -109,7 +123,7 @@ impl Law {
     pub fn column_names(&self) -> Option<Vec<String>> {
         match self {
             Self::Joint(parts) => Some(parts.iter().flat_map(|(names, _)| names.clone()).collect()),
-            Self::Truncated { law, .. } => law.column_names(),
+            Self::Truncated { law, .. } | Self::Selected { law, .. } => law.column_names(),
             Self::Mixture { components, .. } => {
                 components.iter().find_map(|component| component.law.column_names())
             }
@@ -122,7 +136,7 @@ impl Law {
             refuse!(Model, "the model is nested too deeply; the limit is {MAX_DEPTH} levels");
         }
         match self {
-            Self::Truncated { law, .. } => law.check_depth(above + 1),
+            Self::Truncated { law, .. } | Self::Selected { law, .. } => law.check_depth(above + 1),
             Self::Mixture { components, .. } => {
                 components.iter().try_for_each(|c| c.law.check_depth(above + 1))
             }

@@ -4,9 +4,11 @@
 mod anchors;
 mod cache;
 mod centres;
+mod constraint;
 mod dataset;
 mod density;
 mod diagnose;
+mod dip;
 mod display;
 mod evaluate;
 mod expression;
@@ -25,6 +27,7 @@ mod quadrature;
 mod resolve;
 mod sampling;
 mod scope;
+mod selection;
 mod solver;
 mod structure;
 mod tabulate;
@@ -35,6 +38,7 @@ mod values;
 
 pub use anchors::{Anchor, Anchored, Mooring};
 pub use cache::{compiled, try_compiled};
+pub use constraint::{Constraint, Measured};
 pub use dataset::{Column, Dataset, Group, Kind, Layout, Observations};
 pub use evaluate::{Pointwise, Query};
 pub use features::{Feature, Motif, Probe};

@@ -1,5 +1,6 @@
 //! The probability of a row under a model, as an expression.
 
+use super::selection::{Window, meet};
 use super::ufunc::log_gamma;
 use super::{Kind, Layout, Leaf, Mixture, Model, Part, Scope};
 use crate::expr::{Expr, Tier};
@@ -20,7 +21,7 @@ pub(super) fn log_complement(log_p: Expr) -> Expr {
 }
 
 /// An interval `(low, high]`; `None` leaves a side open.
-type Interval<'g> = [Option<Expr<'g>>; 2];
+pub(super) type Interval<'g> = [Option<Expr<'g>>; 2];
 
 /// How a log-likelihood's sum is written.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -200,10 +201,25 @@ impl<'g> Scope<'g> {
         is_level.select(middle + (width * (sides * (5.0 / 18.0) + 8.0 / 18.0)).ln(), difference)
     }
 
-    /// The leaf's window, whose ends are included, as an interval.
+    /// A window, whose ends are included, as an interval.
+    pub(super) fn interval(&self, window: &Window, is_discrete: bool) -> Interval<'g> {
+        let [low, high] = window.each_ref().map(|limit| limit.as_ref().map(|arg| self.eval(arg)));
+        [low.map(|low| if is_discrete { -(-low).floor() - 1.0 } else { low }), high]
+    }
+
     pub(super) fn window(&self, leaf: &Leaf) -> Interval<'g> {
-        let [low, high] = leaf.window.each_ref().map(|limit| limit.as_ref().map(|arg| self.eval(arg)));
-        [low.map(|low| if leaf.family.is_discrete() { -(-low).floor() - 1.0 } else { low }), high]
+        self.interval(&leaf.window, leaf.family.is_discrete())
+    }
+
+    /// The interval in which a column that is not exact is known to lie.
+    pub(super) fn censoring(&self, column: usize) -> Interval<'g> {
+        let x = self.columns[column];
+        match self.kinds[column] {
+            Kind::Exact | Kind::Absent => [None, None],
+            Kind::Above => [Some(x), None],
+            Kind::Below => [None, Some(x)],
+            Kind::Between => [Some(x), Some(self.uppers[column])],
+        }
     }
 
     pub(super) fn log_window(&self, leaf: &Leaf) -> Expr<'g> {
@@ -212,8 +228,8 @@ impl<'g> Scope<'g> {
 
     fn leaf_log_probability(&self, leaf: &Leaf) -> Expr<'g> {
         let x = self.columns[leaf.column];
-        let [low, high] = match self.kinds[leaf.column] {
-            Kind::Absent => return self.number(0.0),
+        match self.kinds[leaf.column] {
+            Kind::Absent => self.number(0.0),
             Kind::Exact => {
                 let (args, inside) = (self.args(&leaf.args), self.in_support(leaf));
                 let x = self.harmless(leaf, &args, self.in_family(leaf, &args, x), x);
@@ -222,38 +238,34 @@ impl<'g> Scope<'g> {
                     None => leaf.family.logpdf(x, &args),
                 };
                 let logpdf = logpdf.plus(-self.log_window(leaf));
-                return if inside.varies() {
+                if inside.varies() {
                     inside.select(logpdf.gathered(), f64::NEG_INFINITY)
                 } else {
                     inside.select(logpdf, f64::NEG_INFINITY)
-                };
+                }
             }
-            Kind::Above => [Some(x), None],
-            Kind::Below => [None, Some(x)],
-            Kind::Between => [Some(x), Some(self.uppers[leaf.column])],
-        };
-        let [first, last] = self.window(leaf);
-        let meet = |a: Option<Expr<'g>>, b: Option<Expr<'g>>, tighter: fn(Expr<'g>, Expr<'g>) -> Expr<'g>| {
-            a.zip(b).map(|(a, b)| tighter(a, b)).or(a).or(b)
-        };
-        self.log_between(leaf, [meet(low, first, Expr::max), meet(high, last, Expr::min)])
-            .plus(-self.log_window(leaf))
+            _ => self
+                .log_between(leaf, meet(self.censoring(leaf.column), self.window(leaf)))
+                .plus(-self.log_window(leaf)),
+        }
     }
 
     /// `log Σ amount × probability` over a mixture's components.
-    fn log_blend(&self, mixture: &Mixture, amounts: &[Expr<'g>]) -> Expr<'g> {
+    pub(super) fn log_blend(&self, mixture: &Mixture, amounts: &[Expr<'g>]) -> Expr<'g> {
         // One component's failure would not show in the sum.
         let careful = Self { trusting: false, ..self.clone() };
         let logs = mixture.parts.iter().map(|part| careful.log_probability(part));
         // A fit must be able to reach a weight of 0, so there the weights stay outside the exponentials.
         let (logs, factors): (Vec<Expr>, Vec<Expr>) = logs
             .zip(amounts)
-            .map(|(log, &amount)| {
-                let size = if self.differentiable { amount.max(1e-100).frozen() } else { amount };
-                (
-                    log.plus(size.ln()).gathered(),
-                    if self.differentiable { amount / size } else { self.number(1.0) },
-                )
+            .enumerate()
+            .map(|(k, (log, &amount))| {
+                let (size, sign) = match mixture.dips.contains(&k) {
+                    true => (amount.abs(), amount.sign()),
+                    false => (amount, self.number(1.0)),
+                };
+                let size = if self.differentiable { size.max(1e-100).frozen() } else { size };
+                (log.plus(size.ln()).gathered(), if self.differentiable { amount / size } else { sign })
             })
             .unzip();
         // Without the floor, a row that no component can give is NaN and not -inf.
@@ -263,6 +275,8 @@ impl<'g> Scope<'g> {
             .iter()
             .zip(factors)
             .fold(self.number(0.0), |sum, (&log, factor)| sum + (log - top).exp() * factor);
+        // Where a dip takes all there is, rounding may leave less than nothing.
+        let sum = if mixture.dips.is_empty() { sum } else { sum.max(0.0) };
         sum.ln().plus(top)
     }
 
@@ -272,6 +286,7 @@ impl<'g> Scope<'g> {
             _ if part.columns().iter().all(|&column| self.kinds[column] == Kind::Absent) => self.number(0.0),
             Part::Leaf(leaf) => self.leaf_log_probability(leaf),
             Part::Gaussian(gaussian) => self.gaussian_logpdf(gaussian),
+            Part::Mixture(mixture) if mixture.is_selected() => self.selected_log_probability(mixture),
             Part::Mixture(mixture) => self.log_blend(mixture, &self.shares(mixture)),
             Part::Joint(parts) => self.graph.terms(parts.iter().map(|part| self.log_probability(part))),
         }
@@ -343,23 +358,15 @@ impl<'g> Scope<'g> {
             }
             total = total + scope.invalidity(model, table);
         }
-        let total = total * factor;
-        model
-            .extended()
-            .map_or(total, |mixture| total - self.total(mixture) - log_gamma(events * factor + 1.0))
-    }
-
-    /// The log-density of the outside measurements. Each adds an input to the data tier, by which a
-    /// simulation moves it: a shift, or for a law of positive values the log of a factor.
-    pub fn constraints(&self, model: &Model) -> Expr<'g> {
-        let moves = self.graph.inputs(Tier::Data, model.constraints.len());
-        let terms = model.constraints.iter().zip(moves).map(|((measured, law), by)| {
-            let (value, mut scope) = (self.eval(measured), self.on(0, &[Kind::Exact]));
-            scope.columns[0] = if model.is_positive(law) { value * by.exp() } else { value + by };
-            scope.rounding = None;
-            scope.log_probability(law)
-        });
-        self.graph.terms(terms)
+        total = total * factor;
+        let Some(mixture) = model.extended() else { return total };
+        // With no rows, nothing else would hold a dip back.
+        for &k in mixture.dips.iter().filter(|_| layout.groups.is_empty()) {
+            let headroom = self.headroom(mixture, k).frozen();
+            total = total
+                + if headroom.varies() { self.number(0.0) } else { headroom.lt(0.0).select(f64::NAN, 0.0) };
+        }
+        total - self.expected_rows(model, mixture) - log_gamma(events * factor + 1.0)
     }
 
     /// True where the row lies beyond the `tail` quantiles of one of the part's columns.
@@ -379,9 +386,9 @@ impl<'g> Scope<'g> {
             }
             Part::Gaussian(gaussian) => self.gaussian_beyond(gaussian, tail),
             Part::Mixture(mixture) => {
-                let each = mixture.parts.iter().zip(self.amounts(mixture));
+                let each = mixture.parts.iter().zip(self.selected_shares(mixture));
                 each.fold(self.number(1.0), |all, (part, amount)| {
-                    all.and(amount.select(self.beyond(part, tail), 1.0))
+                    all.and(amount.select(self.beyond(&part.inside(&mixture.window), tail), 1.0))
                 })
             }
             Part::Joint(parts) => {

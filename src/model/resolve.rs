@@ -10,7 +10,8 @@ use super::formula::Node;
 use super::law::{Slot, gaussian_names, part_prefix, path, tighter, weight_name};
 use super::structure::{Definition, Shape, Step};
 use super::{
-    Arg, Chart, Component, Formula, Gaussian, Law, Leaf, Mixture, Model, Param, Parameter, Part, Weight,
+    Arg, Chart, Component, Constraint, Formula, Gaussian, Law, Leaf, Measured, Mixture, Model, Param,
+    Parameter, Part, Weight,
 };
 use super::{cache, ufunc};
 use crate::error::{Result, show};
@@ -22,6 +23,10 @@ use crate::refuse;
 const MAX_PARTS: usize = 2000;
 /// The most columns under one multivariate normal.
 const MAX_GAUSSIAN: usize = 60;
+
+const ONE_COLUMN: &str =
+    "only a distribution of one column can be truncated, not a Model or a MultivariateNormal";
+const KNOWN_LIMITS: &str = "the limits of truncate cannot be fitted; they must be numbers or columns";
 
 /// Where a law stands.
 #[derive(Clone, Copy)]
@@ -43,6 +48,8 @@ struct Resolver {
     passed: Vec<bool>,
     parts: usize,
     extended: bool,
+    /// The parameters that are yields.
+    yields: Vec<usize>,
 }
 
 impl Model {
@@ -68,15 +75,19 @@ impl Model {
         let mut this = Resolver { columns, passed: vec![false; modelled], ..Resolver::default() };
         let all: Vec<usize> = (0..modelled).collect();
         let site = Site { prefix: "", columns: &all, window: [&None, &None], in_mixture: false };
-        let root = this.part(law, site)?;
+        let mut root = this.part(law, site)?;
         let constraints =
-            definition.constraints.iter().map(|(name, law)| this.constraint(name, law, &definition, site));
+            definition.constraints.iter().map(|(name, law)| this.constraint(name, law, &definition));
         let constraints = constraints.collect::<Result<Vec<_>>>()?;
+        let edges = definition.range.map_or([f64::INFINITY; 2], |range| range.map(|edge| edge.0));
+        let range = edges.map(|edge| edge.is_finite().then(|| Arg(smallvec![this.constant(edge)])));
+        this.settle_yields(&mut root);
         this.settle_bounds()?;
         let Resolver { constants, parameters, columns, .. } = this;
         let charts: Vec<Chart> = parameters.iter().map(|parameter| parameter.chart).collect();
-        let key = cache::transcribe((&root, &constraints, charts, constants.len(), columns.len()));
-        let mut model = Self { definition, root, constraints, constants, parameters, columns, modelled, key };
+        let key = cache::transcribe((&root, &constraints, &range, charts, constants.len(), columns.len()));
+        let mut model =
+            Self { definition, root, constraints, range, constants, parameters, columns, modelled, key };
         model.imply_bounds();
         Ok(model)
     }
@@ -143,6 +154,23 @@ impl Resolver {
         }
         self.parameters[index].uses += 1;
         Ok(index)
+    }
+
+    /// Holds each yield at 0 or above, unless a parameter in it was given a negative `lower`.
+    fn settle_yields(&mut self, root: &mut Part) {
+        let is_signed = |i: usize| self.declared[i].lower.is_some_and(|lower| lower.0 < 0.0);
+        for &i in self.yields.iter().filter(|&&i| !is_signed(i)) {
+            self.parameters[i].lower = self.parameters[i].lower.max(0.0);
+        }
+        let factors = if let Part::Joint(parts) = root { parts } else { std::slice::from_mut(root) };
+        for factor in factors {
+            let Part::Mixture(Mixture { weights, dips, extended: true, .. }) = factor else { continue };
+            for (k, weight) in weights.iter().enumerate() {
+                if matches!(weight, Weight::Given(arg) if arg.params().any(is_signed)) && !dips.contains(&k) {
+                    dips.push(k);
+                }
+            }
+        }
     }
 
     /// Narrows each parameter's range by the user's bounds.
@@ -285,12 +313,13 @@ impl Resolver {
                 );
                 self.part(law, Site { window: [&low, &high], ..site })?
             }
+            Law::Selected { law, low, high } => {
+                let low = tighter(low.clone(), site.window[0], "maximum")?;
+                self.selected(law, [low, tighter(high.clone(), site.window[1], "minimum")?], site)?
+            }
             Law::Mixture { components, extended } => self.mixture(components, *extended, site)?,
             _ if site.window != [&None, &None] => {
-                refuse!(
-                    Model,
-                    "only a distribution of one column can be truncated, not a Model or a MultivariateNormal"
-                )
+                refuse!(Model, "{ONE_COLUMN}")
             }
             Law::MultivariateNormal { mu, sigma, corr } => self.gaussian([mu, sigma, corr], site)?,
             Law::Joint(parts) => self.joint(parts, site)?,
@@ -324,7 +353,7 @@ impl Resolver {
 
     fn leaf(&mut self, family: Shape, args: Vec<Arg>, site: Site) -> Result<Part> {
         if site.window.into_iter().flatten().any(Formula::has_params) {
-            refuse!(Model, "the limits of truncate cannot be fitted; they must be numbers or columns");
+            refuse!(Model, "{KNOWN_LIMITS}");
         }
         let number =
             |k: usize, open: f64| site.window[k].as_ref().and_then(Formula::as_number).unwrap_or(open);
@@ -342,6 +371,23 @@ impl Resolver {
             *arg = limit.as_ref().map(|limit| self.formula(limit, false)).transpose()?;
         }
         Ok(Part::Leaf(Leaf { column: site.columns[0], family, args, window }))
+    }
+
+    /// A mixture whose rows are selected by `limits`.
+    fn selected(&mut self, law: &Law, limits: [Option<Formula>; 2], site: Site) -> Result<Part> {
+        if limits.iter().flatten().any(Formula::has_params) {
+            refuse!(Model, "{KNOWN_LIMITS}");
+        }
+        let (mut part, mut is_table) = (self.part(law, Site { window: [&None, &None], ..site })?, false);
+        part.walk(&mut |part| is_table |= matches!(part, Part::Joint(_) | Part::Gaussian(_)));
+        let (Part::Mixture(mixture @ Mixture { extended: false, .. }), false) = (&mut part, is_table) else {
+            refuse!(Model, "{ONE_COLUMN}")
+        };
+        self.passed[site.columns[0]] = false;
+        for (arg, limit) in mixture.window.iter_mut().zip(&limits) {
+            *arg = limit.as_ref().map(|limit| self.formula(limit, false)).transpose()?;
+        }
+        Ok(part)
     }
 
     fn joint(&mut self, parts: &[(Vec<String>, Law)], site: Site) -> Result<Part> {
@@ -431,8 +477,7 @@ impl Resolver {
             parts.push(self.part(law, Site { prefix: &path(site.prefix, name), in_mixture: true, ..site })?);
             self.passed = passed;
             let own = weight_name(site.prefix, name, extended);
-            let (domain, top) =
-                if extended { (Domain::NonNegative, f64::INFINITY) } else { (Domain::Probability, 1.0) };
+            let domain = if extended { Domain::NonNegative } else { Domain::Probability };
             if let Some(value) = weight.as_ref().and_then(Formula::as_number) {
                 total += value;
                 if !domain.admits(value) {
@@ -447,14 +492,22 @@ impl Resolver {
                 None if !extended => {
                     Weight::Share(self.slot(weight, || own, Chart::Share, [0.0, 1.0])?.params().sum())
                 }
-                _ => Weight::Given(self.slot(weight, || own, Chart::Linear, [0.0, top])?),
+                _ if !extended => Weight::Given(self.slot(weight, || own, Chart::Linear, [0.0, 1.0])?),
+                _ => {
+                    let arg = self.slot(weight, || own, Chart::Linear, [f64::NEG_INFINITY, f64::INFINITY])?;
+                    self.yields.extend(arg.as_param());
+                    Weight::Given(arg)
+                }
             });
         }
         let all_numbers = components.iter().all(|c| c.weight.as_ref().and_then(Formula::as_number).is_some());
         if !extended && (total > 1.0 + 1e-9 || all_numbers && total < 1.0 - 1e-9) {
             refuse!(Model, "a Mixture's weights add up to {}; they must add up to 1", show(total));
         }
-        let mixture = Part::Mixture(Mixture { parts, weights, extended });
+        let is_dip =
+            |&k: &usize| extended && components[k].weight.as_ref().is_some_and(Formula::is_fixed_dip);
+        let dips = (0..components.len()).filter(is_dip).collect();
+        let mixture = Part::Mixture(Mixture { parts, weights, extended, window: [None, None], dips });
         let leaves = mixture.leaves();
         let is_discrete =
             |column| leaves.iter().filter(|leaf| leaf.column == column && leaf.family.is_discrete()).count();
@@ -473,30 +526,39 @@ impl Resolver {
         Ok(mixture)
     }
 
-    fn constraint(
-        &mut self,
-        name: &str,
-        law: &Law,
-        definition: &Definition,
-        site: Site,
-    ) -> Result<(Arg, Part)> {
-        let step = match (self.by_name.get(name), definition.fixed.iter().find(|(fixed, _)| fixed == name)) {
-            (Some(&index), _) => Step::Param(index as u32),
-            (None, Some((_, value))) => self.constant(value.0),
-            (None, None) => {
-                refuse!(Model, "constraints names '{name}', which is not a parameter of the model")
-            }
-        };
-        let part = self.part(law, Site { columns: &[0], in_mixture: true, ..site })?;
-        let is_fixed = part.args().iter().all(|arg| arg.params().count() + arg.columns().count() == 0);
-        let has_shares = part.mixtures().iter().any(|m| m.shares().count() > 0);
-        if !is_fixed
-            || has_shares
-            || law.column_names().is_some()
-            || part.leaves().iter().any(|leaf| leaf.family.is_discrete())
-        {
-            refuse!(Model, "the constraint on '{name}' must be a continuous distribution with nothing free");
+    fn constraint(&mut self, measured: &Measured, law: &Law, definition: &Definition) -> Result<Constraint> {
+        let (names, label) = (measured.names(), measured.label());
+        let mut of = Vec::new();
+        for (k, name) in names.iter().enumerate() {
+            let fixed = definition.fixed.iter().find(|(fixed, _)| fixed == name);
+            of.push(Arg(smallvec![match (self.by_name.get(name), fixed) {
+                _ if names[..k].contains(name) => refuse!(Model, "a constraint names '{name}' twice"),
+                (Some(&index), _) => Step::Param(index as u32),
+                (None, Some((_, value))) => self.constant(value.0),
+                (None, None) =>
+                    refuse!(Model, "constraints names '{name}', which is not a parameter of the model"),
+            }]));
         }
-        Ok((Arg(smallvec![step]), part))
+        let is_fixed = |law: &Model| law.parameters.is_empty() && law.columns.len() == law.modelled;
+        let Some(law) = Model::new(law.clone()).ok().filter(is_fixed) else {
+            refuse!(
+                Model,
+                "the constraint on {label} must be a distribution with nothing free, and no col()"
+            );
+        };
+        if law.modelled != names.len() {
+            refuse!(
+                Model,
+                "the constraint on {label} is a distribution of {} column(s); one name takes one, and a tuple of names a MultivariateNormal of as many",
+                law.modelled
+            );
+        }
+        let constraint = Constraint { of, first_constant: self.constants.len(), law: Arc::new(law) };
+        self.constants.extend(&constraint.law.constants);
+        if let Some(parameter) = constraint.of[0].as_param().map(|i| &mut self.parameters[i]) {
+            let [lower, upper] = constraint.range();
+            (parameter.lower, parameter.upper) = (parameter.lower.max(lower), parameter.upper.min(upper));
+        }
+        Ok(constraint)
     }
 }

@@ -3,7 +3,7 @@
 use super::invert::invert;
 use super::probability::log_complement;
 use super::structure::Shape;
-use super::{Kind, Leaf, Model, Part, Scope, compiled};
+use super::{Kind, Leaf, Mixture, Model, Part, Scope, compiled};
 use crate::expr::{Expr, Graph, Machine, Tape};
 use crate::family::{Family, Normal, Side, normal_cdf};
 
@@ -94,9 +94,16 @@ impl<'g> Scope<'g> {
 
     /// The ends of the support of a law of one column.
     pub fn ends(&self, part: &Part) -> [Expr<'g>; 2] {
-        let each = part.leaves().into_iter().map(|leaf| self.leaf_ends(leaf));
-        each.reduce(|[a, b], [c, d]| [a.min(c), b.max(d)])
-            .unwrap_or([f64::NEG_INFINITY, f64::INFINITY].map(|x| self.number(x)))
+        let ends = match part {
+            Part::Leaf(leaf) => Some(self.leaf_ends(leaf)),
+            Part::Mixture(Mixture { parts, window, .. }) => parts
+                .iter()
+                .map(|part| self.ends(&part.inside(window)))
+                .reduce(|[a, b], [c, d]| [a.min(c), b.max(d)]),
+            Part::Joint(parts) => parts.first().map(|part| self.ends(part)),
+            Part::Gaussian(_) => None,
+        };
+        ends.unwrap_or([f64::NEG_INFINITY, f64::INFINITY].map(|x| self.number(x)))
     }
 
     fn leaf_ends(&self, leaf: &Leaf) -> [Expr<'g>; 2] {
@@ -141,9 +148,10 @@ impl<'g> Scope<'g> {
         let quantiles = part.leaves().into_iter().map(|leaf| self.leaf_quantile(leaf, p, side, true));
         match (part, quantiles.map(|q| [q, q]).reduce(|[a, b], [c, d]| [a.min(c), b.max(d)])) {
             (Part::Leaf(_), Some([only, _])) => only,
-            // A mixture's quantile lies among those of its components.
+            // A plain mixture's quantile lies among those of its components.
             (_, bracket) => {
-                let [low, high] = bracket.unwrap_or(self.ends(part));
+                let is_plain = part.mixtures().iter().all(|own| own.dips.is_empty() && !own.is_selected());
+                let [low, high] = bracket.filter(|_| is_plain).unwrap_or(self.ends(part));
                 invert(self, part, side, [p, self.number(f64::NAN), low, high])
             }
         }
@@ -155,19 +163,51 @@ impl<'g> Scope<'g> {
             Part::Leaf(leaf) => self.columns[leaf.column] = self.draw_leaf(leaf, source),
             Part::Gaussian(gaussian) => self.draw_gaussian(gaussian, source),
             Part::Joint(parts) => parts.iter().for_each(|part| self.draw(part, source)),
+            Part::Mixture(mixture) if mixture.is_selected() => {
+                // The plan for these leaves knows nothing of the mixture's own window.
+                if let Source::Planned(windows) = source {
+                    windows.nth(part.leaves().len() - 1);
+                    return self.draw(part, &mut Source::Random);
+                }
+                let parts: Vec<Part> =
+                    mixture.parts.iter().map(|part| part.inside(&mixture.window)).collect();
+                self.draw_one_of(&parts, self.selected_shares(mixture), source);
+            }
             Part::Mixture(mixture) => {
-                let (pick, columns) = (source.uniform(self.graph), part.columns());
-                let mut before = self.number(0.0);
-                for (k, (part, share)) in mixture.parts.iter().zip(self.shares(mixture)).enumerate() {
-                    let earlier = self.columns.clone();
-                    self.draw(part, source);
-                    for &column in columns.iter().filter(|_| k > 0) {
-                        self.columns[column] =
-                            share.select(before, 2.0).lt(pick).select(self.columns[column], earlier[column]);
-                    }
-                    before = before + share;
+                self.draw_one_of(&mixture.parts, self.shares(mixture), source);
+                if !mixture.dips.is_empty() {
+                    self.draw_with_dips(part, self.amounts(mixture), source);
                 }
             }
+        }
+    }
+
+    fn draw_one_of(&mut self, parts: &[Part], shares: Vec<Expr<'g>>, source: &mut Source) {
+        let (pick, columns) = (source.uniform(self.graph), parts[0].columns());
+        let mut before = self.number(0.0);
+        for (k, (part, share)) in parts.iter().zip(shares).enumerate() {
+            let earlier = self.columns.clone();
+            self.draw(part, source);
+            for &column in columns.iter().filter(|_| k > 0) {
+                self.columns[column] =
+                    share.select(before, 2.0).lt(pick).select(self.columns[column], earlier[column]);
+            }
+            before = before + share;
+        }
+    }
+
+    /// No component can be picked with a negative chance. So if one of the `amounts` is negative, this draws
+    /// a lone column again, by inverting its tail. Several columns have no tail, and are NaN.
+    fn draw_with_dips(&mut self, part: &Part, amounts: Vec<Expr<'g>>, source: &mut Source) {
+        let has_dip = amounts.into_iter().fold(self.number(0.0), Expr::min).lt(0.0);
+        for column in part.columns() {
+            let (level, picked) =
+                (source.uniform(self.graph), has_dip.select(f64::NAN, self.columns[column]));
+            let [low, high] = self.ends(part);
+            self.columns[column] = match part.columns().len() {
+                1 => invert(self, part, Side::Lower, [level, picked, low, high]),
+                _ => picked,
+            };
         }
     }
 

@@ -10,6 +10,9 @@ use crate::family::{Domain, Irregular, Rounding};
 /// A window may lie no further into a tail. The log-density cancels against the log of the window's
 /// probability, and only rounding would be left.
 const LEAST_LOG_WINDOW: f64 = -1e8;
+const WINDOW_RULE: &str = "positive, with a log above -1e8";
+/// The share of itself by which a negative yield may be too deep.
+const DIP_ROUNDING: f64 = 1e-9;
 
 /// What a model's constants, parameters and columns stand for.
 #[derive(Clone)]
@@ -184,7 +187,27 @@ impl<'g> Scope<'g> {
                     );
                 }
                 Part::Mixture(mixture) => {
-                    for amount in self.amounts(mixture) {
+                    for limit in mixture.window.iter().flatten() {
+                        in_domain("a limit of truncate".into(), limit, Domain::Real);
+                    }
+                    if mixture.is_selected() {
+                        let log = self.log_selected(mixture);
+                        let holds = log.within(LEAST_LOG_WINDOW, f64::MAX);
+                        require(
+                            "the probability of a Mixture's window".into(),
+                            log.exp(),
+                            holds,
+                            WINDOW_RULE,
+                        );
+                    }
+                    for (k, amount) in self.amounts(mixture).into_iter().enumerate() {
+                        if mixture.dips.contains(&k) {
+                            let headroom = self.headroom(mixture, k);
+                            let holds = (amount.abs() * -DIP_ROUNDING).le(headroom);
+                            let what = "a negative yield, less the lowest that keeps the density positive,";
+                            require(what.into(), headroom, holds, Domain::NonNegative.rule());
+                            continue;
+                        }
                         require(
                             "a Mixture's weight or yield".into(),
                             amount,
@@ -229,12 +252,7 @@ impl<'g> Scope<'g> {
         if leaf.window != [None, None] {
             let log = self.log_window(leaf);
             let holds = log.within(LEAST_LOG_WINDOW, f64::MAX);
-            require(
-                format!("the probability of {title}'s window"),
-                log.exp(),
-                holds,
-                "positive, with a log above -1e8",
-            );
+            require(format!("the probability of {title}'s window"), log.exp(), holds, WINDOW_RULE);
         }
     }
 

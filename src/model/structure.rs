@@ -7,9 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::Law;
 use super::density::Density;
+use super::selection::Window;
 use super::ufunc::UFUNCS;
+use super::{Constraint, Law, Measured};
 use crate::error::{Error, Result};
 use crate::family::{Family, Irregular};
 use crate::real::Real;
@@ -20,14 +21,17 @@ use crate::refuse;
 pub struct Definition {
     pub law: Law,
     /// Outside measurements of parameters.
-    pub constraints: Vec<(String, Law)>,
+    pub constraints: Vec<(Measured, Law)>,
     /// What `fix` has taken out of it.
     pub fixed: Vec<(String, Real)>,
+    /// The outer edges of a histogram that holds only some of an extended mixture's rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<[Real; 2]>,
 }
 
 impl Definition {
     pub fn of(law: Law) -> Self {
-        Self { law, constraints: Vec::new(), fixed: Vec::new() }
+        Self { law, constraints: Vec::new(), fixed: Vec::new(), range: None }
     }
 }
 
@@ -35,8 +39,9 @@ impl Definition {
 pub struct Model {
     pub definition: Definition,
     pub root: Part,
-    /// What each outside measurement is of, and its law, whose column is 0.
-    pub constraints: Vec<(Arg, Part)>,
+    pub constraints: Vec<Constraint>,
+    /// The definition's `range`.
+    pub range: Window,
     pub constants: Vec<f64>,
     pub parameters: Vec<Parameter>,
     /// The modelled columns, then the covariates. A lone distribution's column has an empty name.
@@ -99,7 +104,7 @@ pub struct Leaf {
     pub column: usize,
     pub family: Shape,
     pub args: Vec<Arg>,
-    pub window: [Option<Arg>; 2],
+    pub window: Window,
 }
 
 #[derive(Clone)]
@@ -121,6 +126,10 @@ pub struct Mixture {
     pub parts: Vec<Part>,
     pub weights: Vec<Weight>,
     pub extended: bool,
+    /// Limits that select rows from the whole mixture, so that its weights are the population's.
+    pub window: Window,
+    /// The components whose yields may be negative.
+    pub dips: Vec<usize>,
 }
 
 #[derive(Clone, Hash)]
@@ -246,7 +255,7 @@ impl Part {
         self.walk(&mut |part| match part {
             Self::Leaf(leaf) => found.extend(leaf.args.iter().chain(leaf.window.iter().flatten())),
             Self::Gaussian(g) => found.extend(g.mu.iter().chain(&g.sigma).chain(&g.corr)),
-            Self::Mixture(mixture) => found.extend(mixture.given()),
+            Self::Mixture(mixture) => found.extend(mixture.given().chain(mixture.window.iter().flatten())),
             Self::Joint(_) => {}
         });
         found
@@ -299,7 +308,13 @@ impl Model {
 
     /// The parameters that move the corner of a family.
     pub fn corner_params(&self) -> Vec<usize> {
-        self.root.leaves().iter().flat_map(|leaf| leaf.irregular_params(Irregular::Corner)).collect()
+        let measured = self.constraints.iter().flat_map(|own| own.irregular_params(Irregular::Corner));
+        self.root
+            .leaves()
+            .iter()
+            .flat_map(|leaf| leaf.irregular_params(Irregular::Corner))
+            .chain(measured)
+            .collect()
     }
 
     /// Whether a parameter that is not `held` sits at a corner or an edge of a density.
@@ -373,14 +388,22 @@ impl Model {
     }
 }
 
+// A definition has fields that may be absent, which only a format that names them can hold.
 impl Serialize for Model {
     fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
-        self.definition.serialize(to)
+        if to.is_human_readable() {
+            return self.definition.serialize(to);
+        }
+        serde_json::to_string(&self.definition).map_err(serde::ser::Error::custom)?.serialize(to)
     }
 }
 
 impl<'de> Deserialize<'de> for Model {
     fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
-        Self::define(Definition::deserialize(from)?).map_err(serde::de::Error::custom)
+        let definition = match from.is_human_readable() {
+            true => Definition::deserialize(from)?,
+            false => serde_json::from_str(&String::deserialize(from)?).map_err(serde::de::Error::custom)?,
+        };
+        Self::define(definition).map_err(serde::de::Error::custom)
     }
 }

@@ -160,15 +160,6 @@ impl Model {
         self.extended().map(|mixture| mixture.given().map(|arg| self.value(arg, values)).sum())
     }
 
-    /// Whether a constraint's law lies on the positive half-line.
-    pub fn is_positive(&self, law: &Part) -> bool {
-        let graph = Graph::default();
-        let scope = Scope::new(&graph, self);
-        let ends =
-            |leaf: &super::Leaf| leaf.family.support(&scope.args(&leaf.args)).map(|end| end.as_number());
-        law.leaves().into_iter().all(|leaf| ends(leaf) == [Some(0.0), Some(f64::INFINITY)])
-    }
-
     /// Parameters and their values, for a message.
     pub fn describe(&self, values: &[f64]) -> String {
         let pairs = self.parameters.iter().zip(values).take(12).map(|(p, value)| {

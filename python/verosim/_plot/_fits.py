@@ -149,8 +149,9 @@ def _histogram(ax: Axes, law: Marginal, sample: Sample, bins: Any, pulls: bool, 
     """Returns the least height of a bin that is not empty."""
     edges, counts, squares = _binned(law, sample, bins)
     rows, weights = sample.weights.sum(), (sample.given, sample.weights)
-    total = (is_own and law.components()[1]) or rows
-    if sample.edges is not None:
+    yields = is_own and law.components()[1]
+    total = yields or rows
+    if sample.edges is not None and not yields:
         total /= np.diff(law.below(sample.edges[[0, -1]], *weights))[0]
     widths, middles = np.diff(edges), edges[:-1] + np.diff(edges) / 2
     is_even = np.allclose(widths, widths[0], rtol=1e-3, atol=0)

@@ -1,0 +1,134 @@
+//! Negative yields. A component with one is a dip, which may be as deep as the others are high.
+
+use std::sync::Arc;
+
+use super::{Mixture, Part, Scope, Source};
+use crate::expr::{Call, Derivatives, Expr, Graph, Machine, Primitive, Rows, Tape, Tier};
+use crate::math::simd::LANES;
+use crate::parallel::Control;
+use crate::random::Seed;
+
+/// A dip is followed this many sigmas into its tails, which leaves out 3e-7 of it on each side.
+const REACH: f64 = 5.0;
+/// The points of one scan, and the scans that close in on the lowest of them.
+const POINTS: usize = 63;
+const ZOOMS: usize = 4;
+/// The turns that each variable takes, where there are several.
+const SWEEPS: usize = 4;
+
+/// Finds a column's value where a dip comes nearest to making the density negative.
+///
+/// Its operands are the dip's yield, and then the constants, the parameters and the covariates.
+struct Lowest {
+    /// From the standard normals that draw a row of the dip: the headroom there, and the column's value.
+    tape: Arc<Tape>,
+    normals: usize,
+}
+
+impl<'g> Scope<'g> {
+    /// The rate of rows at the scope's own row, over the density of component `k`.
+    fn headroom_here(&self, mixture: &Mixture, k: usize) -> Expr<'g> {
+        let own = self.log_probability(&mixture.parts[k]);
+        let each = mixture.parts.iter().zip(self.amounts(mixture)).enumerate();
+        each.fold(self.number(0.0), |sum, (j, (part, amount))| match j == k {
+            true => sum + amount,
+            false => sum + amount * (self.log_probability(part) - own).min(200.0).exp(),
+        })
+    }
+
+    /// How far the yield of component `k` can fall before the density is negative somewhere. While that
+    /// yield is positive, it is only some positive number.
+    pub(super) fn headroom(&self, mixture: &Mixture, k: usize) -> Expr<'g> {
+        let columns = mixture.parts[k].columns();
+        let args = mixture.parts.iter().flat_map(Part::args);
+        let mut covariates: Vec<usize> = args.flat_map(|arg| arg.columns()).collect();
+        covariates.retain(|column| !columns.contains(column));
+        covariates.sort_unstable();
+        covariates.dedup();
+        let amount = self.amounts(mixture)[k];
+        let inputs =
+            self.constants.iter().chain(&self.params).chain(covariates.iter().map(|&c| &self.columns[c]));
+        let operands: Vec<Expr> = [amount].iter().chain(inputs).map(|operand| operand.frozen()).collect();
+        let mut there = Self { trusting: false, rounding: None, ..self.clone() };
+        for &column in &columns {
+            let lowest = Lowest::new(self, mixture, k, column, &covariates);
+            there.columns[column] = self.graph.call_shared(Arc::new(lowest), &operands);
+            there.kinds[column] = super::Kind::Exact;
+        }
+        amount.lt(0.0).select(there.headroom_here(mixture, k), self.total(mixture).max(amount))
+    }
+}
+
+impl Lowest {
+    fn new(outer: &Scope, mixture: &Mixture, k: usize, column: usize, covariates: &[usize]) -> Self {
+        let graph = Graph::default();
+        let (mut scope, mut source) = (outer.inner(&graph, Tier::Data), Source::Normals(0));
+        for (&covariate, input) in covariates.iter().zip(graph.inputs(Tier::Data, covariates.len())) {
+            scope.columns[covariate] = input;
+        }
+        scope.draw(&mixture.parts[k], &mut source);
+        let Source::Normals(normals) = source else { unreachable!("a source keeps its kind") };
+        let outputs = [scope.headroom_here(mixture, k), scope.columns[column]];
+        Self { tape: Arc::new(Tape::new(&graph, &[], &outputs)), normals }
+    }
+
+    /// Scans along each normal in turn.
+    fn find(&self, machine: &mut Machine, operands: &[f64]) -> crate::error::Result<f64> {
+        let control = Control::serial();
+        machine.set(Tier::Data, 0, &operands[1..]);
+        machine.run(Tier::Data, &[], &control)?;
+        let mut normals = vec![[0.0; POINTS]; self.normals];
+        let (mut headroom, mut values, mut lowest) = ([0.0; POINTS], [0.0; POINTS], POINTS / 2);
+        let (sweeps, zooms) = match (operands[0] < 0.0, self.normals) {
+            (false, _) => (1, 1),
+            (true, 1) => (1, ZOOMS),
+            (true, _) => (SWEEPS, ZOOMS),
+        };
+        for along in (0..self.normals).cycle().take(sweeps * self.normals) {
+            let (mut low, mut high) = (-REACH, REACH);
+            for _ in 0..zooms {
+                let step = (high - low) / (POINTS - 1) as f64;
+                normals[along] = std::array::from_fn(|i| low + step * i as f64);
+                let rows = Rows::new(normals.iter().map(|own| &own[..]), POINTS);
+                machine.fill(&rows, Seed(0), &mut [&mut headroom, &mut values], &control)?;
+                let is_lower = |best: usize, i: usize| headroom[i] < headroom[best];
+                lowest = (0..POINTS).fold(POINTS / 2, |best, i| if is_lower(best, i) { i } else { best });
+                let at = normals[along][lowest];
+                (low, high) = ((at - step).max(-REACH), (at + step).min(REACH));
+            }
+            normals[along] = [normals[along][lowest]; POINTS];
+        }
+        Ok(values[lowest])
+    }
+}
+
+impl Primitive for Lowest {
+    fn run(&self, call: &mut Call) {
+        call.with_state(
+            || Machine::new(&self.tape, &[]),
+            |call, machine| {
+                // In a single fit, every lane asks the same.
+                let (mut asked, mut answer) = (Vec::new(), f64::NAN);
+                for (i, lane) in (0..call.vectors()).flat_map(|i| (0..LANES).map(move |lane| (i, lane))) {
+                    let operands: Vec<f64> = (0..call.arity()).map(|k| call.read(k, i)[lane]).collect();
+                    if operands != asked {
+                        (answer, asked) = (self.find(machine, &operands).unwrap_or(f64::NAN), operands);
+                    }
+                    call.result(0)[i][lane] = answer;
+                }
+            },
+        );
+    }
+
+    fn derivatives<'g>(&self, _: &[Expr<'g>], _: Expr<'g>) -> Derivatives<'g> {
+        Derivatives::default()
+    }
+
+    fn outputs(&self) -> usize {
+        1
+    }
+
+    fn nanos(&self) -> f64 {
+        5000.0
+    }
+}
