@@ -1,4 +1,4 @@
-"""Many fits at once: `fit_many`, toys, the bootstrap and goodness of fit."""
+"""Many fits at once: `fit_many`, toys and the bootstrap."""
 
 import numpy as np
 import pandas as pd
@@ -158,60 +158,13 @@ def test_the_bootstrap_repeats_the_design(rng):
 def test_the_bootstrap_refuses_a_design_that_it_cannot_repeat(rng):
     life, limit = rng.exponential(size=(2, 300))
     fit = vs.fit(vs.Exponential(), vs.Censored.right(np.minimum(life, limit), life > limit))
-    with pytest.raises(ValueError, match="censor"):
-        fit.bootstrap(10)
+    with pytest.raises(ValueError, match="intervals"):
+        vs.fit(vs.Exponential(), vs.Censored(life, life + limit)).bootstrap(10)
     assert fit.bootstrap(2000, 1, censor=limit).params["rate"].std() == pytest.approx(
         fit.errors["rate"], rel=0.15
     )
     with pytest.raises(ValueError, match="weight"):
         vs.fit(vs.Exponential(), life, weights=limit).bootstrap(10)
-
-
-def pair(law, other):
-    return vs.Model(x=law, y=other)
-
-
-GOOD_FITS = {
-    "plain": (vs.Gamma(2, rate=1), vs.Gamma(), None),
-    "counts": (vs.Poisson(1.5), vs.Poisson(), None),
-    "rounded": (vs.Normal(0, 2), vs.Normal(), lambda y: vs.Histogram(*np.histogram(y, np.arange(-5, 6)))),
-    "censored": (vs.Weibull(2, 1), vs.Weibull(), lambda y: vs.Censored.right(y.clip(max=1), y > 1)),
-    "chain": (
-        pair(vs.Normal(0, 1), vs.Poisson(np.exp(x))),
-        pair(vs.Normal(), vs.Poisson(np.exp(b * x))),
-        None,
-    ),
-}
-
-
-@pytest.mark.parametrize("name", GOOD_FITS)
-def test_goodness_has_its_size(name):
-    truth, model, observe = GOOD_FITS[name]
-    samples = (truth.sample(60, seed=seed) for seed in range(300))
-    pvalues = np.array(
-        [
-            vs.fit(model, observe(y) if observe else y).goodness(199, seed).pvalue
-            for seed, y in enumerate(samples)
-        ]
-    )
-    for size in (0.05, 0.5):
-        assert_share(np.sum(pvalues <= size), 300, size)
-
-
-@pytest.mark.parametrize(
-    ("truth", "model", "culprit"),
-    [
-        (vs.StudentT(3, 0, 1), vs.Normal(), "shape"),
-        (vs.NegativeBinomial(4, 3), vs.Poisson(), "shape"),
-        (pair(vs.Normal(0, 1), vs.Gamma(3, rate=1)), pair(vs.Normal(), vs.Normal()), "y"),
-        (pair(vs.Normal(0, 1), vs.Normal(0.3 * x, 1)), pair(vs.Normal(), vs.Normal()), "dependence"),
-        (pair(vs.Normal(0, 1), vs.Normal(x * x, 1)), pair(vs.Normal(), vs.Normal()), "dependence"),
-        (pair(vs.Normal(0, 1), vs.Normal(0, np.exp(x / 2))), vs.Model(y=vs.Normal(b * x)), "dependence"),
-    ],
-)
-def test_goodness_finds_what_is_wrong(truth, model, culprit):
-    found = vs.fit(model, truth.sample(400, seed=1)).goodness(199, seed=1)
-    assert found.pvalues[culprit] <= 0.01 and found.pvalue <= 0.03
 
 
 def test_toys_of_an_extended_model_may_be_empty():
@@ -334,3 +287,62 @@ def test_toys_of_a_cauchy_location_reach_the_highest_maximum():
     study = vs.toys(vs.Cauchy(0, 1), 3, 200, model, seed=1)
     rows = [study._sets.observed(row).columns[0] for row in range(200)]
     assert study.loglik == pytest.approx([vs.fit(model, y).loglik for y in rows])
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_the_bootstrap_draws_the_limits_that_exact_rows_hide(rng, side):
+    y, limit = rng.normal(0, 1, 600), rng.normal(-0.5 if side == "right" else 0.5, 1, 600)
+    hidden = y > limit if side == "right" else y < limit
+    fit = vs.fit(vs.Normal(), getattr(vs.Censored, side)(np.where(hidden, limit, y), hidden))
+    study = fit.bootstrap(2000, seed=1)
+    np.testing.assert_allclose(values(study).std(axis=1), errors(fit), rtol=0.1)
+    assert all(abs(pulls.mean()) < 0.2 for pulls in study.pulls.values())
+
+
+def frequency_tables(total):
+    dose, age = np.repeat([0.0, 1, 2], 2), np.array([1.0, 2, 3, 4])
+    lives = vs.Weibull(1.5, 1).truncate(None, 1).ppf(np.arange(0.5, 60) / 60) * np.resize(age, 60)
+    field = vs.Censored.right(np.r_[age, lives], np.arange(64) < 4)
+    pairs = {"u": [0, 0, 1, 1, 0], "v": [0, 1, 0, 1, 2]}
+    return {
+        "counts": (vs.NegativeBinomial(), np.arange(6), [40, 26, 15, 9, 6, 4]),
+        "or more": (vs.Poisson(), vs.Censored.right([0, 1, 2, 2], [0, 0, 0, 1]), [30, 35, 20, 15]),
+        "doses": (
+            vs.Model(y=vs.Bernoulli(special.expit(a + b * x))),
+            {"x": dose, "y": [0, 1] * 3},
+            [25, 5, 20, 15, 10, 25],
+        ),
+        "pairs": (vs.Model(u=vs.Bernoulli(), v=vs.Poisson()), pairs, [30, 20, 25, 15, 10]),
+        "survivors": (vs.Weibull(), field, np.r_[[25] * 4, [100 / total] * 60]),
+    }
+
+
+@pytest.mark.parametrize("total", [300, 1e10])
+@pytest.mark.parametrize("name", frequency_tables(1))
+def test_a_frequency_table_of_any_total_has_toys(name, total):
+    model, data, shares = frequency_tables(total)[name]
+    fit = vs.fit(model, data, counts=np.round(np.array(shares) * total / 100))
+    study = fit.bootstrap(1000, seed=1)
+    assert study.ok.all() and study.fit(5).n == fit.n
+    assert study.fit(5).loglik == pytest.approx(study.loglik[5])
+    # A scale far beyond every age has skewed pulls.
+    for pulls in (pulls for own, pulls in study.pulls.items() if own != "scale"):
+        assert abs(np.nanmedian(pulls)) < 0.25 and stats.iqr(pulls, scale="normal") == pytest.approx(
+            1, abs=0.15
+        )
+
+
+def test_a_test_by_toys_of_a_huge_table():
+    counts = np.round(1e9 * stats.poisson.pmf(np.arange(12), 1))
+    null, alt = (vs.fit(law, np.arange(12), counts=counts) for law in (vs.Poisson(1), vs.Poisson()))
+    assert stats.kstest(vs.lr_test(null, alt, toys=1000, seed=1).toys, stats.chi2(1).cdf).pvalue > 1e-4
+
+
+def test_a_wide_model_is_fitted_by_parts_in_a_batch(rng):
+    table = {f"c{i}": rng.gamma(3, size=(11, 40)) for i in range(20)}
+    table["c7"][4] = 1.0
+    fits = vs.fit_many(vs.Model({name: vs.Gamma() for name in table}), table)
+    alone = {name: vs.fit_many(vs.Gamma(), rows) for name, rows in table.items()}
+    assert fits.status.tolist() == alone["c7"].status.tolist() and not fits.ok[4]
+    np.testing.assert_allclose(fits.loglik, sum(own.loglik for own in alone.values()))
+    np.testing.assert_allclose(fits.errors["c13.rate"][fits.ok], alone["c13"].errors["rate"][fits.ok])

@@ -281,7 +281,8 @@ class Fit(Plottable):
     ) -> Fits:
         """Fits of data sets drawn from the fitted model, each like the data in size and covariates.
 
-        Censoring at one limit is repeated. For any other, give each row's limit as `censor`.
+        Censored rows keep their limits, and the others draw theirs from those that they may have had.
+        If each row's right-censoring limit is known, give it as `censor`.
 
         >>> fits = vs.fit(vs.Normal(), np.arange(50.0)).bootstrap(2000, seed=1)
         >>> round(float(fits.params["mu"].std()))
@@ -300,7 +301,7 @@ class Fit(Plottable):
         executor: Executor | None = None,
         progress: Progress = None,
     ) -> Goodness:
-        """Tests each column's shape, and dependence that the model leaves out, against refitted toys.
+        """Tests each column's shape and spread, and dependence left out, against refitted toys.
 
         >>> skewed = vs.Exponential(rate=1).sample(200, seed=1)
         >>> vs.fit(vs.Normal(), skewed).goodness(toys=999, seed=1).pvalue

@@ -4,23 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from verosim import _core
-from verosim._errors import DataError
 from verosim._fitting import Source
-from verosim._observed import Column, Observed
 from verosim._result import Report, Result, cell
 from verosim._run import Options
 from verosim._toys import design_like, plan
 
-MAX_ROWS = 100_000_000
-DEPENDENCE = "dependence"
-
 
 class Goodness(Result):
     """Tests of a fit against toys that were refitted. `statistics` and `pvalues` have an entry for each
-    column's shape and one for "dependence", and `pvalue` is for all of them together.
+    column's shape and one for "dependence". Where the fit is not free to match them, they also have a
+    column's "spread" (its mean squared normal score, which should be near 1) and an extended mixture's
+    "total". `pvalue` is for all of them together.
 
     >>> x = vs.Normal(0, 1).sample(300, seed=1)
     >>> apart = vs.Model(a=vs.Normal(), b=vs.Normal())
@@ -32,13 +27,11 @@ class Goodness(Result):
     _fields = ("pvalue", "pvalues", "statistics", "toys", "failed", "seed")
 
     def __init__(
-        self, names: list[str], figures: tuple[list[float], list[float], float, int], asked: int, seed: int
+        self, figures: tuple[list[tuple[str, float, float]], float, int], asked: int, seed: int
     ) -> None:
-        statistics, pvalues, self.pvalue, self.toys = figures
-        names = [*names, DEPENDENCE + "_" * (DEPENDENCE in names)]
-        self.statistics, self.pvalues = (
-            dict(zip(names, values, strict=False)) for values in (statistics, pvalues)
-        )
+        tests, self.pvalue, self.toys = figures
+        self.statistics = {name: statistic for name, statistic, _ in tests}
+        self.pvalues = {name: pvalue for name, _, pvalue in tests}
         self.failed, self.seed = asked - self.toys, seed
 
     def _report(self) -> Report:
@@ -50,23 +43,8 @@ class Goodness(Result):
         return Report(f"Goodness of fit, by {self.toys:,} toys", ["", "statistic", "p-value"], rows, notes)
 
 
-def _repeated(observed: Observed) -> Observed:
-    """The data with each counted row written out."""
-    if observed.counts is None:
-        return observed
-    times = np.nan_to_num(observed.counts).astype(np.intp)
-    if times.sum() > MAX_ROWS:
-        raise DataError(
-            f"the counts add up to {times.sum():,}, and goodness takes {MAX_ROWS:,}; use a Histogram"
-        )
-    columns: list[Column] = [
-        (c[0], c[1].repeat(times), c[2].repeat(times)) if isinstance(c, tuple) else c.repeat(times)
-        for c in observed.columns
-    ]
-    return Observed(columns, drop_missing=observed.drop_missing)
-
-
 def goodness(fit: Source, count: int, seed: int, censor: Any, options: Options) -> Goodness:
-    design, law = design_like([fit], censor), fit.law
-    figures = _core.goodness(design, (*plan(fit)[:2], False), _repeated(fit.observed), count, seed, options)
-    return Goodness([name or "shape" for name in law._columns[: law._modelled]], figures, count, seed)
+    design = design_like([fit], censor)
+    return Goodness(
+        _core.goodness(design, (*plan(fit)[:2], False), fit.observed, count, seed, options), count, seed
+    )

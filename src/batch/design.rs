@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::censoring::{Censoring, Side};
+use super::counted::Counted;
 use super::draw::{Toy, splits};
 use crate::error::{Result, show};
 use crate::model::{Column, Dataset, Kind, Model, Observations};
@@ -12,13 +14,13 @@ use crate::refuse;
 
 /// The most values in one simulated data set.
 const MAX_VALUES: f64 = 1e8;
+/// From this many rows on, a toy is a frequency table where it can be, even if the data were not.
+const MANY_ROWS: f64 = 1e5;
 
 /// How a modelled column is observed.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Limits {
-    /// A value at or under the first is known only to be so, and likewise one above the second. Each
-    /// holds nothing, one limit for all rows, or one for each.
-    pub censoring: [Vec<f64>; 2],
+    pub(super) censoring: Censoring,
     /// A histogram's edges, the [`splits`] of its bins, and its total count. Under an extended mixture, that
     /// is the share of its rows that the bins hold.
     pub(super) bins: Option<(Vec<f64>, Vec<Vec<f64>>, f64)>,
@@ -32,6 +34,8 @@ pub struct Design {
     pub rows: f64,
     pub given: Vec<(String, Vec<f64>)>,
     pub limits: Vec<Limits>,
+    /// Set if the toys are frequency tables.
+    pub(super) counted: Option<Counted>,
 }
 
 /// The place of a column among those of a toy, or among the covariates.
@@ -50,9 +54,23 @@ impl Design {
         given: Vec<(String, Vec<f64>)>,
         limits: Vec<Limits>,
     ) -> Result<Self> {
+        Self::checked(truth, values, rows, given, limits)?.sized(None)
+    }
+
+    fn checked(
+        truth: Arc<Model>,
+        values: Vec<f64>,
+        rows: Option<f64>,
+        given: Vec<(String, Vec<f64>)>,
+        limits: Vec<Limits>,
+    ) -> Result<Self> {
         let values = truth.usable(&values);
         let lengths = given.iter().map(|(name, x)| (format!("given column '{name}'"), x.len()));
-        let censored = limits.iter().flat_map(|limits| &limits.censoring).filter(|x| x.len() > 1);
+        let censored = limits
+            .iter()
+            .flat_map(|own| own.censoring.sides())
+            .map(|side| &side.limits)
+            .filter(|x| x.len() > 1);
         let lengths: Vec<_> = lengths.chain(censored.map(|x| ("censor".into(), x.len()))).collect();
         let rows = match (truth.expected_rows(&values), rows.or(lengths.first().map(|(_, len)| *len as f64)))
         {
@@ -74,19 +92,52 @@ impl Design {
         if let Some((what, len)) = lengths.iter().find(|(_, len)| *len as f64 != rows) {
             refuse!(Data, "{what} has {len} rows and n is {rows}; they must be equal");
         }
-        if limits.iter().flat_map(|limits| limits.censoring.iter().flatten()).any(|limit| limit.is_nan()) {
+        if limits.iter().flat_map(|limits| &limits.censoring.right.limits).any(|limit| limit.is_nan()) {
             refuse!(Data, "censor has a missing value; use inf for a row with no limit");
         }
-        if limits.iter().any(|limits| limits.bins.is_none()) && !(rows * truth.modelled as f64 <= MAX_VALUES)
+        truth.check_constraints()?;
+        Ok(Self { truth, values, rows, given, limits, counted: None })
+    }
+
+    /// Lets each row stand for its count, if there are `counts`: in a table if that pays, or else repeated.
+    fn sized(mut self, counts: Option<Vec<f64>>) -> Result<Self> {
+        if let Some(counts) = counts.as_ref().filter(|_| self.truth.extended().is_none()) {
+            self.rows = counts.iter().sum();
+        }
+        let are_alike = self.given.is_empty()
+            && self.limits.iter().flat_map(|own| own.censoring.sides()).all(|side| side.limits.len() <= 1);
+        let units = match are_alike {
+            true => (counts.is_some() || self.rows >= MANY_ROWS).then(|| vec![self.rows]),
+            false => counts,
+        };
+        if let Some(units) = &units
+            && self.count(units)?
         {
+            return Ok(self);
+        }
+        if self.has_rows() && !(self.rows * self.truth.modelled as f64 <= MAX_VALUES) {
             refuse!(
                 Argument,
                 "each simulated data set would have {} rows; the limit is {MAX_VALUES:e} values",
-                show(rows)
+                show(self.rows)
             );
         }
-        truth.check_constraints()?;
-        Ok(Self { truth, values, rows, given, limits })
+        if let Some(units) = &units {
+            self.repeat_rows(units);
+        }
+        Ok(self)
+    }
+
+    /// Repeats each row's covariates and limits so many `times`.
+    pub(super) fn repeat_rows(&mut self, times: &[f64]) {
+        let repeated = |values: &[f64]| {
+            values.iter().zip(times).flat_map(|(&x, &times)| std::iter::repeat_n(x, times as usize)).collect()
+        };
+        self.given.iter_mut().for_each(|(_, values)| *values = repeated(values));
+        for Limits { censoring, .. } in &mut self.limits {
+            censoring.left.regroup(repeated);
+            censoring.right.regroup(repeated);
+        }
     }
 
     /// Data sets like a fit's own. `others` are further fits of the same rows, whose covariates are
@@ -108,22 +159,11 @@ impl Design {
         let mut kept: Vec<usize> =
             sorted.groups.iter().flat_map(|group| (0..group.len).map(|row| group.row_number(row))).collect();
         kept.sort_unstable();
-        let repeated = |values: &[f64]| -> Result<Vec<f64>> {
-            if values.len() != data.len() || sorted.size > MAX_VALUES {
-                refuse!(
-                    Data,
-                    "{} values cannot go with the data's {} rows, which stand for {}",
-                    values.len(),
-                    data.len(),
-                    show(sorted.size)
-                );
+        let in_kept = |values: &[f64]| -> Result<Vec<f64>> {
+            if values.len() != data.len() {
+                refuse!(Data, "{} values cannot go with the data's {} rows", values.len(), data.len());
             }
-            Ok(kept
-                .iter()
-                .flat_map(|&row| {
-                    std::iter::repeat_n(values[row], data.counts.map_or(1, |counts| counts[row] as usize))
-                })
-                .collect())
+            Ok(kept.iter().map(|&row| values[row]).collect())
         };
         let mut given = Vec::<(String, Vec<f64>)>::new();
         for (model, data) in fits {
@@ -131,7 +171,7 @@ impl Design {
                 if let Some([values, _]) =
                     column.limits().filter(|_| given.iter().all(|(known, _)| known != name))
                 {
-                    given.push((name.clone(), repeated(values)?));
+                    given.push((name.clone(), in_kept(values)?));
                 }
             }
         }
@@ -141,19 +181,23 @@ impl Design {
                 Column::Histogram { counts, edges } => {
                     Limits::of_histogram(truth, &truth.usable(values), data, c, (counts, edges), control)?
                 }
-                _ => Limits::of_rows(truth, &sorted, c, !censor.is_empty())?,
+                _ => Limits { censoring: Censoring::of(truth, &sorted, c)?, bins: None },
             };
             if !censor.is_empty() {
-                own.censoring[1] = if censor.len() == 1 { censor } else { repeated(&censor)? };
+                own.censoring.right = Side::at(if censor.len() == 1 { censor } else { in_kept(&censor)? });
             }
             limits.push(own);
         }
-        let rows = truth.extended().is_none().then_some(if data.is_empty() {
-            sorted.size
-        } else {
-            kept_rows(data, &sorted)
-        });
-        Self::new(truth.clone(), values.into(), rows, given, limits)
+        let rows = if data.is_empty() { sorted.size } else { kept_rows(data, &sorted) };
+        let counts = data.counts.map(in_kept).transpose()?;
+        Self::checked(
+            truth.clone(),
+            values.into(),
+            truth.extended().is_none().then_some(rows),
+            given,
+            limits,
+        )?
+        .sized(counts)
     }
 
     /// `model` as it is fitted to these data sets: with their outside measurements, and their bins' range.
@@ -192,12 +236,12 @@ impl Design {
     #[inline]
     pub(super) fn column<'a>(&'a self, toy: &'a Toy, origin: Origin) -> Column<'a> {
         let (limits, [low, high]) = match origin {
-            Origin::Given(at) => return Column::Values(&self.given[at].1),
+            Origin::Given(at) => return Column::Values(toy.given.get(at).unwrap_or(&self.given[at].1)),
             Origin::Drawn(at) => (&self.limits[at], &toy.columns[at]),
         };
         match &limits.bins {
             Some((edges, ..)) => Column::Histogram { counts: low, edges },
-            None if limits.censoring.iter().all(Vec::is_empty) => Column::Values(low),
+            None if limits.censoring.is_none() => Column::Values(low),
             None => Column::Censored { low, high },
         }
     }
@@ -205,11 +249,15 @@ impl Design {
     /// A toy as the data of `model`.
     pub fn observe<'a>(&'a self, toy: &'a Toy, model: &Model) -> Result<Observations<'a>> {
         let columns = self.origins(model)?.into_iter().map(|origin| self.column(toy, origin)).collect();
-        Ok(Observations { columns, ..Observations::default() })
+        Ok(Observations {
+            columns,
+            counts: self.counted.as_ref().map(|_| &toy.counts[..]),
+            ..Observations::default()
+        })
     }
 }
 
-/// The observations among the rows, as apart from those in histograms.
+/// The rows that count, as apart from those in histograms.
 fn kept_rows(data: &Observations, sorted: &Dataset) -> f64 {
     let c = data.columns.iter().position(|column| column.limits().is_some()).unwrap_or(0);
     let own = sorted
@@ -217,51 +265,12 @@ fn kept_rows(data: &Observations, sorted: &Dataset) -> f64 {
         .iter()
         .zip(&sorted.layout.groups)
         .filter(|(_, kinds)| kinds.get(c) != Some(&Kind::Absent));
-    if data.columns.iter().all(|column| column.limits().is_some()) {
-        sorted.size
-    } else {
-        own.map(|(group, _)| group.len as f64).sum()
-    }
+    own.map(|(group, _)| group.len as f64).sum()
 }
 
 impl Limits {
     pub fn right(limits: Vec<f64>) -> Self {
-        Self { censoring: [Vec::new(), limits], bins: None }
-    }
-
-    /// The limits that censored a column, where the data show them: one for all rows on each side.
-    fn of_rows(model: &Model, data: &Dataset, c: usize, has_right: bool) -> Result<Self> {
-        let of = |kind| {
-            data.groups
-                .iter()
-                .zip(&data.layout.groups)
-                .filter(move |(_, kinds)| kinds[c] == kind)
-                .flat_map(|(group, _)| group.columns[c].iter().copied())
-        };
-        let mut limits = Self::default();
-        if of(Kind::Between).chain(of(Kind::Absent)).count() > 0 {
-            refuse!(
-                Model,
-                "{} is known only to intervals, and the rule that made them is unknown, so it cannot be simulated; a Histogram can",
-                model.label(c)
-            );
-        }
-        for (side, kind) in
-            [Kind::Below, Kind::Above].into_iter().enumerate().take(if has_right { 1 } else { 2 })
-        {
-            let Some(limit) = of(kind).next() else { continue };
-            if of(kind).any(|other| other != limit)
-                || of(Kind::Exact).any(|x| if side == 0 { x < limit } else { x > limit })
-            {
-                refuse!(
-                    Model,
-                    "{} is censored at different limits, and those of its exact rows are unknown; to simulate it, give each row's right-censoring limit as censor=",
-                    model.label(c)
-                );
-            }
-            limits.censoring[side].push(limit);
-        }
-        Ok(limits)
+        Self { censoring: Censoring { left: Side::default(), right: Side::at(limits) }, bins: None }
     }
 
     fn of_histogram(

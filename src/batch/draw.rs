@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Design, Limits};
+use super::Design;
 use crate::error::Result;
 use crate::expr::Machine;
 use crate::family::Measurement;
@@ -16,6 +16,9 @@ use crate::vectorized;
 pub struct Toy {
     /// For each modelled column: its values, lower limits or counts, and its upper limits if it has any.
     pub columns: Vec<[Vec<f64>; 2]>,
+    /// If it is a frequency table: each row's count, and its covariates.
+    pub counts: Vec<f64>,
+    pub given: Vec<Vec<f64>>,
     /// How far each reading of the outside measurements is from the data's.
     pub moves: Vec<f64>,
 }
@@ -45,7 +48,7 @@ pub(super) fn splits(mut chances: Vec<f64>) -> Vec<Vec<f64>> {
 }
 
 /// Shares `total` among `bins` by halves, so that each level's binomials are drawn together.
-fn multinomial(total: f64, splits: &[Vec<f64>], bins: usize, seed: Seed, counts: &mut Vec<f64>) {
+pub(super) fn multinomial(total: f64, splits: &[Vec<f64>], bins: usize, seed: Seed, counts: &mut Vec<f64>) {
     counts.clear();
     counts.resize(bins.next_multiple_of(2 * LANES), 0.0);
     counts[0] = total;
@@ -66,31 +69,13 @@ fn multinomial(total: f64, splits: &[Vec<f64>], bins: usize, seed: Seed, counts:
     counts.truncate(bins);
 }
 
-/// Turns the values in `low` into the limits that are known of them.
-fn censor(limits: &Limits, low: &mut [f64], high: &mut Vec<f64>) {
-    high.resize(low.len(), 0.0);
-    let limit = |side: usize, row: usize, none: f64| {
-        limits.censoring[side].get(row).or(limits.censoring[side].first()).copied().unwrap_or(none)
-    };
-    for (row, (low, high)) in low.iter_mut().zip(high).enumerate() {
-        let (under, over) = (limit(0, row, f64::NEG_INFINITY), limit(1, row, f64::INFINITY));
-        (*low, *high) = if *low > over {
-            (over, f64::INFINITY)
-        } else if *low <= under {
-            (f64::NEG_INFINITY, under)
-        } else {
-            (*low, *low)
-        };
-    }
-}
-
 impl Design {
     /// The toys that are drawn at once. Large ones are fitted one at a time, so only one need be held.
     pub fn together(&self) -> usize {
-        if self.rows > 10_000.0 && self.has_rows() { 1 } else { LANES }
+        if self.rows > 10_000.0 && self.has_rows() && self.counted.is_none() { 1 } else { LANES }
     }
 
-    fn has_rows(&self) -> bool {
+    pub(super) fn has_rows(&self) -> bool {
         self.limits.iter().any(|limits| limits.bins.is_none())
     }
 
@@ -99,6 +84,7 @@ impl Design {
         let toy = Toy {
             columns: vec![Default::default(); self.truth.modelled],
             moves: vec![0.0; self.truth.readings()],
+            ..Toy::default()
         };
         Drawer {
             toys: vec![toy; self.together()],
@@ -118,12 +104,18 @@ impl Design {
             let stream = seed.child("rows").stream(0);
             rows = vectorized!(simd => poisson(&mut stream.open(simd), load(simd, &rows)).to_array());
         }
+        if let Some(counted) = &self.counted {
+            for (k, toy) in drawer.toys.iter_mut().enumerate() {
+                let units = if extended.is_some() { &rows[k..=k] } else { &counted.units };
+                self.draw_table(counted, units, toy, seed.child("table").nth(k as u64))?;
+            }
+            return self.measure(drawer, seed, control);
+        }
         if self.has_rows() {
             self.draw_rows(drawer, &rows, seed, control)?;
         }
         for (c, limits) in self.limits.iter().enumerate() {
             for (k, toy) in drawer.toys.iter_mut().enumerate() {
-                let [low, high] = &mut toy.columns[c];
                 if let Some((edges, splits, total)) = &limits.bins {
                     let total = if extended == Some(c) { rows[k] } else { *total };
                     multinomial(
@@ -131,10 +123,10 @@ impl Design {
                         splits,
                         edges.len() - 1,
                         seed.child("bins").nth((c * LANES + k) as u64),
-                        low,
+                        &mut toy.columns[c][0],
                     );
-                } else if limits.censoring.iter().any(|side| !side.is_empty()) {
-                    censor(limits, low, high);
+                } else if !limits.censoring.is_none() {
+                    limits.censoring.apply(&mut toy.columns[c], |row| row, seed.nth((c * LANES + k) as u64));
                 }
             }
         }

@@ -17,7 +17,7 @@ use crate::expr::{Machine, Tier};
 use crate::fit::{Coordinates, FAR, Goal, Plan, Request, Starter, evenly_shared, representative};
 use crate::math::linalg::Matrix;
 use crate::math::simd::LANES;
-use crate::model::{Chart, Constraint, Kind, Layout, Model, Part};
+use crate::model::{Chart, Constraint, Independent, Kind, Layout, Model, Part};
 use crate::optimize::{Abreast, LaneSet};
 use crate::parallel::Control;
 
@@ -41,6 +41,8 @@ pub struct Fitter {
     stand_ins: Woven,
     /// For a model of counts whose every step reads the rows.
     tallies: Option<Tallies>,
+    /// The independent parts of a wide model, each of which has the lanes to itself.
+    parts: Vec<(Independent, Recipe, Fitter)>,
 }
 
 impl Fitter {
@@ -67,7 +69,15 @@ impl Fitter {
             let layout = Layout { groups: smallvec![smallvec![Kind::Exact]], width: 1, weighted: false };
             Plan::new(&layout, &recipe.held, Goal::Likelihood).tape(model).reads_rows(Tier::Step)
         };
+        // A sandwich ties the parts together.
+        let parts = if recipe.sandwich { Vec::new() } else { model.independent_parts().unwrap_or_default() };
+        let with_fitter = |part: Independent| {
+            let own = recipe.of_part(&part);
+            let fitter = Self::new(&own);
+            (part, own, fitter)
+        };
         Self {
+            parts: parts.into_iter().map(with_fitter).collect(),
             tallies: (model.columns.len() == 1 && model.is_discrete(0) && m <= 40 && reads_rows())
                 .then(Tallies::default),
             starts: vec![quick.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect(); LANES],
@@ -93,12 +103,39 @@ impl Fitter {
         out: &mut Results,
         control: &Control,
     ) -> Result<()> {
+        if !self.parts.is_empty() && !sets.drop_missing {
+            return self.fit_apart(sets, out, control);
+        }
         let Some(mut tallies) = self.tallies.take_if(|_| sets.is_plain()) else {
             return self.fit_as_given(coordinates, sets, out, control);
         };
         self.fit_as_given(coordinates, &tallies.of(sets), out, control)?;
         self.tallies = Some(tallies);
         self.bundle.release();
+        Ok(())
+    }
+
+    fn fit_apart(&mut self, sets: &Sets, out: &mut Results, control: &Control) -> Result<()> {
+        let (count, mut own) = (self.known.len(), Results::default());
+        let (mut figures, mut status) = (vec![0.0; sets.len * (1 + 2 * count)], vec![0; sets.len]);
+        for (part, recipe, fitter) in &mut self.parts {
+            own.clear();
+            fitter.fit(&recipe.coordinates(), &sets.of_part(part), &mut own, control)?;
+            for (whole, own) in figures.chunks_mut(1 + 2 * count).zip(own.figures.chunks(recipe.width())) {
+                whole[0] += own[0];
+                for (k, &i) in part.params.iter().enumerate() {
+                    (whole[1 + i], whole[1 + count + i]) = (own[1 + k], own[1 + part.params.len() + k]);
+                }
+            }
+            status
+                .iter_mut()
+                .zip(&own.status)
+                .filter(|(first, _)| **first == 0)
+                .for_each(|(first, own)| *first = *own);
+        }
+        self.bundle.release();
+        out.figures.extend(figures);
+        out.status.extend(status);
         Ok(())
     }
 

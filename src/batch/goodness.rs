@@ -1,24 +1,96 @@
 //! Goodness of fit, calibrated by refitted toys.
 
-use super::scores::Examiner;
+use super::scores::{Check, Examiner, Scoring};
 use super::toys::Report;
 use super::{Design, Recipe, Toys};
 use crate::error::Result;
-use crate::model::{Dataset, Kind};
+use crate::model::{Dataset, Kind, Model};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::refuse;
 
+/// A name, a statistic and its p-value.
+pub type Test = (String, f64, f64);
+
 pub struct Goodness {
-    /// For each modelled column, and then for dependence if there is anything to depend on.
-    pub statistics: Vec<f64>,
-    pub pvalues: Vec<f64>,
+    pub tests: Vec<Test>,
     /// For the least of the p-values, allowing for their number.
     pub pvalue: f64,
     pub toys: usize,
 }
 
-/// `data` must have no counts: rows that are counted must be repeated.
+/// One statistic in the data and then in each toy. The data count as one more toy.
+struct Tail {
+    values: Vec<f64>,
+    /// For each set, the sets whose statistic is at least as large.
+    reached: Vec<usize>,
+}
+
+impl Tail {
+    /// Statistics within `tie` of each other are equal.
+    fn new(values: Vec<f64>, tie: f64) -> Self {
+        let mut order: Vec<(f64, usize)> = values.iter().copied().zip(0..).collect();
+        order.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        let (mut reached, mut count) = (vec![0; values.len()], 0);
+        for &(own, set) in &order {
+            count += order[count..].iter().take_while(|other| !(other.0 < own - tie)).count();
+            reached[set] = count;
+        }
+        Self { values, reached }
+    }
+
+    /// How many standard deviations each set lies above the mean.
+    fn excesses(&self) -> impl Iterator<Item = f64> {
+        let mean = self.values.iter().sum::<f64>() / self.values.len() as f64;
+        let variance = self.values.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / self.values.len() as f64;
+        self.values.iter().map(move |x| if variance > 0.0 { (x - mean) / variance.sqrt() } else { 0.0 })
+    }
+}
+
+/// The sets that are as extreme as the data, each in the tail where it is most so. Of two sets with one
+/// rank, the further from the mean is the more extreme.
+fn as_extreme(tails: &[Tail]) -> usize {
+    if let [only] = tails {
+        return only.reached[0];
+    }
+    let mut worst = vec![(usize::MAX, 0.0); tails[0].values.len()];
+    for tail in tails {
+        for ((worst, &rank), excess) in worst.iter_mut().zip(&tail.reached).zip(tail.excesses()) {
+            if (rank, -excess) < *worst {
+                *worst = (rank, -excess);
+            }
+        }
+    }
+    worst.iter().filter(|&&(rank, lack)| !((rank, lack - 1e-6) > worst[0])).count()
+}
+
+fn scoring(design: &Design, data: &Dataset) -> Result<Scoring> {
+    let is_censored = |table: usize| data.layout.groups[table].iter().any(|&kind| kind != Kind::Exact);
+    let censored: usize =
+        (0..data.groups.len()).filter(|&table| is_censored(table)).map(|table| data.groups[table].len).sum();
+    Ok(match design.limits.iter().filter(|limits| limits.bins.is_some()).count() {
+        0 if data.layout.weighted || design.counted.is_some() || 2 * censored > data.len() => Scoring::Even,
+        0 => Scoring::Random,
+        binned if binned == design.limits.len() => Scoring::Binned,
+        _ => refuse!(Model, "goodness takes histograms or rows, not both at once; fit and test them apart"),
+    })
+}
+
+fn name(model: &Model, check: Check) -> String {
+    let mut name = match check {
+        Check::Shape(c) if model.is_table() => return model.columns[c].clone(),
+        Check::Shape(_) => "shape".into(),
+        Check::Spread(c) if model.modelled > 1 => format!("{} spread", model.columns[c]),
+        Check::Spread(_) => "spread".into(),
+        Check::Dependence => "dependence".into(),
+        Check::Total => String::from("total"),
+    };
+    while model.columns[..model.modelled].contains(&name) {
+        name.push('_');
+    }
+    name
+}
+
 pub fn goodness(
     design: Design,
     recipe: Recipe,
@@ -27,38 +99,28 @@ pub fn goodness(
     seed: Seed,
     control: &Control,
 ) -> Result<Goodness> {
-    let model = &design.truth;
-    if data.layout.weighted && data.layout.groups.iter().flatten().any(|&kind| kind == Kind::Exact) {
-        refuse!(Model, "goodness takes histograms or rows, not both at once; fit and test them apart");
-    }
-    let statistics = Examiner::default().alone(model, &design.values, data, seed.child("data"), control)?;
-    let mut all = statistics.clone();
-    control.run_each(&Toys::new(design, vec![recipe], Report::Goodness, count, seed, control)?, |unit| {
-        all.extend(unit.figures)
-    })?;
-    let (width, sets) = (statistics.len(), all.len() / statistics.len());
+    let (model, scoring) = (design.truth.clone(), scoring(&design, data)?);
+    let mut examiner = Examiner::new(&model, scoring);
+    let mut all = examiner.alone(&model, &design.values, data, seed.child("data"), control)?;
+    let toys = Toys::new(design, vec![recipe], Report::Goodness(scoring), count, seed, control)?;
+    control.run_each(&toys, |unit| all.extend(unit.figures))?;
+    let (width, sets) = (examiner.checks.len(), all.len() / examiner.checks.len());
     if 2 * (sets - 1) < count {
         refuse!(Fit(NoConvergence), "no p-value: {} of {count} toys had no fit", count + 1 - sets);
     }
-    // The data count as one more toy.
-    let share = |count: usize| count as f64 / sets as f64;
-    let of = |k: usize| all[k..].iter().step_by(width).copied();
-    let reaches = |other: f64, own: f64| !(other < own - 1e-9);
-    let pvalues: Vec<f64> =
-        (0..width).map(|k| share(of(k).filter(|&other| reaches(other, all[k])).count())).collect();
-    let mut pvalue = pvalues[0];
-    // Each set's least p-value is the statistic for the whole.
-    if width > 1 {
-        let mut least = vec![sets; sets];
-        for k in 0..width {
-            let (mut order, mut reached): (Vec<(f64, usize)>, _) = (of(k).zip(0..).collect(), 0);
-            order.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-            for &(own, set) in &order {
-                reached += order[reached..].iter().take_while(|other| reaches(other.0, own)).count();
-                least[set] = least[set].min(reached);
-            }
-        }
-        pvalue = share(least.iter().filter(|&&other| other <= least[0]).count());
+    let (mut tests, mut tails) = (Vec::new(), Vec::new());
+    for (k, &check) in examiner.checks.iter().enumerate() {
+        // What the fit has itself set differs only by the fit's tolerance.
+        let (signs, tie) = match check {
+            Check::Spread(_) => (&[1.0, -1.0][..], 1e-3 / data.size.max(1.0).sqrt()),
+            Check::Total => (&[1.0][..], 1e-6),
+            _ => (&[1.0][..], 1e-9),
+        };
+        let tail = |sign: &f64| Tail::new(all[k..].iter().step_by(width).map(|x| sign * x).collect(), tie);
+        let own: Vec<Tail> = signs.iter().map(tail).collect();
+        let least = own.iter().map(|tail| tail.reached[0]).min().unwrap_or(sets);
+        tests.push((name(&model, check), all[k], (signs.len() * least).min(sets) as f64 / sets as f64));
+        tails.extend(own);
     }
-    Ok(Goodness { statistics, pvalues, pvalue, toys: sets - 1 })
+    Ok(Goodness { tests, pvalue: as_extreme(&tails) as f64 / sets as f64, toys: sets - 1 })
 }

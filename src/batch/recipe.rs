@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::fit::{Coordinates, Goal, Request, Starter};
-use crate::model::{Leaf, Mixture, Model, Part, Weight};
+use crate::model::{Independent, Leaf, Mixture, Model, Part, Weight};
 
 /// A fit's status is an index into these: `Cause`'s names follow "ok" in order.
 pub const STATUSES: [&str; 8] = [
@@ -62,6 +62,19 @@ impl Recipe {
     pub(super) fn request(&self) -> Request {
         let (start, held) = (self.start.clone(), self.held.clone());
         Request { start, held, method: None, goal: Goal::Likelihood, needs_scores: self.sandwich }
+    }
+
+    /// The same, for one part of its model.
+    pub(super) fn of_part(&self, Independent { model, params, .. }: &Independent) -> Self {
+        let guess = |&(i, guess): &(usize, f64)| Some((params.iter().position(|&own| own == i)?, guess));
+        Self {
+            model: model.clone(),
+            start: params.iter().map(|&i| self.start[i]).collect(),
+            held: params.iter().map(|&i| self.held[i]).collect(),
+            sandwich: self.sandwich,
+            guesses: self.guesses.iter().filter_map(guess).collect(),
+            hints: self.hints.as_ref().map(|hints| params.iter().map(|&i| hints[i]).collect()),
+        }
     }
 
     pub(super) fn known(&self) -> Vec<bool> {

@@ -1,31 +1,94 @@
 //! The statistics of goodness of fit.
 //!
 //! Under a true model, each value's conditional tail probability is uniform, and independent of the
-//! others in its row (Rosenblatt 1952). A discrete or censored value gets a random point of the stretch
-//! of probability that it covers. The Anderson-Darling statistic tests each column's uniformity, and
-//! the largest correlation among normal scores, their sizes and the covariates tests independence.
+//! others in its row (Rosenblatt 1952). A discrete or censored value covers a stretch of probability.
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::Results;
+use super::dependence::{Features, dependence, total};
 use super::sets::Sets;
 use super::uniformity::Sorter;
 use super::woven::{Aligned, Bundle};
+use super::{Results, stretches};
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Tape, Tier};
-use crate::family::{Side, normal_quantile};
+use crate::family::{Domain, Side, normal_quantile};
 use crate::function;
 use crate::math::linalg::dot;
 use crate::math::simd::*;
-use crate::model::{Dataset, Kind, Layout, Model, Part, Scope, compiled};
+use crate::model::{Arg, Dataset, Kind, Layout, Model, Part, Scope, compiled};
 use crate::parallel::Control;
 use crate::random::Seed;
 
 function!(CLAMP, 0.07, uniform = 0b110, |x, low, high| x
     .simd_lt(low)
     .select(low, x.simd_gt(high).select(high, x)));
+
+/// What is done with a value's stretch of probability.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum Scoring {
+    /// It gets a random point of it, which is quickest.
+    Random,
+    /// It is spread evenly over it, which suits counted rows and heavy censoring.
+    Even,
+    /// The data are histograms.
+    Binned,
+}
+
+/// What a statistic tests.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Check {
+    /// A column's shape, by the Anderson-Darling statistic, or a histogram's by its deviance.
+    Shape(usize),
+    /// The mean square of a column's normal scores: for normal rows, chi-squared over the rows.
+    Spread(usize),
+    /// The largest correlation among normal scores, their sizes and the covariates.
+    Dependence,
+    /// The deviance of the number of rows, which an extended mixture predicts.
+    Total,
+}
+
+/// Whether an argument is a parameter that nothing else holds.
+fn is_loose(model: &Model, arg: &Arg) -> bool {
+    arg.as_param().is_some_and(|i| {
+        let own = &model.parameters[i];
+        own.uses == 1
+            && own.lower <= 0.0
+            && own.upper == f64::INFINITY
+            && model.measured_params().all(|other| other != i)
+    })
+}
+
+/// Whether a fit sets the spread of a part's columns freely, so that there is nothing to test in it.
+fn fits_spread(model: &Model, part: &Part) -> bool {
+    match part {
+        Part::Leaf(leaf) if leaf.args.len() > 1 && !leaf.family.is_discrete() => {
+            let domains = leaf.family.arguments().iter().map(|argument| argument.domain);
+            let has_scale = domains.clone().any(|domain| domain != Domain::Real);
+            leaf.args
+                .iter()
+                .zip(domains)
+                .all(|(arg, domain)| has_scale && domain == Domain::Real || is_loose(model, arg))
+        }
+        Part::Gaussian(gaussian) => gaussian.sigma.iter().all(|arg| is_loose(model, arg)),
+        _ => false,
+    }
+}
+
+fn checks(model: &Model, scoring: Scoring) -> Vec<Check> {
+    let mut checks: Vec<Check> = (0..model.modelled).map(Check::Shape).collect();
+    if scoring != Scoring::Binned {
+        let held = model.root.factors().iter().filter(|part| !fits_spread(model, part));
+        checks.extend(held.flat_map(Part::columns).map(Check::Spread));
+        checks.extend((model.columns.len() > 1).then_some(Check::Dependence));
+    }
+    let has_held_yield = model.extended().is_some_and(|own| !own.given().all(|arg| is_loose(model, arg)));
+    checks.extend(has_held_yield.then_some(Check::Total));
+    checks
+}
 
 /// Column `c`'s lower tail at `x`, given the columns before it.
 fn conditional_tail<'g>(scope: &Scope<'g>, part: &Part, c: usize, x: Expr<'g>) -> Expr<'g> {
@@ -40,53 +103,50 @@ fn conditional_tail<'g>(scope: &Scope<'g>, part: &Part, c: usize, x: Expr<'g>) -
     (scope.log_probability(part) - earlier).exp()
 }
 
-fn uniform_score<'g>(scope: &Scope<'g>, model: &Model, c: usize) -> Expr<'g> {
+fn stretch<'g>(scope: &Scope<'g>, model: &Model, c: usize) -> [Expr<'g>; 2] {
     let part =
         model.root.factors().iter().find(|part| part.columns().contains(&c)).expect("each column has a law");
     let (x, tail) = (scope.columns[c], |x| conditional_tail(scope, part, c, x));
-    let [low, high] = match scope.kinds[c] {
+    match scope.kinds[c] {
         Kind::Exact if model.is_discrete(c) => [tail(x - 1.0), tail(x)],
         Kind::Exact => [tail(x); 2],
         Kind::Above => [tail(x), x.number(1.0)],
         Kind::Below => [x.number(0.0), tail(x)],
         Kind::Between => [tail(x), tail(scope.uppers[c])],
         Kind::Absent => [0.0, 1.0].map(|end| x.number(end)),
-    };
-    let score = if low == high { low } else { scope.graph.uniform() * (high - low) + low };
-    // A fitted end of the support gives exactly 0 or 1, which must not swamp the rest.
-    let least = if model.edge_params().is_empty() { 1e-16 } else { 1e-4 };
-    scope.graph.call(&CLAMP, &[score, x.number(least), x.number(1.0 - least)])
+    }
 }
 
-/// Gives the uniform score of each modelled column, and then the normal ones if there are several columns.
-fn tape(model: &Model, kinds: &[Kind]) -> Arc<Tape> {
-    compiled(&[model], ("scores", kinds), || {
+/// Gives the ends of each modelled column's stretch. For random scores, it gives instead the uniform score of
+/// each, the normal ones if there are several columns, and the squared scores of those whose spread is tested.
+fn tape(model: &Model, kinds: &[Kind], scoring: Scoring, spreads: &[usize]) -> Arc<Tape> {
+    compiled(&[model], ("scores", kinds, scoring, spreads), || {
         let graph = Graph::default();
         let scope = Scope::new(&graph, model).on(0, kinds);
-        let uniform: Vec<Expr> = (0..model.modelled).map(|c| uniform_score(&scope, model, c)).collect();
+        // A fitted end of the support gives exactly 0 or 1, which must not swamp the rest.
+        let least = if model.edge_params().is_empty() { 1e-16 } else { 1e-4 };
+        let clamped = |u| graph.call(&CLAMP, &[u, graph.number(least), graph.number(1.0 - least)]);
+        let stretches: Vec<[Expr; 2]> = (0..model.modelled).map(|c| stretch(&scope, model, c)).collect();
+        if scoring == Scoring::Even {
+            return Tape::new(&graph, &[], &stretches.into_iter().flatten().map(clamped).collect::<Vec<_>>());
+        }
+        let point = |c: usize, is_random: bool| match stretches[c] {
+            [low, high] if low == high => clamped(low),
+            [low, high] => {
+                clamped(if is_random { graph.uniform() } else { graph.number(0.5) } * (high - low) + low)
+            }
+        };
+        let uniform: Vec<Expr> = (0..model.modelled).map(|c| point(c, true)).collect();
         let normal = uniform.iter().map(|&u| normal_quantile(u)).filter(|_| model.columns.len() > 1);
-        Tape::new(&graph, &[], &uniform.iter().copied().chain(normal).collect::<Vec<_>>())
+        let squares = spreads.iter().map(|&c| normal_quantile(point(c, false)).square());
+        Tape::new(&graph, &[], &uniform.iter().copied().chain(normal).chain(squares).collect::<Vec<_>>())
     })
 }
 
-/// Root n times the largest correlation between features of two `columns`, one of them among the first
-/// `modelled`.
-fn dependence(columns: impl Iterator<Item = Vec<f64>>, modelled: usize) -> f64 {
-    let unit = |mut x: Vec<f64>| {
-        let mean = x.iter().sum::<f64>() / x.len() as f64;
-        x.iter_mut().for_each(|x| *x -= mean);
-        let length = dot(&x, &x).sqrt().max(f64::MIN_POSITIVE);
-        x.into_iter().map(|x| x / length).collect::<Vec<_>>()
-    };
-    let features = |x: Vec<f64>| {
-        let x = unit(x);
-        [unit(x.iter().map(|x| x.abs()).collect()), x]
-    };
-    let all: Vec<[Vec<f64>; 2]> = columns.map(features).collect();
-    let pairs = (0..modelled).flat_map(|i| (i + 1..all.len()).map(move |j| (i, j)));
-    let correlations = pairs
-        .flat_map(|(i, j)| [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(a, b)| dot(&all[i][a], &all[j][b]).abs()));
-    correlations.fold(0.0, f64::max) * (all[0][0].len() as f64).sqrt()
+/// Twice the log-likelihood ratio of a number of rows to the one that the model expects.
+fn total_deviance(model: &Model, values: &[f64], rows: f64) -> f64 {
+    let expected = model.expected_in_range(values);
+    2.0 * (expected - rows + if rows > 0.0 { rows * pxfm::f_log(rows / expected) } else { 0.0 })
 }
 
 /// Twice the log-likelihood ratio of a histogram's own shares to the model's.
@@ -104,12 +164,22 @@ fn deviance(model: &Model, values: &[f64], data: &Dataset, c: usize, control: &C
             total += count.max(0.0);
         }
     }
-    Ok(2.0 * (sum - total * pxfm::f_log(total)))
+    if total == 0.0 {
+        return Ok(0.0);
+    }
+    // The data have no row to condition an extended mixture on their range.
+    let share =
+        model.range_of(c).and(model.expected_rows(values)).map(|all| model.expected_in_range(values) / all);
+    Ok(2.0 * (sum - total * pxfm::f_log(total / share.unwrap_or(1.0))))
 }
 
 /// Computes the statistics of data sets, and keeps its machines between them.
-#[derive(Default)]
 pub(super) struct Examiner {
+    /// What each statistic is, in order.
+    pub checks: Vec<Check>,
+    scoring: Scoring,
+    /// The columns whose spread is tested.
+    spreads: Vec<usize>,
     machines: Option<(Layout, Vec<Machine>)>,
     /// Each output of the machines, for one table after another.
     scores: Vec<Aligned>,
@@ -117,21 +187,37 @@ pub(super) struct Examiner {
     statistics: Vec<Lanes>,
 }
 
+/// A column's values in all the tables.
+fn joined(data: &Dataset, c: usize) -> Vec<f64> {
+    data.groups.iter().flat_map(|group| group.columns[c].iter().copied()).collect()
+}
+
 impl Examiner {
+    pub fn new(model: &Model, scoring: Scoring) -> Self {
+        let checks = checks(model, scoring);
+        let spreads =
+            checks.iter().filter_map(|&check| if let Check::Spread(c) = check { Some(c) } else { None });
+        let (spreads, (machines, scores, sorter, statistics)) = (spreads.collect(), Default::default());
+        Self { checks, scoring, spreads, machines, scores, sorter, statistics }
+    }
+
     /// Readies a machine for each table, and room for `len` scores of each kind.
     fn prepare(&mut self, model: &Model, layout: &Layout, len: usize) {
         self.machines.take_if(|(known, _)| known != layout);
         self.machines.get_or_insert_with(|| {
-            (
-                layout.clone(),
-                layout.groups.iter().map(|kinds| Machine::new(&tape(model, kinds), &[])).collect(),
-            )
+            let machine =
+                |kinds: &[Kind]| Machine::new(&tape(model, kinds, self.scoring, &self.spreads), &[]);
+            (layout.clone(), layout.groups.iter().map(|kinds| machine(kinds)).collect())
         });
-        self.scores.resize_with(model.modelled * model.columns.len().min(2), Aligned::default);
+        let outputs = match self.scoring {
+            Scoring::Even => 2 * model.modelled,
+            _ => model.modelled * model.columns.len().min(2) + self.spreads.len(),
+        };
+        self.scores.resize_with(outputs, Aligned::default);
         self.scores.iter_mut().for_each(|scores| scores.resize(len));
     }
 
-    /// The statistics of one data set. Weighted rows must be the bins of histograms.
+    /// The statistics of one data set.
     pub fn alone(
         &mut self,
         model: &Model,
@@ -140,9 +226,35 @@ impl Examiner {
         seed: Seed,
         control: &Control,
     ) -> Result<Vec<f64>> {
-        if data.layout.weighted {
-            return (0..model.modelled).map(|c| deviance(model, values, data, c, control)).collect();
-        }
+        let mut statistics = match self.scoring {
+            _ if data.is_empty() => {
+                self.checks.iter().filter(|&&own| own != Check::Total).map(|_| 0.0).collect()
+            }
+            Scoring::Binned => (0..model.modelled)
+                .map(|c| deviance(model, values, data, c, control))
+                .collect::<Result<_>>()?,
+            Scoring::Random | Scoring::Even => {
+                self.score(model, values, data, seed, control)?;
+                if self.scoring == Scoring::Even {
+                    self.of_stretches(model, data)
+                } else {
+                    self.of_points(model, data)
+                }
+            }
+        };
+        statistics
+            .extend(self.checks.contains(&Check::Total).then(|| total_deviance(model, values, data.size)));
+        Ok(statistics)
+    }
+
+    fn score(
+        &mut self,
+        model: &Model,
+        values: &[f64],
+        data: &Dataset,
+        seed: Seed,
+        control: &Control,
+    ) -> Result<()> {
         self.prepare(model, &data.layout, data.len());
         let mut first = 0;
         for (machine, group) in self.machines.iter_mut().flat_map(|(_, all)| all).zip(&data.groups) {
@@ -152,15 +264,57 @@ impl Examiner {
             machine.fill(&group.rows(), seed.nth(first as u64), &mut out, control)?;
             first += group.len;
         }
-        let (uniform, normal) = self.scores.split_at(model.modelled);
+        Ok(())
+    }
+
+    fn of_points(&mut self, model: &Model, data: &Dataset) -> Vec<f64> {
+        let (uniform, rest) = self.scores.split_at(model.modelled);
+        let (normal, squares) = rest.split_at(rest.len() - self.spreads.len());
         let mut statistics: Vec<f64> =
             uniform.iter().map(|scores| self.sorter.anderson_darling(scores)).collect();
+        statistics.extend(squares.iter().map(|squares| total(squares) / data.size));
         if !normal.is_empty() {
-            let covariates = (model.modelled..model.columns.len())
-                .map(|c| data.groups.iter().flat_map(|group| group.columns[c].iter().copied()).collect());
-            statistics.push(dependence(normal.iter().map(|z| z.to_vec()).chain(covariates), model.modelled));
+            let covariates = (model.modelled..model.columns.len()).map(|c| joined(data, c));
+            let columns = normal.iter().map(|z| z.to_vec()).chain(covariates);
+            let features: Vec<_> = columns.map(|column| Features::of(column, None)).collect();
+            statistics.push(dependence(&features, model.modelled, data.size));
         }
-        Ok(statistics)
+        statistics
+    }
+
+    fn of_stretches(&self, model: &Model, data: &Dataset) -> Vec<f64> {
+        let counts = if data.layout.weighted {
+            joined(data, data.layout.weight_column())
+        } else {
+            vec![1.0; data.len()]
+        };
+        let ends = |c: usize| [&self.scores[2 * c][..], &self.scores[2 * c + 1]];
+        let mut statistics: Vec<f64> =
+            (0..model.modelled).map(|c| stretches::anderson_darling(ends(c), &counts)).collect();
+        let has_dependence = self.checks.contains(&Check::Dependence);
+        if self.spreads.is_empty() && !has_dependence {
+            return statistics;
+        }
+        let moments = |c: usize| {
+            let [low, high] = ends(c);
+            let rows: Vec<_> =
+                low.iter().zip(high).map(|(&low, &high)| stretches::normal_moments(low, high)).collect();
+            [0, 1, 2].map(|k| rows.iter().map(|row| row[k]).collect::<Vec<f64>>())
+        };
+        let moments: Vec<_> = (0..model.modelled).map(moments).collect();
+        statistics.extend(self.spreads.iter().map(|&c| dot(&moments[c][2], &counts) / data.size));
+        if has_dependence {
+            let scores =
+                moments.into_iter().map(|[means, sizes, _]| Features::new([means, sizes], Some(&counts)));
+            let covariates =
+                (model.modelled..model.columns.len()).map(|c| Features::of(joined(data, c), Some(&counts)));
+            statistics.push(dependence(
+                &scores.chain(covariates).collect::<Vec<_>>(),
+                model.modelled,
+                data.size,
+            ));
+        }
+        statistics
     }
 
     /// Sets the statistics of the data sets in a bundle, each at the values that `of` its lane gives.
@@ -186,25 +340,36 @@ impl Examiner {
             out[..model.modelled].iter_mut().for_each(|scores| table.pad(scores, 1.0));
             first += table.len();
         }
-        let (uniform, normal) = self.scores.split_at_mut(model.modelled);
+        let (uniform, rest) = self.scores.split_at_mut(model.modelled);
+        let (normal, squares) = rest.split_at(rest.len() - self.spreads.len());
         self.statistics.clear();
         self.statistics
             .extend(uniform.iter_mut().map(|u| self.sorter.anderson_darling_abreast(u, &bundle.sizes)));
+        let in_lane = |mut all: &[f64], lane: usize| {
+            let mut own = Vec::with_capacity(all.len() / LANES);
+            for table in &bundle.tables {
+                own.extend(table.lane(all, lane));
+                all = &all[table.len()..];
+            }
+            own
+        };
+        for squares in squares {
+            self.statistics
+                .push(std::array::from_fn(|lane| total(&in_lane(squares, lane)) / bundle.sizes[lane]));
+        }
         if !normal.is_empty() {
             self.statistics.push(std::array::from_fn(|lane| {
-                let scores = normal.iter().map(|all| {
-                    let (mut rest, mut own) = (&all[..], Vec::with_capacity(all.len() / LANES));
-                    for table in &bundle.tables {
-                        own.extend(table.lane(rest, lane));
-                        rest = &rest[table.len()..];
-                    }
-                    own
-                });
                 let covariates = (model.modelled..model.columns.len()).map(|c| {
                     bundle.tables.iter().flat_map(|table| table.lane(&table.columns[c], lane)).collect()
                 });
-                dependence(scores.chain(covariates), model.modelled)
+                let columns = normal.iter().map(|all| in_lane(all, lane)).chain(covariates);
+                let features: Vec<_> = columns.map(|column| Features::of(column, None)).collect();
+                dependence(&features, model.modelled, bundle.sizes[lane])
             }));
+        }
+        if self.checks.last() == Some(&Check::Total) {
+            self.statistics
+                .push(std::array::from_fn(|lane| total_deviance(model, of(lane), bundle.sizes[lane])));
         }
         Ok(())
     }
@@ -223,7 +388,7 @@ impl Examiner {
         let values = |lane: usize| &fits.figures[lane * width + 1..][..model.parameters.len()];
         let is_fitted = |lane: &usize| fits.status.get(*lane) == Some(&0);
         let Some(some) = (0..sets.len).find(is_fitted) else { return Ok(()) };
-        let woven = if sets.is_weighted() { 0 } else { bundle.hold(sets) };
+        let woven = if self.scoring == Scoring::Random { bundle.hold(sets) } else { 0 };
         if woven != 0 {
             let of = |lane: usize| values(Some(lane).filter(is_fitted).unwrap_or(some));
             self.abreast(model, bundle, of, seed, control)?;

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::error::Result;
 use crate::fit::{Problem, Request};
 use crate::math::simd::LANES;
-use crate::model::{Column, Constraint, Dataset, Model, Observations};
+use crate::model::{Column, Constraint, Dataset, Independent, Model, Observations};
 use crate::parallel::Control;
 
 /// Each array has an entry for each lane, and those beyond `len` repeat the last set's.
@@ -30,7 +30,27 @@ impl<'a> Sets<'a> {
     #[inline]
     pub fn new(model: &'a Model, len: usize) -> Self {
         let (columns, sorted, remeasured) = Default::default();
-        Self { model, len, columns, factors: [None; 2], drop_missing: false, moves: [&[]; LANES], sorted, remeasured }
+        Self {
+            model,
+            len,
+            columns,
+            factors: [None; 2],
+            drop_missing: false,
+            moves: [&[]; LANES],
+            sorted,
+            remeasured,
+        }
+    }
+
+    /// The same sets, in the columns of one part of the model.
+    pub fn of_part<'b>(&self, part: &'b Independent) -> Sets<'b>
+    where
+        'a: 'b,
+    {
+        let mut sets = Sets::new(&part.model, self.len);
+        sets.columns.extend(part.columns.iter().map(|&c| self.columns[c]));
+        sets.factors = self.factors;
+        sets
     }
 
     pub fn is_weighted(&self) -> bool {
@@ -59,8 +79,14 @@ impl<'a> Sets<'a> {
     ) -> Result<Problem<'p>> {
         // A reading that bounds its parameter needs a model of its own.
         if self.model.constraints.iter().any(Constraint::has_ends) {
-            let own = self.remeasured.get_or_init(|| self.moves.map(|moves| self.model.remeasured(moves)).into());
-            return Ok(Problem::new(own[lane].as_ref().map_err(Clone::clone)?, self.sorted(lane)?, request, control));
+            let own =
+                self.remeasured.get_or_init(|| self.moves.map(|moves| self.model.remeasured(moves)).into());
+            return Ok(Problem::new(
+                own[lane].as_ref().map_err(Clone::clone)?,
+                self.sorted(lane)?,
+                request,
+                control,
+            ));
         }
         let problem = Problem::new(self.model, self.sorted(lane)?, request, control);
         Ok(Problem { setting: [&[0.0], self.moves[lane]].concat(), ..problem })

@@ -8,7 +8,7 @@ use super::design::Origin;
 use super::draw::{Drawer, Toy};
 use super::fitter::Fitter;
 use super::many::unit_size;
-use super::scores::Examiner;
+use super::scores::{Examiner, Scoring};
 use super::sets::Sets;
 use super::{Design, Limits, Recipe, Results};
 use crate::error::{Cause, Result};
@@ -25,7 +25,7 @@ pub(super) enum Report {
     /// Twice the gain in log-likelihood from the first recipe to the second.
     Ratio,
     /// The statistics of goodness of fit.
-    Goodness,
+    Goodness(Scoring),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub struct Workshop {
     drawer: Drawer,
     fitters: Vec<Fitter>,
     fits: [Results; 2],
-    examiner: Examiner,
+    examiner: Option<Examiner>,
 }
 
 impl Toys {
@@ -81,6 +81,8 @@ impl Toys {
         for &origin in &self.origins[which] {
             sets.columns.push(std::array::from_fn(|lane| self.design.column(toy(lane), origin)));
         }
+        sets.factors[0] =
+            self.design.counted.as_ref().map(|_| std::array::from_fn(|lane| &toy(lane).counts[..]));
         sets.moves = std::array::from_fn(|lane| &toy(lane).moves[..model.readings()]);
         sets
     }
@@ -132,7 +134,10 @@ impl Job for Toys {
             drawer: self.design.drawer(),
             fitters,
             fits: Default::default(),
-            examiner: Examiner::default(),
+            examiner: match self.report {
+                Report::Goodness(scoring) => Some(Examiner::new(&self.design.truth, scoring)),
+                _ => None,
+            },
         }
     }
 
@@ -150,16 +155,9 @@ impl Job for Toys {
                 fits.clear();
                 let out = if self.report == Report::Fits { &mut results } else { &mut *fits };
                 fitter.fit(&coordinates[which], &sets, out, control)?;
-                if self.report == Report::Goodness {
+                if let Some(examiner) = &mut shop.examiner {
                     let seed = self.seed.child("scores").nth(first as u64);
-                    shop.examiner.examine(
-                        &sets,
-                        &mut fitter.bundle,
-                        fits,
-                        seed,
-                        &mut results.figures,
-                        control,
-                    )?;
+                    examiner.examine(&sets, &mut fitter.bundle, fits, seed, &mut results.figures, control)?;
                 }
             }
             if self.report == Report::Ratio {

@@ -60,7 +60,7 @@ pub fn fit_many<'py>(
 #[pyclass(name = "Design", module = "verosim._core", frozen)]
 pub struct PyDesign(Design);
 
-type Drawn<'py> = (PyDefinition, Vec<(&'static str, Vector<'py>, Vector<'py>)>);
+type Drawn<'py> = (PyDefinition, Vec<(&'static str, Vector<'py>, Vector<'py>)>, Option<Vector<'py>>);
 
 fn owned(arrays: Vec<Floats>) -> Vec<Vec<f64>> {
     arrays.iter().map(|array| array.values().into()).collect()
@@ -114,7 +114,8 @@ impl PyDesign {
         })
     }
 
-    /// Toy `index`: `law` with the toy's outside measurements, and its columns, each a kind and two arrays.
+    /// Toy `index`: `law` with the toy's outside measurements, its columns, each a kind and two arrays, and
+    /// its counts.
     fn draw<'py>(&self, py: Python<'py>, law: &PyLaw, seed: u64, index: usize) -> Result<Drawn<'py>> {
         let (design, mut drawer) = (&self.0, self.0.drawer());
         design.draw(&mut drawer, Seed(seed), index, &Control::serial())?;
@@ -128,8 +129,9 @@ impl PyDesign {
             (kind, vector(py, first.into()), vector(py, second.into()))
         };
         let model = law.model()?.remeasured(&toy.moves)?;
-        let columns = design.observe(toy, &model)?.columns.iter().map(convert).collect();
-        Ok((PyDefinition::of(model), columns))
+        let data = design.observe(toy, &model)?;
+        let counts = data.counts.map(|counts| vector(py, counts.into()));
+        Ok((PyDefinition::of(model), data.columns.iter().map(convert).collect(), counts))
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, pyo3::types::PyType>, (Vec<u8>,))> {
@@ -186,7 +188,7 @@ pub fn toy_ratios<'py>(
     Ok(vector(py, ratios))
 }
 
-/// Gives the statistics, their p-values, the p-value of the whole, and the toys that had a fit.
+/// Gives each test's name, statistic and p-value, the p-value of the whole, and the toys that had a fit.
 #[pyfunction]
 pub fn goodness(
     py: Python,
@@ -196,13 +198,13 @@ pub fn goodness(
     count: usize,
     seed: u64,
     options: Options,
-) -> PyResult<(Vec<f64>, Vec<f64>, f64, usize)> {
+) -> PyResult<(Vec<batch::Test>, f64, usize)> {
     let recipe = plan.recipe()?;
     let data = Dataset::new(&recipe.model, &data.observations())?;
     let found = run(py, &options, |control| {
         batch::goodness(design.0.clone(), recipe, &data, count, Seed(seed), control)
     })?;
-    Ok((found.statistics, found.pvalues, found.pvalue, found.toys))
+    Ok((found.tests, found.pvalue, found.toys))
 }
 
 /// The law with its numbers left out, where they can be fitted.

@@ -275,7 +275,7 @@ impl Model {
         let parameter = &self.parameters[param];
         parameter.uses == 1
             && parameter.chart == Chart::Linear
-            && self.constraints.iter().all(|(of, _)| of.as_param() != Some(param))
+            && self.measured_params().all(|own| own != param)
     }
 
     /// The same likelihood with these anchors. An anchored

@@ -20,6 +20,7 @@ pub enum Measured {
     Several(Vec<String>),
 }
 
+#[derive(Clone)]
 pub struct Constraint {
     /// What is measured: parameters, or the numbers at which they are fixed.
     pub of: Vec<Arg>,

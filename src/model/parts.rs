@@ -54,7 +54,9 @@ impl Model {
     /// Its parts, however few parameters it has; none if it does not come apart.
     pub fn all_independent_parts(&self) -> Result<Vec<Independent>> {
         let Law::Joint(laws) = &self.definition.law else { return Ok(Vec::new()) };
-        let is_plain = self.constraints.is_empty() && laws.len() == self.root.factors().len();
+        let is_plain = self.constraints.is_empty()
+            && self.definition.range.is_none()
+            && laws.len() == self.root.factors().len();
         let Some(runs) = is_plain.then(|| self.runs()).filter(|runs| runs.len() > 1) else {
             return Ok(Vec::new());
         };

@@ -3,9 +3,9 @@
 
 use super::probability::Interval;
 use super::structure::Step;
-use super::{Arg, Definition, Formula, Kind, Law, Mixture, Model, Part, Scope, ufunc};
+use super::{Arg, Definition, Formula, Kind, Law, Mixture, Model, Part, Scope, compiled, ufunc};
 use crate::error::Result;
-use crate::expr::Expr;
+use crate::expr::{Expr, Graph, Machine, Tape};
 use crate::real::Real;
 use crate::refuse;
 
@@ -162,6 +162,16 @@ impl Model {
         (range != self.definition.range)
             .then(|| Self::define(Definition { range, ..self.definition.clone() }))
             .transpose()
+    }
+
+    /// The rows that its extended mixture expects in the data.
+    pub fn expected_in_range(&self, values: &[f64]) -> f64 {
+        let tape = compiled(&[self], "expected rows", || {
+            let graph = Graph::default();
+            let rows = self.extended().map(|mixture| Scope::new(&graph, self).expected_rows(self, mixture));
+            Tape::new(&graph, &[rows.unwrap_or(graph.number(f64::NAN))], &[])
+        });
+        Machine::new(&tape, &self.inputs(values)).output(0)[0]
     }
 
     /// The outer edges of the histogram that its extended mixture is fitted to, if that has this column.
