@@ -139,3 +139,20 @@ def test_a_dip_may_be_as_deep_as_the_rest_is_high():
     assert model.fix({"signal": 0.99999 * floor, "rest.yield": 100}).pdf(np.linspace(0, 10, 999)).min() > 0
     with pytest.raises(vs.ModelError, match="density positive"):
         model.fix({"signal": 1.00001 * floor, "rest.yield": 100}).pdf(1.0)
+
+
+def test_a_fit_stops_where_the_density_reaches_zero():
+    y = np.array([0.3, 0.9, 1.4, 2.2, 5.9, 6.5, 7.1, 7.7, 8.4, 9.6])
+    fit, depth = vs.fit(dip(), y), 0.1 / norm.pdf(0, 0, 0.5)
+    # Along that edge the shape is fixed, so the yields add up to the rows.
+    assert values(fit) == pytest.approx(np.array([-depth, 1]) * len(y) / (1 - depth), rel=1e-5)
+    truth = vs.Mixture(peak=vs.Normal(4, 0.5), rest=vs.Uniform(0, 10), weights={"peak": 0, "rest": 15}, extended=True)
+    study = vs.toys(truth.truncate(0, 10), None, 200, dip(), seed=1)
+    assert study.ok.all() and (study.params["signal"] >= -depth * study.params["rest.yield"] * (1 + 1e-6)).all()
+
+
+def test_no_rows_take_a_yield_as_low_as_it_may_go():
+    parts = {"peak": vs.Normal(4, 0.5), "rest": vs.Uniform(0, 10)}
+    model = vs.Mixture(parts, weights={"peak": signal, "rest": 3}, extended=True).truncate(0, 10)
+    assert vs.fit(model, []).params["signal"] == pytest.approx(-0.3 / norm.pdf(0, 0, 0.5), rel=1e-5)
+    assert values(vs.fit(dip(), [])) == pytest.approx([0, 0], abs=1e-6)

@@ -10,7 +10,7 @@ use super::{Coordinates, Likelihood, Output, Plan, Problem};
 use crate::error::{Result, show};
 use crate::expr::{BLOCK, Expr, Graph, Machine, Tape};
 use crate::math::linalg::Matrix;
-use crate::model::{Scope, compiled};
+use crate::model::{Group, Scope, compiled};
 use crate::optimize::{Bounds, Minimum, Objective, Quadratic, Verdict, settle};
 
 /// The barrier's first weight, in events a row, and the factor by which each stage shrinks it.
@@ -218,6 +218,11 @@ impl Problem<'_> {
         Ok(None)
     }
 
+    /// What stands for the rows of data that have none.
+    fn blank_row(&self) -> Group<'static> {
+        Group::of(vec![vec![0.0]; self.model.columns.len()])
+    }
+
     /// Each margin's slack at `x`, in every row of one table after another.
     fn slacks(&self, objective: &Likelihood, x: &[f64]) -> Result<Vec<Vec<f64>>> {
         let (model, held, mut values) = (self.model, &objective.plan.held, objective.origin.clone());
@@ -230,7 +235,8 @@ impl Problem<'_> {
         });
         let (mut machine, mut slacks) =
             (Machine::new(&tape, &model.inputs(&values)), vec![Vec::new(); margins.len()]);
-        for rows in self.data.tables() {
+        let no_rows = self.data.is_empty().then(|| self.blank_row());
+        for rows in self.data.groups.iter().chain(&no_rows).map(Group::rows) {
             for start in (0..rows.len()).step_by(BLOCK) {
                 let block = machine.block(&rows, start);
                 slacks.iter_mut().enumerate().for_each(|(k, all)| all.extend(block.values(k)));
@@ -242,10 +248,15 @@ impl Problem<'_> {
     /// In words, the limits whose slack vanishes from one stage to the next.
     fn limits_reached(&self, objective: &Likelihood, [from, to]: [&[f64]; 2]) -> Result<Vec<String>> {
         let (model, before, now) = (self.model, self.slacks(objective, from)?, self.slacks(objective, to)?);
-        let mut limits = Vec::new();
+        let (mut limits, no_rows) = (Vec::new(), self.data.is_empty().then(|| self.blank_row()));
         for (margin, (before, now)) in model.margins(&objective.plan.held).iter().zip(before.iter().zip(&now))
         {
-            let rows = self.data.groups.iter().flat_map(|group| (0..group.len).map(move |row| (group, row)));
+            let rows = self
+                .data
+                .groups
+                .iter()
+                .chain(&no_rows)
+                .flat_map(|group| (0..group.len).map(move |row| (group, row)));
             let reached = rows.enumerate().filter(|&(at, _)| now[at] < VANISHING * before[at]);
             let (columns, mut places) = (margin.columns(), Vec::<String>::new());
             for (_, (group, row)) in reached {

@@ -115,10 +115,14 @@ impl Plan {
         let over_margins = |is_barrier: bool| {
             let mut total = graph.number(0.0);
             for margin in model.margins(&self.held) {
+                let term =
+                    |slack| if is_barrier { barrier_term(slack) } else { shortfall_term(slack, rounding[0]) };
+                // An extended mixture has a likelihood, and so limits, with no rows too.
+                if self.layout.groups.is_empty() && !margin.slack(&scope).varies() {
+                    total = total + term(margin.slack(&scope));
+                }
                 for (table, scope) in tables() {
-                    let slack = margin.slack(&scope);
-                    let term =
-                        if is_barrier { barrier_term(slack) } else { shortfall_term(slack, rounding[0]) };
+                    let term = term(margin.slack(&scope));
                     total = total + if term.varies() { term.sum(table, None) } else { term };
                 }
             }

@@ -18,7 +18,7 @@ const SWEEPS: usize = 4;
 
 /// Finds a column's value where a dip comes nearest to making the density negative.
 ///
-/// Its operands are the dip's yield, and then the constants, the parameters and the covariates.
+/// Its operands are whether that is wanted or any value will do, and then the constants, the parameters and the covariates.
 struct Lowest {
     /// From the standard normals that draw a row of the dip: the headroom there, and the column's value.
     tape: Arc<Tape>,
@@ -36,26 +36,34 @@ impl<'g> Scope<'g> {
         })
     }
 
-    /// How far the yield of component `k` can fall before the density is negative somewhere. While that
-    /// yield is positive, it is only some positive number.
+    /// How far the yield of component `k` can fall before the density is negative somewhere.
     pub(super) fn headroom(&self, mixture: &Mixture, k: usize) -> Expr<'g> {
+        self.headroom_if(self.number(1.0), mixture, k)
+    }
+
+    /// The same where that yield is negative, and elsewhere the yield itself, which takes no search.
+    pub(super) fn headroom_of_dip(&self, mixture: &Mixture, k: usize) -> Expr<'g> {
+        let amount = self.amounts(mixture)[k];
+        amount.lt(0.0).select(self.headroom_if(amount.lt(0.0), mixture, k), amount)
+    }
+
+    fn headroom_if(&self, is_wanted: Expr<'g>, mixture: &Mixture, k: usize) -> Expr<'g> {
         let columns = mixture.parts[k].columns();
         let args = mixture.parts.iter().flat_map(Part::args);
         let mut covariates: Vec<usize> = args.flat_map(|arg| arg.columns()).collect();
         covariates.retain(|column| !columns.contains(column));
         covariates.sort_unstable();
         covariates.dedup();
-        let amount = self.amounts(mixture)[k];
         let inputs =
             self.constants.iter().chain(&self.params).chain(covariates.iter().map(|&c| &self.columns[c]));
-        let operands: Vec<Expr> = [amount].iter().chain(inputs).map(|operand| operand.frozen()).collect();
+        let operands: Vec<Expr> = [is_wanted].iter().chain(inputs).map(|operand| operand.frozen()).collect();
         let mut there = Self { trusting: false, rounding: None, ..self.clone() };
         for &column in &columns {
             let lowest = Lowest::new(self, mixture, k, column, &covariates);
             there.columns[column] = self.graph.call_shared(Arc::new(lowest), &operands);
             there.kinds[column] = super::Kind::Exact;
         }
-        amount.lt(0.0).select(there.headroom_here(mixture, k), self.total(mixture).max(amount))
+        there.headroom_here(mixture, k)
     }
 }
 
@@ -79,7 +87,7 @@ impl Lowest {
         machine.run(Tier::Data, &[], &control)?;
         let mut normals = vec![[0.0; POINTS]; self.normals];
         let (mut headroom, mut values, mut lowest) = ([0.0; POINTS], [0.0; POINTS], POINTS / 2);
-        let (sweeps, zooms) = match (operands[0] < 0.0, self.normals) {
+        let (sweeps, zooms) = match (operands[0] != 0.0, self.normals) {
             (false, _) => (1, 1),
             (true, 1) => (1, ZOOMS),
             (true, _) => (SWEEPS, ZOOMS),

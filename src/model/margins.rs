@@ -1,4 +1,4 @@
-//! The limits that an expression may run into: a rate's 0, a probability's 0 and 1.
+//! The limits that an expression may run into: a rate's 0, a probability's 0 and 1, a density's 0.
 
 use super::{Arg, Model, Part, Scope, Weight};
 use crate::expr::Expr;
@@ -15,7 +15,7 @@ pub struct Margin<'m> {
     /// The part whose argument it is, and which of its arguments or weights.
     part: &'m Part,
     index: usize,
-    /// `None` for the weight that the others leave.
+    /// `None` for the weight that the others leave, and for a yield that may be negative.
     arg: Option<&'m Arg>,
     /// 0 for a lower limit, and 1 for an upper.
     limit: u8,
@@ -53,10 +53,12 @@ impl Model {
                 }
                 Part::Mixture(mixture) => {
                     for (k, weight) in mixture.weights.iter().enumerate() {
-                        if let Weight::Given(arg) = weight {
+                        if let (Weight::Given(arg), false) = (weight, mixture.dips.contains(&k)) {
                             watch(k, arg, Domain::NonNegative);
                         }
                     }
+                    let dips = mixture.dips.iter().filter(|_| part.args().into_iter().any(is_moved));
+                    found.extend(dips.map(|&index| Margin { part, index, arg: None, limit: 0 }));
                     let given: Vec<_> = mixture.given().collect();
                     let may_overrun = match given[..] {
                         [only] => only.crossable(Domain::Probability).contains(&1),
@@ -79,6 +81,7 @@ impl Margin<'_> {
         match (self.arg, self.part) {
             (Some(arg), _) if self.limit == 0 => scope.eval(arg),
             (Some(arg), _) => 1.0 - scope.eval(arg),
+            (None, Part::Mixture(mixture)) if mixture.extended => scope.headroom(mixture, self.index),
             (None, Part::Mixture(mixture)) => scope.remainder(mixture),
             (None, _) => unreachable!("only a mixture has a weight that is left over"),
         }
@@ -104,6 +107,9 @@ impl Margin<'_> {
                     super::display::title(leaf.family.name()),
                     leaf.family.arguments()[self.index].name
                 )
+            }
+            Part::Mixture(mixture) if mixture.dips.contains(&self.index) => {
+                format!("the lowest density under component {}", self.index + 1)
             }
             Part::Mixture(mixture) if mixture.extended => {
                 format!("the yield of component {}", self.index + 1)

@@ -362,7 +362,7 @@ impl<'g> Scope<'g> {
         let Some(mixture) = model.extended() else { return total };
         // With no rows, nothing else would hold a dip back.
         for &k in mixture.dips.iter().filter(|_| layout.groups.is_empty()) {
-            let headroom = self.headroom(mixture, k).frozen();
+            let headroom = self.headroom_of_dip(mixture, k).frozen();
             total = total
                 + if headroom.varies() { self.number(0.0) } else { headroom.lt(0.0).select(f64::NAN, 0.0) };
         }

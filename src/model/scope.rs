@@ -202,7 +202,7 @@ impl<'g> Scope<'g> {
                     }
                     for (k, amount) in self.amounts(mixture).into_iter().enumerate() {
                         if mixture.dips.contains(&k) {
-                            let headroom = self.headroom(mixture, k);
+                            let headroom = self.headroom_of_dip(mixture, k);
                             let holds = (amount.abs() * -DIP_ROUNDING).le(headroom);
                             let what = "a negative yield, less the lowest that keeps the density positive,";
                             require(what.into(), headroom, holds, Domain::NonNegative.rule());
