@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import verosim as vs
 from conftest import assert_matches_minuit, errors, values
-from scipy import stats
+from scipy import special, stats
 
 a, b = vs.Param("a"), vs.Param("b")
 SHAPES = {
@@ -265,3 +265,39 @@ def test_a_bad_start_of_any_threshold_is_mended_or_named(rng):
         vs.fit(vs.Density(lambda x: np.where(x > low, np.log(x - low) - x, -np.inf), (0, None)), x)
     with pytest.raises(vs.DataError, match="outside the support"):
         vs.fit(vs.Density(lambda x: np.where(x > a, np.log(x - a) - x, -np.inf), (4, None)), x)
+
+
+@pytest.mark.parametrize("shape", [1.6, 2.0])
+@pytest.mark.parametrize("kind", ["whole", "window", "bins"])
+def test_the_errors_at_a_threshold_are_those_of_the_likelihood(kind, shape, rng):
+    x, power = 5 + 3 * rng.weibull(shape, 400), vs.Param("power", lower=1)
+    law = vs.Density(
+        lambda x: np.where(x > a, (power - 1) * np.log((x - a) / b) - ((x - a) / b) ** power, -np.inf),
+        (0, None),
+    )
+    counts, edges = np.histogram(x, np.r_[4.75:10:0.5, np.inf])
+    model, data, loglik = {
+        "whole": (law, x, lambda peer: peer.logpdf(x).sum()),
+        "window": (law.truncate(1, 9), x[x < 9], lambda peer: (peer.logpdf(x[x < 9]) - peer.logcdf(9)).sum()),
+        "bins": (
+            law,
+            vs.Histogram(counts, edges),
+            lambda peer: counts @ np.log(np.diff(peer.cdf(edges)) / peer.sf(4.75)),
+        ),
+    }[kind]
+    fit = vs.fit(model, data)
+
+    def at(step):
+        found = dict(zip(fit.params, values(fit) + 1e-3 * errors(fit) * step, strict=True))
+        return loglik(stats.weibull_min(found["power"], found["a"], found["b"]))
+
+    curvature = [
+        [(at(i - j) + at(j - i) - at(i + j) - at(-i - j)) / 4e-6 for i in np.eye(3)] for j in np.eye(3)
+    ]
+    assert fit.loglik == pytest.approx(at(0), abs=1e-6)
+    np.testing.assert_allclose(np.diag(np.linalg.inv(curvature)), 1, rtol=1e-2)
+
+
+def test_a_gaussian_times_erfcx_is_an_exponentially_modified_normal():
+    law = vs.Density(lambda x: np.log(special.erfcx((0.4 - x) / np.sqrt(2))) - x * x / 2, (None, None))
+    np.testing.assert_allclose(law.logpdf([-9, 0, 80]), stats.exponnorm(2.5).logpdf([-9, 0, 80]), rtol=1e-9)

@@ -267,3 +267,13 @@ def test_a_dose_of_zero_gives_the_limit_of_a_curve(name, rng):
     assert_matches_minuit(fit, nll)
     assert fit.model.logpdf(table).sum() == pytest.approx(fit.loglik)
     assert fit.bootstrap(8, seed=1).ok.all()
+
+
+def test_a_dose_of_zero_may_stand_in_a_density(rng):
+    dose, curve = np.repeat([0, 0.3, 1, 3, 10], 4), 1 / (1 + (a / x) ** b)
+    table = {"x": dose, "y": dose / (1 + dose) + rng.normal(0, 0.05, len(dose))}
+    shape = vs.Density(lambda y: -(((y - curve) / 0.05) ** 2) / 2, (None, None))
+    own, family = (
+        vs.fit(vs.Model(y=law), table, start={"a": 2, "b": 2}) for law in (shape, vs.Normal(curve, 0.05))
+    )
+    assert (own.params, own.errors) == (pytest.approx(family.params), pytest.approx(family.errors, rel=1e-5))

@@ -100,3 +100,18 @@ def test_a_limit_that_is_reached_only_at_infinity_is_separation(risk):
 def test_a_level_stretch_between_two_limits_is_not_identified():
     with pytest.raises(vs.FitError, match="cannot determine 'b'"):
         vs.fit(LINE, {"x": [-1, 0, 1], "y": [0, 3, 0]})
+
+
+def test_a_polynomial_density_that_reaches_zero_at_an_end(rng):
+    data = 2 * rng.beta(3, 1, 300) - 1
+    fit = vs.fit(vs.Density(lambda x: np.log(1 + a * x), (-1, 1)), data)
+    assert fit.loglik == pytest.approx(np.log((1 + data) / 2).sum(), abs=1e-6)
+    assert fit.at_limit == ["the Density is 0 at -1"]
+
+
+@pytest.mark.parametrize("lower", [None, 0])
+def test_a_dispersion_of_zero_is_a_poisson_law(lower, rng):
+    counts = rng.binomial(10, 0.4, 100)
+    fit = vs.fit(vs.NegativeBinomial(size=1 / vs.Param("alpha", lower=lower)), counts)
+    assert (fit.params["alpha"], fit.at_bound) == (0, ["alpha"])
+    assert fit.errors["mu"] == pytest.approx(np.sqrt(counts.mean() / 100), rel=1e-5)

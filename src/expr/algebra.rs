@@ -34,6 +34,7 @@ impl<'g> Expr<'g> {
             (Some(x), _) => self.number(1.0 / x),
             // This is what lets a family reach 1/df = 0 with finite derivatives.
             (_, Some(inner)) => inner,
+            _ if self.op() == Op::Div => self.args()[1] / self.args()[0],
             _ => self.graph.call(&RECIP, &[self]),
         }
     }

@@ -239,7 +239,15 @@ impl Problem<'_> {
         let (model, plan) = (self.model, &objective.plan);
         let is_sharp = (0..model.modelled).all(|c| plan.layout.has_exact(c));
         let kinked = model.kink_params();
-        if kinked.is_empty() || !is_sharp || self.request.goal != Goal::Likelihood {
+        let has_cusps = || {
+            model
+                .root
+                .leaves()
+                .iter()
+                .filter_map(|leaf| leaf.family.density())
+                .any(|own| !own.has_only_thresholds())
+        };
+        if kinked.is_empty() || !has_cusps() || !is_sharp || self.request.goal != Goal::Likelihood {
             return Ok(false);
         }
         let mut scores = self.likelihood(Plan { output: Output::Scores, ..plan.clone() });

@@ -15,14 +15,37 @@ pub(super) fn solved<'g>(steps: &[Step], values: &[Expr<'g>]) -> Vec<Expr<'g>> {
     let is_difference =
         |&at: &usize| has_x[at] && steps[at].calls(&["add", "subtract", "log", "log2", "log10"]);
     // The last step's zeros mean nothing, since a shape is known only up to a constant.
-    let mut pending: Vec<_> =
-        (0..steps.len() - 1).rev().filter(is_difference).map(|at| (at, values[0].number(0.0))).collect();
+    let zeros = (0..steps.len() - 1).rev().filter(is_difference).map(|at| (at, values[0].number(0.0)));
+    let mut centres = solve(steps, values, zeros.collect());
+    // The scan tries the formula's own numbers anyway.
+    centres.retain(|centre| !values.contains(centre));
+    centres
+}
+
+/// The places of the kinks that a parameter moves, where they can be solved for likewise.
+pub(super) fn kinks<'g>(steps: &[Step], values: &[Expr<'g>]) -> Vec<Expr<'g>> {
+    let has_x = depends(steps, |step| step == Step::X);
+    let has_param = depends(steps, |step| matches!(step, Step::Param(_)));
+    let equation = |at: usize| match steps[at].operands()[..] {
+        [a, b] if has_x[a] != has_x[b] => Some(if has_x[a] { (a, values[b]) } else { (b, values[a]) }),
+        _ => None,
+    };
+    solve(
+        steps,
+        values,
+        (0..steps.len()).filter(|&at| has_param[at] && steps[at].switches()).filter_map(equation).collect(),
+    )
+}
+
+/// The distinct `x` at which any of the `pending` steps has its target value.
+fn solve<'g>(steps: &[Step], values: &[Expr<'g>], mut pending: Vec<(usize, Expr<'g>)>) -> Vec<Expr<'g>> {
+    let has_x = depends(steps, |step| step == Step::X);
     let (mut centres, mut budget) = (Vec::new(), 32 * MAX_CENTRES);
     while let Some((at, target)) = pending.pop().filter(|_| centres.len() < MAX_CENTRES && budget > 0) {
         budget -= 1;
         let operands = steps[at].operands();
         match operands.iter().filter(|&&k| has_x[k]).collect::<Vec<_>>()[..] {
-            [] => centres.extend((!centres.contains(&target) && !values.contains(&target)).then_some(target)),
+            [] => centres.extend((!centres.contains(&target)).then_some(target)),
             [&inner] => {
                 let other = operands.iter().find(|&&k| !has_x[k]).map_or(target, |&k| values[k]);
                 let sources = undone(steps[at], target, other, inner == operands[0]);

@@ -6,9 +6,11 @@ use std::sync::{Arc, OnceLock};
 use smallvec::smallvec;
 
 use super::Arg;
+use super::expression::{depends, evaluate};
 use super::hinges::kink_inputs;
-use super::solver::{Curve, Solver, Task};
+use super::solver::{Curve, Solver, Task, inputs};
 use super::structure::{Shape, Step};
+use super::thresholds::Frame;
 use super::units::{Unit, units};
 use crate::error::Result;
 use crate::expr::Expr;
@@ -29,7 +31,7 @@ pub struct Density {
 
 impl Hash for Density {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.curve.steps, self.is_finite).hash(state);
+        (&self.curve.written, self.is_finite, self.curve.may_vanish).hash(state);
     }
 }
 
@@ -42,21 +44,20 @@ impl Shape {
 
 impl Density {
     /// The family, and its arguments after the two ends.
-    pub(super) fn new(logpdf: Arg, is_finite: [bool; 2]) -> Result<(Self, Vec<Arg>)> {
+    pub(super) fn new(logpdf: Arg, is_finite: [bool; 2], may_vanish: bool) -> Result<(Self, Vec<Arg>)> {
         let is_curved = logpdf.degree() == 3;
-        let (mut steps, mut inputs, mut active) = (logpdf.0.into_vec(), Vec::new(), Vec::new());
-        for step in steps
-            .iter_mut()
-            .filter(|step| matches!(step, Step::Constant(_) | Step::Param(_) | Step::Column(_)))
-        {
-            active.extend(matches!(step, Step::Param(_)).then_some(inputs.len() + 2));
-            inputs.push(Arg(smallvec![*step]));
-            *step = Step::Constant(inputs.len() as u32 + 1);
+        let (mut steps, mut inputs) = (logpdf.0.into_vec(), Vec::new());
+        for step in &mut steps {
+            let input = *step;
+            if let Step::Constant(k) | Step::Param(k) | Step::Column(k) = step {
+                *k = inputs.len() as u32 + 2;
+                inputs.push(Arg(smallvec![input]));
+            }
         }
-        if active.len() > MAX_PARAMS {
-            refuse!(Model, "a Density has {} parameters; the limit is {MAX_PARAMS}", active.len());
+        let curve = Arc::new(Curve::new(steps, inputs.len() + 2, may_vanish));
+        if curve.active.len() > MAX_PARAMS {
+            refuse!(Model, "a Density has {} parameters; the limit is {MAX_PARAMS}", curve.active.len());
         }
-        let curve = Arc::new(Curve::new(steps, inputs.len() + 2, active));
         Ok((Self { curve, is_finite, is_curved, solvers: <_>::default() }, inputs))
     }
 
@@ -76,6 +77,11 @@ impl Density {
             .filter_map(|step| if let Step::Constant(k) = step { Some(k as usize) } else { None })
     }
 
+    /// Whether its kinks are only thresholds, which no row can lie on.
+    pub fn has_only_thresholds(&self) -> bool {
+        self.curve.may_vanish && !self.curve.steps.iter().any(|step| step.calls(&["absolute", "fabs"]))
+    }
+
     pub(super) fn hinges<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Vec<Expr<'g>> {
         self.curve.hinges(x, args)
     }
@@ -91,13 +97,37 @@ impl Density {
             .collect()
     }
 
+    /// The logarithms in it of what is linear in its parameters, as a polynomial is, each with a finite end of
+    /// the support. There the parameters may bring the shape down to 0.
+    pub(super) fn edges(&self) -> Vec<(usize, usize)> {
+        let steps = &self.curve.written;
+        if self.curve.may_vanish || steps.iter().any(|step| step.calls(&["where"])) {
+            return Vec::new();
+        }
+        let has_x = depends(steps, |step| step == Step::X);
+        let is_linear = |at: usize| has_x[at] && Arg(steps[..=at].into()).degree() == 1;
+        let logs = (0..steps.len())
+            .filter(|&at| steps[at].calls(&["log", "log1p"]) && is_linear(steps[at].operands()[0]));
+        logs.flat_map(|at| (0..2).filter(|&end| self.is_finite[end]).map(move |end| (at, end))).collect()
+    }
+
+    /// What one of the [`Density::edges`] is the logarithm of.
+    pub(super) fn at_edge<'g>(&self, (log, end): (usize, usize), args: &[Expr<'g>]) -> Expr<'g> {
+        let steps = &self.curve.steps;
+        let inside = evaluate(&steps[..=steps[log].operands()[0]], inputs(args[end], args));
+        if steps[log].calls(&["log1p"]) { inside + 1.0 } else { inside }
+    }
+
     pub(super) fn log_normaliser<'g>(&self, args: &[Expr<'g>]) -> Expr<'g> {
         self.solve(Task::Whole, [args[0], args[1]], args)
     }
 
     /// The log of the probability of an interval, whose limits may lie outside the support.
     pub(super) fn log_between<'g>(&self, limits: [Expr<'g>; 2], args: &[Expr<'g>]) -> Expr<'g> {
-        self.solve(Task::Between, limits, args).plus(-self.log_normaliser(args))
+        let log = self.solve(Task::Between, limits, args);
+        Frame::new(&self.curve, args)
+            .map_or(log, |frame| frame.between_fixed(log, limits))
+            .plus(-self.log_normaliser(args))
     }
 }
 

@@ -50,7 +50,13 @@ pub(super) fn evaluate_with<'g>(steps: &[Step], input: impl Fn(Step) -> Expr<'g>
     if !steps.iter().any(|&step| step.calls(&["where"])) {
         return plain[last];
     }
-    forward(steps, &input, care, &needed_rows(steps, &plain))[last]
+    forward(steps, &input, care, &needed_rows(steps, &plain, plain[0].number(1.0)))[last]
+}
+
+/// An expression's value where `rows` is true. Elsewhere it means nothing, but its derivatives are finite.
+pub(super) fn evaluate_on<'g>(steps: &[Step], input: impl Fn(Step) -> Expr<'g>, rows: Expr<'g>) -> Expr<'g> {
+    let needed = needed_rows(steps, &step_values(steps, &input), rows);
+    forward(steps, &input, AtPoles::Unchecked, &needed)[steps.len() - 1]
 }
 
 /// The value of every step, on all rows.
@@ -92,10 +98,10 @@ fn forward<'g>(
     values
 }
 
-/// For each step, the rows on which some `where` takes it.
-fn needed_rows<'g>(steps: &[Step], values: &[Expr<'g>]) -> Vec<Option<Expr<'g>>> {
+/// For each step, those of the `rows` on which some `where` takes it.
+fn needed_rows<'g>(steps: &[Step], values: &[Expr<'g>], rows: Expr<'g>) -> Vec<Option<Expr<'g>>> {
     let mut needed = vec![None; steps.len()];
-    needed[steps.len() - 1] = Some(values[0].number(1.0));
+    needed[steps.len() - 1] = Some(rows);
     for (at, &step) in steps.iter().enumerate().rev() {
         let Some(rows) = needed[at] else { continue };
         let operands = step.operands();

@@ -147,6 +147,17 @@ impl Formula {
         if let [Node::Number(x)] = self.0[..] { Some(x.0) } else { None }
     }
 
+    /// Whether, as a log-density, it has a branch of minus infinity or the logarithm of a branch of 0.
+    pub(super) fn may_vanish(&self) -> bool {
+        let is = |at: &u32, value: f64| matches!(self.0[*at as usize], Node::Number(x) if x.0 == value);
+        self.0.iter().any(|node| match node {
+            Node::Apply(name, args) if ["where", "maximum", "fmax"].contains(&&**name) => {
+                args.iter().any(|at| is(at, f64::NEG_INFINITY) || is(at, 0.0))
+            }
+            _ => false,
+        })
+    }
+
     pub(super) fn has_params(&self) -> bool {
         self.0.iter().any(|node| matches!(node, Node::Param(_)))
     }

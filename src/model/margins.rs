@@ -1,6 +1,9 @@
 //! The limits that an expression may run into: a rate's 0, a probability's 0 and 1, a density's 0.
 
-use super::{Arg, Model, Part, Scope, Weight};
+use super::density::Density;
+use super::display::title;
+use super::{Arg, Leaf, Mixture, Model, Part, Scope, Weight};
+use crate::error::show;
 use crate::expr::Expr;
 use crate::family::Domain;
 
@@ -10,117 +13,144 @@ const WITHIN_ONE: &[&str] = &["expit", "ndtr"];
 /// With these, an expression keeps to its range by itself, and may rest on the limit for whole stretches.
 const CLIPS: &[&str] = &["maximum", "minimum", "fmax", "fmin"];
 
-/// One limit of one argument.
+/// One limit that an expression may run into.
+#[derive(Clone, Copy)]
 pub struct Margin<'m> {
-    /// The part whose argument it is, and which of its arguments or weights.
     part: &'m Part,
-    index: usize,
-    /// `None` for the weight that the others leave, and for a yield that may be negative.
-    arg: Option<&'m Arg>,
-    /// 0 for a lower limit, and 1 for an upper.
-    limit: u8,
+    kind: Kind<'m>,
+}
+
+#[derive(Clone, Copy)]
+enum Kind<'m> {
+    /// That of one of a leaf's arguments, or of a mixture's weights.
+    Argument { index: usize, arg: &'m Arg, limit: f64 },
+    /// The 0 of the weight that a mixture's given ones leave.
+    Remainder { index: usize, mixture: &'m Mixture },
+    /// The 0 of a mixture's density, under a component whose yield may be negative.
+    Dip { index: usize, mixture: &'m Mixture },
+    /// The 0 of a shape at one of its `edges`.
+    Edge { leaf: &'m Leaf, density: &'m Density, edge: (usize, usize) },
 }
 
 impl Arg {
     /// The limits of `domain` that it can cross as its parameters move. A bare parameter has bounds instead.
-    fn crossable(&self, domain: Domain) -> &'static [u8] {
+    fn crossable(&self, domain: Domain) -> &'static [f64] {
         let last = self.0[self.0.len() - 1];
         let is_kept = self.0.len() == 1 || last.calls(WITHIN_ONE) || last.calls(CLIPS);
         match (domain, last.calls(NOT_NEGATIVE)) {
             _ if is_kept => &[],
-            (Domain::NonNegative, false) => &[0],
-            (Domain::Probability, false) => &[0, 1],
-            (Domain::Probability, true) => &[1],
+            (Domain::NonNegative, false) => &[0.0],
+            (Domain::Probability, false) => &[0.0, 1.0],
+            (Domain::Probability, true) => &[1.0],
+            (Domain::PositiveOrInfinite, _) if last.calls(&["divide", "reciprocal"]) => &[f64::INFINITY],
             _ => &[],
         }
+    }
+
+    fn margins(&self, index: usize, domain: Domain) -> impl Iterator<Item = Kind<'_>> {
+        self.crossable(domain).iter().map(move |&limit| Kind::Argument { index, arg: self, limit })
+    }
+}
+
+impl Leaf {
+    fn margins(&self) -> Vec<Kind<'_>> {
+        let Some(density) = self.family.density() else {
+            let arguments = self.args.iter().zip(self.family.arguments()).enumerate();
+            return arguments.flat_map(|(k, (arg, argument))| arg.margins(k, argument.domain)).collect();
+        };
+        density.edges().into_iter().map(|edge| Kind::Edge { leaf: self, density, edge }).collect()
+    }
+}
+
+impl Mixture {
+    fn margins(&self) -> Vec<Kind<'_>> {
+        let may_overrun = match self.given().collect::<Vec<_>>()[..] {
+            [only] => only.crossable(Domain::Probability).contains(&1.0),
+            _ => true,
+        };
+        let (mut found, mut rest) = (Vec::new(), None);
+        for (index, weight) in self.weights.iter().enumerate() {
+            match weight {
+                _ if self.dips.contains(&index) => found.push(Kind::Dip { index, mixture: self }),
+                Weight::Given(arg) => found.extend(arg.margins(index, Domain::NonNegative)),
+                _ => rest = rest.or(Some(Kind::Remainder { index, mixture: self })),
+            }
+        }
+        found.extend(rest.filter(|_| may_overrun));
+        found
     }
 }
 
 impl Model {
     /// The limits that the parameters which are not `held` may run into.
     pub fn margins(&self, held: &[bool]) -> Vec<Margin<'_>> {
-        let (mut found, is_moved) = (Vec::new(), |arg: &Arg| arg.params().any(|i| !held[i]));
+        let mut found = Vec::new();
         self.root.walk(&mut |part| {
-            let mut watch = |index, arg, domain| {
-                let limits = Arg::crossable(arg, domain).iter().filter(|_| is_moved(arg));
-                found.extend(limits.map(|&limit| Margin { part, index, arg: Some(arg), limit }));
+            let kinds = match part {
+                Part::Leaf(leaf) => leaf.margins(),
+                Part::Mixture(mixture) => mixture.margins(),
+                Part::Gaussian(_) | Part::Joint(_) => Vec::new(),
             };
-            match part {
-                Part::Leaf(leaf) => {
-                    for (k, (arg, argument)) in leaf.args.iter().zip(leaf.family.arguments()).enumerate() {
-                        watch(k, arg, argument.domain);
-                    }
-                }
-                Part::Mixture(mixture) => {
-                    for (k, weight) in mixture.weights.iter().enumerate() {
-                        if let (Weight::Given(arg), false) = (weight, mixture.dips.contains(&k)) {
-                            watch(k, arg, Domain::NonNegative);
-                        }
-                    }
-                    let dips = mixture.dips.iter().filter(|_| part.args().into_iter().any(is_moved));
-                    found.extend(dips.map(|&index| Margin { part, index, arg: None, limit: 0 }));
-                    let given: Vec<_> = mixture.given().collect();
-                    let may_overrun = match given[..] {
-                        [only] => only.crossable(Domain::Probability).contains(&1),
-                        _ => true,
-                    };
-                    let rest = mixture.weights.iter().position(|weight| !matches!(weight, Weight::Given(_)));
-                    let rest = rest.filter(|_| may_overrun && given.iter().any(|arg| is_moved(arg)));
-                    found.extend(rest.map(|index| Margin { part, index, arg: None, limit: 0 }));
-                }
-                Part::Gaussian(_) | Part::Joint(_) => {}
-            }
+            found.extend(kinds.into_iter().map(|kind| Margin { part, kind }));
         });
+        found.retain(|margin| margin.args().into_iter().flat_map(Arg::params).any(|i| !held[i]));
         found
     }
 }
 
-impl Margin<'_> {
-    /// How far the argument is inside the limit.
+impl<'m> Margin<'m> {
+    /// The expressions that decide it.
+    fn args(&self) -> Vec<&'m Arg> {
+        match self.kind {
+            Kind::Argument { arg, .. } => vec![arg],
+            Kind::Remainder { mixture, .. } => mixture.given().collect(),
+            Kind::Dip { .. } => self.part.args(),
+            Kind::Edge { leaf, .. } => leaf.args.iter().collect(),
+        }
+    }
+
+    /// How far the expression is inside the limit.
     pub fn slack<'g>(&self, scope: &Scope<'g>) -> Expr<'g> {
-        match (self.arg, self.part) {
-            (Some(arg), _) if self.limit == 0 => scope.eval(arg),
-            (Some(arg), _) => 1.0 - scope.eval(arg),
-            (None, Part::Mixture(mixture)) if mixture.extended => scope.headroom(mixture, self.index),
-            (None, Part::Mixture(mixture)) => scope.remainder(mixture),
-            (None, _) => unreachable!("only a mixture has a weight that is left over"),
+        match self.kind {
+            Kind::Argument { arg, limit: 0.0, .. } => scope.eval(arg),
+            Kind::Argument { arg, limit: f64::INFINITY, .. } => scope.eval(arg).recip(),
+            Kind::Argument { arg, limit, .. } => limit - scope.eval(arg),
+            Kind::Remainder { mixture, .. } => scope.remainder(mixture),
+            Kind::Dip { index, mixture } => scope.headroom(mixture, index),
+            Kind::Edge { leaf, density, edge } => density.at_edge(edge, &scope.args(&leaf.args)),
         }
     }
 
     /// The covariates on which that depends.
     pub fn columns(&self) -> Vec<usize> {
-        let mut columns: Vec<usize> = match (self.arg, self.part) {
-            (None, Part::Mixture(mixture)) => mixture.given().flat_map(Arg::columns).collect(),
-            (arg, _) => arg.into_iter().flat_map(Arg::columns).collect(),
-        };
+        let mut columns: Vec<usize> = self.args().into_iter().flat_map(Arg::columns).collect();
         columns.sort_unstable();
         columns.dedup();
         columns
     }
 
-    /// The statement that the argument is at the limit.
+    /// The statement that the expression is at the limit.
     pub fn describe(&self, model: &Model) -> String {
-        let what = match self.part {
-            Part::Leaf(leaf) => {
-                format!(
-                    "{}'s {}",
-                    super::display::title(leaf.family.name()),
-                    leaf.family.arguments()[self.index].name
-                )
+        let statement = match (self.kind, self.part) {
+            (Kind::Argument { index, limit, .. }, Part::Leaf(Leaf { family, .. })) => {
+                format!("{}'s {} is {}", title(family.name()), family.arguments()[index].name, show(limit))
             }
-            Part::Mixture(mixture) if mixture.dips.contains(&self.index) => {
-                format!("the lowest density under component {}", self.index + 1)
+            (Kind::Argument { index, .. } | Kind::Remainder { index, .. }, part) => {
+                let amount = if matches!(part, Part::Mixture(mixture) if mixture.extended) {
+                    "yield"
+                } else {
+                    "weight"
+                };
+                format!("the {amount} of component {} is 0", index + 1)
             }
-            Part::Mixture(mixture) if mixture.extended => {
-                format!("the yield of component {}", self.index + 1)
+            (Kind::Dip { index, .. }, _) => format!("the lowest density under component {} is 0", index + 1),
+            (Kind::Edge { leaf, edge: (_, end), .. }, _) => {
+                format!("the Density is 0 at {}", show(model.value(&leaf.args[end], &[])))
             }
-            _ => format!("the weight of component {}", self.index + 1),
         };
-        let within = if model.is_table() {
-            format!("in {}, ", model.label(self.part.columns()[0]))
-        } else {
-            String::new()
-        };
-        format!("{within}{what} is {}", self.limit)
+        match model.is_table() {
+            true => format!("in {}, {statement}", model.label(self.part.columns()[0])),
+            false => statement,
+        }
     }
 }

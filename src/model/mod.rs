@@ -31,6 +31,7 @@ mod selection;
 mod solver;
 mod structure;
 mod tabulate;
+mod thresholds;
 mod ufunc;
 mod underflow;
 mod units;

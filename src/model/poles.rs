@@ -60,7 +60,7 @@ impl<'s, 'g> Poles<'s, 'g> {
             return None;
         }
         let (has_column, has_param) =
-            (depends(steps, is_column), depends(steps, |step| matches!(step, Step::Param(_))));
+            (depends(steps, is_column), depends(steps, |step| matches!(step, Step::Param(_) | Step::X)));
         let mut vanishes = Vec::<bool>::with_capacity(steps.len());
         for (at, &step) in steps.iter().enumerate() {
             let operands = step.operands();
@@ -128,13 +128,14 @@ impl<'s, 'g> Poles<'s, 'g> {
         values: &[Expr<'g>],
     ) -> Option<(Expr<'g>, Expr<'g>)> {
         let quotient = |rows: Expr<'g>, a, b| Some((rows, rows.select(a, 0.0) / rows.select(b, 1.0)));
-        let (step, operands) = (self.steps[at], self.steps[at].operands());
+        let step = self.steps[at];
         match (step.name(), below) {
             // Any power of a covariate vanishes faster than its logarithm grows.
             ("multiply", _) => {
                 let is_log =
                     |k: usize| below[k].is_some_and(|inner| self.steps[inner.source].calls(LOGARITHMS));
-                let log = (0..2).find(|&k| is_log(k) && self.vanishes[operands[1 - k]] && !is_log(1 - k))?;
+                let log =
+                    (0..2).find(|&k| is_log(k) && self.vanishes[step.operands()[1 - k]] && !is_log(1 - k))?;
                 Some((is_infinite(args[log]).and(args[1 - log].equals(0.0)), args[0].number(0.0)))
             }
             ("divide", &[Some(a), Some(b)]) if a.source == b.source => {
@@ -173,9 +174,8 @@ impl<'s, 'g> Poles<'s, 'g> {
 /// as the parameters move, and so does a limit that it leads to.
 fn level_at_infinity<'g>(step: Step, args: &[Expr<'g>]) -> Expr<'g> {
     let value = step.apply(args).frozen();
-    let all = args.iter().filter(|arg| arg.varies()).map(|arg| arg.within(f64::MIN, f64::MAX));
+    let all = args.iter().map(|arg| arg.within(f64::MIN, f64::MAX));
     let is_finite = all.fold(value.within(f64::MIN, f64::MAX), Expr::and).frozen();
-    let guard =
-        |&arg: &Expr<'g>| if arg.varies() { is_finite.select(arg, step.harmless_operand()) } else { arg };
+    let guard = |&arg: &Expr<'g>| is_finite.select(arg, step.harmless_operand());
     is_finite.select(step.apply(&args.iter().map(guard).collect::<Vec<_>>()), value)
 }

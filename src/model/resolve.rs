@@ -302,8 +302,11 @@ impl Resolver {
                     );
                 }
                 let ends = [low, high].map(|end| Arg(smallvec![self.constant(end)]));
-                let (density, inputs) =
-                    Density::new(self.formula(logpdf, true)?, [low.is_finite(), high.is_finite()])?;
+                let (density, inputs) = Density::new(
+                    self.formula(logpdf, true)?,
+                    [low.is_finite(), high.is_finite()],
+                    logpdf.may_vanish(),
+                )?;
                 self.leaf(Shape::Density(Arc::new(density)), ends.into_iter().chain(inputs).collect(), site)?
             }
             Law::Truncated { law, low, high } => {

@@ -4,11 +4,13 @@ use std::cell::RefCell;
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::centres;
-use super::expression::{evaluate, step_values};
+use super::expression::{evaluate, evaluate_with, step_values};
 use super::hinges::hinges;
 use super::invert::halfway;
+use super::poles::AtPoles;
 use super::quadrature::{Cumulative, DEPTH, FAR, Integral, Integrand, Sums};
 use super::structure::Step;
+use super::thresholds::Frame;
 use crate::expr::{Call, Derivatives, Differentiator, Expr, Graph, Machine, Primitive, Tape, Tier};
 use crate::family::Side;
 use crate::math::elementary::log;
@@ -25,6 +27,10 @@ const MAX_POWER: f64 = 1e9;
 pub(super) struct Curve {
     /// `Constant(k)` stands for argument `k`.
     pub steps: Vec<Step>,
+    /// The same, where an argument that is a parameter or a column is still called that.
+    pub written: Vec<Step>,
+    /// Whether it may be 0 over a stretch of its support.
+    pub may_vanish: bool,
     arity: usize,
     /// The arguments that are parameters.
     pub active: Vec<usize>,
@@ -75,17 +81,26 @@ struct Workspace {
     sums: Sums,
 }
 
-fn inputs<'g>(x: Expr<'g>, args: &[Expr<'g>]) -> impl Fn(Step) -> Expr<'g> {
-    move |step| if let Step::Constant(k) = step { args[k as usize] } else { x }
+pub(super) fn inputs<'g>(x: Expr<'g>, args: &[Expr<'g>]) -> impl Fn(Step) -> Expr<'g> {
+    move |step| match step {
+        Step::Constant(k) | Step::Param(k) | Step::Column(k) => args[k as usize],
+        _ => x,
+    }
 }
 
 impl Curve {
-    pub fn new(steps: Vec<Step>, arity: usize, active: Vec<usize>) -> Self {
-        Self { steps, arity, active, tapes: OnceLock::new(), moments: OnceLock::new() }
+    pub fn new(written: Vec<Step>, arity: usize, may_vanish: bool) -> Self {
+        let plain =
+            |&step: &Step| if let Step::Param(k) | Step::Column(k) = step { Step::Constant(k) } else { step };
+        let active = written
+            .iter()
+            .filter_map(|step| if let Step::Param(k) = step { Some(*k as usize) } else { None });
+        let (steps, active) = (written.iter().map(plain).collect(), active.collect());
+        Self { steps, written, may_vanish, arity, active, tapes: OnceLock::new(), moments: OnceLock::new() }
     }
 
     pub fn at<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
-        evaluate(&self.steps, inputs(x, args))
+        evaluate_with(&self.written, inputs(x, args), AtPoles::Derivatives)
     }
 
     pub fn hinges<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Vec<Expr<'g>> {
@@ -127,7 +142,9 @@ impl Curve {
         self.moments.get_or_init(|| {
             let graph = Graph::default();
             let args = graph.inputs(Tier::Constant, self.arity);
-            let log = self.at(graph.column(0, 0), &args) - graph.column(0, 1);
+            let (x, frame) = (graph.column(0, 0), Frame::new(self, &args));
+            let log =
+                frame.map_or_else(|| self.at(x, &args), |frame| frame.log_shape(x)) - graph.column(0, 1);
             let (value, active) = (log.max(-DEPTH).exp(), self.active.iter().map(|&k| args[k]));
             let (gradient, hessian) =
                 Differentiator::new(&graph, &active.collect::<Vec<_>>()).second_order(log);

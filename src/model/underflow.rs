@@ -204,7 +204,8 @@ fn exponential<'g>(step: Step, args: &[Expr<'g>]) -> Option<Split<'g>> {
         "erfcx" => {
             let (is_growing, half) = (x.lt(0.0), x.lt(0.0).select(x, 0.0));
             let factor = is_growing.select(super::ufunc::erfc(half), erfcx(is_growing.select(0.0, x)));
-            Scaled { factor, exponent: half.square() }.into()
+            // It is there to cancel a Gaussian, of which only rounding would be left so far out.
+            Scaled { factor, exponent: half.square() + x.lt(-1e6).select(f64::NAN, 0.0) }.into()
         }
         "ndtr" => sigmoid([0.0, 1.0], normal_log_cdf),
         "erfc" => sigmoid([2.0, 0.0], |x| normal_log_cdf(x * SQRT_2)),
