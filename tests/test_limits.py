@@ -115,3 +115,18 @@ def test_a_dispersion_of_zero_is_a_poisson_law(lower, rng):
     fit = vs.fit(vs.NegativeBinomial(size=1 / vs.Param("alpha", lower=lower)), counts)
     assert (fit.params["alpha"], fit.at_bound) == (0, ["alpha"])
     assert fit.errors["mu"] == pytest.approx(np.sqrt(counts.mean() / 100), rel=1e-5)
+
+
+def test_huge_counts_reach_the_limit_too():
+    fit = vs.fit(LINE, {"x": 2 + STEPS, "y": 1e9 * COUNTS})
+    assert (fit.params["b"], fit.errors["b"]) == pytest.approx((1e9 * SLOPE, np.sqrt(1e9) * ERROR), rel=1e-4)
+
+
+def test_a_hazard_reaches_zero_where_nothing_failed():
+    load, life = np.repeat([1.0, 2, 3], 3), np.array([9, 9, 9, 6, 9, 9, 0.2, 0.5, 1])
+    table = {"x": load, "y": vs.Censored.right(life, life == 9)}
+    fit = vs.fit(vs.Model(y=vs.Exponential(rate=a + b * x)), table)
+    slope = 4 / (life @ (load - 1))
+    np.testing.assert_allclose(
+        [values(fit), errors(fit)], [[-slope, slope], [slope / 2, slope / 2]], rtol=1e-5
+    )

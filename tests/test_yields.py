@@ -146,9 +146,13 @@ def test_a_fit_stops_where_the_density_reaches_zero():
     fit, depth = vs.fit(dip(), y), 0.1 / norm.pdf(0, 0, 0.5)
     # Along that edge the shape is fixed, so the yields add up to the rows.
     assert values(fit) == pytest.approx(np.array([-depth, 1]) * len(y) / (1 - depth), rel=1e-5)
-    truth = vs.Mixture(peak=vs.Normal(4, 0.5), rest=vs.Uniform(0, 10), weights={"peak": 0, "rest": 15}, extended=True)
+    truth = vs.Mixture(
+        peak=vs.Normal(4, 0.5), rest=vs.Uniform(0, 10), weights={"peak": 0, "rest": 15}, extended=True
+    )
     study = vs.toys(truth.truncate(0, 10), None, 200, dip(), seed=1)
-    assert study.ok.all() and (study.params["signal"] >= -depth * study.params["rest.yield"] * (1 + 1e-6)).all()
+    assert (
+        study.ok.all() and (study.params["signal"] >= -depth * study.params["rest.yield"] * (1 + 1e-6)).all()
+    )
 
 
 def test_no_rows_take_a_yield_as_low_as_it_may_go():

@@ -19,6 +19,8 @@ const SHRINK: f64 = 30.0;
 const MAX_STAGES: usize = 10;
 /// The gain in log-likelihood of a last stage. A thirtieth of it is left for the extrapolation.
 const LAST_GAIN: f64 = 3e-6;
+/// Beyond this size of the log-likelihood, both grow in step with it, as its rounding does.
+const LARGE_LOGLIK: f64 = 1e6;
 /// What falls by this factor in a stage goes to 0 with the barrier's weight, or with its root.
 const VANISHING: f64 = 0.3;
 /// The share of the way to the limit that the answer goes, so that no rounding takes it beyond.
@@ -50,6 +52,7 @@ struct Barred<'a, 'b> {
     likelihood: &'a mut Likelihood<'b>,
     barrier: Likelihood<'a>,
     weight: f64,
+    is_first: bool,
     found: Quadratic,
 }
 
@@ -62,7 +65,7 @@ impl Objective for Barred<'_, '_> {
     }
 
     fn is_stiff(&self) -> bool {
-        self.weight < FIRST_WEIGHT
+        !self.is_first
     }
 }
 
@@ -77,12 +80,12 @@ struct Stage {
 
 impl Stage {
     /// Whether the stages have closed in on a point. Under separation, each goes as far as the one before.
-    fn has_converged(&self, before: &Self, first: &Self) -> bool {
+    fn has_converged(&self, before: &Self, first: &Self, last_gain: f64) -> bool {
         let is_slowing = |k: usize| {
             self.pace[k].abs() <= VANISHING * before.pace[k].abs()
                 || self.pace[k].powi(2) < 1e-10 * first.variances[k]
         };
-        (before.minimum.value - self.minimum.value).abs() < LAST_GAIN && (0..self.pace.len()).all(is_slowing)
+        (before.minimum.value - self.minimum.value).abs() < last_gain && (0..self.pace.len()).all(is_slowing)
     }
 
     /// Where it is heading, at a `share` of the way to a weight of 0.
@@ -127,13 +130,18 @@ impl Problem<'_> {
     ) -> Result<Option<(Minimum, Contact)>> {
         let Some(start) = self.strictly_inside(objective, &stopped.x, bounds)? else { return Ok(None) };
         let (barrier, rows) = (self.companion(objective, Output::Barrier), self.data.size);
-        let found = Quadratic::new(bounds.len());
-        let mut barred = Barred { likelihood: objective, barrier, weight: FIRST_WEIGHT, found };
+        let mut found = Quadratic::new(bounds.len());
+        objective.evaluate(&start, None, &mut found)?;
+        let unit = (found.value().min(stopped.value).abs() / LARGE_LOGLIK).max(1.0);
+        let mut barred =
+            Barred { likelihood: objective, barrier, weight: FIRST_WEIGHT * unit, is_first: true, found };
         let mut stages = vec![barred.stage([&start, &start], bounds, rows)?];
         loop {
             let last = &stages[stages.len() - 1];
             match (&last.minimum.verdict, &stages[..]) {
-                (Verdict::Regular { .. }, [first, .., before, _]) if last.has_converged(before, first) => {
+                (Verdict::Regular { .. }, [first, .., before, _])
+                    if last.has_converged(before, first, LAST_GAIN * unit) =>
+                {
                     break;
                 }
                 (Verdict::Regular { .. }, _) if stages.len() < MAX_STAGES => {}
@@ -143,12 +151,12 @@ impl Problem<'_> {
                 }
                 _ => return Ok(None),
             }
-            barred.weight /= SHRINK;
+            (barred.weight, barred.is_first) = (barred.weight / SHRINK, false);
             let share = if stages.len() > 1 { 1.0 - 1.0 / SHRINK } else { 0.0 };
             stages.push(barred.stage([&last.ahead(share, bounds), &last.minimum.x], bounds, rows)?);
         }
         let [.., before, last] = &stages[..] else { unreachable!("it takes three stages to converge") };
-        if last.minimum.value > stopped.value + LAST_GAIN {
+        if last.minimum.value > stopped.value + LAST_GAIN * unit {
             return Ok(None);
         }
         self.conclude(barred.likelihood, [before, last], bounds).map(Some)

@@ -49,8 +49,9 @@ pub fn representative<'a>(model: &Model, data: &'a Dataset<'a>, is_weighted: boo
     let mut columns = vec![Vec::with_capacity(data.len()); width + model.modelled];
     // One law finds its way from any start, but a mixture's components would be sent after such limits.
     let is_mixture = !model.root.mixtures().is_empty();
-    let reaches: Vec<_> =
-        (0..model.modelled).map(|c| if is_mixture { reach(data, c) } else { EVERYWHERE }).collect();
+    let reaches: Vec<_> = (0..model.modelled)
+        .map(|c| if is_mixture && !data.layout.is_exact(c) { reach(data, c) } else { EVERYWHERE })
+        .collect();
     for (group, kinds) in data.groups.iter().zip(&data.layout.groups) {
         for c in 0..width {
             let (values, kind) = (&group.columns[c], kinds.get(c).copied().unwrap_or(Kind::Exact));

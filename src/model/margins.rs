@@ -5,7 +5,7 @@ use super::display::title;
 use super::{Arg, Leaf, Mixture, Model, Part, Scope, Weight};
 use crate::error::show;
 use crate::expr::Expr;
-use crate::family::Domain;
+use crate::family::{Argument, Domain};
 
 /// Functions that never go below 0, and those of them that never pass 1 either.
 const NOT_NEGATIVE: &[&str] = &["exp", "exp2", "exp10", "square", "absolute", "fabs", "hypot", "erfc"];
@@ -52,11 +52,17 @@ impl Arg {
     }
 }
 
+/// An argument's domain, with the limits at which a likelihood may have its maximum. That of a hazard rate is
+/// one, if the rows there are all censored.
+fn reachable(argument: &Argument) -> Domain {
+    if argument.name == "rate" { Domain::NonNegative } else { argument.domain }
+}
+
 impl Leaf {
     fn margins(&self) -> Vec<Kind<'_>> {
         let Some(density) = self.family.density() else {
             let arguments = self.args.iter().zip(self.family.arguments()).enumerate();
-            return arguments.flat_map(|(k, (arg, argument))| arg.margins(k, argument.domain)).collect();
+            return arguments.flat_map(|(k, (arg, argument))| arg.margins(k, reachable(argument))).collect();
         };
         density.edges().into_iter().map(|edge| Kind::Edge { leaf: self, density, edge }).collect()
     }
