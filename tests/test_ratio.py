@@ -321,3 +321,11 @@ def test_sandwich_errors_do_not_go_with_toys_or_batches():
         vs.lr_test(null, alt)
     single = sandwich_test(vs.Poisson(5), vs.Poisson(), COUNTS)
     assert vs.lr_test(null.fit(0), alt.fit(0)).pvalue == pytest.approx(single.pvalue)
+
+
+def test_a_null_at_infinity_with_sandwich_errors(rng):
+    k = rng.negative_binomial(20, 0.8, 400)
+    plain, robust = (vs.fit(vs.NegativeBinomial(), k, errors=kind) for kind in ("hessian", "sandwich"))
+    scale = (robust.errors["size"] / plain.errors["size"]) ** 2
+    critical = vs.lr_test(vs.fit(vs.Poisson(), k), robust).critical()
+    assert critical == pytest.approx(scale * stats.chi2.ppf(0.9, 1), rel=1e-3)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import verosim as vs
-from conftest import assert_matches_minuit, errors, values
+from conftest import assert_matches_minuit, errors, minuit, values
 from scipy import optimize, special, stats
 
 norm, expon = stats.norm, stats.expon
@@ -160,3 +160,34 @@ def test_no_rows_take_a_yield_as_low_as_it_may_go():
     model = vs.Mixture(parts, weights={"peak": signal, "rest": 3}, extended=True).truncate(0, 10)
     assert vs.fit(model, []).params["signal"] == pytest.approx(-0.3 / norm.pdf(0, 0, 0.5), rel=1e-5)
     assert values(vs.fit(dip(), [])) == pytest.approx([0, 0], abs=1e-6)
+
+
+def test_a_weight_may_go_negative_too(rng):
+    y, share = with_deficit(rng), vs.Param("share", lower=-1)
+    model = vs.Mixture(peak=vs.Normal(4, 0.5), rest=vs.Uniform(0, 10), weights={"peak": share}).truncate(
+        0, 10
+    )
+    fit = vs.fit(model, y)
+    assert fit.params["share"] < 0 and fit.model.loglik(y) == pytest.approx(fit.loglik)
+    assert_matches_minuit(fit, lambda share: -np.log(share * norm.pdf(y, 4, 0.5) + (1 - share) / 10).sum())
+
+
+@pytest.mark.parametrize("start", [None, {"peak.mu": 4.3, "peak.sigma": 0.6}])
+def test_a_dip_of_unknown_place_is_found(rng, start):
+    y = rng.exponential(6, 1500)
+    y = y[(y < 10) & (rng.random(1500) > 0.7 * np.exp(-2 * (y - 4) ** 2))]
+    parts = {"peak": vs.Normal(), "rest": vs.Exponential()}
+    fit = vs.fit(vs.Mixture(parts, weights={"peak": signal}, extended=True).truncate(0, 10), y, start)
+    assert fit.params["signal"] < 0 and fit.loglik > vs.fit(dip(rest=vs.Exponential()), y).loglik
+
+
+def test_errors_along_that_edge_allow_for_a_dip_that_moves(rng):
+    y = rng.uniform(0, 10, 300)
+    y, depth = y[abs(y - 4) > 0.9], 0.1 / norm.pdf(0, 0, 0.5)
+    parts = {"peak": vs.Normal(sigma=0.5), "rest": vs.Uniform(0, 10)}
+    fit = vs.fit(
+        vs.Mixture(parts, weights={"peak": signal}, extended=True).truncate(0, 10), y, {"peak.mu": 4.2}
+    )
+    edge = minuit(lambda mu: -np.log(0.1 - depth * norm.pdf(y, mu, 0.5)).sum(), {"mu": 4})
+    assert fit.params["peak.mu"] == pytest.approx(edge.values[0], abs=1e-3)
+    assert fit.errors["peak.mu"] == pytest.approx(edge.errors[0], rel=0.01)

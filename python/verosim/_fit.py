@@ -64,9 +64,12 @@ class Fit(Plottable):
     loglik: float
     n: int | None
     dof: int
-    _is_sandwich = False
 
     # Each kind of fit fills in those of these that it can.
+
+    @property
+    def _is_sandwich(self) -> bool:
+        return False
 
     def _covariance(self) -> Floats:
         raise NotImplementedError
@@ -361,7 +364,10 @@ class EstimatedFit(Fit):
     def __init__(self, names: Sequence[str], estimates: _core.Estimates) -> None:
         self.params, self.errors, self.at_bound, self.loglik, size = estimates.figures(names)
         self._estimates, self.n = estimates, int(size) or None
-        self._is_sandwich = estimates.is_sandwich
+
+    @property
+    def _is_sandwich(self) -> bool:
+        return self._estimates.is_sandwich
 
     def _covariance(self) -> Floats:
         return self._estimates.covariance()

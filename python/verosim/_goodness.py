@@ -15,7 +15,7 @@ class Goodness(Result):
     """Tests of a fit against toys that were refitted. `statistics` and `pvalues` have an entry for each
     column's shape and one for "dependence". Where the fit is not free to match them, they also have a
     column's "spread" (its mean squared normal score, which should be near 1) and an extended mixture's
-    "total". `pvalue` is for all of them together.
+    "total"; and one for any "constraints". `pvalue` is for all of them together.
 
     >>> x = vs.Normal(0, 1).sample(300, seed=1)
     >>> apart = vs.Model(a=vs.Normal(), b=vs.Normal())

@@ -160,9 +160,10 @@ impl Censoring {
     pub fn apply(&self, [low, high]: &mut [Vec<f64>; 2], row_of: impl Fn(usize) -> usize, seed: Seed) {
         high.resize(low.len(), 0.0);
         let luck = [self.left.luck(seed), self.right.luck(seed.nth(1))];
+        let limits = |row: usize| (-self.left.limit(row, &luck[0]), self.right.limit(row, &luck[1]));
+        let shared = self.sides().iter().all(|side| side.limits.len() <= 1).then(|| limits(0));
         for (at, (low, high)) in low.iter_mut().zip(high).enumerate() {
-            let (under, over) =
-                (-self.left.limit(row_of(at), &luck[0]), self.right.limit(row_of(at), &luck[1]));
+            let (under, over) = shared.unwrap_or_else(|| limits(row_of(at)));
             (*low, *high) = if *low > over {
                 (over, f64::INFINITY)
             } else if *low <= under {

@@ -19,11 +19,17 @@ pub struct Goodness {
     pub toys: usize,
 }
 
+/// Beyond the one set in so many that is most extreme, ranks are too coarse to compare statistics by.
+const FAR_TAIL: usize = 50;
+/// The tail's slope is measured from there to so many times its rank.
+const SLOPE_SPAN: usize = 5;
+
 /// One statistic in the data and then in each toy. The data count as one more toy.
 struct Tail {
-    values: Vec<f64>,
     /// For each set, the sets whose statistic is at least as large.
     reached: Vec<usize>,
+    /// The log of that, which in the far tail follows a straight line in the statistic.
+    log_ranks: Vec<f64>,
 }
 
 impl Tail {
@@ -36,32 +42,26 @@ impl Tail {
             count += order[count..].iter().take_while(|other| !(other.0 < own - tie)).count();
             reached[set] = count;
         }
-        Self { values, reached }
-    }
-
-    /// How many standard deviations each set lies above the mean.
-    fn excesses(&self) -> impl Iterator<Item = f64> {
-        let mean = self.values.iter().sum::<f64>() / self.values.len() as f64;
-        let variance = self.values.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / self.values.len() as f64;
-        self.values.iter().map(move |x| if variance > 0.0 { (x - mean) / variance.sqrt() } else { 0.0 })
+        let far = (values.len() / FAR_TAIL).max(2);
+        let [outer, inner] =
+            [far, SLOPE_SPAN * far].map(|rank| order.get(rank - 1).map_or(f64::NAN, |own| own.0));
+        let log_rank = |(&value, &rank): (&f64, &usize)| match rank < far && outer - inner > 100.0 * tie {
+            true => {
+                pxfm::f_log(far as f64) - (value - outer) / (outer - inner) * pxfm::f_log(SLOPE_SPAN as f64)
+            }
+            false => pxfm::f_log(rank as f64),
+        };
+        Self { log_ranks: values.iter().zip(&reached).map(log_rank).collect(), reached }
     }
 }
 
-/// The sets that are as extreme as the data, each in the tail where it is most so. Of two sets with one
-/// rank, the further from the mean is the more extreme.
+/// The sets that are as extreme as the data, each in the tail where it is most so.
 fn as_extreme(tails: &[Tail]) -> usize {
     if let [only] = tails {
         return only.reached[0];
     }
-    let mut worst = vec![(usize::MAX, 0.0); tails[0].values.len()];
-    for tail in tails {
-        for ((worst, &rank), excess) in worst.iter_mut().zip(&tail.reached).zip(tail.excesses()) {
-            if (rank, -excess) < *worst {
-                *worst = (rank, -excess);
-            }
-        }
-    }
-    worst.iter().filter(|&&(rank, lack)| !((rank, lack - 1e-6) > worst[0])).count()
+    let least = |set: usize| tails.iter().map(|tail| tail.log_ranks[set]).fold(f64::INFINITY, f64::min);
+    (0..tails[0].reached.len()).filter(|&set| least(set) <= least(0) + 1e-6).count()
 }
 
 fn scoring(design: &Design, data: &Dataset) -> Result<Scoring> {
@@ -83,6 +83,7 @@ fn name(model: &Model, check: Check) -> String {
         Check::Spread(c) if model.modelled > 1 => format!("{} spread", model.columns[c]),
         Check::Spread(_) => "spread".into(),
         Check::Dependence => "dependence".into(),
+        Check::Constraints => "constraints".into(),
         Check::Total => String::from("total"),
     };
     while model.columns[..model.modelled].contains(&name) {
@@ -102,6 +103,7 @@ pub fn goodness(
     let (model, scoring) = (design.truth.clone(), scoring(&design, data)?);
     let mut examiner = Examiner::new(&model, scoring);
     let mut all = examiner.alone(&model, &design.values, data, seed.child("data"), control)?;
+    all.extend(examiner.of_totals(&model, &design.values, data.size, &[]));
     let toys = Toys::new(design, vec![recipe], Report::Goodness(scoring), count, seed, control)?;
     control.run_each(&toys, |unit| all.extend(unit.figures))?;
     let (width, sets) = (examiner.checks.len(), all.len() / examiner.checks.len());
@@ -113,7 +115,7 @@ pub fn goodness(
         // What the fit has itself set differs only by the fit's tolerance.
         let (signs, tie) = match check {
             Check::Spread(_) => (&[1.0, -1.0][..], 1e-3 / data.size.max(1.0).sqrt()),
-            Check::Total => (&[1.0][..], 1e-6),
+            Check::Total | Check::Constraints => (&[1.0][..], 1e-6),
             _ => (&[1.0][..], 1e-9),
         };
         let tail = |sign: &f64| Tail::new(all[k..].iter().step_by(width).map(|x| sign * x).collect(), tie);

@@ -49,6 +49,8 @@ pub(super) enum Check {
     Dependence,
     /// The deviance of the number of rows, which an extended mixture predicts.
     Total,
+    /// The deviance of the outside measurements.
+    Constraints,
 }
 
 /// Whether an argument is a parameter that nothing else holds.
@@ -87,6 +89,7 @@ fn checks(model: &Model, scoring: Scoring) -> Vec<Check> {
     }
     let has_held_yield = model.extended().is_some_and(|own| !own.given().all(|arg| is_loose(model, arg)));
     checks.extend(has_held_yield.then_some(Check::Total));
+    checks.extend((!model.constraints.is_empty()).then_some(Check::Constraints));
     checks
 }
 
@@ -217,7 +220,22 @@ impl Examiner {
         self.scores.iter_mut().for_each(|scores| scores.resize(len));
     }
 
-    /// The statistics of one data set.
+    /// The last statistics of a data set, which need none of its rows.
+    pub fn of_totals(
+        &self,
+        model: &Model,
+        values: &[f64],
+        size: f64,
+        moves: &[f64],
+    ) -> impl Iterator<Item = f64> {
+        self.checks.iter().filter_map(move |check| match check {
+            Check::Total => Some(total_deviance(model, values, size)),
+            Check::Constraints => Some(model.deviance_of_readings(values, moves)),
+            _ => None,
+        })
+    }
+
+    /// The other statistics of one data set.
     pub fn alone(
         &mut self,
         model: &Model,
@@ -226,10 +244,13 @@ impl Examiner {
         seed: Seed,
         control: &Control,
     ) -> Result<Vec<f64>> {
-        let mut statistics = match self.scoring {
-            _ if data.is_empty() => {
-                self.checks.iter().filter(|&&own| own != Check::Total).map(|_| 0.0).collect()
-            }
+        Ok(match self.scoring {
+            _ if data.is_empty() => self
+                .checks
+                .iter()
+                .filter(|own| !matches!(own, Check::Total | Check::Constraints))
+                .map(|_| 0.0)
+                .collect(),
             Scoring::Binned => (0..model.modelled)
                 .map(|c| deviance(model, values, data, c, control))
                 .collect::<Result<_>>()?,
@@ -241,10 +262,7 @@ impl Examiner {
                     self.of_points(model, data)
                 }
             }
-        };
-        statistics
-            .extend(self.checks.contains(&Check::Total).then(|| total_deviance(model, values, data.size)));
-        Ok(statistics)
+        })
     }
 
     fn score(
@@ -367,10 +385,6 @@ impl Examiner {
                 dependence(&features, model.modelled, bundle.sizes[lane])
             }));
         }
-        if self.checks.last() == Some(&Check::Total) {
-            self.statistics
-                .push(std::array::from_fn(|lane| total_deviance(model, of(lane), bundle.sizes[lane])));
-        }
         Ok(())
     }
 
@@ -405,6 +419,8 @@ impl Examiner {
                     control,
                 )?);
             }
+            let size = if woven >> lane & 1 == 1 { bundle.sizes[lane] } else { sets.sorted(lane)?.size };
+            out.extend(self.of_totals(model, values(lane), size, sets.moves[lane]));
         }
         Ok(())
     }

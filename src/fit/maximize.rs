@@ -245,6 +245,7 @@ impl<'a> Problem<'a> {
             Some(scanned) => self.search_rivals(&blank, &known, scanned)?,
             None => self.multistart(&blank, &known)?,
         };
+        let solution = self.search_dips(&blank, &known, solution)?;
         let mut solution = self.search_bounds(&blank, &known, solution)?;
         if solution.loglik.is_nan() && solution.failure.is_none() {
             return self.recover(solution, &known);

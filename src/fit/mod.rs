@@ -8,6 +8,7 @@ mod climb;
 mod coordinates;
 mod corners;
 mod curves;
+mod dips;
 mod em;
 mod estimates;
 mod exact;

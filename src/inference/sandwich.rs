@@ -10,11 +10,14 @@ use super::ratio::Scaled;
 use crate::error::Result;
 use crate::fit::{Estimates, Problem, Request};
 use crate::math::linalg::{Matrix, dot};
+use crate::model::Chart;
 use crate::parallel::Control;
 use crate::refuse;
 
 /// How far the null is moved to see where it goes in the alternative, in errors of a fit of one row.
 const NUDGE: f64 = 0.003;
+/// A `size` or `df` beyond this has all but reached infinity, and its changes mean nothing.
+const AS_INFINITE: f64 = 1e4;
 /// A vector of which less than this share is left adds no direction to a basis.
 const DEPENDENT: f64 = 1e-7;
 
@@ -54,7 +57,9 @@ fn tangents(null: Fitted, alt: Fitted, control: &Control) -> Result<Vec<Vec<f64>
         let mut nudged =
             steps.take(60).map(|step| origin.iter().zip(&change).map(|(x, by)| x + step * by).collect());
         let moved = place(&nudged.find(is_inside).unwrap_or(origin.clone()), &centre)?;
-        Ok(moved.iter().zip(&centre).map(|(to, from)| to - from).collect())
+        let is_infinite =
+            |i: usize| alt.0.parameters[i].chart == Chart::Reciprocal && centre[i] > AS_INFINITE;
+        Ok((0..centre.len()).map(|i| if is_infinite(i) { 0.0 } else { moved[i] - centre[i] }).collect())
     };
     columns(&refit(null, false, control)?.root()).into_iter().map(tangent).collect()
 }

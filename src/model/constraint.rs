@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Arg, Definition, Formula, Kind, Law, Leaf, Model, Part, Scope};
+use super::{Arg, Definition, Formula, Kind, Law, Leaf, Model, Part, Scope, compiled};
 use crate::error::Result;
-use crate::expr::{Expr, Tier};
+use crate::expr::{Expr, Graph, Machine, Tape, Tier};
 use crate::family::{Family, Irregular, Measurement, Normal, Side};
 use crate::real::Real;
 use crate::refuse;
@@ -132,7 +132,8 @@ impl<'g> Scope<'g> {
     /// which a simulation moves it.
     pub fn constraints(&self, model: &Model) -> Expr<'g> {
         let terms = model.constraints.iter().map(|constraint| {
-            self.constraint(constraint, &self.graph.inputs(Tier::Data, constraint.of.len()))
+            let moves = self.graph.inputs(Tier::Data, constraint.of.len());
+            self.constraint(constraint, &self.args(&constraint.of), &moves)
         });
         self.graph.terms(terms.collect::<Vec<_>>())
     }
@@ -154,8 +155,25 @@ impl<'g> Scope<'g> {
         }
     }
 
-    fn constraint(&self, constraint: &Constraint, moves: &[Expr<'g>]) -> Expr<'g> {
-        let (values, mut own) = (self.args(&constraint.of), self.of_law(constraint));
+    /// The values that make a constraint's readings likeliest.
+    fn as_read(&self, constraint: &Constraint, moves: &[Expr<'g>]) -> Vec<Expr<'g>> {
+        let centres = self.centres(constraint);
+        match (constraint.leaf(), constraint.measurement()) {
+            (_, Some(Measurement::Logarithm)) => vec![centres[0] * moves[0].exp()],
+            (Some(leaf), Some(Measurement::Count)) => {
+                let args = self.of_law(constraint).args(&leaf.args);
+                vec![
+                    (args[0] - 1.0 + moves[0])
+                        * if constraint.has_scale() { args[1] } else { args[1].recip() },
+                ]
+            }
+            _ => centres.into_iter().zip(moves).map(|(centre, &by)| centre + by).collect(),
+        }
+    }
+
+    /// The log-likelihood of one constraint's readings, at these `values` of what it measures.
+    fn constraint(&self, constraint: &Constraint, values: &[Expr<'g>], moves: &[Expr<'g>]) -> Expr<'g> {
+        let mut own = self.of_law(constraint);
         (own.differentiable, own.rounding) = (self.differentiable, self.rounding);
         own.kinds = vec![Kind::Exact; values.len()];
         let (Some(leaf), Some(kind @ (Measurement::Logarithm | Measurement::Count))) =
@@ -233,6 +251,23 @@ impl Model {
             *law = constraint.moved(moves.split_off(..constraint.of.len()).unwrap_or(&[0.0]));
         }
         Self::define(definition)
+    }
+
+    /// Twice the log-likelihood that the outside measurements lose at `values`, after their `moves`.
+    pub fn deviance_of_readings(&self, values: &[f64], moves: &[f64]) -> f64 {
+        let tape = compiled(&[self], "readings", || {
+            let graph = Graph::default();
+            let scope = Scope::new(&graph, self);
+            let losses = self.constraints.iter().map(|own| {
+                let moves = graph.inputs(Tier::Constant, own.of.len());
+                scope.constraint(own, &scope.as_read(own, &moves), &moves)
+                    - scope.constraint(own, &scope.args(&own.of), &moves)
+            });
+            Tape::new(&graph, &[graph.terms(losses.collect::<Vec<_>>()) * 2.0], &[])
+        });
+        let mut inputs = [&self.inputs(values), moves].concat();
+        inputs.resize(inputs.len() - moves.len() + self.readings(), 0.0);
+        Machine::new(&tape, &inputs).output(0)[0]
     }
 
     /// The parameters that have an outside measurement.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Mixture, Part, Scope, Source};
+use crate::error::Result;
 use crate::expr::{Call, Derivatives, Expr, Graph, Machine, Primitive, Rows, Tape, Tier};
 use crate::math::simd::LANES;
 use crate::parallel::Control;
@@ -15,8 +16,10 @@ const POINTS: usize = 63;
 const ZOOMS: usize = 4;
 /// The turns that each variable takes, where there are several.
 const SWEEPS: usize = 4;
+/// The sigmas to either side of the lowest point at which its curvature is taken.
+const STEP: f64 = 0.004;
 
-/// Finds a column's value where a dip comes nearest to making the density negative.
+/// Finds a column's value where a dip comes nearest to making the density negative, and a short step from there.
 ///
 /// Its operands are whether that is wanted or any value will do, and then the constants, the parameters and the covariates.
 struct Lowest {
@@ -38,16 +41,30 @@ impl<'g> Scope<'g> {
 
     /// How far the yield of component `k` can fall before the density is negative somewhere.
     pub(super) fn headroom(&self, mixture: &Mixture, k: usize) -> Expr<'g> {
-        self.headroom_if(self.number(1.0), mixture, k)
+        let (there, steps) = self.at_lowest(self.number(1.0), mixture, k);
+        let lowest = there.headroom_here(mixture, k);
+        // The point itself moves with the parameters. The vertex of a parabola adds that to the second derivatives.
+        steps.into_iter().fold(lowest, |headroom, (column, step)| {
+            let [before, after] = [-step, step].map(|step| {
+                let mut beside = there.clone();
+                beside.columns[column] = there.columns[column] + step;
+                beside.headroom_here(mixture, k)
+            });
+            let (slope, bend) = (after - before, after + before - lowest * 2.0);
+            let is_smooth = slope.abs().lt(bend * 0.2).frozen();
+            headroom - is_smooth.select(slope, 0.0).square() / is_smooth.select(bend * 8.0, 1.0)
+        })
     }
 
     /// The same where that yield is negative, and elsewhere the yield itself, which takes no search.
     pub(super) fn headroom_of_dip(&self, mixture: &Mixture, k: usize) -> Expr<'g> {
         let amount = self.amounts(mixture)[k];
-        amount.lt(0.0).select(self.headroom_if(amount.lt(0.0), mixture, k), amount)
+        let (there, _) = self.at_lowest(amount.lt(0.0), mixture, k);
+        amount.lt(0.0).select(there.headroom_here(mixture, k), amount)
     }
 
-    fn headroom_if(&self, is_wanted: Expr<'g>, mixture: &Mixture, k: usize) -> Expr<'g> {
+    /// The scope at the row of least headroom, and a short step for each of its continuous columns.
+    fn at_lowest(&self, is_wanted: Expr<'g>, mixture: &Mixture, k: usize) -> (Self, Vec<(usize, Expr<'g>)>) {
         let columns = mixture.parts[k].columns();
         let args = mixture.parts.iter().flat_map(Part::args);
         let mut covariates: Vec<usize> = args.flat_map(|arg| arg.columns()).collect();
@@ -58,12 +75,16 @@ impl<'g> Scope<'g> {
             self.constants.iter().chain(&self.params).chain(covariates.iter().map(|&c| &self.columns[c]));
         let operands: Vec<Expr> = [is_wanted].iter().chain(inputs).map(|operand| operand.frozen()).collect();
         let mut there = Self { trusting: false, rounding: None, ..self.clone() };
+        let (mut steps, leaves) = (Vec::new(), mixture.parts[k].leaves());
         for &column in &columns {
             let lowest = Lowest::new(self, mixture, k, column, &covariates);
             there.columns[column] = self.graph.call_shared(Arc::new(lowest), &operands);
             there.kinds[column] = super::Kind::Exact;
+            if !leaves.iter().any(|leaf| leaf.column == column && leaf.family.is_discrete()) {
+                steps.push((column, there.columns[column].output(1)));
+            }
         }
-        there.headroom_here(mixture, k)
+        (there, steps)
     }
 }
 
@@ -81,7 +102,7 @@ impl Lowest {
     }
 
     /// Scans along each normal in turn.
-    fn find(&self, machine: &mut Machine, operands: &[f64]) -> crate::error::Result<f64> {
+    fn find(&self, machine: &mut Machine, operands: &[f64]) -> Result<[f64; 2]> {
         let control = Control::serial();
         machine.set(Tier::Data, 0, &operands[1..]);
         machine.run(Tier::Data, &[], &control)?;
@@ -106,7 +127,14 @@ impl Lowest {
             }
             normals[along] = [normals[along][lowest]; POINTS];
         }
-        Ok(values[lowest])
+        let place = values[lowest];
+        if operands[0] == 0.0 || normals.iter().any(|own| own[0].abs() > REACH - STEP) {
+            return Ok([place, 0.0]);
+        }
+        let beside: Vec<[f64; 1]> = normals.iter().map(|own| [own[0] + STEP]).collect();
+        let rows = Rows::new(beside.iter().map(|own| &own[..]), 1);
+        machine.fill(&rows, Seed(0), &mut [&mut headroom[..1], &mut values[..1]], &control)?;
+        Ok([place, values[0] - place])
     }
 }
 
@@ -116,13 +144,13 @@ impl Primitive for Lowest {
             || Machine::new(&self.tape, &[]),
             |call, machine| {
                 // In a single fit, every lane asks the same.
-                let (mut asked, mut answer) = (Vec::new(), f64::NAN);
+                let (mut asked, mut answer) = (Vec::new(), [f64::NAN; 2]);
                 for (i, lane) in (0..call.vectors()).flat_map(|i| (0..LANES).map(move |lane| (i, lane))) {
                     let operands: Vec<f64> = (0..call.arity()).map(|k| call.read(k, i)[lane]).collect();
                     if operands != asked {
-                        (answer, asked) = (self.find(machine, &operands).unwrap_or(f64::NAN), operands);
+                        (answer, asked) = (self.find(machine, &operands).unwrap_or([f64::NAN; 2]), operands);
                     }
-                    call.result(0)[i][lane] = answer;
+                    (0..2).for_each(|k| call.result(k)[i][lane] = answer[k]);
                 }
             },
         );
@@ -133,7 +161,7 @@ impl Primitive for Lowest {
     }
 
     fn outputs(&self) -> usize {
-        1
+        2
     }
 
     fn nanos(&self) -> f64 {

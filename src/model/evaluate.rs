@@ -252,10 +252,11 @@ impl Model {
         self.check_finite(&Dataset::new(self, &covariates)?)?;
         self.check_arguments(values, &data.groups[0])?;
         let is_dip = |arg| self.value(arg, values) < 0.0;
-        if self.extended().is_some_and(|own| own.parts[0].columns().len() > 1 && own.given().any(is_dip)) {
+        if self.root.mixtures().iter().any(|own| own.parts[0].columns().len() > 1 && own.given().any(is_dip))
+        {
             refuse!(
                 Model,
-                "a Mixture of several columns cannot be sampled while one of its yields is negative"
+                "a Mixture of several columns cannot be sampled while a yield or weight is negative"
             );
         }
         refuse!(Model, "{} cannot be sampled: its arithmetic overflows or gives NaN", self.definition.law)

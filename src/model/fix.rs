@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::formula::Node;
 use super::law::{Slot, gaussian_names, part_prefix, path, weight_name};
-use super::{Definition, Formula, Law, Model, Param};
+use super::{Definition, Formula, Law, Model, Param, Part};
 use crate::error::{Result, show};
 use crate::family::{self, Domain, Irregular};
 use crate::real::Real;
@@ -23,24 +23,29 @@ impl Values<'_> {
         }
     }
 
-    /// Writes a yield that is let go negative as a negation, which keeps that leave once it is fixed.
-    fn negative_yield(&self, formula: &mut Formula) {
-        let is_bare = formula.0.len() == 1;
-        let is_negative = |node: &Node| {
-            let Node::Param(param) = node else { return false };
-            (is_bare || param.lower.is_some_and(|lower| lower.0 < 0.0))
-                && self.0.get(param.name.as_str()).is_some_and(|&value| value < 0.0)
-        };
-        if formula.0.iter().any(is_negative) && !formula.is_fixed_dip() {
-            self.formula(formula);
-            *formula = formula.as_fixed_dip();
-        }
-    }
-
     fn slot(&self, slot: &mut Slot, name: &str) {
         match slot {
             Some(formula) => self.formula(formula),
             None => *slot = self.0.get(name).map(|&value| Formula::number(value)),
+        }
+    }
+
+    /// Marks each of a mixture's `dips` that these values make negative, so that it may stay so once fixed.
+    fn mark(&self, law: &mut Law, dips: &[usize]) {
+        let components = match law {
+            Law::Truncated { law, .. } => return self.mark(law, dips),
+            Law::Mixture { components, .. } => components,
+            _ => return,
+        };
+        let is_negative = |node: &Node| matches!(node, Node::Param(param) if self.0.get(&*param.name).is_some_and(|&x| x < 0.0));
+        for &k in dips {
+            if let Some(amount) = &mut components[k].weight
+                && amount.0.iter().any(is_negative)
+                && !amount.is_fixed_dip()
+            {
+                self.formula(amount);
+                *amount = amount.as_fixed_dip();
+            }
         }
     }
 
@@ -58,9 +63,6 @@ impl Values<'_> {
             Law::Mixture { components, extended } => {
                 for component in components {
                     self.law(&mut component.law, &path(prefix, &component.name), columns);
-                    if let Some(amount) = component.weight.as_mut().filter(|_| *extended) {
-                        self.negative_yield(amount);
-                    }
                     self.slot(&mut component.weight, &weight_name(prefix, &component.name, *extended));
                 }
             }
@@ -89,6 +91,11 @@ impl Formula {
     /// The same value, in the form that marks a yield as fixed below zero: `-(5)`, or `-(-formula)`.
     fn as_fixed_dip(&self) -> Self {
         self.as_number().map_or_else(|| self.clone().negated(), |value| Self::number(-value)).negated()
+    }
+
+    /// The number that it is, if it is one in that form.
+    fn as_dip(&self) -> Option<f64> {
+        if let [Node::Number(depth), _] = self.0[..] { self.is_fixed_dip().then_some(-depth.0) } else { None }
     }
 
     pub(super) fn is_fixed_dip(&self) -> bool {
@@ -131,18 +138,18 @@ fn release(
             release(law, prefix, columns, in_mixture, found)
         }
         Law::Mixture { components, extended } => {
-            let given = components
-                .iter()
-                .map(|c| c.weight.as_ref().map_or(0.0, |weight| weight.as_number().unwrap_or(f64::NAN)));
+            let given = components.iter().map(|c| {
+                c.weight.as_ref().map_or(0.0, |own| own.as_number().or(own.as_dip()).unwrap_or(f64::NAN))
+            });
             let rest = 1.0 - given.sum::<f64>();
             for component in components {
                 release(&mut component.law, &path(prefix, &component.name), columns, true, found);
                 component.weight.get_or_insert(Formula::number(rest));
                 let name = weight_name(prefix, &component.name, *extended);
-                if let Some(dip) = component.weight.as_mut().filter(|own| own.is_fixed_dip())
-                    && let [Node::Number(depth), _] = dip.0[..]
+                if let Some(dip) = &mut component.weight
+                    && let Some(value) = dip.as_dip()
                 {
-                    found.push((name.clone(), -depth.0));
+                    found.push((name.clone(), value));
                     let param = Param { lower: Some(Real(f64::NEG_INFINITY)), ..Param::named(name.clone()) };
                     dip.0 = [Node::Param(param.into())].into_iter().collect();
                 }
@@ -179,6 +186,15 @@ impl Model {
             definition.fixed.push((name.clone(), Real(*value)));
         }
         let values = Values(values.iter().map(|(name, value)| (name.as_str(), *value)).collect());
+        for (k, factor) in self.root.factors().iter().enumerate() {
+            if let Part::Mixture(mixture) = factor {
+                let law = match &mut definition.law {
+                    Law::Joint(parts) => &mut parts[k].1,
+                    law => law,
+                };
+                values.mark(law, &mixture.dips);
+            }
+        }
         values.law(&mut definition.law, "", &self.columns[..self.modelled]);
         Self::define(definition)
     }

@@ -34,7 +34,7 @@ enum Kind<'m> {
 
 impl Arg {
     /// The limits of `domain` that it can cross as its parameters move. A bare parameter has bounds instead.
-    fn crossable(&self, domain: Domain) -> &'static [f64] {
+    pub(super) fn crossable(&self, domain: Domain) -> &'static [f64] {
         let last = self.0[self.0.len() - 1];
         let is_kept = self.0.len() == 1 || last.calls(WITHIN_ONE) || last.calls(CLIPS);
         match (domain, last.calls(NOT_NEGATIVE)) {

@@ -48,8 +48,8 @@ struct Resolver {
     passed: Vec<bool>,
     parts: usize,
     extended: bool,
-    /// The parameters that are yields.
-    yields: Vec<usize>,
+    /// The parameters that are given yields or weights.
+    amounts: Vec<usize>,
 }
 
 impl Model {
@@ -81,7 +81,7 @@ impl Model {
         let constraints = constraints.collect::<Result<Vec<_>>>()?;
         let edges = definition.range.map_or([f64::INFINITY; 2], |range| range.map(|edge| edge.0));
         let range = edges.map(|edge| edge.is_finite().then(|| Arg(smallvec![this.constant(edge)])));
-        this.settle_yields(&mut root);
+        this.settle_dips(&mut root);
         this.settle_bounds()?;
         let Resolver { constants, parameters, columns, .. } = this;
         let charts: Vec<Chart> = parameters.iter().map(|parameter| parameter.chart).collect();
@@ -156,20 +156,28 @@ impl Resolver {
         Ok(index)
     }
 
-    /// Holds each yield at 0 or above, unless a parameter in it was given a negative `lower`.
-    fn settle_yields(&mut self, root: &mut Part) {
+    /// Holds each yield or weight at 0 or above, unless it was given a negative `lower`. A yield may also have
+    /// that through a factor, as a signal strength is.
+    fn settle_dips(&mut self, root: &mut Part) {
         let is_signed = |i: usize| self.declared[i].lower.is_some_and(|lower| lower.0 < 0.0);
-        for &i in self.yields.iter().filter(|&&i| !is_signed(i)) {
-            self.parameters[i].lower = self.parameters[i].lower.max(0.0);
-        }
+        let mut freed = Vec::new();
         let factors = if let Part::Joint(parts) = root { parts } else { std::slice::from_mut(root) };
         for factor in factors {
-            let Part::Mixture(Mixture { weights, dips, extended: true, .. }) = factor else { continue };
+            let Part::Mixture(Mixture { weights, dips, extended, window: [None, None], .. }) = factor else {
+                continue;
+            };
             for (k, weight) in weights.iter().enumerate() {
-                if matches!(weight, Weight::Given(arg) if arg.params().any(is_signed)) && !dips.contains(&k) {
+                let Weight::Given(arg) = weight else { continue };
+                let may_be_negative =
+                    arg.as_param().is_some() || *extended && !arg.crossable(Domain::NonNegative).is_empty();
+                if may_be_negative && arg.params().any(is_signed) && !dips.contains(&k) {
                     dips.push(k);
+                    freed.extend(arg.as_param());
                 }
             }
+        }
+        for &i in self.amounts.iter().filter(|i| !freed.contains(i)) {
+            self.parameters[i].lower = self.parameters[i].lower.max(0.0);
         }
     }
 
@@ -386,6 +394,9 @@ impl Resolver {
         let (Part::Mixture(mixture @ Mixture { extended: false, .. }), false) = (&mut part, is_table) else {
             refuse!(Model, "{ONE_COLUMN}")
         };
+        if !mixture.dips.is_empty() {
+            refuse!(Model, "a Mixture with a negative weight cannot have limits that differ by row");
+        }
         self.passed[site.columns[0]] = false;
         for (arg, limit) in mixture.window.iter_mut().zip(&limits) {
             *arg = limit.as_ref().map(|limit| self.formula(limit, false)).transpose()?;
@@ -480,7 +491,8 @@ impl Resolver {
             parts.push(self.part(law, Site { prefix: &path(site.prefix, name), in_mixture: true, ..site })?);
             self.passed = passed;
             let own = weight_name(site.prefix, name, extended);
-            let domain = if extended { Domain::NonNegative } else { Domain::Probability };
+            let (domain, top) =
+                if extended { (Domain::NonNegative, f64::INFINITY) } else { (Domain::Probability, 1.0) };
             if let Some(value) = weight.as_ref().and_then(Formula::as_number) {
                 total += value;
                 if !domain.admits(value) {
@@ -495,21 +507,19 @@ impl Resolver {
                 None if !extended => {
                     Weight::Share(self.slot(weight, || own, Chart::Share, [0.0, 1.0])?.params().sum())
                 }
-                _ if !extended => Weight::Given(self.slot(weight, || own, Chart::Linear, [0.0, 1.0])?),
                 _ => {
-                    let arg = self.slot(weight, || own, Chart::Linear, [f64::NEG_INFINITY, f64::INFINITY])?;
-                    self.yields.extend(arg.as_param());
+                    let arg = self.slot(weight, || own, Chart::Linear, [f64::NEG_INFINITY, top])?;
+                    self.amounts.extend(arg.as_param());
                     Weight::Given(arg)
                 }
             });
         }
         let all_numbers = components.iter().all(|c| c.weight.as_ref().and_then(Formula::as_number).is_some());
-        if !extended && (total > 1.0 + 1e-9 || all_numbers && total < 1.0 - 1e-9) {
+        let is_dip = |&k: &usize| components[k].weight.as_ref().is_some_and(Formula::is_fixed_dip);
+        let dips: Vec<usize> = (0..components.len()).filter(is_dip).collect();
+        if !extended && dips.is_empty() && (total > 1.0 + 1e-9 || all_numbers && total < 1.0 - 1e-9) {
             refuse!(Model, "a Mixture's weights add up to {}; they must add up to 1", show(total));
         }
-        let is_dip =
-            |&k: &usize| extended && components[k].weight.as_ref().is_some_and(Formula::is_fixed_dip);
-        let dips = (0..components.len()).filter(is_dip).collect();
         let mixture = Part::Mixture(Mixture { parts, weights, extended, window: [None, None], dips });
         let leaves = mixture.leaves();
         let is_discrete =

@@ -128,7 +128,7 @@ pub struct Mixture {
     pub extended: bool,
     /// Limits that select rows from the whole mixture, so that its weights are the population's.
     pub window: Window,
-    /// The components whose yields may be negative.
+    /// The components whose yields or weights may be negative.
     pub dips: Vec<usize>,
 }
 
