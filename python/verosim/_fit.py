@@ -155,9 +155,10 @@ class Fit(Plottable):
 
     @property
     def maxima(self) -> list[LocalMaximum]:
-        """The fit's own maximum, then the others that its search met within 12.5 of its log L, highest first.
+        """The fit's own maximum, then those that its search met within 12.5 of its log L, highest first.
 
-        One that is higher than the fit's own was passed over as likely chance; its `params` serve as a `start`.
+        One that is higher than the fit's own was passed over as likely chance. Its `params`, given as
+        `start`, lead to it.
 
         >>> [round(peak.params["mu"]) for peak in vs.fit(vs.Cauchy(scale=1), [0, 0.1, 0.2, 9, 9.1]).maxima]
         [0, 9]

@@ -128,6 +128,12 @@ impl Objective for Differences<'_> {
         }
         for i in 0..n {
             gradient[i] -= (0..n).map(|j| hessian[packed(i, j)] * offsets[j]).sum::<f64>();
+            // Along a bound the slope can be had at `x` itself, and Newton's last steps need it exact.
+            if offsets[i] == 0.0 && middle != x {
+                let (a, h) = (&directions[i], self.steps[i]);
+                let near = self.at(x, &[(a, h)])? - self.at(x, &[(a, -h)])?;
+                gradient[i] = extrapolate(near, ends[i][0] - ends[i][1], 2.0) / (2.0 * h);
+            }
         }
         Ok(())
     }
