@@ -4,12 +4,15 @@ use super::draw::Drawer;
 use super::{Recipe, Toys};
 use crate::error::{Error, Result};
 use crate::fit::{Problem, Request, Solution};
+use crate::model::Chart;
 use crate::parallel::Control;
 use crate::random::Seed;
 
 /// The toys that are fitted both ways. Where one search in a hundred would end elsewhere, most have a
 /// second maximum in sight.
 const PILOTS: usize = 8;
+/// Those of a mixture with one free width or rate, which cannot go after a chance bump.
+const FEW_PILOTS: usize = 2;
 /// Maxima whose log-likelihoods differ by less are taken for one.
 const SAME: f64 = 1e-4;
 
@@ -19,6 +22,9 @@ impl Toys {
     pub(super) fn may_trust_hints(&self, which: usize, control: &Control) -> Result<bool> {
         let recipe = &self.recipes[which];
         let (searching, Some(hinted)) = (recipe.request(), recipe.hinted_request()) else { return Ok(false) };
+        if !recipe.guessable().is_empty() {
+            return Ok(true);
+        }
         // A seed of their own makes the choice the same in every study of this design.
         let seed = Seed(0).child("pilots");
         let is_plain = |drawer: &mut Drawer, k: usize, control: &Control| {
@@ -29,8 +35,12 @@ impl Toys {
             let hinted = sets.problem(0, &hinted, control)?.maximize()?;
             Ok(found.others.is_empty() && (hinted.loglik - found.loglik).abs() < SAME)
         };
-        let nanos = PILOTS as f64 * recipe.nanos(self.design.rows as usize);
-        match control.local().map(PILOTS, nanos, || self.design.drawer(), is_plain) {
+        let model = &recipe.model;
+        let is_anchored =
+            matches!(model.component_params()[..], [i] if model.parameters[i].chart == Chart::Log);
+        let pilots = if is_anchored && !model.is_nonlinear() { FEW_PILOTS } else { PILOTS };
+        let nanos = pilots as f64 * recipe.nanos(self.design.rows as usize);
+        match control.local().map(pilots, nanos, || self.design.drawer(), is_plain) {
             Err(Error::Stopped) => Err(Error::Stopped),
             verdicts => Ok(verdicts.is_ok_and(|verdicts| !verdicts.contains(&false))),
         }

@@ -1,7 +1,8 @@
 //! The search among the maxima of a curve in its parameters.
 
 use super::explore::MOST_BATCHES;
-use super::{Problem, Solution, Starter, representative};
+use super::start::within;
+use super::{Coordinates, Problem, Solution, Starter, representative};
 use crate::error::{Cause, Result};
 use crate::expr::{Graph, Machine, Tape, Tier};
 use crate::model::{Group, Leaf, Scope, compiled};
@@ -77,6 +78,32 @@ impl Problem<'_> {
             found.iter().for_each(|end| best.note(end));
         }
         Ok(best)
+    }
+
+    /// A curve's likelihood is level at an inflection too, as at a skew of 0. Where a fit has stopped on
+    /// level ground, each parameter in turn is held a little to either side, and then let go.
+    pub(super) fn leave_inflection(&self, stopped: Solution) -> Result<Solution> {
+        const MOST_PARAMETERS: usize = 12;
+        let (model, free) = (self.model, Coordinates::new(self.model, &stopped.held).free);
+        if stopped.cause() != Some(Cause::NotIdentified)
+            || !model.is_nonlinear()
+            || free.len() > MOST_PARAMETERS
+        {
+            return Ok(stopped);
+        }
+        let start = Solution { failure: None, ..stopped.clone() };
+        for (&i, side) in free.iter().flat_map(|i| [(i, 0.5), (i, -0.5)]) {
+            let (mut moved, value) = (start.clone(), stopped.values[i]);
+            (moved.values[i], moved.held[i]) = (within(model, i, value + side * value.abs().max(1.0)), true);
+            let beside = self.climb(moved, 0)?;
+            if beside.loglik > stopped.loglik * self.gain + 1e-3 {
+                let found = self.climb(Solution { values: beside.values, ..start.clone() }, 12)?;
+                if found.is_regular() {
+                    return Ok(Solution { loglik: found.loglik / self.gain, ..found });
+                }
+            }
+        }
+        Ok(stopped)
     }
 
     /// Whether one batch of starts on a few rows gets higher than `best`.

@@ -90,6 +90,15 @@ impl<'a> Placer<'a> {
         !self.movers.is_empty()
     }
 
+    /// Whether only the sign of its frequency can turn a wave over.
+    pub fn has_direction(&self) -> bool {
+        let is_signless =
+            |&i: &usize| self.model.parameters[i].lower >= 0.0 || self.model.parameters[i].upper <= 0.0;
+        self.phase.is_none()
+            && self.feature.heights.iter().all(is_signless)
+            && !self.movers.iter().all(is_signless)
+    }
+
     pub fn is_damped(&self) -> bool {
         !self.shapes.is_empty()
     }
@@ -166,6 +175,9 @@ impl<'a> Placer<'a> {
             cycles * probe.at(values, sign.centre, 0.0).slope.abs() / sign.frequency - 1.0
         };
         self.solve(&movers, values, 1e-6, miss).then_some(())?;
+        if sign.is_dip {
+            values[movers[0]] = within(self.model, movers[0], -values[movers[0]]);
+        }
         let start = self.ends[0];
         self.solve(&shapes, values, 0.1, |probe, values| {
             let [early, late] = [start, sign.centre].map(|x| probe.at(values, x, 1.0).response);

@@ -6,8 +6,8 @@ use std::f64::consts::{PI, TAU};
 use super::Problem;
 use crate::error::Result;
 use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
+use crate::family::Domain;
 use crate::math::fourier;
-use crate::math::moments::median;
 use crate::model::{Feature, Group, Scope, compiled};
 use crate::random::Seed;
 
@@ -21,6 +21,8 @@ const OUTLYING: f64 = 4.0;
 const OVERSAMPLING: f64 = 4.0;
 /// Uneven times show frequencies this many times beyond the Nyquist frequency of their median gap.
 const BEYOND_NYQUIST: f64 = 4.0;
+/// Between these numbers of uneven times, the periods go down to the gap that a tenth lie below.
+const CLUSTERED: std::ops::Range<usize> = 30..3000;
 /// The longest transform.
 const MOST_POINTS: f64 = (1 << 22) as f64;
 
@@ -29,6 +31,8 @@ const MOST_POINTS: f64 = (1 << 22) as f64;
 pub(super) struct Residuals {
     x: Vec<f64>,
     scores: Vec<f64>,
+    /// What the rows' weights and scales say of the scores' variances, up to a factor.
+    precisions: Vec<f64>,
 }
 
 /// What may be a feature.
@@ -39,6 +43,7 @@ pub(super) struct Sign {
     /// The stretch of the covariate that shows it.
     pub centre: f64,
     pub span: f64,
+    /// For a wave, that its angle falls along the covariate.
     pub is_dip: bool,
     /// A wave is `sin(phase + frequency (x - centre))`.
     pub frequency: f64,
@@ -88,41 +93,56 @@ impl Problem<'_> {
             args[feature.arg] = args[feature.arg] + shift[0];
             let logpdf = leaf.family.logpdf(scope.columns[leaf.column], &args);
             let mut score = Differentiator::new(&graph, &shift).gradient(logpdf)[0];
-            if leaf.family.is_heavy_tailed() && feature.arg + 2 == args.len() {
-                // The score of a location falls off again, so a strong peak would look like none.
-                let scale = args[feature.arg + 1];
-                let distance = (scope.columns[leaf.column] - args[feature.arg]) / scale;
-                score = distance.max(-OUTLYING).min(OUTLYING) / scale;
+            let is_location = matches!(leaf.family.arguments().get(feature.arg..), Some([own, _]) if own.domain == Domain::Real);
+            let (x, scale) = (
+                scope.columns[leaf.column],
+                if is_location { args[feature.arg + 1] } else { graph.number(1.0) },
+            );
+            if is_location && leaf.family.is_heavy_tailed() {
+                // This score falls off again, so a strong peak would look like none.
+                score = ((x - args[feature.arg]) / scale).max(-OUTLYING).min(OUTLYING) / scale;
             }
-            if is_weighted {
-                score = score * graph.column(0, model.columns.len() + leaf.column);
-            }
-            let is_usable =
-                score.within(f64::MIN, f64::MAX).and(scope.columns[leaf.column].within(f64::MIN, f64::MAX));
-            Tape::new(&graph, &[], &[is_usable.select(score, 0.0)])
+            let weight = if is_weighted {
+                graph.column(0, model.columns.len() + leaf.column)
+            } else {
+                graph.number(1.0)
+            };
+            let is_usable = (score + x).within(f64::MIN, f64::MAX);
+            let outputs = [score * weight, weight.sqrt() / scale];
+            Tape::new(&graph, &[], &outputs.map(|output| is_usable.select(output, 0.0)))
         });
-        let mut scores = vec![0.0; table.len];
+        let (mut scores, mut spreads) = (vec![0.0; table.len], vec![0.0; table.len]);
         let mut machine = Machine::new(&tape, &[&model.inputs(values)[..], &[0.0]].concat());
-        machine.fill(&table.rows(), Seed(0), &mut [&mut scores], self.control)?;
-        // Their scale is of no account, and their squares must not overflow.
-        let largest = scores.iter().fold(f64::MIN_POSITIVE, |largest, score| largest.max(score.abs()));
+        machine.fill(&table.rows(), Seed(0), &mut [&mut scores, &mut spreads], self.control)?;
         let x = &table.columns[feature.column];
         let ties = || order.chunk_by(|&a, &b| x[a] == x[b]);
+        // Their scales are of no account, and their squares must not overflow.
+        let pooled = |terms: &[f64], power: i32| -> Vec<f64> {
+            let largest = terms.iter().fold(f64::MIN_POSITIVE, |largest, term| largest.max(term.abs()));
+            ties().map(|rows| rows.iter().map(|&row| (terms[row] / largest).powi(power)).sum()).collect()
+        };
         Ok(Residuals {
             x: ties().map(|rows| x[rows[0]]).collect(),
-            scores: ties().map(|rows| rows.iter().map(|&row| scores[row] / largest).sum()).collect(),
+            scores: pooled(&scores, 1),
+            precisions: pooled(&spreads, 2),
         })
     }
 }
 
 impl Residuals {
-    /// The running sums of the scores' variances.
+    /// The running sums of the scores' variances: their precisions, times what their neighbours show.
     fn variances(&self) -> Vec<f64> {
-        let (n, squares) = (self.x.len(), running(self.scores.iter().map(|score| score * score)));
+        let standardised = self
+            .scores
+            .iter()
+            .zip(&self.precisions)
+            .map(|(score, &precision)| if precision > 0.0 { score * score / precision } else { 0.0 });
+        let (n, squares) = (self.x.len(), running(standardised));
         let mean = |first: usize, last: usize| (squares[last] - squares[first]) / (last - first) as f64;
         // Data with no noise would make any trend look significant.
         let least = (0.1 * mean(0, n)).max(f64::MIN_POSITIVE);
-        running((0..n).map(|k| mean(k.saturating_sub(NEIGHBOURS), n.min(k + NEIGHBOURS)).max(least)))
+        let factor = |k: usize| mean(k.saturating_sub(NEIGHBOURS), n.min(k + NEIGHBOURS)).max(least);
+        running((0..n).map(|k| self.precisions[k] * factor(k)))
     }
 
     /// The stretches whose scores lean one way, with no two that are much alike.
@@ -158,22 +178,29 @@ impl Residuals {
     pub fn head(&self, share: f64) -> Self {
         let end = self.x[0] + share * (self.x[self.x.len() - 1] - self.x[0]);
         let count = self.x.partition_point(|&x| x <= end);
-        Self { x: self.x[..count].into(), scores: self.scores[..count].into() }
+        Self {
+            x: self.x[..count].into(),
+            scores: self.scores[..count].into(),
+            precisions: self.precisions[..count].into(),
+        }
     }
 
     /// The spacing of a grid for the transform, and the highest frequency that it shows. On a lattice,
     /// those past Nyquist's only repeat the lower ones.
     fn grid(&self, wanted: Option<f64>) -> (f64, f64) {
-        let gaps: Vec<f64> = self.x.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        let (range, usual) = (self.x[self.x.len() - 1] - self.x[0], median(&gaps));
-        let least = gaps.iter().copied().fold(f64::INFINITY, f64::min);
+        let mut gaps: Vec<f64> = self.x.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        gaps.sort_unstable_by(f64::total_cmp);
+        let (range, [least, short, usual]) =
+            (self.x[gaps.len()] - self.x[0], [0, 1, 5].map(|tenths| gaps[gaps.len() * tenths / 10]));
         let spacing = range / gaps.iter().map(|gap| (gap / least).round()).sum::<f64>();
         let is_on_lattice = |x: &f64| {
             let place = (x - self.x[0]) / spacing;
             (place - place.round()).abs() < 1e-3
         };
+        let within_clusters =
+            if CLUSTERED.contains(&self.x.len()) { TAU / short.max(0.01 * usual) } else { 0.0 };
         let finest = OVERSAMPLING * range / MOST_POINTS;
-        let top = wanted.unwrap_or(BEYOND_NYQUIST * PI / usual);
+        let top = wanted.unwrap_or((BEYOND_NYQUIST * PI / usual).max(within_clusters));
         let is_lattice = spacing > finest && self.x.iter().all(is_on_lattice);
         if is_lattice && top > PI / spacing && wanted.is_none() {
             return (spacing, PI / spacing);

@@ -293,7 +293,12 @@ fn signs(placer: &mut Placer, residuals: &Residuals, base: &[f64]) -> Vec<Vec<Si
             let top = placer.highest_frequency(base);
             // A damped wave may be over early, and the periodogram is blind below a cycle or so.
             let shares = if placer.is_damped() { &[1.0, 0.25, 0.06][..] } else { &[1.0] };
-            shares.iter().map(|&share| residuals.head(share).waves(top)).chain([vec![whole]]).collect()
+            let mut lists: Vec<_> = shares.iter().map(|&share| residuals.head(share).waves(top)).collect();
+            if placer.has_direction() {
+                lists.push(lists[0].iter().map(|&sign| Sign { is_dip: true, ..sign }).collect());
+            }
+            lists.push(vec![whole]);
+            lists
         }
     }
 }

@@ -13,7 +13,7 @@ pub(super) const DECISIVE: f64 = 10.0;
 impl Problem<'_> {
     /// [`Problem::maximize`], for a whole fit: if a mixture's starts lead nowhere, it is searched without them.
     pub fn solve(&self) -> Result<Solution> {
-        let solution = self.maximize()?;
+        let solution = self.leave_inflection(self.maximize()?)?;
         let shapes = if solution.failure.is_some() { self.model.component_params() } else { Vec::new() };
         let is_started = |&i: &usize| self.request.start[i].is_some() && !self.request.held[i];
         if !shapes.iter().any(is_started) {

@@ -37,6 +37,8 @@ pub struct Feature {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Offset,
+    /// Past a sigmoid.
+    Edge,
     /// Past an even function.
     Distance,
     /// Past a function that makes that die away, and since then only multiplied.
@@ -94,8 +96,8 @@ impl<'a> Reading<'a> {
         seeds
     }
 
-    /// The stage after `step`, whose operands are at these.
-    fn advance(step: Step, operands: &[Option<Stage>]) -> Option<Stage> {
+    /// The stage after `step`, whose operands are at these. It `is_paired` if all of them move with the place.
+    fn advance(step: Step, operands: &[Option<Stage>], is_paired: bool) -> Option<Stage> {
         let stage = operands.iter().copied().flatten().max()?;
         let is_even = matches!(step, Step::Power(_, n) if n % 2 == 0)
             || step.calls(&["square", "absolute", "fabs", "cosh", "hypot"])
@@ -109,6 +111,9 @@ impl<'a> Reading<'a> {
             Stage::Offset if is_even && dies_away => Stage::Profile,
             Stage::Offset if is_even => Stage::Distance,
             Stage::Offset if step.calls(&["power", "float_power"]) => Stage::Distance,
+            Stage::Offset if step.calls(&["ndtr", "erf", "erfc", "arctan", "tanh", "expit"]) => Stage::Edge,
+            // A peak integrated over a bin, or one with an exponential tail.
+            Stage::Edge if is_paired && step.calls(&["subtract", "multiply"]) => Stage::Profile,
             Stage::Distance if dies_away => Stage::Profile,
             Stage::Profile if !is_product => Stage::Beyond,
             _ => stage,
@@ -123,7 +128,8 @@ impl<'a> Reading<'a> {
         stages[seed] = Some(first);
         for (at, &step) in self.steps.iter().enumerate().skip(seed + 1) {
             let operands: Vec<_> = step.operands().into_iter().map(|operand| stages[operand]).collect();
-            stages[at] = Self::advance(step, &operands);
+            let moves = |&operand: &usize| self.params[operand].is_superset(&self.params[seed]);
+            stages[at] = Self::advance(step, &operands, step.operands().iter().all(moves));
             let Some(stage) = stages[at] else { continue };
             let new = self.params[at].iter().filter(|&&i| met.insert(i));
             joiners.extend(new.map(|&i| (i, stage)));
