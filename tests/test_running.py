@@ -91,6 +91,7 @@ ENDLESS = {
     "toys": "vs.toys(vs.StudentT(3, 0, 1), 1000, 1e7)",
     "large toys": "vs.toys(vs.StudentT(3, 0, 1).truncate(-2, 5), 3e6, 100)",
     "fit": "vs.fit(many, x, method='nelder-mead')",
+    "a wide fit": "vs.fit(vs.Mixture({f'c{k}': vs.Normal() for k in range(100)}), x[:2000])",
     "fit_many": "vs.fit_many(many, x.reshape(4, -1))",
     "surface": "vs.surface(vs.Cauchy(), x, {'loc': np.arange(1e5)})",
     "goodness": "vs.fit(vs.Normal(), x).goodness(1e6)",

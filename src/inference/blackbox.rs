@@ -70,21 +70,31 @@ impl Blackbox<'_> {
         let mut starts = Vec::new();
         for (i, parameter) in self.parameters.iter().enumerate() {
             let is_near = |bound: &f64| (at.x[i] - bound).abs() < (2.0 * CLOSE * covariance[(i, i)]).sqrt();
-            for bound in [parameter.lower, parameter.upper].into_iter().filter(is_near) {
-                let (mut point, mut last, mut has_turned) = (at.x.clone(), at.value, false);
+            'bounds: for bound in [parameter.lower, parameter.upper].into_iter().filter(is_near) {
+                let mut point = at.x.clone();
                 for _ in 0..STEPS {
                     point[i] = bound + 0.2 * (point[i] - bound);
-                    let value = (self.nll)(&point)?;
-                    has_turned |= value < std::mem::replace(&mut last, value);
-                    if !(value < at.value + 4.0 * CLOSE) {
-                        break;
+                    let mut value = (self.nll)(&point)?;
+                    if value.is_finite() && value > at.value + CLOSE {
+                        value = self.minimize_around(i, &mut point)?;
+                    }
+                    if !(value < at.value + 2.0 * CLOSE) {
+                        continue 'bounds;
                     }
                 }
-                let is_open = has_turned || last < at.value + 4.0 * CLOSE;
-                starts.extend((is_open && last.is_finite()).then_some((i, point)));
+                starts.push((i, point));
             }
         }
         Ok(starts)
+    }
+
+    /// Moves all of `point` but parameter `i` to their minimum, and gives the value there.
+    fn minimize_around(&mut self, i: usize, point: &mut Vec<f64>) -> Result<f64> {
+        self.start.clone_from(point);
+        let Minimum { mut x, value, .. } = self.minimize(&[(i, point[i])], &[Method::RoughBfgs])?;
+        x.insert(i, point[i]);
+        *point = x;
+        Ok(value)
     }
 
     /// The lowest among a minimum and those that doubts about it lead to, and then the rest.
@@ -94,11 +104,9 @@ impl Blackbox<'_> {
         let may_be_inflection = !starts.is_empty();
         starts.extend(self.starts_at_bounds(&first, &covariance)?);
         let (mut best, mut others) = (first, Vec::new());
-        for (i, start) in starts {
-            let held = [(i, start[i])];
+        for (i, mut start) in starts {
+            self.minimize_around(i, &mut start)?;
             self.start = start;
-            self.start = self.minimize(&held, &methods[..1])?.x;
-            self.start.insert(i, held[0].1);
             let mut found = self.minimize(&[], methods)?;
             let is_regular = matches!(found.verdict, Verdict::Regular { .. });
             if found.value < best.value - 1e-6 && (is_regular || may_be_inflection) {
