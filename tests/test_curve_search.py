@@ -127,9 +127,7 @@ def two_variances(seed):
 
 
 BIMODAL = [
-    seed
-    for seed in range(150)
-    if (slopes := np.diff(two_variances(seed)[3]))[0] < 0 and slopes.max() > 1e-4
+    seed for seed in range(150) if (slopes := np.diff(two_variances(seed)[3]))[0] < 0 and slopes.max() > 1e-4
 ]
 META = vs.Model(y=vs.Normal(Param("mu"), np.sqrt(col("v") + Param("between", lower=0))))
 

@@ -23,7 +23,9 @@ def twin_peaks(seed=0):
 def peak_profile(x, place):
     density = stats.norm.pdf(x, place, 0.2)
     return -optimize.minimize_scalar(
-        lambda share: -np.log(share * density + (1 - share) / 20).sum(), bounds=(0, 1), options={"xatol": 1e-9}
+        lambda share: -np.log(share * density + (1 - share) / 20).sum(),
+        bounds=(0, 1),
+        options={"xatol": 1e-9},
     ).fun
 
 
@@ -115,7 +117,9 @@ def test_a_part_of_a_table_has_the_intervals_that_it_has_alone():
         for name, alone in vs.fit(laws[column], columns[column]).confint().items():
             assert intervals[f"{column}.{name}"] == pytest.approx(alone, rel=1e-7)
     edge = whole.contour("x0.shape", "x1.shape", points=8)
-    rises = [whole.profile(name, side).statistic for name, side in zip(edge.names, (edge.x, edge.y), strict=True)]
+    rises = [
+        whole.profile(name, side).statistic for name, side in zip(edge.names, (edge.x, edge.y), strict=True)
+    ]
     np.testing.assert_allclose(sum(rises), stats.chi2.ppf(0.95, 2), rtol=1e-6)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -178,6 +179,11 @@ class Fits(Plottable):
         fit = fit_observed(law, observed, start, sandwich=self._is_sandwich)
         if self.seed is None and abs(fit.loglik - self.loglik[index]) > 1e-5 + 1e-9 * abs(fit.loglik):
             raise DataError(f"data set {index} has been changed in place since fit_many; run that again")
+        # Only a search meets the other maxima.
+        with contextlib.suppress(FitError, ModelError):
+            searched = fit_observed(law, observed, None, sandwich=self._is_sandwich)
+            if all(abs(searched.params[name] - fit.params[name]) < 1e-3 * fit.errors[name] for name in start):
+                return searched if len(searched.maxima) > 1 else fit
         return fit
 
     @property

@@ -160,7 +160,7 @@ class Fit(Plottable):
         One that is higher than the fit's own was passed over as likely chance. Its `params`, given as
         `start`, lead to it.
 
-        >>> [round(peak.params["mu"]) for peak in vs.fit(vs.Cauchy(scale=1), [0, 0.1, 0.2, 9, 9.1]).maxima]
+        >>> [round(peak.params["loc"]) for peak in vs.fit(vs.Cauchy(scale=1), [0, 0.1, 0.2, 9, 9.1]).maxima]
         [0, 9]
         """
         return [LocalMaximum(dict(self.params), self.loglik), *self._other_maxima()]

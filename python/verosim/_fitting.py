@@ -28,6 +28,7 @@ class Source(NamedTuple):
     estimates: _core.Estimates
     observed: Observed
     digests: list[int]
+    start: Sequence[tuple[str, float]]
 
 
 class ModelFit(EstimatedFit):
@@ -35,6 +36,8 @@ class ModelFit(EstimatedFit):
 
     # What a loaded fit remembers of its data: whether they were "weighted" or "incomplete".
     _lost: frozenset[str] = frozenset()
+    # The `start` that it was given, from which its toys begin too.
+    _start: Sequence[tuple[str, float]] = ()
 
     def __init__(
         self, law: Law, estimates: _core.Estimates, digests: list[int], observed: Observed | None
@@ -58,7 +61,7 @@ class ModelFit(EstimatedFit):
     def _source(self, what: str) -> Source:
         if self._observed is None:
             raise DataError(f"{what} needs the data, and a fit is saved without them; fit the model again")
-        return Source(self._law, self._estimates, self._observed, self._digests)
+        return Source(self._law, self._estimates, self._observed, self._digests, self._start)
 
     def _is_incomplete(self) -> bool:
         return (
@@ -188,7 +191,9 @@ def fit_observed(
     estimates, digests = _core.fit(
         law, observed, starts, method, sandwich or observed.weights is not None, options
     )
-    return ModelFit(law, estimates, digests, observed)
+    fit = ModelFit(law, estimates, digests, observed)
+    fit._start = starts
+    return fit
 
 
 def observe(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> Observed:

@@ -45,6 +45,4 @@ class Goodness(Result):
 
 def goodness(fit: Source, count: int, seed: int, censor: Any, options: Options) -> Goodness:
     design = design_like([fit], censor)
-    return Goodness(
-        _core.goodness(design, (*plan(fit)[:2], False), fit.observed, count, seed, options), count, seed
-    )
+    return Goodness(_core.goodness(design, plan(fit), fit.observed, count, seed, options), count, seed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -60,32 +60,38 @@ def design_like(fits: list[Source], censor: Any) -> _core.Design:
     return _core.Design.like(fits, _limits(fits[0].law, censor, fits[0].observed.pandas_index))
 
 
-def plan(fit: Source) -> tuple[Law, list[float], bool]:
-    return fit.law, list(fit.estimates.figures(fit.law.free)[0].values()), fit.estimates.is_sandwich
+class Plan(NamedTuple):
+    """How each toy is fitted."""
+
+    law: Law
+    truth: list[float]
+    start: Sequence[tuple[str, float]] = ()
+    sandwich: bool = False
 
 
-def _study(drawn: Drawn, truth: list[float], sandwich: bool, repeats: int, options: Options) -> Fits:
+def plan(fit: Source) -> Plan:
+    return Plan(fit.law, list(fit.estimates.figures(fit.law.free)[0].values()), fit.start)
+
+
+def _study(drawn: Drawn, plan: Plan, repeats: int, options: Options) -> Fits:
     names = drawn.law.free
     whole("repeats", repeats, 1, MAX_FIGURES // (1 + 2 * len(names)))
-    table = _core.toys(drawn.design, (drawn.law, truth, sandwich), repeats, drawn.seed, options)
-    known = {name: value for name, value in zip(names, truth, strict=True) if not math.isnan(value)}
-    return Fits._of(table, drawn, truth=known, seed=drawn.seed, sandwich=sandwich)
+    table = _core.toys(drawn.design, plan, repeats, drawn.seed, options)
+    known = {name: value for name, value in zip(names, plan.truth, strict=True) if not math.isnan(value)}
+    return Fits._of(table, drawn, truth=known, seed=drawn.seed, sandwich=plan.sandwich)
 
 
 def bootstrap(fit: Source, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
-    law, values, sandwich = plan(fit)
-    return _study(Drawn(law, design_like([fit], censor), seed), values, sandwich, repeats, options)
+    own = plan(fit)._replace(sandwich=fit.estimates.is_sandwich)
+    return _study(Drawn(fit.law, design_like([fit], censor), seed), own, repeats, options)
 
 
 def null_statistics(
     null: Source, alt: Source, count: int, seed: int, censor: Any, options: Options
 ) -> Floats:
-    law, values, _ = plan(alt)
-    # Where a mixture found its peaks in the data says nothing of the toys.
-    searching = (law, [] if _core.Traits(law).has_mixture else values, False)
-    return _core.toy_ratios(
-        design_like([null, alt], censor), (*plan(null)[:2], False), searching, count, seed, options
-    )
+    # Where the alternative found its peaks in the data, or was told to look, says nothing of the toys.
+    searching = Plan(alt.law, [] if _core.Traits(alt.law).has_mixture else plan(alt).truth)
+    return _core.toy_ratios(design_like([null, alt], censor), plan(null), searching, count, seed, options)
 
 
 def toys(
@@ -114,6 +120,7 @@ def toys(
     1.0
     """
     law, estimates = known_law(truth, "the truth")
+    start = truth._start if model is None and isinstance(truth, ModelFit) else ()
     if model is None:
         model = law if isinstance(truth, ModelFit) else make(type(law), _core.freed(law))
     names = [name for own in (law, check_law(model, "the model")) for name in own._columns[own._modelled :]]
@@ -136,4 +143,4 @@ def toys(
         design = _core.Design.of(law, estimates, rows, covariates, _limits(law, censor, table.index))
     model = make(type(model), design.adapt(model))
     drawn = Drawn(model, design, resolve_seed(seed))
-    return _study(drawn, design.true_values(model), False, count, (threads, executor, progress))
+    return _study(drawn, Plan(model, design.true_values(model), start), count, (threads, executor, progress))

@@ -143,13 +143,17 @@ impl PyDesign {
     }
 }
 
-/// A law to fit to each toy, values to start from if starts are hard to find, and whether the errors are a sandwich's.
+/// A law to fit to each toy, its true values, the user's start, and whether the errors are a sandwich's.
 #[derive(FromPyObject)]
-pub struct Plan<'py>(PyRef<'py, PyLaw>, Vec<f64>, bool);
+pub struct Plan<'py>(PyRef<'py, PyLaw>, Vec<f64>, Vec<(String, f64)>, bool);
 
 impl Plan<'_> {
     fn recipe(&self) -> Result<Recipe> {
-        let recipe = Recipe::new(self.0.model()?, &[], self.2)?;
+        let mut recipe = Recipe::new(self.0.model()?, &[], self.3)?;
+        // Where there is no search, a start would only be slower than each toy's own.
+        if recipe.needs_search() {
+            recipe = Recipe::new(recipe.model, &self.2, self.3)?;
+        }
         Ok(if self.1.len() == recipe.start.len() { recipe.hinted(&self.1) } else { recipe })
     }
 }

@@ -184,9 +184,15 @@ pub fn fit(
     })
 }
 
-/// A `verosim._fitting.Source`: a fit's law, its estimates, its data and their digests.
+/// A `verosim._fitting.Source`: a fit's law, its estimates, its data, their digests and its start.
 #[derive(FromPyObject)]
-pub struct Source<'py>(PyRef<'py, PyLaw>, PyRef<'py, PyEstimates>, Held<'py>, Vec<u64>);
+pub struct Source<'py>(
+    PyRef<'py, PyLaw>,
+    PyRef<'py, PyEstimates>,
+    Held<'py>,
+    Vec<u64>,
+    #[expect(dead_code, reason = "only toys need it")] Bound<'py, PyAny>,
+);
 
 impl Source<'_> {
     pub fn observations(&self) -> crate::model::Observations<'_> {

@@ -61,7 +61,7 @@ __version__: str
 _Given: TypeAlias = Formula | float
 _Named: TypeAlias = Sequence[tuple[str, float]]
 _Known: TypeAlias = tuple[Law, Estimates | None]
-_Plan: TypeAlias = tuple[Law, Sequence[float], bool]
+_Plan: TypeAlias = tuple[Law, Sequence[float], Sequence[tuple[str, float]], bool]
 _Table: TypeAlias = tuple[Floats, NDArray[np.uint8]]
 _Reference: TypeAlias = tuple[Sequence[tuple[float, float]], Floats]
 
