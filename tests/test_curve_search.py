@@ -111,7 +111,12 @@ def test_bounds_choose_the_frequencies_that_are_scanned():
     x = np.arange(100.0)
     y = np.sin(8 * x + 1) + np.random.default_rng(5).normal(0, 0.2, 100)
     phase = Param("phase", lower=0, upper=2 * np.pi)
-    for frequency, expected in [(Param("w"), 8 - 2 * np.pi), (Param("w", lower=7, upper=9), 8)]:
+    for frequency, expected in [
+        (Param("w"), 8 - 2 * np.pi),
+        (Param("w", lower=0, upper=1e6), 8 - 2 * np.pi),
+        (Param("w", lower=3), 4 * np.pi - 8),
+        (Param("w", lower=7, upper=9), 8),
+    ]:
         fit = vs.fit(vs.Model(y=vs.Normal(HEIGHT * np.sin(frequency * X + phase), 0.2)), {"x": x, "y": y})
         assert fit.params["w"] == pytest.approx(expected, abs=4 * fit.errors["w"])
 

@@ -228,9 +228,9 @@ impl<'a> Placer<'a> {
         found
     }
 
-    /// The highest frequency that the bounds allow, if they set one.
-    pub fn highest_frequency(&mut self, values: &[f64]) -> Option<f64> {
-        let (i, mut trial) = (*self.movers.first()?, values.to_vec());
+    /// The lowest and the highest frequency that the bounds allow.
+    pub fn band(&mut self, values: &[f64]) -> [f64; 2] {
+        let (i, mut trial) = (self.movers[0], values.to_vec());
         let parameter = &self.model.parameters[i];
         let (lower, upper) = (parameter.lower, parameter.upper);
         // A period may reach 0 between its bounds.
@@ -238,6 +238,9 @@ impl<'a> Placer<'a> {
             trial[i] = end;
             self.probe.at(&trial, self.ends[1], 0.0).slope.abs()
         });
-        frequencies.iter().all(|x| x.is_finite()).then(|| frequencies.into_iter().fold(0.0, f64::max))
+        let is_open = frequencies.iter().any(|x| x.is_nan());
+        let lowest = frequencies.into_iter().fold(f64::INFINITY, f64::min);
+        let highest = if is_open { f64::INFINITY } else { frequencies.into_iter().fold(0.0, f64::max) };
+        [if lowest < highest { lowest } else { 0.0 }, highest]
     }
 }

@@ -56,6 +56,16 @@ impl Sign {
         let (centre, span) = (low.midpoint(high), high - low);
         Self { gain: 0.0, centre, span, is_dip: false, frequency: PI / span, phase: 1.0 }
     }
+
+    /// The slowest wave from the `lowest` frequency on that equals it on a lattice of this `sampling` frequency.
+    fn alias_above(self, lowest: f64, sampling: f64) -> Self {
+        let above = |frequency: f64| frequency + sampling * ((lowest - frequency) / sampling).ceil();
+        let first_angle = self.phase - self.frequency * 0.5 * self.span;
+        let (direct, mirrored) = (above(self.frequency), above(-self.frequency));
+        let (frequency, angle) =
+            if direct < mirrored { (direct, first_angle) } else { (mirrored, PI - first_angle) };
+        Self { frequency, phase: angle + frequency * 0.5 * self.span, ..self }
+    }
 }
 
 /// The greatest first.
@@ -185,9 +195,8 @@ impl Residuals {
         }
     }
 
-    /// The spacing of a grid for the transform, and the highest frequency that it shows. On a lattice,
-    /// those past Nyquist's only repeat the lower ones.
-    fn grid(&self, wanted: Option<f64>) -> (f64, f64) {
+    /// The spacing of a grid for the transform, and whether the values lie on it.
+    fn grid(&self, [lowest, highest]: [f64; 2]) -> (f64, bool) {
         let mut gaps: Vec<f64> = self.x.windows(2).map(|pair| pair[1] - pair[0]).collect();
         gaps.sort_unstable_by(f64::total_cmp);
         let (range, [least, short, usual]) =
@@ -200,23 +209,22 @@ impl Residuals {
         let within_clusters =
             if CLUSTERED.contains(&self.x.len()) { TAU / short.max(0.01 * usual) } else { 0.0 };
         let finest = OVERSAMPLING * range / MOST_POINTS;
-        let top = wanted.unwrap_or((BEYOND_NYQUIST * PI / usual).max(within_clusters));
-        let is_lattice = spacing > finest && self.x.iter().all(is_on_lattice);
-        if is_lattice && top > PI / spacing && wanted.is_none() {
-            return (spacing, PI / spacing);
+        let suggested = (BEYOND_NYQUIST * PI / usual).max(within_clusters);
+        let top = if highest.is_finite() { highest } else { lowest + suggested };
+        if spacing > finest && top > PI / spacing && self.x.iter().all(is_on_lattice) {
+            return (spacing, true);
         }
         // Sharing a score between two points keeps frequencies of up to a quarter of a turn a point.
-        let spacing = (0.5 * PI / top.max(TAU / range)).max(finest);
-        (spacing, 0.5 * PI / spacing)
+        ((0.5 * PI / top.max(TAU / range)).max(finest), false)
     }
 
-    /// The peaks of the periodogram, up to the `wanted` frequency or else as far as the spacing suggests.
-    pub fn waves(&self, wanted: Option<f64>) -> Vec<Sign> {
+    /// The peaks of the periodogram, in a `band` of frequencies. If that is open, the spacing suggests its end.
+    pub fn waves(&self, band: [f64; 2]) -> Vec<Sign> {
         if self.x.len() < 4 {
             return Vec::new();
         }
-        let ((spacing, top), whole) =
-            (self.grid(wanted), Sign::covering([self.x[0], self.x[self.x.len() - 1]]));
+        let ((spacing, is_lattice), whole) =
+            (self.grid(band), Sign::covering([self.x[0], self.x[self.x.len() - 1]]));
         let points =
             ((OVERSAMPLING * whole.span / spacing).min(MOST_POINTS) as usize).max(8).next_power_of_two();
         let mut sums = vec![[0.0; 2]; points];
@@ -228,10 +236,11 @@ impl Residuals {
         fourier::transform(&mut sums);
         let step = TAU / (points as f64 * spacing);
         let variance = self.scores.iter().map(|score| score * score).sum::<f64>();
-        let shown = sums[..points / 2].iter().take((top / step) as usize + 1).skip(1);
+        let shown = sums[1..if is_lattice { points / 2 } else { points / 4 + 1 }].iter();
         let gains: Vec<f64> = shown.map(|[re, im]| (re * re + im * im) / variance).collect();
         let mut signs = ranked(
             summits(&gains)
+                .filter(|&k| is_lattice || step * (k + 2) as f64 > band[0])
                 .map(|k| Sign { gain: gains[k], frequency: step * (k + 1) as f64, ..whole })
                 .collect(),
         );
@@ -243,6 +252,9 @@ impl Residuals {
             if let Some(&[below, own, above]) = k.checked_sub(2).and_then(|first| gains.get(first..=k)) {
                 let bend = (2.0 * own - below - above).max(f64::MIN_POSITIVE);
                 sign.frequency += step * 0.5 * (above - below) / bend;
+            }
+            if is_lattice {
+                *sign = sign.alias_above(band[0], TAU / spacing);
             }
         }
         signs

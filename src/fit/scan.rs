@@ -290,10 +290,10 @@ fn signs(placer: &mut Placer, residuals: &Residuals, base: &[f64]) -> Vec<Vec<Si
             vec![(0..TRIES as i32).map(|k| Sign { span: whole.span / 4f64.powi(k), ..whole }).collect()]
         }
         Motif::Wave => {
-            let top = placer.highest_frequency(base);
+            let band = placer.band(base);
             // A damped wave may be over early, and the periodogram is blind below a cycle or so.
             let shares = if placer.is_damped() { &[1.0, 0.25, 0.06][..] } else { &[1.0] };
-            let mut lists: Vec<_> = shares.iter().map(|&share| residuals.head(share).waves(top)).collect();
+            let mut lists: Vec<_> = shares.iter().map(|&share| residuals.head(share).waves(band)).collect();
             if placer.has_direction() {
                 lists.push(lists[0].iter().map(|&sign| Sign { is_dip: true, ..sign }).collect());
             }
