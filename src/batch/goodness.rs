@@ -1,6 +1,7 @@
 //! Goodness of fit, calibrated by refitted toys.
 
-use super::scores::{Check, Examiner, Scoring};
+use super::checks::Check;
+use super::scores::{Examiner, Scoring};
 use super::toys::Report;
 use super::{Design, Recipe, Toys};
 use crate::error::Result;

@@ -1,6 +1,7 @@
 //! Many fits at once: of a user's data sets, and of simulated ones.
 
 mod censoring;
+mod checks;
 mod counted;
 mod dependence;
 mod design;

@@ -48,6 +48,7 @@ __all__ = [
     "reach",
     "regroup",
     "run_units",
+    "sandwich_laws",
     "simulate",
     "statuses",
     "surface",
