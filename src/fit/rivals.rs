@@ -200,7 +200,12 @@ impl Problem<'_> {
         let mut objective = self.likelihood(self.plan(&vec![true; best.values.len()]));
         let (parameter, mut values, mut places) =
             (&self.model.parameters[i], best.values.clone(), Vec::new());
-        for x in self.sorted(column, self.data.len().div_ceil(100)) {
+        let rows = self.sorted(column, self.data.len().div_ceil(100));
+        // The middle of a gap shows the valley between two clusters.
+        let middles = rows.windows(2).flat_map(|pair| [pair[0], pair[0].midpoint(pair[1])]);
+        let mut tried: Vec<f64> = middles.chain(rows.last().copied()).collect();
+        tried.dedup();
+        for x in tried {
             values[i] = x.clamp(parameter.lower, parameter.upper);
             places.push((objective.at(&values)?, values[i]));
         }
