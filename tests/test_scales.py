@@ -90,3 +90,11 @@ def test_an_amplitude_beyond_floats_is_refused_with_the_remedy(rng):
     table = {"year": 1990 + AGES, "y": 5 + 80 * np.exp(-0.7 * AGES) + rng.normal(0, 1, len(AGES))}
     with pytest.raises(vs.FitError, match=r"'a' would be too large .* col\('year'\) - 1990"):
         vs.fit(vs.Model(y=vs.Normal(CURVES["decay"][0])), table)
+
+
+def test_an_amplitude_that_is_a_difference_has_its_interval():
+    table = calendar("fast decay", 1990)
+    plain, difference = (
+        vs.fit(vs.Model(y=vs.Normal(CURVES[name][0])), table) for name in ("decay", "cooling")
+    )
+    assert difference.confint()["a"] == pytest.approx(plain.confint()["a"], rel=1e-4)

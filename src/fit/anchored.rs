@@ -11,6 +11,13 @@ use crate::model::{Anchor, Anchored, Arg, Mooring, Scope, compiled};
 const PLAIN_AMPLITUDES: std::ops::Range<f64> = 1e-50..1e50;
 
 impl Anchored {
+    /// The original parameters' values, from the anchored ones.
+    fn original(&self, values: &[f64]) -> Vec<f64> {
+        let mut original = values.to_vec();
+        self.maps.iter().for_each(|(i, [back, _])| original[*i] = self.model.value(back, values));
+        original
+    }
+
     /// The anchored starts. An amplitude's is of no use without those of its growth.
     fn starts(&self, starts: &[Option<f64>]) -> Vec<Option<f64>> {
         let values: Vec<f64> = starts.iter().map(|start| start.unwrap_or(f64::NAN)).collect();
@@ -75,9 +82,7 @@ impl Problem<'_> {
         for anchor in model.anchors(&self.request.held) {
             let is_extreme = |value: &f64| value.is_normal() && !PLAIN_AMPLITUDES.contains(&value.abs());
             let mooring = match self.request.held[anchor.param] {
-                true => self.request.start[anchor.param]
-                    .filter(|value| anchor.is_bare(model) && is_extreme(value))
-                    .map(Mooring::Held),
+                true => self.request.start[anchor.param].filter(is_extreme).map(Mooring::Held),
                 false => self.far_middles(&anchor)?.map(Mooring::Middle),
             };
             far.extend(mooring.map(|mooring| (anchor, mooring)));
@@ -87,8 +92,7 @@ impl Problem<'_> {
 
     /// The free parameters that are amplitudes at a far origin. Their likelihood is a parabola in their logarithm.
     pub fn far_amplitudes(&self) -> Result<Vec<usize>> {
-        let bare = self.far_anchors()?.into_iter().filter(|(anchor, _)| anchor.is_bare(self.model));
-        Ok(bare.map(|(anchor, _)| anchor.param).collect())
+        Ok(self.far_anchors()?.into_iter().map(|(anchor, _)| anchor.param).collect())
     }
 
     /// [`Problem::maximize`] by way of anchors. `None` if none is needed, or if the maximum that they lead to
@@ -104,8 +108,8 @@ impl Problem<'_> {
         if let Some((_, basis, _)) = &mut solution.curvature {
             *basis = Some(basis.as_ref().map_or(jacobian.clone(), |basis| jacobian.times(basis)));
         }
-        solution.values = self.restored(&anchored, &solution.values);
-        solution.seen.iter_mut().for_each(|other| other.values = self.restored(&anchored, &other.values));
+        solution.values = anchored.original(&solution.values);
+        solution.seen.iter_mut().for_each(|other| other.values = anchored.original(&other.values));
         solution
             .seen
             .retain(|other| anchors.iter().all(|(anchor, _)| other.values[anchor.param].is_finite()));
@@ -125,26 +129,16 @@ impl Problem<'_> {
         Ok(Some(solution))
     }
 
-    /// The original values, with the held ones exactly as they were given.
-    fn restored(&self, anchored: &Anchored, values: &[f64]) -> Vec<f64> {
-        let mut original = values.to_vec();
-        for (i, [back, _]) in &anchored.maps {
-            let held = self.request.start[*i].filter(|_| self.request.held[*i]);
-            original[*i] = held.unwrap_or_else(|| anchored.model.value(back, values));
-        }
-        original
-    }
-
     /// The anchored model's maximum. An amplitude's start is tried, but it may be many powers of ten astray:
     /// it was meant for another growth, if that is held, or for another origin.
     fn best_anchored(&self, anchored: &Anchored) -> Result<Solution> {
         let mut request = Request { start: anchored.starts(&self.request.start), ..self.request.clone() };
-        let maximize =
-            |request: &Request| Problem { model: &anchored.model, request, ..self.clone() }.maximize();
+        let maximize = |request: &Request| {
+            Problem { model: &anchored.model, request, ..self.clone() }.maximize_as_written()
+        };
         let (first, held) = (maximize(&request), &self.request.held);
-        let free = anchored.maps.iter().filter(|(i, _)| !held[*i]);
-        let amplitudes = free.clone().map(|(i, _)| *i);
-        let has_held_growth = free.flat_map(|(_, [back, _])| back.params()).any(|i| held[i]);
+        let amplitudes = anchored.maps.iter().map(|(i, _)| *i);
+        let has_held_growth = anchored.maps.iter().flat_map(|(_, [back, _])| back.params()).any(|i| held[i]);
         let is_sure = first.as_ref().is_ok_and(Solution::is_regular) && !has_held_growth;
         if is_sure
             || amplitudes.clone().all(|i| request.start[i].is_none())

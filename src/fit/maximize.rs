@@ -197,9 +197,10 @@ impl<'a> Problem<'a> {
 
     /// Gives an error for bad data or a bad model, and a `failure` where there is no maximum.
     pub fn maximize(&self) -> Result<Solution> {
-        if let Some(solution) = self.maximize_anchored()? {
-            return Ok(solution);
-        }
+        self.maximize_anchored()?.map_or_else(|| self.maximize_as_written(), Ok)
+    }
+
+    pub(super) fn maximize_as_written(&self) -> Result<Solution> {
         let mut solution = self.attempt()?;
         // Another path may succeed, and Newton's own is the one that can tell why none does.
         if solution.failure.is_some()

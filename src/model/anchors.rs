@@ -43,7 +43,7 @@ pub enum Mooring {
 /// A model with anchored amplitudes. Its other parameters are the original's.
 pub struct Anchored {
     pub model: Model,
-    /// For each anchor: its parameter, that parameter's original value as an expression of the anchored
+    /// For each free anchor: its parameter, that parameter's original value as an expression of the anchored
     /// values, and the reverse.
     pub maps: Vec<(usize, [Arg; 2])>,
 }
@@ -189,7 +189,7 @@ impl Anchor {
     }
 
     /// Whether the parameter is the whole amplitude.
-    pub fn is_bare(&self, model: &Model) -> bool {
+    fn is_bare(&self, model: &Model) -> bool {
         self.steps(model)[self.amplitude].operands().is_empty()
     }
 
@@ -221,6 +221,38 @@ impl Anchor {
         }
         Arg(writer.0)
     }
+}
+
+/// What an anchor changes in its argument.
+struct Rewrite<'a> {
+    anchor: &'a Anchor,
+    /// The inputs that, in place of some steps, give the growth that is divided out.
+    middle: Vec<(usize, Step)>,
+    /// That of `exp2` or `exp10`.
+    base: Step,
+    /// A factor on the amplitude, if its parameter is held and so cannot take that in.
+    unit: Option<Step>,
+}
+
+fn rewritten(steps: &[Step], rewrites: &[&Rewrite]) -> Arg {
+    let (mut writer, mut moved) = (Writer::default(), Vec::new());
+    for (at, &step) in steps.iter().enumerate() {
+        let mut place = writer.repeat(step, &moved);
+        for Rewrite { anchor, middle, base, unit } in rewrites {
+            if at == anchor.growth {
+                let logs = [&[][..], middle].map(|replaced| writer.log_growth(steps, at, replaced, *base));
+                let difference = writer.call("subtract", &logs);
+                place = writer.call("exp", &[difference]);
+            } else if let Some(unit) = unit.filter(|_| at == anchor.amplitude) {
+                let unit = writer.push(unit);
+                place = writer.call("multiply", &[place, unit]);
+            }
+        }
+        moved.push(place);
+    }
+    let mut tidy = Writer::default();
+    tidy.copy(&writer.0, writer.0.len() - 1, &[]);
+    Arg(tidy.0)
 }
 
 fn leaves_mut<'a>(part: &'a mut Part, found: &mut Vec<&'a mut Leaf>) {
@@ -278,52 +310,41 @@ impl Model {
             && self.measured_params().all(|own| own != param)
     }
 
-    /// The same likelihood with these anchors. An anchored
-    /// parameter keeps only the bounds that set its sign.
+    /// The same likelihood with these anchors. A free anchored parameter keeps only the bounds that set its sign.
     pub fn anchored(&self, anchors: &[(Anchor, Mooring)]) -> Anchored {
-        let (mut model, mut maps, mut inputs) = (self.clone(), Vec::new(), Vec::new());
+        let (mut model, mut maps, mut rewrites) = (self.clone(), Vec::new(), Vec::new());
         for (anchor, mooring) in anchors {
             let steps = anchor.steps(self);
             let mut constant = |value: f64| {
                 model.constants.push(value);
                 Step::Constant(model.constants.len() as u32 - 1)
             };
-            let middle: Vec<_> = match mooring {
+            let base = constant(if steps[anchor.growth].calls(&["exp2"]) { 2.0 } else { 10.0 });
+            let (middle, unit) = match mooring {
                 Mooring::Middle(middles) => {
-                    anchor.covariates.iter().zip(middles).map(|(&at, &x)| (at, constant(x))).collect()
+                    (anchor.covariates.iter().zip(middles).map(|(&at, &x)| (at, constant(x))).collect(), None)
                 }
                 Mooring::Held(value) => {
                     let log = pxfm::f_log(value.abs());
-                    vec![(anchor.growth, constant(if anchor.is_quotient { log } else { -log }))]
+                    let log = constant(if anchor.is_quotient { log } else { -log });
+                    (vec![(anchor.growth, log)], Some(constant(value.abs().recip())))
                 }
             };
-            let base = constant(if steps[anchor.growth].calls(&["exp2"]) { 2.0 } else { 10.0 });
-            let map = |divides: bool| anchor.rescaled(steps, &middle, base, divides);
-            maps.push((anchor.param, [map(!anchor.is_quotient), map(anchor.is_quotient)]));
-            let (parameter, is_bare) = (&mut model.parameters[anchor.param], anchor.is_bare(self));
-            parameter.lower = if is_bare && parameter.lower >= 0.0 { 0.0 } else { f64::NEG_INFINITY };
-            parameter.upper = if is_bare && parameter.upper <= 0.0 { 0.0 } else { f64::INFINITY };
-            inputs.push((anchor, middle, base));
+            if unit.is_none() {
+                let map = |divides: bool| anchor.rescaled(steps, &middle, base, divides);
+                maps.push((anchor.param, [map(!anchor.is_quotient), map(anchor.is_quotient)]));
+                let (parameter, is_bare) = (&mut model.parameters[anchor.param], anchor.is_bare(self));
+                parameter.lower = if is_bare && parameter.lower >= 0.0 { 0.0 } else { f64::NEG_INFINITY };
+                parameter.upper = if is_bare && parameter.upper <= 0.0 { 0.0 } else { f64::INFINITY };
+            }
+            rewrites.push(Rewrite { anchor, middle, base, unit });
         }
         let mut leaves = Vec::new();
         leaves_mut(&mut model.root, &mut leaves);
         for (anchor, _) in anchors {
-            let (steps, mut writer, mut moved) = (anchor.steps(self), Writer::default(), Vec::new());
-            for (at, &step) in steps.iter().enumerate() {
-                let own = inputs.iter().find(|(own, ..)| (own.place, own.growth) == (anchor.place, at));
-                moved.push(match own {
-                    None => writer.repeat(step, &moved),
-                    Some((_, middle, base)) => {
-                        let logs =
-                            [&[][..], middle].map(|replaced| writer.log_growth(steps, at, replaced, *base));
-                        let difference = writer.call("subtract", &logs);
-                        writer.call("exp", &[difference])
-                    }
-                });
-            }
-            let mut tidy = Writer::default();
-            tidy.copy(&writer.0, writer.0.len() - 1, &[]);
-            leaves[anchor.place[0]].args[anchor.place[1]] = Arg(tidy.0);
+            let own: Vec<_> =
+                rewrites.iter().filter(|rewrite| rewrite.anchor.place == anchor.place).collect();
+            leaves[anchor.place[0]].args[anchor.place[1]] = rewritten(anchor.steps(self), &own);
         }
         model.key = cache::transcribe((&self.key, &model.root, model.constants.len()));
         Anchored { model, maps }
