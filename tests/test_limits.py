@@ -72,7 +72,7 @@ def test_a_probability_at_its_limits_is_a_constrained_maximum(name, rng):
             [(function(found + step) - function(found - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
         )
 
-    # Karush, Kuhn and Tucker: at a maximum, the gradient is a positive sum of the outward normals of the limits.
+    # Karush, Kuhn and Tucker: at a maximum, the gradient is a positive sum of the outward normals.
     found = values(fit)
     p, normals = risk(found), slopes(risk)
     gradient = (y / np.maximum(p, 1e-300) - (60 - y) / np.maximum(1 - p, 1e-300)) @ normals
