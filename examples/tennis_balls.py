@@ -28,7 +28,7 @@ print(good, bad, sep="\n\n", end="\n\n")
 sorter = vs.Classifier(good, bad)
 
 # 3. How often does that go wrong? Held-out balls need no model, but are few. Simulated ones are many,
-# and their errors include what the fits leave unknown.
+# and their errors include what the fits leave unknown. The training balls, cross-validated, check the models.
 print(sorter.evaluate(*held_out), end="\n\n")
 rates = vs.simulate(sorter, n=100_000_000, seed=1)
 print(rates, end="\n\n")

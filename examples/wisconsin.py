@@ -23,24 +23,26 @@ apart = vs.Model({name: vs.Normal() for name in columns})
 together = vs.Model({columns: vs.MultivariateNormal()})
 benign, malignant = (vs.fit(together, train[train.target == label]) for label in (1, 0))
 print(vs.lr_test(vs.fit(apart, train[train.target == 1]), benign), end="\n\n")
-# The log of the area is still not quite normal, so take the simulated rates below as rough.
+# The log of the area is still not quite normal, so the models alone are not to be trusted.
 print(benign.goodness(seed=1), end="\n\n")
 
-# Simulated rates trust the model, and held-out ones check it.
+# The rates answer to the cross-validated training rows as well as to the models. Held-out rows check them.
 sorter = vs.Classifier(benign, malignant)
 held_out = test[test.target == 1], test[test.target == 0]
 print(vs.simulate(sorter, seed=1), sorter.evaluate(*held_out), sep="\n\n", end="\n\n")
 
 # A missed cancer costs more than a false alarm, so move the cut.
-careful = sorter.tuned(beta=0.02, seed=1)
-print(f"To miss at most 2%, the cut goes from 0 to {careful.cut:.2f}.")
+careful = sorter.tuned(beta=0.05, seed=1)
+print(f"To miss at most 5%, the cut goes from 0 to {careful.cut:.2f}.")
 print(careful.evaluate(*held_out), end="\n\n")
 
 # Treat the held-out samples as unlabelled production.
-print(vs.purity(careful, test, seed=1))
+shipped = vs.purity(careful, test, seed=1)
+print(shipped)
 is_benign = test.target == 1
+pure = is_benign[careful.predict(test)].mean()
 print(f"In truth {1 - is_benign.mean():.3f} are malignant.")
-print(f"Of those accepted, {is_benign[careful.predict(test)].mean():.3f} are benign.")
+print(f"Of those accepted, {pure:.3f} are benign: the bound {'holds' if pure >= shipped.lower else 'fails'}.")
 
 Path("plots").mkdir(exist_ok=True)
 careful.plot(good=held_out[0], bad=held_out[1]).figure.savefig("plots/wisconsin_ratios.png")

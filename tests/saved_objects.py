@@ -1,4 +1,6 @@
-"""An object of every kind that can be saved. The files of format1/ came from these, and never change."""
+"""An object of every kind that can be saved. The files of format1/ and format2/ came from these, and never
+change.
+"""
 
 import numpy as np
 import verosim as vs
@@ -12,6 +14,8 @@ TABLE = {
     "won": (U + W > 1).astype(float),
     "g": ["é$<b>", "b", "c"] * 20,
     "lot": np.arange(60) % 5,
+    "early": U < 0.3,
+    "odd": np.arange(60) % 2 == 1,
 }
 GOOD, BAD = {"a": 64 + 2 * U, "b": 57 + V}, {"a": 55 + 20 * V, "b": 52 + 6 * W}
 
@@ -76,8 +80,28 @@ def classifiers():
     }
 
 
+def since_format_2():
+    """One for each thing that format 1 could not hold."""
+    x, a, b = vs.col("x"), vs.Param("a"), vs.Param("b")
+    pair = {("mu", "sigma"): vs.MultivariateNormal([0.4, 0.3], [[0.01, 0.002], [0.002, 0.01]])}
+    shapes = {"peak": vs.Normal(0.5, 0.05), "flat": vs.Uniform(0, 1)}
+    dip = vs.Mixture(shapes, weights={"peak": vs.Param("signal", lower=-50)}, extended=True)
+    lives = vs.Mixture(frail=vs.Exponential(rate=1), sound=vs.Exponential(rate=0.1), weights={"frail": 0.4})
+    gamma = vs.fit(vs.Model(a=vs.Gamma(), b=vs.Normal()), BAD, counts=1 + np.arange(60) % 3)
+    return {
+        "selected": vs.Model(life=lives.truncate(vs.col("entry"), None)),
+        "negative_yield": dip.fix({"signal": -2, "flat.yield": 60}),
+        "fit_joint_constraint": vs.fit(vs.Normal(), U, constraints=pair),
+        "fit_range": vs.fit(dip, vs.Histogram([9, 12, 25, 14, 8], np.linspace(0.2, 0.8, 6))),
+        "fit_at_limit": vs.fit(vs.Model(k=vs.Poisson(a + b * x)), {"x": range(6), "k": [0, 0, 0, 4, 7, 12]}),
+        "fit_maxima": vs.fit(vs.Cauchy(scale=1), [0, 0.1, 0.2, 9, 9.1]),
+        "coding": vs.regress("y ~ 0 + early + I(early + odd) + I(x - x.mean())", TABLE),
+        "classifier_folds": vs.Classifier(gamma, vs.Model(a=vs.Normal(65, 1), b=vs.Normal(57, 1))),
+    }
+
+
 def everything():
-    return models() | fits() | regressions() | classifiers()
+    return models() | fits() | regressions() | classifiers() | since_format_2()
 
 
 def use(saved):

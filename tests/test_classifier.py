@@ -7,7 +7,7 @@ from conftest import BAD, GOOD, assert_share
 from scipy import integrate, stats
 
 SORTER = vs.Classifier(GOOD, BAD)
-SHIFTED = vs.Classifier(vs.Normal(0, 1), vs.Normal(3, 1))
+SHIFTED = vs.Classifier(vs.Normal(0, 1), vs.Normal(3, 1), guard=0)
 norm = stats.norm
 
 
@@ -32,7 +32,17 @@ def test_the_guard():
     assert outside.predict([2, edge - 0.01, -edge + 0.01]).all()
     assert not outside.predict([edge + 0.01, -6, 80, 1e300]).any()
     wide = vs.Classifier(vs.Normal(0, 2), vs.Normal(0, 1))
-    assert wide.predict([15, 16, -16, 1e200]).tolist() == [True, False, False, False]
+    assert wide.predict([2 * edge - 0.01, 2 * edge + 0.01, -16, 1e200]).tolist() == [
+        True,
+        False,
+        False,
+        False,
+    ]
+    assert vs.Classifier(wide.good, wide.bad, guard=0).predict([16, -1e100, 1e200]).tolist() == [
+        True,
+        True,
+        False,
+    ]
     neither = vs.Classifier(vs.Uniform(0, 1), vs.Uniform(2, 3))
     assert neither.predict([0.5, 1.5, 2.5]).tolist() == [True, False, False]
     assert not wide.predict([np.inf, np.nan], missing="reject").any()
@@ -47,6 +57,34 @@ def test_the_guard_of_each_kind_of_law():
         assert vs.Classifier(good, box).predict(rows).tolist() == [True, False]
     twin = vs.Mixture(a=vs.Normal(-20, 1), b=vs.Normal(20, 1), weights={"a": 0.5})
     assert vs.Classifier(twin, vs.Uniform(50, 60)).predict([-20, 0, 21]).tolist() == [True, False, True]
+
+
+def test_the_guard_of_a_fitted_normal_is_its_prediction_interval():
+    x = norm.ppf((np.arange(12) + 0.5) / 12)
+    sorter = vs.Classifier(vs.fit(vs.Normal(), x), vs.Uniform(99, 100), guard=1e-3)
+    edge = stats.t.isf(1e-3, 11) * x.std(ddof=1) * np.sqrt(1 + 1 / 12)
+    assert sorter.predict(np.outer([1, -1], [0.9999, 1.0001]) * edge).tolist() == [[True, False]] * 2
+
+
+def test_the_guard_of_a_fitted_multivariate_normal_rejects_its_share_of_new_rows(rng):
+    names, rejected = tuple("abcdefgh"), 0
+    far = vs.Model({name: vs.Uniform(99, 100) for name in names})
+    for _ in range(1500):
+        rows = rng.normal(size=(8, 21))
+        fit = vs.fit(vs.Model({names: vs.MultivariateNormal()}), dict(zip(names, rows[:, 1:], strict=True)))
+        # A loaded fit has no rows, so this is the allowance for its error alone.
+        fit._observed = None
+        rejected += not vs.Classifier(fit, far, guard=0.05).predict(
+            dict(zip(names, rows[:, :1], strict=True))
+        )[0]
+    assert_share(rejected, 1500, 0.05)
+
+
+@pytest.mark.parametrize("family", [vs.Normal(), vs.Logistic(), vs.Gamma()])
+def test_the_guard_never_rejects_the_rows_that_it_was_fitted_to(rng, family):
+    x = 100 + np.r_[rng.normal(0, 1, 3000), 60, -45]
+    sorter = vs.Classifier(vs.fit(family, x), vs.Uniform(900, 901))
+    assert sorter.predict(x).all() and not sorter.predict([200, 20]).any()
 
 
 def test_simulated_rates_include_the_guard():
@@ -148,7 +186,7 @@ def test_rates_do_not_depend_on_units(rng, shift, scale):
 
 @pytest.mark.parametrize("gap", [0.01, 1, 3, 6])
 def test_roc_of_two_normals(gap):
-    curve = vs.roc(vs.Classifier(vs.Normal(0, 1), vs.Normal(gap, 1)), 10**6, seed=1)
+    curve = vs.roc(vs.Classifier(vs.Normal(0, 1), vs.Normal(gap, 1), guard=0), 10**6, seed=1)
     # The Dvoretzky-Kiefer-Wolfowitz bound, with a false-alarm rate below 1e-5.
     np.testing.assert_allclose(curve.alpha, norm.cdf(curve.cuts / gap - gap / 2), atol=2.5e-3)
     np.testing.assert_allclose(curve.beta, norm.sf(curve.cuts / gap + gap / 2), atol=2.5e-3)
@@ -206,4 +244,18 @@ def test_purity_is_refused_where_the_rule_may_tell_nothing():
 def test_a_parameter_on_a_bound_still_widens_the_interval():
     # Twenty bad rows, all flagged, leave room for one in ten to go unflagged.
     sorter = vs.Classifier(vs.fit(vs.Bernoulli(), [0] * 50), vs.fit(vs.Bernoulli(), [1] * 20))
-    assert vs.simulate(sorter, n=10**5, seed=1).beta.interval()[1] > 0.08
+    assert vs.simulate(sorter, n=10**5, seed=1, trust="model").beta.interval()[1] > 0.08
+
+
+@pytest.mark.parametrize(
+    ("family", "seen", "half"),
+    [(vs.Bernoulli(), 1, 0.5 / 41), (vs.Poisson(), 1, 0.5 / 41), (vs.Binomial(5), 1, 5 * 0.5 / 201)],
+)
+def test_an_event_that_one_class_never_showed_gets_half_a_count(family, seen, half):
+    sorter = vs.Classifier(vs.fit(family, [seen] + [0] * 39), vs.fit(family, [0] * 40))
+    assert sorter.log_ratio([1])[0] == pytest.approx(np.log(1 / 40 / half), abs=0.03)
+
+
+def test_a_target_that_the_guard_alone_meets_needs_no_cut(rng):
+    sorter = vs.Classifier(*(vs.fit(vs.Normal(), rng.normal(mu, 1, 200)) for mu in (0, 12)))
+    assert sorter.tuned(beta=0.05, seed=1).predict([4, 6]).tolist() == [True, False]

@@ -1,4 +1,4 @@
-"""Intervals from fitted classes cover the true rates of the frozen rule, and the true purity."""
+"""Where the models are true, their own intervals cover the frozen rule's rates, and the purity."""
 
 import numpy as np
 import pytest
@@ -45,9 +45,9 @@ def study(name, rows, repeats):
         sorter = vs.Classifier(
             vs.fit(good_model, good.sample(rows, seed=rng)), vs.fit(bad_model, bad.sample(rows, seed=rng))
         )
-        rates = vs.simulate(sorter, n=30_000, seed=rng)
+        rates = vs.simulate(sorter, n=30_000, trust="model", seed=rng)
         true = vs.simulate(sorter, n=300_000, truth=(good, bad), seed=rng)
-        bound = vs.purity(sorter, made.sample(5000, seed=rng), rates, seed=rng).lower
+        bound = vs.purity(sorter, made.sample(5000, seed=rng), rates, trust="model", seed=rng).lower
         (a, b), (c, d) = rates.alpha.interval(), rates.beta.interval()
         hits.append([a <= true.alpha.value <= b, c <= true.beta.value <= d, bound <= true.purity(4 / 96)])
     return np.mean(hits, axis=0)

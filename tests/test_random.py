@@ -26,7 +26,7 @@ def test_both_tails_of_the_normal_sampler():
 
 def test_the_normal_sampler_at_five_and_a_half_sigma():
     # Each class errs beyond 5.5 sigma on its own side, about 28 times.
-    rates = vs.simulate(vs.Classifier(NORMAL, vs.Normal(11, 1)), n=1.5e9, seed=1)
+    rates = vs.simulate(vs.Classifier(NORMAL, vs.Normal(11, 1), guard=0), n=1.5e9, seed=1)
     for rate in (rates.alpha, rates.beta):
         assert_share(rate.events, rate.draws, stats.norm.sf(5.5))
 
@@ -88,7 +88,7 @@ def test_seeded_draws_are_pinned():
     normal, uniform = (law.sample(100_001, seed=1)[rows].tolist() for law in (NORMAL, vs.Uniform(0, 1)))
     assert normal == pytest.approx([0.8372990116311537, -1.9050678720307475, -0.35820388613729254], rel=1e-13)
     assert uniform == [0.6336524259962698, 0.11398608513340214, 0.745701588054294]
-    rates = vs.simulate(vs.Classifier(NORMAL, vs.Normal(2, 1)), n=1e6, seed=1)
+    rates = vs.simulate(vs.Classifier(NORMAL, vs.Normal(2, 1), guard=0), n=1e6, seed=1)
     assert (rates.alpha.events, rates.beta.events) == (157908, 158327)
     assert vs.toys(vs.Poisson(5), 8, 3, seed=1).params["rate"] == pytest.approx([5, 5.5, 4.5])
 

@@ -1,4 +1,4 @@
-"""`save` and `load`: exact round trips, the files of format 1, and refusals."""
+"""`save` and `load`: exact round trips, the files of each format, and refusals."""
 
 import json
 import os
@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 import verosim as vs
 from conftest import run_python
-from saved_objects import BAD, GOOD, TABLE, U, V, everything, models, use
+from saved_objects import BAD, GOOD, TABLE, U, V, everything, models, since_format_2, use
 
 FORMAT_1 = Path(__file__).parent / "format1"
+FORMAT_2 = Path(__file__).parent / "format2"
 OBJECTS = everything()
 
 
@@ -68,14 +69,37 @@ def test_a_collinear_fit_keeps_the_digits_of_its_errors(reloaded):
     assert shifted.error == pytest.approx(OBJECTS["fit"].errors["a"], rel=1e-4)
 
 
-@pytest.mark.parametrize("name", OBJECTS)
-def test_format_1_still_opens(name):
-    loaded = vs.load(FORMAT_1 / f"{name}.json")
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [(FORMAT_1, name) for name in sorted(OBJECTS.keys() - since_format_2().keys())]
+    + [(FORMAT_2, name) for name in OBJECTS],
+)
+def test_every_format_still_opens(folder, name):
+    loaded = vs.load(folder / f"{name}.json")
     assert type(loaded) is type(OBJECTS[name])
-    expected = json.loads((FORMAT_1 / "uses.txt").read_bytes())[name]
+    expected = json.loads((folder / "uses.txt").read_bytes())[name]
     np.testing.assert_allclose(use(loaded), expected, rtol=1e-10)
     if name in models():
         assert loaded == OBJECTS[name]
+
+
+def test_a_classifier_of_format_1_has_no_scores_and_says_so():
+    old, new = (
+        vs.simulate(vs.load(folder / "classifier.json"), n=1e4, seed=1) for folder in (FORMAT_1, FORMAT_2)
+    )
+    assert (old.trust, old.beta.count) == ("model", None) and "models' alone" in str(old)
+    assert (new.trust, new.alpha.count.rows, new.beta.count.rows) == ("data", 60, 60)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("weights", [1.0]), ("size", -1), ("slack", -1), ("resubstituted", [0])]
+)
+def test_scores_that_do_not_belong_together_are_refused(path, field, value):
+    file = json.loads((FORMAT_2 / "classifier.json").read_bytes())
+    file["object"]["classifier"]["held_out"][0][field] = value
+    path.write_text(json.dumps(file))
+    with pytest.raises(ValueError, match="cross-validated scores"):
+        vs.load(path)
 
 
 def test_a_fit_of_format_1_knows_its_rows():
@@ -127,7 +151,7 @@ def test_levels_keep_their_type(reloaded, levels):
         (b"a,b\n1,2", "not JSON"),
         (b'{"weights": [1]}', "not written by verosim"),
         (b'{"format": "other", "version": 1}', "not written by verosim"),
-        (b'{"format": "verosim", "version": 2, "anything": []}', "format 2.*upgrade"),
+        (b'{"format": "verosim", "version": 3, "anything": []}', "format 3.*upgrade"),
         (b'{"format": "verosim", "version": 1}', "damaged: missing field"),
         (b'{"format": "verosim", "version": 1, "object": ' + b"[" * 10**6, "cut off"),
     ],

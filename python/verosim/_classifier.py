@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,49 +12,81 @@ from verosim._data import Floats
 from verosim._errors import DataError
 from verosim._expression import number
 from verosim._fitting import ModelFit, known_law
-from verosim._model import Law
 from verosim._observed import Observed, first, read_columns
 from verosim._rates import Rates
 from verosim._result import Plottable, Report
-from verosim._run import Progress, Seed, choice, resolve_seed
+from verosim._run import Options, Progress, Seed, choice, resolve_seed
+from verosim._validation import BAD, GOOD, Class, Validation
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-Class: TypeAlias = Law | ModelFit
-
 LEAST_TARGET = 1e-13
+
+
+def trusts_data(trust: str) -> bool:
+    return choice("trust", trust, ("data", "model")) == "data"
+
+
+class Sorted(NamedTuple):
+    """Rows that were put to a rule: how many it accepted, how many had every value, and how many in all."""
+
+    observed: Observed
+    accepted: int
+    complete: int
+    rows: int
 
 
 class Classifier(Plottable):
     """Accepts a row where log p(row | good) - log p(row | bad) exceeds `cut`.
 
-    `good` and `bad` are fits, or models with nothing free. An infinite ratio is no proof of quality:
-    a row is rejected whatever its ratio if it is outside the bad model's support and beyond the good
-    model's `guard` tail, or beyond the 1e-14 tail of both.
+    `good` and `bad` are fits, or models with nothing free. Fits are cross-validated on their own rows
+    when that is first needed, and error rates then answer to those rows as well as to the models.
 
-    >>> sorter = vs.Classifier(vs.Normal(65, 0.7), vs.Uniform(55, 75))
-    >>> sorter.predict([65.0, 70.0, 80.0])
+    A high ratio is no proof of quality, so a row beyond the good class's `guard` tail is rejected whatever
+    its ratio. `guard=0` turns that off.
+
+    >>> sorter = vs.Classifier(vs.Normal(10, 1), vs.Normal(12, 0.3))
+    >>> sorter.predict([10.0, 12.0, 17.0])
     array([ True, False, False])
     """
 
     _fields = ("good", "bad", "cut", "guard", "seed")
 
     def __init__(self, good: Class, bad: Class, cut: float = 0.0, guard: float = 1e-6) -> None:
-        self._classes, self._settings = (good, bad), (number(cut, "cut"), number(guard, "guard"))
+        self._validation, self._settings = (
+            Validation((good, bad)),
+            (number(cut, "cut"), number(guard, "guard")),
+        )
+        # Its guard does not yet allow for the good rows, as that of `_guarded` does.
         self._rule = _core.Rule(known_law(good, "good"), known_law(bad, "bad"), *self._settings)
+        self._final: _core.Rule | None = None
         # The seed that tuned the cut, if one did.
         self.seed: int | None = None
 
-    good = property(lambda self: self._classes[0], doc="The good class.")
-    bad = property(lambda self: self._classes[1], doc="The bad class.")
+    good = property(lambda self: self._validation.classes[GOOD], doc="The good class.")
+    bad = property(lambda self: self._validation.classes[BAD], doc="The bad class.")
     cut = property(lambda self: self._settings[0], doc="The log ratio that a row must exceed.")
     guard = property(
-        lambda self: self._settings[1], doc="The good model's tail beyond which support decides."
+        lambda self: self._settings[1], doc="The good class's tail beyond which a row is rejected."
     )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Classifier, (*self._classes, *self._settings), {"seed": self.seed}
+        return (
+            Classifier,
+            (self.good, self.bad, *self._settings),
+            {"seed": self.seed, "_validation": self._validation},
+        )
+
+    def _guarded(self, options: Options) -> _core.Rule:
+        """The whole rule."""
+        if self._final is None:
+            rows = self._held_out(GOOD, options) if self.guard else None
+            self._final = self._rule if rows is None else self._rule.admitting(rows)
+        return self._final
+
+    def _held_out(self, side: int, options: Options) -> _core.HeldOut | None:
+        return self._validation.rows(side, self._rule if side == GOOD else self._guarded(options), options)
 
     def _read(self, data: Any, rejects: bool) -> tuple[Observed, tuple[int, ...]]:
         columns = read_columns(self._rule.columns, known_law(self.good, "good")[0]._table(data), ndim=None)
@@ -76,14 +108,19 @@ class Classifier(Plottable):
         array([ True, False, False])
         """
         observed, shape = self._read(data, choice("missing", missing, ("raise", "reject")) == "reject")
-        return self._rule.predict(observed, (threads, None, None)).reshape(shape)[()]
+        options = (threads, None, None)
+        return self._guarded(options).predict(observed, options).reshape(shape)[()]
 
-    def _count(self, data: Any, what: str, missing: str, threads: int | None) -> tuple[int, int]:
-        """The rows accepted, and all the rows."""
-        accepted = self.predict(data, missing, threads=threads)
-        if not accepted.size:
-            raise DataError(f"{what} is empty")
-        return int(np.count_nonzero(accepted)), accepted.size
+    def _sort(self, data: Any, what: str, missing: str, threads: int | None) -> Sorted:
+        observed, _ = self._read(data, choice("missing", missing, ("raise", "reject")) == "reject")
+        accepted = self._guarded((threads, None, None)).predict(observed, (threads, None, None))
+        complete = accepted.size
+        if observed.drop_missing:
+            is_known = [c[1] <= c[2] if isinstance(c, tuple) else np.isfinite(c) for c in observed.columns]
+            complete = int(np.count_nonzero(np.logical_and.reduce(is_known)))
+        if not complete:
+            raise DataError(f"{what} has no complete row" if accepted.size else f"{what} is empty")
+        return Sorted(observed, int(np.count_nonzero(accepted)), complete, accepted.size)
 
     def evaluate(
         self, good_rows: Any, bad_rows: Any, missing: str = "raise", *, threads: int | None = None
@@ -93,10 +130,14 @@ class Classifier(Plottable):
         >>> vs.Classifier(vs.Normal(0, 1), vs.Normal(2, 1)).evaluate([0, 0.5, 0.2, 3], [2, 4]).alpha.value
         0.25
         """
-        kept, good = self._count(good_rows, "good_rows", missing, threads)
-        passed, bad = self._count(bad_rows, "bad_rows", missing, threads)
-        title = f"Error rates on {good:,} good and {bad:,} bad held-out rows"
-        return Rates(_core.Rate.counted(good - kept, good), _core.Rate.counted(passed, bad), title)
+        good = self._sort(good_rows, "good_rows", missing, threads)
+        bad = self._sort(bad_rows, "bad_rows", missing, threads)
+
+        def among(goods: int, bads: int) -> tuple[_core.Rate, _core.Rate]:
+            return _core.Rate.counted(goods - good.accepted, goods), _core.Rate.counted(bad.accepted, bads)
+
+        title = f"Error rates on {good.rows:,} good and {bad.rows:,} bad held-out rows"
+        return Rates(among(good.rows, bad.rows), title, "data", complete=among(good.complete, bad.complete))
 
     def tuned(
         self,
@@ -105,11 +146,16 @@ class Classifier(Plottable):
         level: float = 0.95,
         seed: Seed = None,
         *,
+        trust: str = "data",
         threads: int | None = None,
         executor: Executor | None = None,
         progress: Progress = None,
     ) -> Classifier:
         """A copy whose cut keeps one rate's upper bound (one-sided, at `level`) at the target given.
+
+        The cut is the stricter of the model's and the one that the cross-validated rows vouch for. A target
+        below what the rows can show is left to the model, unless they contradict it. `trust="model"` asks
+        the model alone.
 
         >>> strict = vs.Classifier(vs.Normal(0, 1), vs.Normal(6, 1)).tuned(beta=1e-6, seed=1)
         >>> round(strict.cut, 1)
@@ -120,10 +166,15 @@ class Classifier(Plottable):
         name, target = ("beta", beta) if alpha is None else ("alpha", alpha)
         if not LEAST_TARGET <= (rate := number(target, name)) < 1:
             raise ValueError(f"{name} is {target!r}; it must be at least {LEAST_TARGET:g} and below 1")
-        key = resolve_seed(seed)
-        cut = self._rule.tuned_cut(name == "alpha", rate, level, key, (threads, executor, progress))
+        key, side, options = resolve_seed(seed), BAD if alpha is None else GOOD, (threads, executor, progress)
+        goal, rows = (
+            (side == GOOD, rate, level),
+            self._held_out(side, options) if trusts_data(trust) else None,
+        )
+        goodness = None if rows is None or rows.vouches(*goal) else self._validation.goodness(side, options)
+        cut = self._guarded(options).tuned_cut(goal, rows, goodness, key, options)
         tuned = Classifier(self.good, self.bad, cut, self.guard)
-        tuned.seed = key
+        tuned.seed, tuned._validation = key, self._validation
         return tuned
 
     def _report(self) -> Report:

@@ -27,9 +27,9 @@ class Goodness(Result):
     _fields = ("pvalue", "pvalues", "statistics", "toys", "failed", "seed")
 
     def __init__(
-        self, figures: tuple[list[tuple[str, float, float]], float, int], asked: int, seed: int
+        self, figures: tuple[list[tuple[str, float, float]], float, int, float], asked: int, seed: int
     ) -> None:
-        tests, self.pvalue, self.toys = figures
+        tests, self.pvalue, self.toys, self._extrapolated = figures
         self.statistics = {name: statistic for name, statistic, _ in tests}
         self.pvalues = {name: pvalue for name, _, pvalue in tests}
         self.failed, self.seed = asked - self.toys, seed

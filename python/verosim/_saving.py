@@ -14,6 +14,7 @@ from verosim._fitting import ModelFit
 from verosim._functions import Function, FunctionFit
 from verosim._model import Density, Distribution, Law, Mixture, Model, MultivariateNormal, make
 from verosim._regression import RegressionFit, _record
+from verosim._validation import BAD, GOOD
 
 MAX_BYTES = 2**28
 
@@ -44,7 +45,12 @@ def _parts(saved: object) -> tuple[str, Any]:
         return "regression", _record.record(saved._recipe, saved._figures)
     if isinstance(saved, Classifier):
         classes = {"good": _parts(saved.good), "bad": _parts(saved.bad)}
-        return "classifier", classes | {"cut": saved.cut, "guard": saved.guard, "seed": saved.seed}
+        options, sides = (None, None, None), (GOOD, BAD)
+        shown = {
+            "held_out": [saved._held_out(side, options) for side in sides],
+            "goodness": [saved._validation.goodness(side, options) for side in sides],
+        }
+        return "classifier", classes | shown | {"cut": saved.cut, "guard": saved.guard, "seed": saved.seed}
     raise TypeError(
         f"save(obj, path) keeps a model, a fit or a classifier, and obj is a {type(saved).__name__}; "
         "any other result has to_dict(), and pickles"
@@ -74,6 +80,8 @@ def _assembled(kind: str, content: Any) -> Any:
         _assembled(*content["good"]), _assembled(*content["bad"]), content["cut"], content["guard"]
     )
     classifier.seed = content["seed"]
+    classifier._validation.held_out.update(enumerate(content["held_out"]))
+    classifier._validation.pvalues.update(enumerate(content["goodness"]))
     return classifier
 
 

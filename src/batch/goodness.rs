@@ -18,6 +18,8 @@ pub struct Goodness {
     /// For the least of the p-values, allowing for their number.
     pub pvalue: f64,
     pub toys: usize,
+    /// The same, roughly, but reaching far below one in the number of toys.
+    pub extrapolated: f64,
 }
 
 /// Beyond the one set in so many that is most extreme, ranks are too coarse to compare statistics by.
@@ -125,5 +127,7 @@ pub fn goodness(
         tests.push((name(&model, check), all[k], (signs.len() * least).min(sets) as f64 / sets as f64));
         tails.extend(own);
     }
-    Ok(Goodness { tests, pvalue: as_extreme(&tails) as f64 / sets as f64, toys: sets - 1 })
+    let least = tails.iter().map(|tail| tail.log_ranks[0]).fold(f64::INFINITY, f64::min);
+    let extrapolated = (tails.len() as f64 * pxfm::f_exp(least) / sets as f64).min(1.0);
+    Ok(Goodness { tests, pvalue: as_extreme(&tails) as f64 / sets as f64, toys: sets - 1, extrapolated })
 }

@@ -192,7 +192,8 @@ pub fn toy_ratios<'py>(
     Ok(vector(py, ratios))
 }
 
-/// Gives each test's name, statistic and p-value, the p-value of the whole, and the toys that had a fit.
+/// Gives each test's name, statistic and p-value, the p-value of the whole, the toys that had a fit, and
+/// that p-value extrapolated.
 #[pyfunction]
 pub fn goodness(
     py: Python,
@@ -202,13 +203,13 @@ pub fn goodness(
     count: usize,
     seed: u64,
     options: Options,
-) -> PyResult<(Vec<batch::Test>, f64, usize)> {
+) -> PyResult<(Vec<batch::Test>, f64, usize, f64)> {
     let recipe = plan.recipe()?;
     let data = Dataset::new(&recipe.model, &data.observations())?;
     let found = run(py, &options, |control| {
         batch::goodness(design.0.clone(), recipe, &data, count, Seed(seed), control)
     })?;
-    Ok((found.tests, found.pvalue, found.toys))
+    Ok((found.tests, found.pvalue, found.toys, found.extrapolated))
 }
 
 /// The law with its numbers left out, where they can be fitted.

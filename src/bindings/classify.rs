@@ -1,17 +1,21 @@
 //! Classifiers and their rates.
 
+use std::sync::Arc;
+
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
+use serde::{Deserialize, Serialize};
 
 use super::arrays::{Held, Output, Vector, vector};
-use super::fit::PyEstimates;
+use super::fit::{PyEstimates, Source};
 use super::law::PyLaw;
 use super::run::{Options, run};
-use super::storage::{from_json, to_json};
-use crate::classify::{self, Class, Rate, Rule, Size, Truth};
+use super::storage::{from_bytes, from_json, to_bytes, to_json};
+use crate::classify::{self, Class, HeldOut, Outlying, Rate, Rule, Size, Target, Truth};
 use crate::error::{Result, check_level};
-use crate::fit::Estimates;
+use crate::expr::Rows;
+use crate::model::Column;
 use crate::random::Seed;
 
 /// A law, and its estimates if it has free parameters.
@@ -21,14 +25,49 @@ pub struct Given<'py>(PyRef<'py, PyLaw>, Option<PyRef<'py, PyEstimates>>);
 impl Given<'_> {
     fn class(&self) -> Result<Class> {
         let model = self.0.model()?;
-        let usable = |fit: &PyRef<PyEstimates>| {
-            Ok(Estimates {
-                values: model.usable(&fit.0.values),
-                ..fit.checked(model.parameters.len())?.clone()
-            })
-        };
-        Ok(Class { fit: self.1.as_ref().map(usable).transpose()?, model, is_exact: false })
+        let fit = self.1.as_ref().map(|fit| fit.checked(model.parameters.len())).transpose()?;
+        Ok(Class::new(model, fit.cloned().map(Arc::new)))
     }
+}
+
+/// What cross-validation showed of one class.
+#[pyclass(name = "HeldOut", module = "verosim._core", frozen, from_py_object)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PyHeldOut(pub Arc<HeldOut>);
+
+#[pymethods]
+impl PyHeldOut {
+    #[new]
+    fn new(bytes: &[u8]) -> PyResult<Self> {
+        from_bytes(bytes)
+    }
+
+    #[getter]
+    fn scores<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        vector(py, self.0.scores.clone())
+    }
+
+    #[getter]
+    fn folds(&self) -> Option<usize> {
+        self.0.folds
+    }
+
+    /// Whether the rows alone can hold a rate at `target`.
+    fn vouches(&self, is_good: bool, target: f64, level: f64) -> Result<bool> {
+        check_level(level).map(|()| Target { is_good, rate: target, level }.vouched(&self.0).is_some())
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyType>, (Vec<u8>,))> {
+        Ok((this.get_type(), (to_bytes(this.get())?,)))
+    }
+}
+
+/// Those of the good class and of the bad.
+type Labelled = [Option<PyHeldOut>; 2];
+
+fn rows_of(class: &Option<PyHeldOut>) -> Option<&HeldOut> {
+    class.as_ref().map(|rows| &*rows.0)
 }
 
 #[pyclass(name = "Rule", module = "verosim._core", frozen)]
@@ -38,8 +77,27 @@ pub struct PyRule(Rule);
 impl PyRule {
     #[new]
     fn new(good: Given, bad: Given, cut: f64, guard: f64) -> Result<Self> {
-        let rule = Rule { classes: [good.class()?, bad.class()?], cut, guard };
-        rule.check().map(|()| Self(rule))
+        Rule::new([good.class()?, bad.class()?], cut, guard).map(Self)
+    }
+
+    /// The rule whose guard lets the good class's rows through.
+    fn admitting(&self, good: PyHeldOut) -> Self {
+        let mut rule = self.0.clone();
+        rule.guard.slack = good.0.slack;
+        Self(rule)
+    }
+
+    fn cross_validate(
+        &self,
+        py: Python,
+        is_good: bool,
+        source: Source,
+        options: Options,
+    ) -> PyResult<Option<PyHeldOut>> {
+        let (given, (_, _, data)) = (source.observations(), source.open()?);
+        let found =
+            run(py, &options, |control| classify::cross_validate(&self.0, is_good, &given, &data, control))?;
+        Ok(found.map(|rows| PyHeldOut(Arc::new(rows))))
     }
 
     #[getter]
@@ -72,33 +130,68 @@ impl PyRule {
         Ok(PyArray1::from_vec(py, accepted))
     }
 
+    /// `target` is whether the rate is alpha, its greatest value, and the level.
     fn tuned_cut(
         &self,
         py: Python,
-        is_alpha: bool,
-        target: f64,
-        level: f64,
+        target: (bool, f64, f64),
+        rows: Option<PyHeldOut>,
+        goodness: Option<f64>,
         seed: u64,
         options: Options,
     ) -> PyResult<f64> {
-        check_level(level)?;
+        let target = Target { is_good: target.0, rate: target.1, level: target.2 };
+        check_level(target.level)?;
         run(py, &options, |control| {
-            classify::tuned_cut(&self.0, is_alpha, target, level, Seed(seed), control)
+            classify::tuned_cut(&self.0, target, rows_of(&rows), goodness, Seed(seed), control)
         })
     }
 
-    /// Gives the cuts, alpha, beta and the area under the curve.
     fn roc<'py>(
         &self,
         py: Python<'py>,
+        rows: Labelled,
         draws: u64,
         seed: u64,
         options: Options,
-    ) -> PyResult<(Vector<'py>, Vector<'py>, Vector<'py>, f64)> {
-        let roc = run(py, &options, |control| classify::roc(&self.0, draws, Seed(seed), control))?;
-        Ok((vector(py, roc.cuts), vector(py, roc.alpha), vector(py, roc.beta), roc.auc))
+    ) -> PyResult<Curve<'py>> {
+        let rows = rows.each_ref().map(rows_of);
+        let roc = run(py, &options, |control| classify::roc(&self.0, rows, draws, Seed(seed), control))?;
+        let curve = [roc.cuts, roc.alpha, roc.beta].map(|values| vector(py, values));
+        Ok((curve, roc.auc, roc.is_counted, roc.model_auc, roc.counted_auc))
+    }
+
+    /// The share of the accepted rows that crowd the tails of the `good` rows, or else of the good model.
+    /// `shares` are that of the bad rows already known, and the level of the bound.
+    fn unexplained(
+        &self,
+        py: Python,
+        data: Held,
+        good: Option<PyHeldOut>,
+        shares: (f64, f64),
+        seed: u64,
+        options: Options,
+    ) -> PyResult<f64> {
+        let (data, (known, level)) = (data.observations(), shares);
+        let plain =
+            data.columns.iter().map(|column| if let Column::Values(x) = column { Some(*x) } else { None });
+        let Some(columns) = plain.collect::<Option<Vec<_>>>() else { return Ok(0.0) };
+        run(py, &options, |control| {
+            let is_fixed = self.0.classes[0].fit.is_none();
+            let drawn = if is_fixed && good.is_none() {
+                Outlying::drawn(&self.0, Seed(seed).child("tails"), control)?
+            } else {
+                None
+            };
+            let outlying = rows_of(&good).and_then(|rows| rows.outlying.as_ref()).or(drawn.as_ref());
+            let rows = Rows::new(columns, data.len());
+            outlying.map_or(Ok(0.0), |outlying| outlying.unexplained(&self.0, &rows, known, level, control))
+        })
     }
 }
+
+/// The cuts, alpha and beta; the area; whether each rate is counted; and the area by models and by counts.
+type Curve<'py> = ([Vector<'py>; 3], f64, [bool; 2], f64, Option<f64>);
 
 #[pyclass(name = "Rate", module = "verosim._core", frozen)]
 pub struct PyRate(Rate);
@@ -129,6 +222,25 @@ impl PyRate {
         )
     }
 
+    /// The same rate, answering to the errors among these rows at this cut, or to none.
+    fn beside(&self, rows: Option<PyHeldOut>, cut: f64, is_good: bool) -> Self {
+        let labelled = rows_of(&rows).and_then(|rows| rows.errors(cut, is_good));
+        let apparent = rows_of(&rows).and_then(|rows| rows.apparent_errors(cut, is_good));
+        Self(Rate { labelled, apparent, ..self.0.clone() })
+    }
+
+    /// If it answers to rows: their errors, those not judged and all; the share of errors with its error;
+    /// and whether that contradicts the draws.
+    fn count(&self) -> Option<([f64; 3], f64, f64, bool)> {
+        let (count, contradicts) = (self.0.labelled?, self.0.contradiction().is_some());
+        Some(([count.events, count.unknown, count.rows], count.share(), count.error(), contradicts))
+    }
+
+    fn count_interval(&self, level: f64) -> Result<Option<[f64; 2]>> {
+        check_level(level)?;
+        Ok(self.0.labelled.map(|count| [-1.0, 1.0].map(|side| count.bound((1.0 - level) / 2.0, side))))
+    }
+
     fn interval(&self, level: f64) -> Result<(f64, f64)> {
         check_level(level).map(|()| self.0.interval(level))
     }
@@ -138,12 +250,12 @@ impl PyRate {
     }
 }
 
-/// Alpha and then beta for each rule, from `draws` rows a class or else to a precision of `rtol`.
+/// Alpha and then beta for each rule, from so many draws a class, or to a precision, or else to enough.
 #[pyfunction]
 pub fn simulate(
     py: Python,
     rules: Vec<PyRef<PyRule>>,
-    size: (Option<u64>, f64),
+    size: (Option<u64>, Option<f64>),
     truth: Option<(Given, Given)>,
     pessimistic: bool,
     seed: u64,
@@ -152,8 +264,8 @@ pub fn simulate(
     let classes = truth.map(|(good, bad)| Ok::<_, PyErr>([good.class()?, bad.class()?])).transpose()?;
     let truth =
         classes.as_ref().map_or(if pessimistic { Truth::Pessimistic } else { Truth::Own }, Truth::Given);
-    let (rules, size): (Vec<&Rule>, _) =
-        (rules.iter().map(|rule| &rule.0).collect(), size.0.map_or(Size::Precision(size.1), Size::Draws));
+    let rules: Vec<&Rule> = rules.iter().map(|rule| &rule.0).collect();
+    let size = size.0.map(Size::Draws).or(size.1.map(Size::Precision)).unwrap_or(Size::Enough);
     Ok(run(py, &options, |control| classify::simulate(&rules, size, &truth, Seed(seed), control))?
         .into_iter()
         .map(PyRate)

@@ -50,6 +50,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
         statistics: binomtest, clopper_pearson, cumulative, describe, ratio_critical, ratio_pvalues, reach, two_sided;
     }
     module.add_class::<batch::PyDesign>()?;
+    module.add_class::<classify::PyHeldOut>()?;
     module.add_class::<classify::PyRate>()?;
     module.add_class::<classify::PyRule>()?;
     module.add_class::<fit::PyEstimates>()?;

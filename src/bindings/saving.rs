@@ -1,4 +1,5 @@
-//! Saved files. These types are format 1, which docs/saving.md describes and every release must read.
+//! Saved files. These types are the format that docs/saving.md describes. A field that came after
+//! format 1 has a default, so they read every version.
 
 mod fit;
 mod regression;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use self::fit::{FunctionFit, ModelFit};
 use self::regression::Regression;
+use super::classify::PyHeldOut;
 use super::definition::PyDefinition;
 use super::law::PyLaw;
 use super::storage::from_json;
@@ -17,7 +19,7 @@ use crate::model::Definition;
 use crate::real;
 
 const FORMAT: &str = "verosim";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// What every version of the format begins with.
 #[derive(Deserialize)]
@@ -57,6 +59,11 @@ struct Classifier {
     #[serde(with = "real::one")]
     guard: f64,
     seed: Option<u64>,
+    /// For the good class and the bad: the cross-validated rows, and the p-value of goodness of fit.
+    #[serde(default)]
+    held_out: [Option<PyHeldOut>; 2],
+    #[serde(default)]
+    goodness: [Option<f64>; 2],
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,7 +104,10 @@ impl<'py> IntoPyObject<'py> for Nested {
             Object::Fit(fit) => ("fit", fit.open()?).into_bound_py_any(py),
             Object::FunctionFit(fit) => ("function_fit", fit.open()?).into_bound_py_any(py),
             Object::Regression(fit) => ("regression", fit.checked()?).into_bound_py_any(py),
-            Object::Classifier(classifier) => ("classifier", classifier).into_bound_py_any(py),
+            Object::Classifier(classifier) => {
+                classifier.held_out.iter().flatten().try_for_each(|rows| rows.0.check())?;
+                ("classifier", classifier).into_bound_py_any(py)
+            }
         }
     }
 }
@@ -118,7 +128,7 @@ fn parse(bytes: &[u8]) -> Result<File, String> {
     // A cut inside a number counts as bad syntax, and not as an early end.
     let is_unclosed = bytes.starts_with(b"{") && !bytes.trim_ascii_end().ends_with(b"}");
     match serde_json::from_slice::<Header>(bytes) {
-        Ok(Header { format, version: VERSION }) if format == FORMAT => {
+        Ok(Header { format, version: 1..=VERSION }) if format == FORMAT => {
             serde_json::from_slice(bytes).map_err(|error| format!("it is damaged: {error}"))
         }
         Ok(Header { format, version }) if format == FORMAT && version > VERSION => Err(format!(

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::trial::{Drawer, Events, Trial, unit_rows};
+use super::Rate;
+use super::trial::{Drawer, Events, Found, Trial, unit_rows};
 use crate::error::Result;
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
@@ -47,11 +48,8 @@ impl Job for Count {
         let ((trial, seed), first) = (&self.trials[which], (unit % self.units_each()) as u64 * rows);
         workspace.take_if(|(known, _)| *known != which);
         let (_, drawer) = workspace.get_or_insert_with(|| (which, Drawer::new(trial)));
-        let room = if trial.truth.fit.is_some() {
-            KEPT.div_ceil(self.units_each()) * (trial.width() + 1)
-        } else {
-            0
-        };
+        let room =
+            if trial.keeps_events { KEPT.div_ceil(self.units_each()) * (trial.width() + 1) } else { 0 };
         let (mut errors, mut events) = (0, Events::new());
         drawer.each_block(
             trial,
@@ -75,14 +73,14 @@ impl Job for Count {
     }
 }
 
-/// For each trial, the errors among `draws` rows, and some of them.
-pub(super) fn count(trials: Vec<(Trial, Seed)>, draws: u64, control: &Control) -> Result<Vec<(u64, Events)>> {
+/// Each trial's rate among `draws` rows.
+pub(super) fn count(trials: Vec<(Trial, Seed)>, draws: u64, control: &Control) -> Result<Vec<Found>> {
     let nanos = trials.iter().map(|(trial, _)| trial.row_nanos()).sum::<f64>() / trials.len().max(1) as f64;
     let job = Count { trials, draws, nanos };
     let found = control.run(&job)?;
     let total = |units: &[(u64, Events)]| {
         (
-            units.iter().map(|unit| unit.0).sum(),
+            Rate::counted(units.iter().map(|unit| unit.0).sum(), draws),
             units.iter().flat_map(|unit| unit.1.iter().copied()).collect(),
         )
     };

@@ -1,118 +1,54 @@
 //! Carries a fit's uncertainty into a rate: the truth varies while the rule stays as it is.
 //!
 //! The rate at nearby parameters is the rate here times the mean likelihood ratio of the misclassified
-//! rows, so no new draws are needed. Only what changes the support is moved by drawing again.
+//! rows, so no new draws are needed. Only what widens the support needs them, in `edges.rs`.
 
-use super::Rate;
-use super::rate::logit;
-use super::trial::{Events, Trial};
+use std::cell::OnceCell;
+
+use super::Class;
+use super::edges::edge_changes;
+use super::rate::{Uncertainty, probit_slope};
+use super::reweigh::Reweigher;
+use super::trial::{Events, Found, Trial, by_column};
 use crate::batch::refit_bias;
 use crate::error::Result;
-use crate::expr::Machine;
 use crate::fit::Estimates;
-use crate::model::{Chart, Dataset, Leaf, Model, Observations};
+use crate::math::special::{normal_cdf, normal_quantile};
+use crate::model::{Independent, Model};
 use crate::parallel::Control;
 use crate::random::Seed;
 
 /// The step, in errors, of the differences that give the rate's slope and curvature.
 const STEP: f64 = 0.02;
+/// A search that finds no error has looked about this many sigmas out.
+const DEPTH: f64 = 20.0;
 
-/// Estimates a trial's rate less precisely, always from the same random numbers.
-pub(super) type Again<'a> = &'a dyn Fn(&Trial) -> Result<f64>;
+/// Estimates a trial's rate roughly.
+pub(super) type Again<'a> = &'a dyn Fn(&Trial) -> Result<Found>;
 
-struct Reweigher<'a> {
-    model: &'a Model,
+/// A fitted class's errors, in the form that every rate of it needs.
+pub(super) struct Propagator<'a> {
+    truth: &'a Class,
     fit: &'a Estimates,
-    rows: Dataset<'a>,
-    /// Each row's weight and its log-probability at the fit.
-    base: Vec<(f64, f64)>,
-    /// The rows nearest to the cut, and the rate's relative slope in the cut.
-    border: (Vec<usize>, f64),
-    rate: f64,
-}
-
-impl<'a> Reweigher<'a> {
-    /// `columns` are those of the events, the weights last.
-    fn new(
-        trial: &'a Trial,
-        fit: &'a Estimates,
-        columns: &'a [Vec<f64>],
-        rate: f64,
-        control: &Control,
-    ) -> Result<Self> {
-        let model = &*trial.truth.model;
-        let rows = Dataset::new(
-            model,
-            &Observations::plain(columns[..model.modelled].iter().map(|column| &column[..])),
-        )?;
-        let logs = model.log_probabilities(&fit.values, &rows, 0, control)?;
-        Ok(Self {
-            model,
-            fit,
-            rows,
-            base: columns[model.modelled].iter().copied().zip(logs).collect(),
-            border: if trial.is_own { border(trial, columns, control)? } else { (Vec::new(), 0.0) },
-            rate,
-        })
-    }
-
-    fn machine(&self) -> Machine {
-        self.model.logpdf_machine(&self.fit.values, &self.rows.layout.groups[0])
-    }
-
-    /// The change in the rate's logit from a move of each coordinate, NaN where that leaves the model;
-    /// and how much less that change would be had the rule made the same move, to second order.
-    fn change(&self, machine: &mut Machine, moves: &[f64], control: &Control) -> Result<(f64, f64)> {
-        control.check()?;
-        let mut gaps = vec![0.0; self.base.len()];
-        machine.bind(&self.model.inputs(&moved(self.model, &self.fit.values, moves)));
-        machine.fill(&self.rows.groups[0].rows(), Seed(0), &mut [&mut gaps], control)?;
-        let (mut gain, mut total) = (0.0, 0.0);
-        for (gap, &(weight, base)) in gaps.iter_mut().zip(&self.base) {
-            let d = if base.is_finite() { *gap - base } else { 0.0 };
-            // The moves are small, and the series is several times quicker than the exponential.
-            gain += weight
-                * if d.abs() < 0.05 {
-                    d * (1.0 + d * (0.5 + d * (1.0 / 6.0 + d / 24.0)))
-                } else {
-                    pxfm::f_expm1(d)
-                };
-            (total, *gap) = (total + weight, d);
-        }
-        let (rows, slope) = &self.border;
-        let overlap = rows.iter().map(|&row| gaps[row] * (gaps[row] - gain / total)).sum::<f64>()
-            / rows.len().max(1) as f64;
-        Ok((logit(self.rate * (1.0 + gain / total)) - logit(self.rate), slope * overlap / (1.0 - self.rate)))
-    }
-}
-
-/// The fifth of the errors that lie nearest to the cut, and the slope that their distance implies.
-fn border(trial: &Trial, columns: &[Vec<f64>], control: &Control) -> Result<(Vec<usize>, f64)> {
-    let mut distances = vec![0.0; columns[0].len()];
-    let rows = Observations::plain(trial.sources().into_iter().map(|c| &columns[c][..]));
-    trial.rule.scores(&Observations { drop_missing: true, ..rows }, true, &mut distances, control)?;
-    distances.iter_mut().for_each(|score| *score = (*score - trial.rule.cut).abs());
-    let reach = *distances.clone().select_nth_unstable_by(distances.len() / 5, f64::total_cmp).1;
-    let rows: Vec<usize> = (0..distances.len()).filter(|&row| distances[row] <= reach).collect();
-    Ok((rows, if distances.len() < 20 { 0.0 } else { (-pxfm::f_log(0.8) / reach).min(2.0) }))
+    /// Parts whose estimates are independent, so that each is moved on its own columns alone.
+    parts: Vec<Independent>,
+    /// A part, and a one-sigma move of its coordinates. The moves are independent.
+    directions: Vec<(usize, Vec<f64>)>,
+    /// Where the truth tends to lie, from the estimates: a fit hugs its own rows.
+    shift: OnceCell<Vec<f64>>,
+    seed: Seed,
 }
 
 /// The parameters after a move of each one's coordinate, with each mixture's weights keeping their sum.
 fn moved(model: &Model, values: &[f64], moves: &[f64]) -> Vec<f64> {
-    let mut new: Vec<f64> = model
-        .parameters
-        .iter()
-        .zip(values)
-        .zip(moves)
-        .map(|((parameter, &value), &by)| {
-            let chart = parameter.chart;
-            if by == 0.0 {
-                value
-            } else {
-                parameter.at(value, parameter.bounds(value).clamp(chart.coordinate(value, value) + by))
-            }
-        })
-        .collect();
+    let step = |(i, &by): (usize, &f64)| {
+        let (parameter, value) = (&model.parameters[i], values[i]);
+        if by == 0.0 {
+            return value;
+        }
+        parameter.at(value, parameter.bounds(value).clamp(parameter.chart.coordinate(value, value) + by))
+    };
+    let mut new: Vec<f64> = moves.iter().enumerate().map(step).collect();
     for mixture in model.root.mixtures() {
         let (rest, total) = (model.remainder(mixture, &new), mixture.shares().map(|i| new[i]).sum::<f64>());
         mixture.shares().for_each(|i| new[i] *= rest / total);
@@ -140,130 +76,206 @@ fn directions(model: &Model, fit: &Estimates) -> Vec<Vec<f64>> {
     (0..scales.len()).map(direction).filter(|direction| direction.iter().any(|&by| by != 0.0)).collect()
 }
 
-fn by_column(events: &Events, width: usize) -> Vec<Vec<f64>> {
-    (0..=width).map(|c| events.iter().skip(c).step_by(width + 1).copied().collect()).collect()
+/// Where a rule's errors begin.
+#[derive(Default)]
+struct Border {
+    /// The errors that lie nearest to the cut, and the rate's relative slope in the cut.
+    rows: Vec<usize>,
+    slope: f64,
+    /// The share of the errors that the rule is shaped to avoid. The guard's are not: it moves with the fit.
+    share: f64,
 }
 
-/// For an estimate that the truth can lie on only one side of: its value one error to that side.
-fn one_sided(model: &Model, fit: &Estimates, i: usize) -> Option<f64> {
-    let (value, is_df) = (fit.values[i], |leaf: &&Leaf| {
-        leaf.family.tail_argument().is_some_and(|k| leaf.args[k].as_param() == Some(i))
-    });
-    if !fit.at_bound[i] {
-        let is_low = crate::fit::edge_law(model, i)?.0.args[0].as_param() == Some(i);
-        return Some(if is_low { value - fit.error(i) } else { value + fit.error(i) });
-    }
-    // What was never seen in so many rows may well happen once in as many.
-    match (model.parameters[i].chart, value) {
-        (Chart::Log | Chart::Logit, 0.0) => Some(1.0 / (fit.size + 1.0)),
-        (Chart::Logit, 1.0) => Some(fit.size / (fit.size + 1.0)),
-        (Chart::Reciprocal, f64::INFINITY) if model.root.leaves().iter().any(is_df) => {
-            Some(2.5 * fit.size.sqrt())
+impl Border {
+    /// The nearest fifth, and the slope that their distance implies.
+    fn new(trial: &Trial, events: &Events, control: &Control) -> Result<Self> {
+        let scores = trial.scores(events, control)?;
+        let is_guarded = |score: f64| score == f64::NEG_INFINITY && trial.rule.guard.is_on();
+        let weighted = scores.iter().zip(trial.weights(events));
+        let inside =
+            weighted.map(|(&score, weight)| if is_guarded(score) { 0.0 } else { weight }).sum::<f64>();
+        let share = inside / trial.weights(events).sum::<f64>();
+        let distance = |row: usize| (scores[row] - trial.rule.cut).abs();
+        let mut rows: Vec<usize> = (0..scores.len()).filter(|&row| !is_guarded(scores[row])).collect();
+        if rows.len() < 20 {
+            return Ok(Self { share, ..Self::default() });
         }
-        _ => None,
+        let fifth = rows.len() / 5;
+        let reach =
+            distance(*rows.select_nth_unstable_by(fifth, |&a, &b| distance(a).total_cmp(&distance(b))).1);
+        rows.retain(|&row| distance(row) <= reach);
+        rows.sort_unstable();
+        Ok(Self { rows, slope: share * (-pxfm::f_log(0.8) / reach).min(2.0), share })
     }
 }
 
-/// Each such parameter, that value, and what it does to the rate.
-fn edge_changes(trial: &Trial, fit: &Estimates, again: Again) -> Result<Vec<(usize, f64, f64)>> {
-    let (model, mut changes, mut base) = (&trial.truth.model, Vec::new(), None);
-    for i in 0..fit.values.len() {
-        let Some(outward) = one_sided(model, fit, i) else { continue };
-        let mut values = fit.values.clone();
-        values[i] = outward;
-        let base = *match &mut base {
-            Some(base) => base,
-            none => none.insert(again(&trial.at(fit.values.clone()))?),
+impl<'a> Propagator<'a> {
+    /// `None` if the truth is exact.
+    pub fn new(truth: &'a Class, seed: Seed) -> Result<Option<Self>> {
+        let (model, Some(fit)) = (&truth.model, truth.fit.as_deref()) else { return Ok(None) };
+        // A sandwich ties the parts together, and a root is of the whole.
+        let mut parts = if fit.inflation.is_empty() && fit.root.is_none() {
+            model.independent_parts()?
+        } else {
+            Vec::new()
         };
-        changes.push((i, values[i], again(&trial.at(values))? - base));
-    }
-    Ok(changes)
-}
-
-pub(super) fn propagate(
-    trial: &Trial,
-    rate: &mut Rate,
-    events: &Events,
-    again: Again,
-    seed: Seed,
-    control: &Control,
-) -> Result<()> {
-    let (model, Some(fit)) = (&trial.truth.model, &trial.truth.fit) else { return Ok(()) };
-    rate.training = if fit.values.is_empty() { 0.0 } else { fit.size };
-    if trial.truth.is_exact {
-        return Ok(());
-    }
-    rate.edges = edge_changes(trial, fit, again)?.into_iter().map(|(.., change)| change).collect();
-    let directions = directions(model, fit);
-    if events.is_empty() || rate.value >= 1.0 || directions.is_empty() {
-        return Ok(());
-    }
-    let columns = by_column(events, trial.width());
-    let reweigher = Reweigher::new(trial, fit, &columns, rate.value, control)?;
-    // The slope, and the mean that a move of one error, to either side, adds to the true rate's logit.
-    let both_ways = |machine: &mut Machine, direction: &[f64], control: &Control| -> Result<[f64; 2]> {
-        let [ahead, back] = [STEP, -STEP].map(|by| {
-            reweigher.change(machine, &direction.iter().map(|x| x * by).collect::<Vec<_>>(), control)
-        });
-        let ((ahead, overlap), (back, other)) = (ahead?, back?);
-        if !(ahead + back + overlap + other).is_finite() {
-            return Ok([[ahead, -back, 0.0].into_iter().find(|x| x.is_finite()).unwrap_or(0.0) / STEP, 0.0]);
+        let mut all = Vec::new();
+        for (k, part) in parts.iter().enumerate() {
+            all.extend(
+                directions(&part.model, &fit.restricted(&part.params)).into_iter().map(|own| (k, own)),
+            );
         }
-        // A rule made from the same estimates is shaped to their errors, and so looks better than it is.
-        let mean = if trial.is_own { overlap + other - (ahead + back) } else { ahead + back };
-        Ok([(ahead - back) / (2.0 * STEP), mean / (2.0 * STEP * STEP)])
-    };
-    let (mut variance, mut bend) = (0.0, 0.0);
-    let mut machine = reweigher.machine();
-    let nanos = (machine.tape().row_nanos() + 2.0) * (2 * directions.len() * reweigher.base.len()) as f64;
-    let along =
-        |machine: &mut Machine, j: usize, control: &Control| both_ways(machine, &directions[j], control);
-    for [slope, mean] in control.local().map(directions.len(), nanos, machine.copier(), along)? {
-        (variance, bend) = (variance + slope * slope, bend + mean);
+        if parts.is_empty() {
+            let (params, columns) = ((0..fit.values.len()).collect(), (0..model.columns.len()).collect());
+            parts.push(Independent { model: model.clone(), params, columns });
+            all.extend(directions(model, fit).into_iter().map(|own| (0, own)));
+        }
+        Ok(Some(Self { truth, fit, parts, directions: all, shift: OnceCell::new(), seed }))
     }
-    // A fit hugs its own rows, so the truth tends to lie on one side of it: wider, for a scale.
-    let (bias, scales) = (refit_bias(model, fit, seed.child("bias"), control)?, scales(model, fit));
-    let shift: Vec<f64> =
-        bias.iter().zip(&scales).map(|(bias, scale)| (-bias).clamp(-scale.abs(), scale.abs())).collect();
-    rate.spread = variance.sqrt();
-    rate.drift =
-        (both_ways(&mut machine, &shift, control)?[0] + bend).clamp(-3.0 * rate.spread, 3.0 * rate.spread);
-    Ok(())
-}
 
-/// The truth's parameters, each moved one error to the side that raises the rate.
-pub(super) fn pessimistic(
-    trial: &Trial,
-    rate: f64,
-    events: &Events,
-    again: Again,
-    control: &Control,
-) -> Result<Trial> {
-    let (model, Some(fit)) = (&trial.truth.model, &trial.truth.fit) else { return Ok(trial.clone()) };
-    let (mut moves, columns) = (vec![0.0; fit.values.len()], by_column(events, trial.width()));
-    if !events.is_empty() && rate < 1.0 {
-        let reweigher = Reweigher::new(trial, fit, &columns, rate, control)?;
-        let mut machine = reweigher.machine();
-        for (i, scale) in scales(model, fit).into_iter().enumerate().filter(|(_, scale)| *scale != 0.0) {
-            let nudge: Vec<f64> = (0..moves.len()).map(|j| if j == i { STEP * scale } else { 0.0 }).collect();
-            let side = if reweigher.change(&mut machine, &nudge, control)?.0 < 0.0 { -1.0 } else { 1.0 };
+    fn shift(&self, control: &Control) -> Result<&[f64]> {
+        if let Some(known) = self.shift.get() {
+            return Ok(known);
+        }
+        let bias = refit_bias(&self.truth.model, self.fit, self.seed.child("bias"), control)?;
+        let undone = |(bias, scale): (f64, f64)| (-bias).clamp(-scale.abs(), scale.abs());
+        Ok(self
+            .shift
+            .get_or_init(|| bias.into_iter().zip(scales(&self.truth.model, self.fit)).map(undone).collect()))
+    }
+
+    /// For each move of a part: the slope of the rate's probit along it, and the mean that it adds to
+    /// the true rate's probit if it is as likely to go either way.
+    fn slopes(
+        &self,
+        trial: &Trial,
+        rate: f64,
+        events: &Events,
+        moves: &[(usize, Vec<f64>)],
+        control: &Control,
+    ) -> Result<Vec<[f64; 2]>> {
+        let columns = by_column(events, trial.width());
+        let border = if trial.is_own { Border::new(trial, events, control)? } else { Border::default() };
+        let (centre, per_log) = (normal_quantile(rate), rate / probit_slope(rate));
+        // The change in the probit, and how much less it would be had the rule made the same move.
+        let change = |reweigher: &mut Reweigher, direction: &[f64], by: f64, control: &Control| {
+            let steps: Vec<f64> = direction.iter().map(|x| x * by).collect();
+            let values = moved(reweigher.model, &reweigher.values, &steps);
+            let (gain, gaps) = reweigher.gain(&values, control)?;
+            let overlap = border.rows.iter().map(|&row| gaps[row] * (gaps[row] - gain)).sum::<f64>();
+            let overlap = border.slope * per_log * overlap / border.rows.len().max(1) as f64;
+            Ok((normal_quantile(rate * (1.0 + gain)) - centre, overlap))
+        };
+        let (parts, values) = (&self.parts, &self.truth.values);
+        let nanos =
+            (trial.row_nanos() / parts.len() as f64 + 3.0) * (2 * moves.len() * columns[0].len()) as f64;
+        control.local().map(
+            moves.len(),
+            nanos,
+            || None,
+            |known: &mut Option<(usize, Reweigher)>, j, control| {
+                let (part, direction) = &moves[j];
+                let reweigher = match known {
+                    Some((own, reweigher)) if own == part => reweigher,
+                    _ => {
+                        &mut known
+                            .insert((*part, Reweigher::new(&parts[*part], values, &columns, control)?))
+                            .1
+                    }
+                };
+                let (ahead, overlap) = change(reweigher, direction, STEP, control)?;
+                let (back, other) = change(reweigher, direction, -STEP, control)?;
+                if !(ahead + back + overlap + other).is_finite() {
+                    return Ok([
+                        [ahead, -back, 0.0].into_iter().find(|x| x.is_finite()).unwrap_or(0.0) / STEP,
+                        0.0,
+                    ]);
+                }
+                // A rule made from the same estimates is shaped to their errors, and so looks better than it is.
+                let mean = overlap + other + (1.0 - 2.0 * border.share) * (ahead + back);
+                Ok([(ahead - back) / (2.0 * STEP), mean / (2.0 * STEP * STEP)])
+            },
+        )
+    }
+
+    /// What the fit leaves unknown of a rate that was `found` for the trial.
+    pub fn uncertainty(
+        &self,
+        trial: &Trial,
+        (rate, events): &Found,
+        again: Again,
+        control: &Control,
+    ) -> Result<Uncertainty> {
+        let edges = edge_changes(trial, self.fit, &self.parts, again, control)?;
+        let known = Uncertainty {
+            edges: edges.into_iter().map(|edge| edge.change).collect(),
+            ..Uncertainty::default()
+        };
+        if self.directions.is_empty() || rate.value >= 1.0 {
+            return Ok(known);
+        }
+        if events.is_empty() {
+            // The errors lie deeper than was searched, where a few rows may still leave room for them.
+            let spread = ((1.0 + DEPTH * DEPTH / 2.0) / self.truth.rows).sqrt();
+            return Ok(Uncertainty { spread, unseen: normal_cdf(-DEPTH), ..known });
+        }
+        let shift = self.shift(control)?;
+        let shifts =
+            self.parts.iter().map(|part| part.params.iter().map(|&i| shift[i]).collect()).enumerate();
+        let moves: Vec<_> = self.directions.iter().cloned().chain(shifts).collect();
+        let slopes = self.slopes(trial, rate.value, events, &moves, control)?;
+        let (errors, shifts) = slopes.split_at(self.directions.len());
+        let spread = errors.iter().map(|[slope, _]| slope * slope).sum::<f64>().sqrt();
+        let drift =
+            errors.iter().map(|[_, mean]| mean).chain(shifts.iter().map(|[slope, _]| slope)).sum::<f64>();
+        // The parameters' slopes add in squares and their biases in full, so many may have a large drift.
+        let most = spread * (errors.len() as f64).sqrt().max(3.0);
+        Ok(Uncertainty { spread, drift: drift.clamp(-3.0 * spread, most), unseen: rate.value, ..known })
+    }
+
+    /// The trial with each of the truth's parameters moved one error to the side that raises the rate.
+    pub fn pessimistic(
+        &self,
+        trial: &Trial,
+        (rate, events): &Found,
+        again: Again,
+        control: &Control,
+    ) -> Result<Trial> {
+        let (model, fit, values) = (&*self.truth.model, self.fit, &self.truth.values);
+        let (scales, mut moves) = (scales(model, fit), vec![0.0; values.len()]);
+        let (mut params, mut nudges) = (Vec::new(), Vec::new());
+        for (k, part) in self.parts.iter().enumerate().filter(|_| !events.is_empty() && rate.value < 1.0) {
+            for &i in part.params.iter().filter(|&&i| scales[i] != 0.0) {
+                params.push(i);
+                nudges.push((k, part.params.iter().map(|&j| if j == i { scales[i] } else { 0.0 }).collect()));
+            }
+        }
+        let slopes = if nudges.is_empty() {
+            Vec::new()
+        } else {
+            self.slopes(trial, rate.value, events, &nudges, control)?
+        };
+        for (i, [slope, _]) in params.into_iter().zip(slopes) {
             // One error in the parameter itself, unless that would leave its range.
-            let (parameter, value) = (&model.parameters[i], fit.values[i]);
-            let target = value + side * fit.error(i);
-            let [to, from] = [target, value].map(|at| parameter.chart.coordinate(value, at));
-            moves[i] = if parameter.chart.can_start(target) { to - from } else { side * scale };
+            let (side, chart) = (if slope < 0.0 { -1.0 } else { 1.0 }, model.parameters[i].chart);
+            let target = values[i] + side * fit.error(i);
+            let [to, from] = [target, values[i]].map(|at| chart.coordinate(values[i], at));
+            moves[i] = if chart.can_start(target) { to - from } else { side * scales[i] };
         }
+        // Correlations, for one, may not all move so far at once.
+        let halved = |times: i32| {
+            moved(model, values, &moves.iter().map(|by| by * 0.5f64.powi(times)).collect::<Vec<_>>())
+        };
+        let mut worst = (0..12)
+            .map(halved)
+            .find(|own| self.truth.at(own.clone()).check().is_ok())
+            .unwrap_or(values.clone());
+        for edge in edge_changes(trial, fit, &self.parts, again, control)?
+            .into_iter()
+            .filter(|edge| edge.change > 0.0)
+        {
+            worst[edge.param] = edge.outward;
+        }
+        Ok(trial.at(worst))
     }
-    // Correlations, for one, may not all move so far at once.
-    let candidates = (0..12).map(|halvings| {
-        moved(model, &fit.values, &moves.iter().map(|by| by / f64::from(1 << halvings)).collect::<Vec<_>>())
-    });
-    let mut values = candidates
-        .into_iter()
-        .find(|values| trial.truth.at(values.clone()).check().is_ok())
-        .unwrap_or(fit.values.clone());
-    for (i, outward, change) in edge_changes(trial, fit, again)? {
-        values[i] = if change > 0.0 { outward } else { values[i] };
-    }
-    Ok(trial.at(values))
 }

@@ -48,9 +48,10 @@ fn good_share(fraction: f64, alpha: f64, beta: f64) -> f64 {
 pub fn purity(rejected: &Rate, alpha: &Rate, beta: &Rate, level: f64, seed: Seed) -> Result<Purity> {
     let [r, a, b] = [(rejected, "rejected"), (alpha, "alpha"), (beta, "beta")]
         .map(|(rate, name)| draws(rate, seed.child(name)));
+    let [rejected, alpha, beta] = [rejected, alpha, beta].map(Rate::estimate);
     let blind = (0..DRAWS).filter(|&i| a[i] + b[i] >= 1.0).count();
-    if blind > DRAWS / 1000 || alpha.value + beta.value >= 1.0 {
-        let (alpha, beta) = (show(alpha.value), show(beta.value));
+    if blind > DRAWS / 1000 || alpha + beta >= 1.0 {
+        let (alpha, beta) = (show(alpha), show(beta));
         refuse!(
             Argument,
             "1 - alpha - beta may be 0 (alpha = {alpha}, beta = {beta}): the classifier may not tell the classes apart, so the rejected share says nothing of the purity"
@@ -79,8 +80,8 @@ pub fn purity(rejected: &Rate, alpha: &Rate, beta: &Rate, level: f64, seed: Seed
     let shares = sorted(
         joint.into_iter().map(|[fraction, alpha, beta]| good_share(fraction.min(1.0), alpha, beta)).collect(),
     );
-    let fraction = bad_fraction(rejected.value, alpha.value, beta.value).clamp(0.0, 1.0);
-    let value = good_share(fraction, alpha.value, beta.value);
+    let fraction = bad_fraction(rejected, alpha, beta).clamp(0.0, 1.0);
+    let value = good_share(fraction, alpha, beta);
     Ok(Purity {
         value,
         lower: quantile(&shares, 1.0 - level).min(value),

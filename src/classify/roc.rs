@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Rule;
+use super::rate::{CONTRADICTION, ErrorCount};
 use super::simulate::class_seed;
 use super::trial::{Drawer, Trial, unit_rows};
 use super::tune::pilot_scores;
+use super::{HeldOut, Rule};
 use crate::error::Result;
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
@@ -18,12 +19,20 @@ const SIDE: i64 = OCTAVES << (52 - DROPPED_BITS);
 /// The first bin holds the rows that no cut accepts, and the last those of infinite ratio.
 const BINS: usize = 2 * SIDE as usize + 3;
 const MAX_UNITS: u64 = 64;
+/// Rows are compared with the model at cuts this far apart in their logit, which amount to about so many tests.
+const LOGIT_STEP: f64 = 0.3;
+const CUTS: f64 = 20.0;
 
 pub struct Roc {
     pub cuts: Vec<f64>,
     pub alpha: Vec<f64>,
     pub beta: Vec<f64>,
     pub auc: f64,
+    /// For alpha and for beta, whether the curve is that of the cross-validated rows.
+    pub is_counted: [bool; 2],
+    /// The area by the models alone, and by the rows of each class that has some.
+    pub model_auc: f64,
+    pub counted_auc: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -105,32 +114,96 @@ impl Job for Tally {
     }
 }
 
-pub fn roc(rule: &Rule, draws: u64, seed: Seed, control: &Control) -> Result<Roc> {
+/// The share of a class in each bin. Negative weights never make it fall.
+fn shares(rows: &HeldOut, unit: f64) -> Vec<f64> {
+    let mut shares = vec![0.0; BINS];
+    let known = || rows.weighted().filter(|(score, _)| !score.is_nan());
+    let total = known().map(|row| row.1).sum::<f64>();
+    known().for_each(|(score, weight)| shares[bin(score, 1.0 / unit)] += weight / total);
+    let (mut sum, mut reached) = (0.0, 0.0);
+    for share in &mut shares {
+        sum += *share;
+        *share = (sum.min(1.0) - reached).max(0.0);
+        reached += *share;
+    }
+    shares
+}
+
+/// Whether the rows contradict the `drawn` shares, at the rule's own cut or at one of several others.
+fn contradicts(rows: &HeldOut, counted: &[f64], drawn: &[f64], draws: f64, own_bin: usize) -> bool {
+    let unknown = rows.weighted().filter(|(score, _)| score.is_nan()).map(|row| row.1).sum::<f64>();
+    let (mut below, mut tested) = ([0.0; 2], f64::NEG_INFINITY);
+    (0..BINS - 1).any(|bin| {
+        let was = below[0];
+        below = [below[0] + counted[bin], below[1] + drawn[bin]];
+        // Steps that are even in the logit look closely at both tails.
+        let place = pxfm::f_log((below[0] + 1e-12) / (1.0 + 1e-12 - below[0]).max(1e-12));
+        let is_due = counted[bin + 1] > 0.0 || below[0] > was;
+        if bin != own_bin && !(is_due && (place >= tested + LOGIT_STEP || place == tested)) {
+            return false;
+        }
+        tested = place;
+        let tail = if bin == own_bin { CONTRADICTION } else { CONTRADICTION / CUTS };
+        let model = [-1.0, 1.0].map(|side| ErrorCount::new(below[1] * draws, 0.0, draws).bound(tail, side));
+        ErrorCount::new(below[0] * (rows.size - unknown), unknown, rows.size).rules_out(model, tail)
+    })
+}
+
+/// How often a good row outranks a bad one: those in lower bins, and half of those in its own.
+fn area([good, bad]: [&[f64]; 2]) -> f64 {
+    let add = |(area, below): (f64, f64), (good, bad): (&f64, &f64)| {
+        (area + good * (below + bad / 2.0), below + bad)
+    };
+    good.iter().zip(bad).fold((0.0, 0.0), add).0.min(1.0)
+}
+
+/// A class's curve is the model's, unless its cross-validated `rows` are given and contradict that.
+pub fn roc(
+    rule: &Rule,
+    rows: [Option<&HeldOut>; 2],
+    draws: u64,
+    seed: Seed,
+    control: &Control,
+) -> Result<Roc> {
     let [good, bad] = [true, false]
         .map(|is_good| Trial::new(rule, is_good, None).map(|trial| (trial, class_seed(seed, is_good))));
     let trials = [good?, bad?];
     let mut spread = 4.0f64;
     for (trial, seed) in &trials {
-        let scores = pilot_scores(trial, *seed, control)?;
+        let mut scores = pilot_scores(trial, *seed, control)?;
+        scores.retain(|score| score.is_finite());
         let width = scores.get(scores.len() * 3 / 4).map_or(0.0, |high| high - scores[scores.len() / 4]);
         spread = if width > 0.0 { spread.min(width) } else { spread };
     }
     let job = Tally { trials, draws, unit: f64::from_bits((spread / 2.0).max(1e-12).to_bits() >> 52 << 52) };
-    let mut counts = vec![[0u64; 2]; BINS];
+    let (mut drawn, n) = ([vec![0.0; BINS], vec![0.0; BINS]], draws as f64);
     for (unit, found) in control.run(&job)?.into_iter().enumerate() {
-        found.into_iter().for_each(|(bin, count)| counts[usize::from(bin)][unit / job.units_each()] += count);
+        found
+            .into_iter()
+            .for_each(|(bin, count)| drawn[unit / job.units_each()][usize::from(bin)] += count as f64);
     }
-    let (mut curve, mut below, n) =
-        (Roc { cuts: vec![], alpha: vec![], beta: vec![], auc: 0.0 }, [0u64; 2], draws as f64);
-    for (bin, [good, bad]) in counts.into_iter().enumerate() {
-        // A good row outranks the bad ones in lower bins, and half of those in its own.
-        curve.auc += good as f64 / n * (below[1] as f64 + bad as f64 / 2.0) / n;
-        below = [below[0] + good, below[1] + bad];
-        if good + bad > 0 || bin == 0 || job.cut(bin) == 0.0 {
-            curve.cuts.push(job.cut(bin));
-            curve.alpha.push(below[0] as f64 / n);
-            curve.beta.push((draws - below[1]) as f64 / n);
-        }
-    }
-    Ok(Roc { auc: curve.auc.min(1.0), ..curve })
+    drawn.iter_mut().flatten().for_each(|count| *count /= n);
+    let rows = rows.map(|rows| rows.filter(|rows| rows.scores.iter().any(|score| !score.is_nan())));
+    let counted = rows.map(|rows| rows.map(|rows| shares(rows, job.unit)));
+    let or_drawn = |k: usize| counted[k].as_deref().unwrap_or(&drawn[k]);
+    let own_bin = bin(rule.cut, 1.0 / job.unit);
+    let is_counted =
+        [0, 1].map(|k| rows[k].is_some_and(|rows| contradicts(rows, or_drawn(k), &drawn[k], n, own_bin)));
+    let [good, bad] = [0, 1].map(|k| if is_counted[k] { or_drawn(k) } else { &drawn[k] });
+    let kept: Vec<usize> =
+        (0..BINS).filter(|&bin| good[bin] + bad[bin] > 0.0 || bin == 0 || job.cut(bin) == 0.0).collect();
+    // Each rate is summed from its small end, where its digits are.
+    let running = |sum: &mut f64, share: f64| Some(std::mem::replace(sum, *sum + share).min(1.0));
+    let alpha = kept.iter().map(|&bin| good[bin]).chain([0.0]).scan(0.0, running).skip(1).collect();
+    let mut beta: Vec<f64> = kept.iter().rev().map(|&bin| bad[bin]).scan(0.0, running).collect();
+    beta.reverse();
+    Ok(Roc {
+        cuts: kept.into_iter().map(|bin| job.cut(bin)).collect(),
+        alpha,
+        beta,
+        auc: area([good, bad]),
+        is_counted,
+        model_auc: area([&drawn[0], &drawn[1]]),
+        counted_auc: rows.iter().any(Option::is_some).then(|| area([or_drawn(0), or_drawn(1)])),
+    })
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Class, Rule};
+use super::rule::Judgement;
+use super::{Class, Rate, Rule};
 use crate::error::Result;
-use crate::expr::{BLOCK, Expr, Graph, Machine, Rows, Tape};
+use crate::expr::{BLOCK, Graph, Machine, Rows, Tape};
 use crate::math::simd::*;
-use crate::model::{Kind, Scope, Source, compiled};
+use crate::model::{Model, Observations, Scope, Source, compiled};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::{refuse, vectorized};
@@ -24,10 +25,20 @@ pub(super) struct Trial {
     pub is_good: bool,
     /// Whether the truth is the rule's own model of this class.
     pub is_own: bool,
+    /// Whether to keep some of the errors, which carry a fit's uncertainty into the rate.
+    pub keeps_events: bool,
 }
 
 /// Misclassified rows in the truth's columns, each followed by its weight.
 pub(super) type Events = Vec<f64>;
+
+/// The columns of events that are so wide, and then their weights.
+pub(super) fn by_column(events: &Events, width: usize) -> Vec<Vec<f64>> {
+    (0..=width).map(|c| events.iter().skip(c).step_by(width + 1).copied().collect()).collect()
+}
+
+/// A rate, and some of the errors behind it.
+pub(super) type Found = (Rate, Events);
 
 impl Trial {
     /// `truth` defaults to the rule's own class.
@@ -55,7 +66,8 @@ impl Trial {
             refuse!(Model, "{} is discrete in the classifier, but continuous in the truth", model.label(c));
         }
         truth.map_or(Ok(()), Class::check)?;
-        Ok(Self { rule: rule.clone(), truth: truth.unwrap_or(own).clone(), is_good, is_own: truth.is_none() })
+        let (is_own, truth) = (truth.is_none(), truth.unwrap_or(own).clone());
+        Ok(Self { rule: rule.clone(), keeps_events: truth.fit.is_some(), truth, is_good, is_own })
     }
 
     /// The same rule, on rows from other values of the truth's parameters.
@@ -80,54 +92,54 @@ impl Trial {
             .collect()
     }
 
-    /// A machine whose row outputs are the truth's columns and then a score, with the standard normals
-    /// that it reads if it is a `map` of them. Without `guarded` the score is the quick ratio, and a
-    /// further output says where the truth is valid, if that can vary; with it, an invalid score is NaN.
-    pub fn machine(&self, is_map: bool, guarded: bool) -> (Machine, usize, bool) {
-        let (truth, [good, bad], sources) = (&self.truth.model, self.rule.models(), self.sources());
-        let made =
-            compiled(&[truth, good, bad], ("trial", self.rule.key(), &sources, is_map, guarded), || {
-                let (graph, mut source) =
-                    (Graph::default(), if is_map { Source::Normals(0) } else { Source::Random });
-                let mut scope = Scope { trusting: !guarded, ..Scope::new(&graph, truth) };
-                scope.draw(&truth.root, &mut source);
-                let columns = sources.iter().map(|&c| scope.columns[c]).collect();
-                let judgement = self.rule.judge(&Scope {
-                    columns,
-                    trusting: !guarded,
-                    ..self.rule.row(&graph, &vec![Kind::Exact; good.modelled])
-                });
-                let is_drawn = scope.valid(&truth.root);
-                let is_valid = judgement.is_valid.and(is_drawn);
-                let last: Vec<Expr> = match guarded {
-                    true => vec![if is_valid.varies() {
-                        is_valid.select(judgement.score(), f64::NAN)
-                    } else {
-                        judgement.score()
-                    }],
-                    false => [judgement.quick_ratio()]
-                        .into_iter()
-                        .chain(is_drawn.varies().then_some(is_drawn))
-                        .collect(),
-                };
-                let normals = if let Source::Normals(used) = source { used } else { 0 };
-                (
-                    Arc::new(Tape::new(&graph, &[], &[&scope.columns[..], &last].concat())),
-                    normals,
-                    last.len() > 1,
-                )
-            });
-        (
-            Machine::new(&made.0, &[truth.inputs(self.truth.values()), self.rule.inputs()].concat()),
-            made.1,
-            made.2,
-        )
+    /// What decides a tape of this trial, along with [`Trial::models`].
+    pub fn key(&self) -> impl std::hash::Hash {
+        (self.rule.key(), self.sources())
+    }
+
+    pub fn models(&self) -> [&Model; 3] {
+        let [good, bad] = self.rule.models();
+        [&self.truth.model, good, bad]
+    }
+
+    /// The inputs that [`Trial::draw`] adds to the constant tier.
+    pub fn inputs(&self) -> Vec<f64> {
+        [self.truth.model.inputs(&self.truth.values), self.rule.inputs()].concat()
+    }
+
+    /// A row of the truth, and the rule's view of it.
+    pub fn draw<'g>(
+        &self,
+        graph: &'g Graph,
+        source: &mut Source,
+        trusting: bool,
+    ) -> (Scope<'g>, Judgement<'_, 'g>) {
+        let mut truth = Scope { trusting, ..Scope::new(graph, &self.truth.model) };
+        truth.draw(&self.truth.model.root, source);
+        let columns = self.sources().into_iter().map(|c| truth.columns[c]).collect();
+        let judgement =
+            self.rule.judge(&Scope { columns, trusting, ..self.rule.row(graph, &self.rule.exact()) });
+        (truth, judgement)
+    }
+
+    /// Draws the truth's columns and their quick score. A last output says where the truth is valid,
+    /// if that can vary, as the flag tells.
+    fn sampler(&self) -> Arc<(Arc<Tape>, bool)> {
+        compiled(&self.models(), ("trial", self.key()), || {
+            let graph = Graph::default();
+            let (truth, judgement) = self.draw(&graph, &mut Source::Random, true);
+            let is_drawn = truth.valid(&self.truth.model.root);
+            let mut outputs = truth.columns;
+            outputs.push(judgement.if_valid(judgement.guarded(judgement.ratio())));
+            outputs.extend(is_drawn.varies().then_some(is_drawn));
+            (Arc::new(Tape::new(&graph, &[], &outputs)), is_drawn.varies())
+        })
     }
 
     /// The error for a simulated row, given in the truth's columns, whose score is not valid.
     pub fn explain(&self, columns: &[&[f64]], row: usize) -> crate::error::Error {
         let own = crate::model::Group::of(columns.iter().map(|column| vec![column[row]]).collect());
-        match self.truth.model.check_arguments(self.truth.values(), &own) {
+        match self.truth.model.check_arguments(&self.truth.values, &own) {
             Err(error) => crate::error::Error::Model(error.to_string().replace("row 0", "a simulated row")),
             Ok(()) => {
                 self.rule.explain(&self.sources().iter().map(|&c| columns[c]).collect::<Vec<_>>(), row, None)
@@ -135,9 +147,23 @@ impl Trial {
         }
     }
 
+    /// The score of each of these errors.
+    pub fn scores(&self, events: &Events, control: &Control) -> Result<Vec<f64>> {
+        let (columns, mut scores) =
+            (by_column(events, self.width()), vec![0.0; events.len() / (self.width() + 1)]);
+        let rows = Observations::plain(self.sources().into_iter().map(|c| &columns[c][..]));
+        self.rule.scores(&Observations { drop_missing: true, ..rows }, true, &mut scores, control)?;
+        Ok(scores)
+    }
+
+    /// The weight of each of these errors.
+    pub fn weights<'a>(&self, events: &'a Events) -> impl Iterator<Item = f64> + use<'a> {
+        events.iter().skip(self.width()).step_by(self.width() + 1).copied()
+    }
+
     /// A rough time for one row.
     pub fn row_nanos(&self) -> f64 {
-        self.machine(false, false).0.tape().row_nanos()
+        self.sampler().0.row_nanos()
     }
 }
 
@@ -145,8 +171,8 @@ impl Trial {
 pub struct Drawer {
     machine: Machine,
     checks_validity: bool,
-    /// Applies the guards, in the blocks that may need it.
-    guarded: Machine,
+    /// Scores the blocks in which a quick score is NaN or infinitely high.
+    careful: Option<Machine>,
     sources: Vec<usize>,
 }
 
@@ -172,9 +198,9 @@ fn count_above(scores: &[f64], cut: f64) -> (usize, bool) {
 
 impl Drawer {
     pub(super) fn new(trial: &Trial) -> Self {
-        let (machine, _, checks_validity) = trial.machine(false, false);
-        let guarded = trial.rule.scorer(&vec![Kind::Exact; trial.rule.models()[0].modelled], true);
-        Self { machine, checks_validity, guarded, sources: trial.sources() }
+        let (tape, checks_validity) = &*trial.sampler();
+        let machine = Machine::new(tape, &trial.inputs());
+        Self { machine, checks_validity: *checks_validity, careful: None, sources: trial.sources() }
     }
 
     /// Shows `visit` the scores of rows `range`, a block at a time, with how many are accepted and a
@@ -201,15 +227,15 @@ impl Drawer {
                 {
                     return Err(explain(row));
                 }
-                // A row outside the bad model's support has an infinite ratio. The other guard takes
-                // rows beyond the 1e-14 tail of both models, which no simulation of either will meet.
                 let (accepted, is_ordinary) = count_above(block.values(width), trial.rule.cut);
-                if trial.is_own && is_ordinary {
+                if is_ordinary {
                     visit(block.values(width), accepted, &block);
                 } else {
                     let drawn =
                         Rows::new(self.sources.iter().map(|&c| block.values(c)), block.values(0).len());
-                    let scores = self.guarded.block(&drawn, 0).values(0);
+                    let careful =
+                        self.careful.get_or_insert_with(|| trial.rule.scorer(&trial.rule.exact(), true));
+                    let scores = careful.block(&drawn, 0).values(0);
                     let (accepted, is_ordinary) = count_above(scores, trial.rule.cut);
                     if !is_ordinary && let Some(row) = scores.iter().position(|score| score.is_nan()) {
                         return Err(explain(row));

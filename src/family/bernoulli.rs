@@ -53,4 +53,8 @@ impl Family for Bernoulli {
     fn start<'g>(&self, sample: &Sample<'g>, _: &[Option<Expr<'g>>]) -> Vec<Expr<'g>> {
         vec![sample.mean(sample.x)]
     }
+
+    fn leave_one_out<'g>(&self, sample: &Sample<'g>, _: &[Expr<'g>], _: &[bool]) -> Option<Vec<Expr<'g>>> {
+        Some(vec![sample.mean_of_others()])
+    }
 }

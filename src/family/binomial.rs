@@ -65,4 +65,8 @@ impl Family for Binomial {
         let n = given[0].unwrap_or_else(|| sample.x.greatest());
         vec![n, (sample.mean(sample.x) / sample.mean(n)).min(1.0)]
     }
+
+    fn leave_one_out<'g>(&self, sample: &Sample<'g>, args: &[Expr<'g>], _: &[bool]) -> Option<Vec<Expr<'g>>> {
+        Some(vec![args[0], (sample.mean_of_others() / args[0]).min(1.0)])
+    }
 }

@@ -66,4 +66,8 @@ impl Family for Exponential {
     fn start<'g>(&self, sample: &Sample<'g>, _: &[Option<Expr<'g>>]) -> Vec<Expr<'g>> {
         vec![self.0.scale(sample.mean(sample.x))]
     }
+
+    fn leave_one_out<'g>(&self, sample: &Sample<'g>, args: &[Expr<'g>], _: &[bool]) -> Option<Vec<Expr<'g>>> {
+        Some(vec![self.0.scale(sample.mean_without_row(sample.x, self.0.scale(args[0])))])
+    }
 }

@@ -79,6 +79,19 @@ impl Family for Laplace {
         vec![loc, sample.mean((sample.x - loc).abs())]
     }
 
+    fn leave_one_out<'g>(
+        &self,
+        sample: &Sample<'g>,
+        args: &[Expr<'g>],
+        fitted: &[bool],
+    ) -> Option<Vec<Expr<'g>>> {
+        // A median that is one of the values stays a median. One between two moves to the farther of them.
+        let (x, [below, above]) = (sample.x, sample.neighbours(args[0]));
+        let moved = sample.sum(x.equals(args[0])).select(args[0], x.lt(args[0]).select(above, below));
+        let loc = if fitted[0] { moved } else { args[0] };
+        Some(vec![loc, if fitted[1] { sample.mean_without_row((x - loc).abs(), args[1]) } else { args[1] }])
+    }
+
     fn irregularity(&self) -> Option<Irregular> {
         Some(Irregular::Corner)
     }

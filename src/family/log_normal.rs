@@ -85,4 +85,13 @@ impl Family for LogNormal {
         let start = Normal.start(&logs, &[given[0].map(|mu| mu - mean.ln()), None]);
         vec![start[0] + mean.ln(), start[1]]
     }
+
+    fn leave_one_out<'g>(
+        &self,
+        sample: &Sample<'g>,
+        args: &[Expr<'g>],
+        fitted: &[bool],
+    ) -> Option<Vec<Expr<'g>>> {
+        Normal.leave_one_out(&sample.of(sample.x.ln()), args, fitted)
+    }
 }

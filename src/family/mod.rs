@@ -151,6 +151,18 @@ pub trait Family: Sync {
         None
     }
 
+    /// For each row, the arguments that a fit to all the other rows would give, if that has a closed
+    /// form; NaN where there is no such fit. `args` are uniform, and those that are `fitted` are the
+    /// estimates from the whole sample, whose weights are counts.
+    fn leave_one_out<'g>(
+        &self,
+        _: &Sample<'g>,
+        _args: &[Expr<'g>],
+        _fitted: &[bool],
+    ) -> Option<Vec<Expr<'g>>> {
+        None
+    }
+
     fn irregularity(&self) -> Option<Irregular> {
         None
     }

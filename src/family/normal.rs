@@ -79,4 +79,20 @@ impl Family for Normal {
         let mean = sample.mean(sample.x);
         vec![mean, sample.mean((sample.x - given[0].unwrap_or(mean)).square()).sqrt()]
     }
+
+    fn leave_one_out<'g>(
+        &self,
+        sample: &Sample<'g>,
+        args: &[Expr<'g>],
+        fitted: &[bool],
+    ) -> Option<Vec<Expr<'g>>> {
+        let (n, z) = (sample.size(), sample.x.standardize(args[0], args[1]));
+        // A fitted mean moves away from the row, which takes that much more of the scatter with it.
+        let (mu, share) = match fitted[0] {
+            true => (args[0] - (sample.x - args[0]) / (n - 1.0), z.square() * (n / (n - 1.0))),
+            false => (args[0], z.square()),
+        };
+        let shrinkage = sample.mean_without_row(share, n.number(1.0)).sqrt();
+        Some(vec![mu, if fitted[1] { args[1] * shrinkage } else { args[1] }])
+    }
 }

@@ -36,6 +36,25 @@ impl<'g> Sample<'g> {
         if of.varies() { self.sum(of) / self.size() } else { of }
     }
 
+    /// For each row, the mean of `x` over all the others.
+    pub fn mean_of_others(&self) -> Expr<'g> {
+        (self.sum(self.x) - self.x) / (self.size() - 1.0)
+    }
+
+    /// For each row, the mean of `of` over all the others, given its `mean` over all; NaN where the row
+    /// holds so much of the total that the rest is lost in a fit's tolerance.
+    pub fn mean_without_row(&self, of: Expr<'g>, mean: Expr<'g>) -> Expr<'g> {
+        let total = mean * self.size();
+        let rest = total - of;
+        (total * 1e-7).lt(rest).select(rest / (self.size() - 1.0), f64::NAN)
+    }
+
+    /// The values of `x` that are nearest to `point` without being it: the one below and the one above.
+    pub fn neighbours(&self, point: Expr<'g>) -> [Expr<'g>; 2] {
+        let x = self.x;
+        [x.lt(point).select(x, f64::NEG_INFINITY).greatest(), point.lt(x).select(x, f64::INFINITY).least()]
+    }
+
     /// The mean square of `of` about its mean.
     pub fn variance(&self, of: Expr<'g>) -> Expr<'g> {
         self.mean((of - self.mean(of)).square())

@@ -52,6 +52,21 @@ impl Family for Uniform {
         vec![least - margin, greatest + margin]
     }
 
+    fn leave_one_out<'g>(
+        &self,
+        sample: &Sample<'g>,
+        args: &[Expr<'g>],
+        fitted: &[bool],
+    ) -> Option<Vec<Expr<'g>>> {
+        // An end moves in to the next value if the row alone held it out.
+        let end = |k: usize| {
+            let is_end = sample.x.equals(args[k]);
+            let is_alone = is_end.and(sample.sum(is_end).equals(1.0));
+            if fitted[k] { is_alone.select(sample.neighbours(args[k])[1 - k], args[k]) } else { args[k] }
+        };
+        Some(vec![end(0), end(1)])
+    }
+
     fn irregularity(&self) -> Option<Irregular> {
         Some(Irregular::Edges)
     }

@@ -4,12 +4,8 @@ use super::law::pairs;
 use super::{Gaussian, Kind, Scope, Source};
 use crate::expr::Expr;
 use crate::family::{Family, Normal, Side};
-use crate::function;
 use crate::math::linalg::Matrix;
-use crate::math::simd::each;
-use crate::math::special::{HALF_LOG_TAU, chi2_isf};
-
-function!(CHI2_ISF, 500.0, |p, df| each([p, df], |[p, df]| chi2_isf(p, df)));
+use crate::math::special::HALF_LOG_TAU;
 
 pub(super) fn is_correlation(corr: &[f64], size: usize) -> bool {
     let mut matrix = Matrix::identity(size);
@@ -67,10 +63,9 @@ impl<'g> Scope<'g> {
         self.graph.terms(self.residuals(gaussian).into_iter().zip(&gaussian.columns).map(term))
     }
 
-    /// True where the Mahalanobis distance has a tail below `tail`.
-    pub(super) fn gaussian_beyond(&self, gaussian: &Gaussian, tail: Expr<'g>) -> Expr<'g> {
-        let distance = self.graph.terms(self.residuals(gaussian).into_iter().map(|(z, _)| z.square()));
-        self.graph.call(&CHI2_ISF, &[tail, self.number(gaussian.columns.len() as f64)]).lt(distance)
+    /// The square of the row's Mahalanobis distance from the mean.
+    pub fn squared_distance(&self, gaussian: &Gaussian) -> Expr<'g> {
+        self.graph.terms(self.residuals(gaussian).into_iter().map(|(z, _)| z.square())).gathered()
     }
 
     pub(super) fn draw_gaussian(&mut self, gaussian: &Gaussian, source: &mut Source) {

@@ -368,32 +368,4 @@ impl<'g> Scope<'g> {
         }
         total - self.expected_rows(model, mixture) - log_gamma(events * factor + 1.0)
     }
-
-    /// True where the row lies beyond the `tail` quantiles of one of the part's columns.
-    pub fn beyond(&self, part: &Part, tail: Expr<'g>) -> Expr<'g> {
-        match part {
-            Part::Leaf(leaf) => {
-                let [low, high] =
-                    [Side::Lower, Side::Upper].map(|side| self.leaf_quantile(leaf, tail, side, false));
-                let x = self.columns[leaf.column];
-                match self.kinds[leaf.column] {
-                    Kind::Exact => x.within(low, high).negated(),
-                    Kind::Above => high.le(x),
-                    Kind::Below => x.lt(low),
-                    Kind::Between => high.le(x).or(self.uppers[leaf.column].lt(low)),
-                    Kind::Absent => self.number(0.0),
-                }
-            }
-            Part::Gaussian(gaussian) => self.gaussian_beyond(gaussian, tail),
-            Part::Mixture(mixture) => {
-                let each = mixture.parts.iter().zip(self.selected_shares(mixture));
-                each.fold(self.number(1.0), |all, (part, amount)| {
-                    all.and(amount.select(self.beyond(&part.inside(&mixture.window), tail), 1.0))
-                })
-            }
-            Part::Joint(parts) => {
-                parts.iter().fold(self.number(0.0), |any, part| any.or(self.beyond(part, tail)))
-            }
-        }
-    }
 }

@@ -124,7 +124,7 @@ impl<'g> Scope<'g> {
     }
 
     /// `exact` asks that a discrete quantile agree with the tails even where they equal `p`.
-    pub(super) fn leaf_quantile(&self, leaf: &Leaf, p: Expr<'g>, side: Side, exact: bool) -> Expr<'g> {
+    pub fn leaf_quantile(&self, leaf: &Leaf, p: Expr<'g>, side: Side, exact: bool) -> Expr<'g> {
         let args = self.args(&leaf.args);
         if leaf.window == [None, None] {
             return leaf.family.quantile(p, &args, side);

@@ -34,7 +34,7 @@ impl Arg {
 
 impl Part {
     /// The law of those of its values that lie in a window.
-    pub(super) fn inside(&self, window: &Window) -> Self {
+    pub fn inside(&self, window: &Window) -> Self {
         let mut part = self.clone();
         let own = match &mut part {
             Self::Leaf(leaf) => &mut leaf.window,
@@ -108,7 +108,7 @@ impl<'g> Scope<'g> {
     }
 
     /// Each component's share of the rows that the mixture's window selects.
-    pub(super) fn selected_shares(&self, mixture: &Mixture) -> Vec<Expr<'g>> {
+    pub fn selected_shares(&self, mixture: &Mixture) -> Vec<Expr<'g>> {
         if !mixture.is_selected() {
             return self.shares(mixture);
         }

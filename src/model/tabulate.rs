@@ -51,7 +51,7 @@ impl<'g> Scope<'g> {
     /// The tape of [`Scope::matching`], if the leaf is one that a table would speed up.
     fn worth_tabulating(&self, leaf: &Leaf) -> Option<Tape> {
         let mut args = leaf.args.iter().chain(leaf.window.iter().flatten());
-        if leaf.family.is_discrete() || args.any(|arg| self.eval(arg).tier() > Tier::Constant) {
+        if args.any(|arg| self.eval(arg).tier() > Tier::Constant) {
             return None;
         }
         let graph = Graph::default();
@@ -62,7 +62,9 @@ impl<'g> Scope<'g> {
 
     /// A random value of the leaf, by its quantile function.
     pub(super) fn draw_by_inversion(&self, leaf: &Leaf, window: Window, source: &mut Source) -> Expr<'g> {
-        match (self.worth_tabulating(leaf), source) {
+        // A count is level in most cells. That pays only where its direct sampler cannot be used.
+        let may_tabulate = !leaf.family.is_discrete() || matches!(source, Source::Normals(_));
+        match (may_tabulate.then(|| self.worth_tabulating(leaf)).flatten(), source) {
             (Some(tape), source) => {
                 let operands = [&[source.normal(self.graph)], &self.constants[..], &self.params].concat();
                 self.graph.call_shared(Arc::new(Tabulated { tape: Arc::new(tape) }), &operands)

@@ -144,6 +144,17 @@ impl Model {
         mixture.given().fold(1.0, |rest, arg| rest - self.value(arg, values))
     }
 
+    /// Each component's share of the rows; NaN if that differs by row.
+    pub fn component_shares(&self, mixture: &Mixture, values: &[f64]) -> Vec<f64> {
+        let amount = |weight: &Weight| match weight {
+            Weight::Given(arg) => self.value(arg, values),
+            Weight::Share(i) => values[*i],
+            Weight::Rest => self.remainder(mixture, values).max(0.0),
+        };
+        let amounts: Vec<f64> = mixture.weights.iter().map(amount).collect();
+        amounts.iter().map(|amount| amount / amounts.iter().sum::<f64>()).collect()
+    }
+
     pub fn remainder_gradient(&self, mixture: &Mixture, values: &[f64]) -> Vec<f64> {
         let mut gradient = vec![0.0; values.len()];
         for arg in mixture.given().filter(|arg| !arg.is_constant()) {

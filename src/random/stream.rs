@@ -4,6 +4,8 @@
 
 use std::f64::consts::FRAC_PI_2;
 
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
 use crate::math::elementary::{minus_two_log, sin_cos_octant, split};
@@ -33,6 +35,11 @@ impl Seed {
     /// An unrelated seed for the `index`th of several like uses.
     pub fn nth(self, index: u64) -> Self {
         Self(mix(mix(self.0.wrapping_add(GOLDEN)) ^ index))
+    }
+
+    /// A generator for `rand`'s shuffles and scalar draws.
+    pub fn rng(self) -> Xoshiro256PlusPlus {
+        Xoshiro256PlusPlus::seed_from_u64(self.0)
     }
 
     pub fn stream(self, block: u64) -> Stream {
@@ -186,7 +193,7 @@ fn normal_pair<S: Simd>(square: V<S>, bits: Bits<S>) -> [V<S>; 2] {
 
 #[cfg(test)]
 mod tests {
-    use rand::{Rng, SeedableRng};
+    use rand::Rng;
 
     use super::*;
 
@@ -199,8 +206,7 @@ mod tests {
         });
         for lane in 0..LANES {
             let seed = stream.0.map(|word| word[lane].to_le_bytes());
-            let mut theirs =
-                rand_xoshiro::Xoshiro256PlusPlus::from_seed(seed.as_flattened().try_into().unwrap());
+            let mut theirs = Xoshiro256PlusPlus::from_seed(seed.as_flattened().try_into().unwrap());
             assert!(ours.iter().all(|words| words[lane] == theirs.next_u64()));
         }
     }

@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from verosim._classifier import Class, Classifier
+from verosim._classifier import Classifier
 from verosim._data import Floats
 from verosim._errors import DataError, ModelError
 from verosim._fitting import ModelFit
@@ -21,6 +21,7 @@ from verosim._plot import _canvas as canvas
 from verosim._plot._canvas import BLUE, DATA, GREEN, GUIDE, RED, Entries
 from verosim._rates import Roc
 from verosim._run import choice
+from verosim._validation import Class
 
 DRAWS = 100_000
 GRID = 500

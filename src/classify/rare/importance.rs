@@ -2,18 +2,27 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::map::Map;
 use super::proposal::{Proposal, SAMPLE};
-use super::{Map, Points, is_event};
+use super::{Points, is_event};
 use crate::classify::Rate;
 use crate::classify::plain::KEPT;
-use crate::classify::trial::{Events, Trial};
+use crate::classify::trial::{Events, Found, Trial};
 use crate::error::Result;
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
 
-/// The samples that size the run, and the most that a run takes at 100 ns a point.
-const SIZING: usize = 8;
-const MAX_SAMPLES: f64 = 40_000.0;
+/// The samples of the first estimate, which sizes the run: as many of these as time allows.
+const SIZING: [usize; 2] = [4, 16];
+/// The equal weights that a run should be worth, so that its error can be believed; the fewest that a run
+/// which has no more time may be worth; and the fewest for a first estimate, which is rough anyway.
+const EFFECTIVE: f64 = 2000.0;
+const LEAST_EFFECTIVE: f64 = 100.0;
+const ROUGHLY_EFFECTIVE: f64 = 8.0;
+/// A proposal whose weights have a relative variance above this is fitted again to its own errors, up to
+/// so many times. A pilot that mixes badly, as among many flags, leaves much to gain.
+const POOR: f64 = 30.0;
+const REFITS: usize = 5;
 const MAX_UNITS: usize = 512;
 
 #[derive(Serialize, Deserialize)]
@@ -24,6 +33,11 @@ pub struct Importance {
     samples: usize,
     /// Weights are summed in this unit, so that their squares do not underflow.
     scale: f64,
+    /// The relative variance of a weight in the last round.
+    variance: f64,
+    point_nanos: f64,
+    /// Whether to keep a cloud of errors for the next proposal.
+    is_learning: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -35,6 +49,8 @@ pub struct Sums {
     /// What each component accounts for.
     credit: Vec<f64>,
     kept: Events,
+    /// Points, one after another.
+    cloud: Vec<f64>,
 }
 
 impl Sums {
@@ -42,6 +58,7 @@ impl Sums {
         self.credit.resize(other.credit.len().max(self.credit.len()), 0.0);
         self.credit.iter_mut().zip(other.credit).for_each(|(sum, credit)| *sum += credit);
         self.kept.extend(other.kept);
+        self.cloud.extend(other.cloud);
         let (events, weight, square) =
             (self.events + other.events, self.weight + other.weight, self.square + other.square);
         Self { events, weight, square, largest: self.largest.max(other.largest), ..self }
@@ -51,6 +68,19 @@ impl Sums {
     fn variance(&self, draws: f64) -> f64 {
         (self.square * draws / (self.weight * self.weight) - 1.0).max(1e-6)
     }
+}
+
+/// Picks `count` places evenly spaced in cumulated weight, from an `offset` between 0 and 1. Gives each
+/// place that was picked, and how many times.
+fn spaced(weights: &[f64], count: usize, offset: f64) -> impl Iterator<Item = (usize, f64)> {
+    let spacing = weights.iter().sum::<f64>() / count as f64;
+    let mut left = spacing * offset;
+    weights.iter().enumerate().filter_map(move |(at, own)| {
+        left -= own;
+        let times = (-left / spacing).ceil();
+        left += times.max(0.0) * spacing;
+        (times > 0.0).then_some((at, times))
+    })
 }
 
 impl Job for Importance {
@@ -63,18 +93,18 @@ impl Job for Importance {
     }
 
     fn unit_nanos(&self) -> f64 {
-        50.0 * (SAMPLE * self.samples / self.units()) as f64
+        self.point_nanos * (SAMPLE * self.samples / self.units()) as f64
     }
 
     fn workspace(&self) -> Map {
-        Map::new(&self.trial)
+        Map::new(&self.trial, None)
     }
 
     fn run(&self, map: &mut Map, unit: usize, control: &Control) -> Result<Sums> {
         let mut sums = Sums::default();
         for sample in (unit..self.samples).step_by(self.units()) {
             let points = self.proposal.sample(&mut self.seed.stream(sample as u64));
-            let scores = map.scores(&points, control)?;
+            let [scores, _] = map.evaluate(&points, control)?;
             let rows: Vec<usize> = (0..SAMPLE).filter(|&row| is_event(&self.trial, scores[row])).collect();
             let (mut weights, credit) = self
                 .proposal
@@ -87,19 +117,20 @@ impl Job for Importance {
                 square,
                 largest: weights.iter().copied().fold(0.0, f64::max),
                 credit,
-                kept: Events::new(),
+                ..Sums::default()
             };
-            if self.trial.truth.fit.is_some() && sample == unit {
-                // Evenly spaced in cumulated weight, so that the rows kept need no weights of their own.
-                let spacing = weight / KEPT.div_ceil(self.units()) as f64;
-                let mut left = spacing * (unit as f64 * 0.618_034 + 0.5).fract();
-                for (&row, own) in rows.iter().zip(&weights) {
-                    left -= own;
-                    let times = (-left / spacing).ceil();
-                    if times > 0.0 {
-                        map.keep(row, times * spacing, &mut found.kept);
-                        left += times * spacing;
-                    }
+            let (count, offset) = (KEPT.div_ceil(self.units()), (unit as f64 * 0.618_034 + 0.5).fract());
+            if self.trial.keeps_events && sample == unit {
+                for (at, times) in spaced(&weights, count, offset) {
+                    map.keep(rows[at], times * weight / count as f64, &mut found.kept);
+                }
+            }
+            if self.is_learning {
+                // The roots of the weights go half way to the ideal, and let no few points take over.
+                let roots: Vec<f64> = weights.iter().map(|weight| weight.sqrt()).collect();
+                for (at, times) in spaced(&roots, count / 2, offset) {
+                    (0..times as usize)
+                        .for_each(|_| found.cloud.extend(points.iter().map(|axis| axis[rows[at]])));
                 }
             }
             sums = sums.add(found);
@@ -108,57 +139,91 @@ impl Job for Importance {
     }
 }
 
-/// `None` if the weights cannot be trusted.
-pub(super) fn estimate(
-    trial: &Trial,
-    clouds: &[&Points],
-    seed: Seed,
-    rtol: f64,
-    control: &Control,
-) -> Result<Option<(Rate, Events)>> {
-    let mut job =
-        Importance { trial: trial.clone(), proposal: Proposal::new(clouds), seed, samples: 2, scale: 1.0 };
-    let total = |job: &Importance, control: &Control| {
-        Ok(control.run(job)?.into_iter().fold(Sums::default(), Sums::add))
-    };
-    // Two short rounds shift the sample toward the components that find the weight, and a third sizes the run.
-    let mut sums = Sums::default();
-    for round in 0..3 {
-        (job.seed, job.samples) = (seed.child("tuning").nth(round), if round < 2 { 2 } else { SIZING });
-        sums = total(&job, &control.local())?;
-        if !(sums.weight > 0.0 && sums.weight.is_finite()) {
-            return Ok(None);
-        }
-        if round < 2 {
+impl Importance {
+    /// With a first estimate; `None` if the weights cannot be trusted.
+    pub(super) fn new(
+        trial: &Trial,
+        clouds: &[&Points],
+        nanos: f64,
+        seed: Seed,
+        control: &Control,
+    ) -> Result<Option<(Self, Found)>> {
+        let proposal = Proposal::new(clouds);
+        let point_nanos = Map::new(trial, None).point_nanos() + proposal.weighing_nanos();
+        let mut job = Self {
+            trial: trial.clone(),
+            proposal,
+            seed,
+            samples: 2,
+            scale: 1.0,
+            variance: 0.0,
+            point_nanos,
+            is_learning: false,
+        };
+        // Two short rounds shift the sample toward the components that find the weight.
+        for _ in 0..2 {
+            let sums = job.sum(control)?;
+            if !(sums.weight > 0.0 && sums.weight.is_finite()) {
+                return Ok(None);
+            }
             job.proposal.allot(&sums.credit);
             job.scale *= sums.largest;
         }
-    }
-    let most = MAX_SAMPLES * 100.0
-        / (Map::new(trial).machine.tape().row_nanos() + 10.0 * clouds[0].len() as f64).max(100.0);
-    for stage in 0..4 {
-        let variance = sums.variance((job.samples * SAMPLE) as f64);
-        // Past this, a handful of points carry the sum, and the error estimate is itself unsure.
-        if variance > 2000.0 {
-            return Ok(None);
+        job.samples = ((nanos / 8.0 / point_nanos) as usize / SAMPLE).clamp(SIZING[0], SIZING[1]);
+        let refits = ((nanos / 3.0 / point_nanos) as usize / (SAMPLE * job.samples)).min(REFITS);
+        for round in 0.. {
+            job.is_learning = round < refits;
+            let mut sums = job.sum(control)?;
+            let (cloud, credit) = (std::mem::take(&mut sums.cloud), std::mem::take(&mut sums.credit));
+            let found = job.estimate(sums);
+            if job.variance <= POOR || cloud.is_empty() {
+                job.is_learning = false;
+                return Ok((job.effective() >= ROUGHLY_EFFECTIVE).then_some((job, found)));
+            }
+            let dimension = clouds[0].len();
+            let axis = |k: usize| cloud[k..].iter().step_by(dimension).copied().collect();
+            job.proposal.learn(&(0..dimension).map(axis).collect(), &credit);
+            let sums = job.sum(control)?;
+            if sums.weight > 0.0 && sums.weight.is_finite() {
+                job.proposal.allot(&sums.credit);
+            }
         }
-        let needed = (1.25 * variance / (rtol * rtol)).max(2000.0 * variance) / SAMPLE as f64;
-        (job.seed, job.samples) =
-            (seed.child("importance").nth(stage), needed.min(most).max(SIZING as f64).ceil() as usize);
-        sums = total(&job, control)?;
-        let draws = (job.samples * SAMPLE) as f64;
-        let (value, error) = (sums.weight / draws * job.scale, (sums.variance(draws) / draws).sqrt());
-        if sums.largest * sums.largest < 0.25 * sums.square && (error <= rtol || needed >= most) {
-            let rate = Rate {
-                value,
-                mc_error: value * error,
-                events: sums.events,
-                draws: draws as u64,
-                falls_short: error > rtol,
-                ..Rate::default()
-            };
-            return Ok(Some((rate, sums.kept)));
-        }
+        unreachable!("the last round keeps no cloud")
     }
-    Ok(None)
+
+    /// A round of fresh samples.
+    fn sum(&mut self, control: &Control) -> Result<Sums> {
+        self.seed = self.seed.child("round");
+        Ok(control.run(self)?.into_iter().fold(Sums::default(), Sums::add))
+    }
+
+    fn estimate(&mut self, sums: Sums) -> Found {
+        let draws = (self.samples * SAMPLE) as f64;
+        self.variance = if sums.weight > 0.0 { sums.variance(draws) } else { draws };
+        let value = sums.weight / draws * self.scale;
+        let mc_error = value * (self.variance / draws).sqrt();
+        (Rate { value, mc_error, events: sums.events, draws: draws as u64, ..Rate::default() }, sums.kept)
+    }
+
+    /// The equal weights that the last round was worth.
+    fn effective(&self) -> f64 {
+        (self.samples * SAMPLE) as f64 / self.variance
+    }
+
+    /// Rounds that are each sized by the one before, until one is precise to `rtol` or takes `nanos`.
+    /// `None` if a handful of points then carry the sum, so that the error is itself unsure.
+    pub(super) fn refine(&mut self, rtol: f64, nanos: f64, control: &Control) -> Result<Option<Found>> {
+        let most = nanos / self.point_nanos / SAMPLE as f64;
+        for round in 0.. {
+            let needed = self.variance * (1.25 / (rtol * rtol)).max(EFFECTIVE) / SAMPLE as f64;
+            self.samples = needed.max(SIZING[1] as f64).min(most).max(SIZING[0] as f64).ceil() as usize;
+            let sums = self.sum(control)?;
+            let is_steady = sums.largest * sums.largest < 0.25 * sums.square;
+            let found = self.estimate(sums);
+            if is_steady && found.0.mc_error <= rtol * found.0.value || needed >= most || round == 3 {
+                return Ok((self.effective() >= LEAST_EFFECTIVE).then_some(found));
+            }
+        }
+        unreachable!("the last round returns")
+    }
 }

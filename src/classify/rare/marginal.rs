@@ -9,11 +9,16 @@ use crate::math::moments::extremes;
 use crate::math::special::HALF_LOG_TAU;
 
 const BINS: usize = 40;
+/// A standard normal has next to nothing beyond this.
+const REACH: f64 = 6.0;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Marginal {
     first: f64,
     width: f64,
+    /// The probability of each of two wide bins on either side, and their outer ends.
+    outer: f64,
+    ends: [f64; 2],
     /// The probability up to the end of each bin.
     cumulative: Vec<f64>,
     /// For each bin, the squared distance at which a standard normal has the same density.
@@ -21,7 +26,8 @@ pub(super) struct Marginal {
 }
 
 impl Marginal {
-    pub fn new(values: &[f64]) -> Self {
+    /// `outer` is the probability to leave for each side that the values miss, where weights would else be huge.
+    pub fn new(values: &[f64], outer: f64) -> Self {
         let [least, greatest] = extremes(values);
         let width = (greatest - least).max(1e-12) / (BINS - 6) as f64;
         // Each value is spread over its neighbours, and no bin is left empty.
@@ -34,15 +40,27 @@ impl Marginal {
                 .for_each(|(count, share)| *count += share);
         }
         let (total, mut below) = (counts.iter().sum::<f64>(), 0.0);
-        let distances = counts.map(|count| -2.0 * (pxfm::f_log(count / total / width) + HALF_LOG_TAU));
+        let distances = counts
+            .map(|count| -2.0 * (pxfm::f_log((1.0 - 2.0 * outer) * count / total / width) + HALF_LOG_TAU));
         let cumulative = counts.map(|count| {
             below += count;
             below / total
         });
-        Self { first, width, cumulative: cumulative.into(), distances: distances.into() }
+        let ends = [(first - 1.0).min(-REACH), (first + BINS as f64 * width + 1.0).max(REACH)];
+        Self { first, width, outer, ends, cumulative: cumulative.into(), distances: distances.into() }
+    }
+
+    /// Where the narrow bins begin and end.
+    fn inner(&self) -> [f64; 2] {
+        [self.first, self.first + BINS as f64 * self.width]
     }
 
     pub fn quantile(&self, u: f64) -> f64 {
+        let (side, tail) = (usize::from(u > 0.5), u.min(1.0 - u));
+        if tail < self.outer {
+            return self.ends[side] + (self.inner()[side] - self.ends[side]) * tail / self.outer;
+        }
+        let u = (u - self.outer) / (1.0 - 2.0 * self.outer);
         let bin = self.cumulative.partition_point(|&end| end < u).min(BINS - 1);
         let start = bin.checked_sub(1).map_or(0.0, |before| self.cumulative[before]);
         self.first + self.width * (bin as f64 + (u - start) / (self.cumulative[bin] - start))
@@ -50,6 +68,13 @@ impl Marginal {
 
     pub fn distance(&self, z: f64) -> f64 {
         let at = (z - self.first) / self.width;
-        if (0.0..BINS as f64).contains(&at) { self.distances[at as usize] } else { f64::INFINITY }
+        let side = usize::from(at > 0.0);
+        if (0.0..BINS as f64).contains(&at) {
+            self.distances[at as usize]
+        } else if self.outer > 0.0 && (self.ends[0]..=self.ends[1]).contains(&z) {
+            -2.0 * (pxfm::f_log(self.outer / (self.ends[side] - self.inner()[side]).abs()) + HALF_LOG_TAU)
+        } else {
+            f64::INFINITY
+        }
     }
 }

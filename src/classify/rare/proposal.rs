@@ -6,17 +6,24 @@ use super::Points;
 use super::marginal::Marginal;
 use crate::math::elementary::exp_shifted;
 use crate::math::linalg::Matrix;
+use crate::math::moments::median;
 use crate::random::Stream;
 
 /// The points of one sample, shared among the components in fixed numbers.
-pub(super) const SAMPLE: usize = 4096;
-const CLUSTERS: usize = 16;
+pub(super) const SAMPLE: usize = 2048;
+/// The clusters that the clouds share, and the most of one cloud.
+const CLUSTERS: [usize; 2] = [32, 16];
+/// The share of a sample that is spread over all the components, lest one that is starved cover a part alone.
+const RESERVED: f64 = 0.25;
 
 #[derive(Serialize, Deserialize)]
 enum Component {
     /// A mean, and the Cholesky factor of the covariance unless that is the identity.
     Normal(Vec<f64>, Option<Matrix>),
     Independent(Vec<Marginal>),
+    /// Standard normals, but for one axis at random that lies this far out on either side. A guard has
+    /// two such corners for each column, and heavy tails have the same.
+    OneAxis(Marginal),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +47,7 @@ fn distances(points: &Points, centre: &[f64]) -> Vec<f64> {
 }
 
 /// The means of clusters, by a few rounds of Lloyd's method from points that are far apart.
-fn centres(points: &Points) -> Vec<Vec<f64>> {
+fn centres(points: &Points, clusters: usize) -> Vec<Vec<f64>> {
     let (len, mut centres) = (points[0].len(), vec![mean_of(points, &[0])]);
     let nearest = |centres: &[Vec<f64>], best: &mut [(f64, usize)], first: usize| {
         for (k, centre) in centres.iter().enumerate().skip(first) {
@@ -51,14 +58,14 @@ fn centres(points: &Points) -> Vec<Vec<f64>> {
         }
     };
     let mut best = vec![(f64::INFINITY, 0); len];
-    for k in 0..CLUSTERS {
+    for k in 0..clusters {
         nearest(&centres, &mut best, k);
         centres.extend(
             (0..len).max_by(|&a, &b| best[a].0.total_cmp(&best[b].0)).map(|row| mean_of(points, &[row])),
         );
     }
     for _ in 0..3 {
-        let members = (0..CLUSTERS).map(|k| (0..len).filter(|&row| best[row].1 == k).collect::<Vec<_>>());
+        let members = (0..clusters).map(|k| (0..len).filter(|&row| best[row].1 == k).collect::<Vec<_>>());
         centres = members.filter(|rows| !rows.is_empty()).map(|rows| mean_of(points, &rows)).collect();
         best.fill((f64::INFINITY, 0));
         nearest(&centres, &mut best, 0);
@@ -66,8 +73,8 @@ fn centres(points: &Points) -> Vec<Vec<f64>> {
     centres
 }
 
-/// Two normal laws with the points' mean: one a little wider than the points, and one also nowhere
-/// narrower than the standard normal, whose weights are therefore tame.
+/// Three normal laws with the points' mean: one a little wider than the points, one also nowhere
+/// narrower than the standard normal, whose weights are therefore tame, and a standard one.
 fn fitted(points: &Points) -> impl Iterator<Item = Component> {
     let (len, mean) = (points[0].len() as f64, mean_of(points, &(0..points[0].len()).collect::<Vec<_>>()));
     let moment = |i: usize, j: usize| {
@@ -82,23 +89,39 @@ fn fitted(points: &Points) -> impl Iterator<Item = Component> {
         covariance.set_both(
             i,
             j,
-            if found * found > 0.015 * diagonal[(i, i)] * diagonal[(j, j)] { found } else { 0.0 },
+            if found * found > 30.0 / len * diagonal[(i, i)] * diagonal[(j, j)] { found } else { 0.0 },
         );
     }
     let widening = 1.0 + 0.5 / (mean.len() as f64).sqrt();
-    [1e-12, 1.0].into_iter().map(move |least: f64| {
+    let unit = Component::Normal(mean.clone(), None);
+    let shaped = [1e-28, 1.0].into_iter().map(move |least: f64| {
         let widen = |from: &Matrix| {
             Matrix::from_fn(from.size, |i, j| {
                 if i == j { (widening * from[(i, i)]).max(least) } else { from[(i, j)] }
             })
         };
         Component::Normal(mean.clone(), widen(&covariance).cholesky().or_else(|| widen(&diagonal).cholesky()))
-    })
+    });
+    shaped.chain([unit])
+}
+
+/// Laws that are each fitted to a whole cloud of points.
+fn overall(points: &Points) -> Vec<Component> {
+    let mut components: Vec<Component> = fitted(points).collect();
+    components.push(Component::Independent(points.iter().map(|axis| Marginal::new(axis, 0.002)).collect()));
+    let farthest = |row: usize| points.iter().fold(0.0, |most: f64, axis| most.max(axis[row].abs()));
+    let farthest: Vec<f64> = (0..points[0].len()).map(farthest).collect();
+    // Nearer the middle, no single axis makes an error.
+    if points.len() > 1 && median(&farthest) > 3.5 {
+        components.push(Component::OneAxis(Marginal::new(&farthest, 0.0)));
+    }
+    components
 }
 
 impl Component {
-    fn is_broad(&self) -> bool {
-        !matches!(self, Self::Normal(_, None))
+    /// Its part of a sample, before anything is known of its worth.
+    fn claim(&self) -> f64 {
+        if matches!(self, Self::Normal(_, None)) { 1.0 } else { 8.0 }
     }
 
     /// Draws some `rows` of `points`.
@@ -106,11 +129,19 @@ impl Component {
         for i in 0..points.len() {
             let own = &mut points[i][rows.clone()];
             match self {
-                Self::Normal(..) => stream.normals(own),
+                Self::Normal(..) | Self::OneAxis(_) => stream.normals(own),
                 Self::Independent(marginals) => {
                     stream.uniforms(own);
                     own.iter_mut().for_each(|u| *u = marginals[i].quantile(*u));
                 }
+            }
+        }
+        if let Self::OneAxis(reach) = self {
+            let mut uniforms = vec![0.0; 2 * rows.len()];
+            stream.uniforms(&mut uniforms);
+            for (row, &[which, level]) in rows.clone().zip(uniforms.as_chunks().0) {
+                let corner = (which * (2 * points.len()) as f64) as usize;
+                points[corner / 2][row] = reach.quantile(level) * [1.0, -1.0][corner % 2];
             }
         }
         let Self::Normal(mean, factor) = self else { return };
@@ -151,6 +182,23 @@ impl Component {
                 }
                 sums
             }
+            Self::OneAxis(reach) => {
+                let mut ratios = vec![0.0; points[0].len()];
+                for (row, &z) in points.iter().flat_map(|axis| axis.iter().enumerate()) {
+                    for distance in
+                        [z, -z].map(|z| reach.distance(z)).into_iter().filter(|own| own.is_finite())
+                    {
+                        ratios[row] += pxfm::f_exp((0.5 * (z * z - distance)).min(600.0));
+                    }
+                }
+                let (norms, corners) =
+                    (distances(points, &vec![0.0; points.len()]), 2.0 * points.len() as f64);
+                norms
+                    .iter()
+                    .zip(ratios)
+                    .map(|(norm, ratio)| norm - 2.0 * pxfm::f_log(ratio / corners))
+                    .collect()
+            }
         }
     }
 }
@@ -158,34 +206,44 @@ impl Component {
 impl Proposal {
     /// For each cloud of points: unit normals on its clusters, normals fitted to the whole, and its histograms.
     pub fn new(clouds: &[&Points]) -> Self {
-        let of = |points: &&Points| {
-            let histograms = Component::Independent(points.iter().map(|axis| Marginal::new(axis)).collect());
-            centres(points)
-                .into_iter()
-                .map(|mean| Component::Normal(mean, None))
-                .chain(fitted(points))
-                .chain([histograms])
-                .collect::<Vec<_>>()
-        };
-        let components: Vec<_> = clouds.iter().flat_map(of).map(|component| (component, 0)).collect();
-        let shares: Vec<f64> = components
-            .iter()
-            .map(|(component, _)| if component.is_broad() { CLUSTERS as f64 / 2.0 } else { 1.0 })
-            .collect();
-        let mut this = Self { components, dimension: clouds[0].len() };
+        let (dimension, clusters) = (clouds[0].len(), (CLUSTERS[0] / clouds.len()).min(CLUSTERS[1]));
+        let mut components = Vec::new();
+        for points in clouds {
+            components
+                .extend(centres(points, clusters).into_iter().map(|mean| Component::Normal(mean, None)));
+            components.extend(overall(points));
+        }
+        let shares: Vec<f64> = components.iter().map(Component::claim).collect();
+        let mut this = Self { components: components.into_iter().map(|own| (own, 0)).collect(), dimension };
         this.allot(&shares);
         this
     }
 
-    /// Shares out a sample in these proportions. No component is starved, lest it cover a part alone.
+    /// Adds the laws of a better cloud, and gives them half of what the others have `credit` for.
+    pub fn learn(&mut self, cloud: &Points, credit: &[f64]) {
+        let learnt = overall(cloud);
+        let each = credit.iter().sum::<f64>() / learnt.len() as f64;
+        let shares = [credit, &vec![each; learnt.len()]].concat();
+        self.components.extend(learnt.into_iter().map(|own| (own, 0)));
+        self.allot(&shares);
+    }
+
+    /// Shares out most of a sample in these proportions.
     pub fn allot(&mut self, shares: &[f64]) {
-        let (total, floor) =
-            (shares.iter().sum::<f64>(), |component: &Component| if component.is_broad() { 96 } else { 12 });
-        let spare = SAMPLE - self.components.iter().map(|(component, _)| floor(component)).sum::<usize>();
+        let (total, claims) =
+            (shares.iter().sum::<f64>(), self.components.iter().map(|(own, _)| own.claim()).sum::<f64>());
+        let spare = (SAMPLE - self.components.len()) as f64;
         for ((component, count), share) in self.components.iter_mut().zip(shares) {
-            *count = floor(component) + (share / total * spare as f64) as usize;
+            *count = 1
+                + (spare * (RESERVED * component.claim() / claims + (1.0 - RESERVED) * share / total))
+                    as usize;
         }
         self.components[0].1 += SAMPLE - self.components.iter().map(|(_, count)| count).sum::<usize>();
+    }
+
+    /// A rough time for the weight of a point.
+    pub fn weighing_nanos(&self) -> f64 {
+        0.3 * (self.components.len() * (self.dimension + 4)) as f64
     }
 
     pub fn sample(&self, stream: &mut Stream) -> Points {

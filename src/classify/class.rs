@@ -1,0 +1,85 @@
+//! One of a classifier's classes: a model, with values for its parameters.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::expr::{Expr, Graph, Tier};
+use crate::family::Domain;
+use crate::fit::Estimates;
+use crate::model::{Group, Model, Scope};
+use crate::{real, refuse};
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Class {
+    pub model: Arc<Model>,
+    #[serde(with = "real::many")]
+    pub values: Vec<f64>,
+    /// The uncertainty of the values, unless they are taken as exact.
+    pub fit: Option<Arc<Estimates>>,
+    /// The rows that the values were fitted to, or 0.
+    pub rows: f64,
+}
+
+impl Class {
+    /// A model with nothing free, or one with its `fit`.
+    pub fn new(model: Arc<Model>, fit: Option<Arc<Estimates>>) -> Self {
+        let fit = fit.filter(|fit| !fit.values.is_empty());
+        let (values, rows) =
+            fit.as_ref().map_or((Vec::new(), 0.0), |fit| (model.usable(&fit.values), fit.size));
+        Self { model, values, fit, rows }
+    }
+
+    /// The same model, known to have these values.
+    pub fn at(&self, values: Vec<f64>) -> Self {
+        Self { model: self.model.clone(), values, fit: None, rows: self.rows }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        match self.values.len() {
+            0 => self.model.require_fixed()?,
+            count if count == self.model.parameters.len() => self.model.at(&self.values).map(drop)?,
+            _ => refuse!(Model, "a class's estimates do not match its model"),
+        }
+        let has_columns = self.model.root.args().iter().any(|arg| arg.columns().count() > 0);
+        if has_columns {
+            Ok(())
+        } else {
+            self.model.check_arguments(&self.values, &Group::of(vec![vec![0.0]; self.model.columns.len()]))
+        }
+    }
+
+    /// The inputs that [`Class::scope`] adds to the constant tier.
+    pub(super) fn inputs(&self) -> impl Iterator<Item = f64> {
+        self.model.inputs(&self.values).into_iter().chain([self.rows])
+    }
+
+    /// The model as a rule sees it.
+    pub(super) fn scope<'g>(&self, graph: &'g Graph) -> Scope<'g> {
+        let mut scope = Scope::new(graph, &self.model);
+        smooth(&mut scope, &self.model, graph.inputs(Tier::Constant, 1)[0]);
+        scope
+    }
+}
+
+/// Gives half an event to each probability or rate of events that `rows` rows put at 0, and likewise
+/// at 1. What one class never showed would else have an infinite ratio, and overrule every other column.
+pub(super) fn smooth<'g>(scope: &mut Scope<'g>, model: &Model, rows: Expr<'g>) {
+    for leaf in model.root.leaves().into_iter().filter(|leaf| leaf.family.is_discrete()) {
+        for (arg, argument) in leaf.args.iter().zip(leaf.family.arguments()) {
+            let Some(i) = arg.as_param() else { continue };
+            let value = scope.params[i];
+            scope.params[i] = match argument.domain {
+                Domain::NonNegative => value.equals(0.0).select(0.5 / (rows + 1.0), value),
+                Domain::Probability => {
+                    let [_, most] = leaf.family.support(&scope.args(&leaf.args));
+                    let least = 0.5 / (if most.varies() { rows } else { rows * most } + 1.0);
+                    value.equals(0.0).select(least, value.equals(1.0).select(1.0 - least, value))
+                }
+                _ => value,
+            };
+        }
+    }
+}

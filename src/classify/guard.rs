@@ -1,0 +1,229 @@
+//! The guard: a row far out in the good class's tails is rejected, whatever its ratio.
+//!
+//! Each column has an edge on either side, at a tail's quantile, and a multivariate normal has an
+//! ellipsoid. A row's *excess* is how far it lies past the edge, in units of the edge's distance from
+//! the median: -1 at the median and 0 at the edge. It is the largest over the columns, and the least
+//! over a mixture's components. The guard rejects an excess above its `slack`.
+
+use serde::{Deserialize, Serialize};
+
+use super::Class;
+use crate::expr::{Expr, Graph, Tier};
+use crate::family::Side;
+use crate::function;
+use crate::math::simd::*;
+use crate::math::special::{beta_ppf, chi2_isf, normal_cdf};
+use crate::model::{Arg, Kind, Leaf, Part, Scope};
+
+/// The tail that sets the scale of an excess where there is no guard to set it.
+const USUAL_TAIL: f64 = 1e-6;
+const LEAST_TAIL: f64 = 1e-300;
+
+// Each leaves a score as it is, unless a value lies outside its limits.
+function!(FENCE, 0.07, uniform = 0b1100, |score, x, low, high| {
+    (x.simd_lt(low) | x.simd_gt(high)).select(splat(x.simd, f64::NEG_INFINITY), score)
+});
+function!(TWO_FENCES, 0.1, uniform = 0b1101100, |score, x, low, high, y, least, most| {
+    (x.simd_lt(low) | x.simd_gt(high) | y.simd_lt(least) | y.simd_gt(most))
+        .select(splat(x.simd, f64::NEG_INFINITY), score)
+});
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Guard {
+    /// The share of good rows beyond each edge. At 0 nothing is rejected.
+    pub tail: f64,
+    /// The largest excess among the good class's cross-validated rows, or 0 if that is more.
+    pub slack: f64,
+    /// In the order of the model: each leaf's tail and each multivariate normal's squared distance.
+    reaches: Vec<f64>,
+}
+
+/// The squared distance, in fitted sigmas, that a new row of a normal law in so many `columns` passes
+/// with probability `tail`. The covariance is from `rows` rows, of which the means used up `used`. This
+/// is Hotelling's law, and Student's for one column.
+fn predictive_distance(tail: f64, columns: f64, rows: f64, used: f64) -> f64 {
+    let freedom = (rows - used - columns + 1.0).max(1.0);
+    (rows + used) * (1.0 / beta_ppf(tail, freedom / 2.0, columns / 2.0) - 1.0)
+}
+
+fn count_fitted<'a>(args: impl IntoIterator<Item = &'a Arg>) -> usize {
+    let mut params: Vec<usize> = args.into_iter().flat_map(Arg::params).collect();
+    params.sort_unstable();
+    params.dedup();
+    params.len()
+}
+
+/// Adds the reach of each law in `part`, allowing for the error of its fit to `rows` rows.
+fn add_reaches(class: &Class, part: &Part, tail: f64, rows: f64, reaches: &mut Vec<f64>) {
+    match part {
+        // Any family's tail is moved as far as a normal's would be.
+        Part::Leaf(leaf) => reaches.push(match count_fitted(&leaf.args) {
+            0 => tail,
+            count => {
+                let sigmas = predictive_distance(2.0 * tail, 1.0, rows, count as f64 - 1.0).sqrt();
+                normal_cdf(-sigmas).max(LEAST_TAIL).min(tail)
+            }
+        }),
+        Part::Gaussian(gaussian) => {
+            let (columns, used) = (gaussian.columns.len() as f64, count_fitted(&gaussian.mu).min(1) as f64);
+            reaches.push(match count_fitted(gaussian.sigma.iter().chain(&gaussian.corr)) {
+                0 => chi2_isf(tail, columns) * (1.0 + used / rows),
+                _ => predictive_distance(tail, columns, rows, used).min(f64::MAX),
+            });
+        }
+        Part::Mixture(mixture) => {
+            for (part, share) in
+                mixture.parts.iter().zip(class.model.component_shares(mixture, &class.values))
+            {
+                add_reaches(class, part, tail, (rows * share.min(1.0)).max(1.0), reaches);
+            }
+        }
+        Part::Joint(parts) => parts.iter().for_each(|part| add_reaches(class, part, tail, rows, reaches)),
+    }
+}
+
+impl Guard {
+    pub fn new(good: &Class, tail: f64) -> Self {
+        let (scale, mut reaches) = (if tail > 0.0 { tail } else { USUAL_TAIL }, Vec::new());
+        add_reaches(good, &good.model.root, scale, good.rows.max(1.0), &mut reaches);
+        Self { tail, slack: 0.0, reaches }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.tail > 0.0
+    }
+
+    /// What decides its part of a tape.
+    pub(super) fn key(&self) -> [bool; 2] {
+        [self.is_on(), self.slack > 0.0]
+    }
+
+    /// The inputs that [`Guard::edges`] adds to the constant tier.
+    pub(super) fn inputs(&self) -> impl Iterator<Item = f64> {
+        self.reaches.iter().copied().chain([self.slack])
+    }
+
+    pub(super) fn edges<'g>(&self, graph: &'g Graph) -> Edges<'g> {
+        let reaches = graph.inputs(Tier::Constant, self.reaches.len()).into_iter();
+        Edges { reaches, slack: Some(graph.inputs(Tier::Constant, 1)[0]).filter(|_| self.slack > 0.0) }
+    }
+}
+
+/// A guard's expressions. Each method uses up the reaches of the part that it is given.
+#[derive(Clone)]
+pub(super) struct Edges<'g> {
+    reaches: std::vec::IntoIter<Expr<'g>>,
+    slack: Option<Expr<'g>>,
+}
+
+/// The leaf's median, and on each side its edge with the outward unit of an excess.
+fn sides<'g>(scope: &Scope<'g>, leaf: &Leaf, tail: Expr<'g>) -> (Expr<'g>, [(Expr<'g>, Expr<'g>); 2]) {
+    let median = scope.leaf_quantile(leaf, scope.number(0.5), Side::Lower, false);
+    let least = if leaf.family.is_discrete() { 1.0 } else { f64::MIN_POSITIVE };
+    let side = |side: Side| {
+        let edge = scope.leaf_quantile(leaf, tail, side, false);
+        (edge, -side.mirror((edge - median).abs().max(least).min(f64::MAX)))
+    };
+    (median, [Side::Lower, Side::Upper].map(side))
+}
+
+impl<'g> Edges<'g> {
+    /// Edges at the usual tail of any part, with no allowance for a fit: a measure of distance from it.
+    pub fn usual(graph: &'g Graph, root: &Part) -> Self {
+        let mut reaches = Vec::new();
+        root.walk(&mut |part| match part {
+            Part::Leaf(_) => reaches.push(graph.number(USUAL_TAIL)),
+            Part::Gaussian(g) => reaches.push(graph.number(chi2_isf(USUAL_TAIL, g.columns.len() as f64))),
+            _ => {}
+        });
+        Self { reaches: reaches.into_iter(), slack: None }
+    }
+
+    fn reach(&mut self) -> Expr<'g> {
+        self.reaches.next().expect("each law has a reach")
+    }
+
+    /// The least and the greatest value that the guard lets through.
+    fn limits(&mut self, scope: &Scope<'g>, leaf: &Leaf) -> [Expr<'g>; 2] {
+        let (_, sides) = sides(scope, leaf, self.reach());
+        sides.map(|(edge, unit)| self.slack.map_or(edge, |slack| edge + slack * unit))
+    }
+
+    /// The excess of a row at this squared `distance` from the mean of a multivariate normal.
+    pub fn excess_at(&mut self, distance: Expr<'g>) -> Expr<'g> {
+        (distance / self.reach()).sqrt() - 1.0
+    }
+
+    /// The excess of a row of exact values.
+    pub fn excess(&mut self, scope: &Scope<'g>, part: &Part) -> Expr<'g> {
+        match part {
+            Part::Leaf(leaf) => {
+                let (x, (median, [low, high])) =
+                    (scope.columns[leaf.column], sides(scope, leaf, self.reach()));
+                let is_low = x.lt(median);
+                // An edge may be infinite.
+                ((x - is_low.select(low.0, high.0)) / is_low.select(low.1, high.1)).max(-1.0)
+            }
+            Part::Gaussian(gaussian) => self.excess_at(scope.squared_distance(gaussian)),
+            Part::Mixture(mixture) => {
+                let each = mixture.parts.iter().zip(scope.selected_shares(mixture));
+                each.fold(scope.number(f64::INFINITY), |least, (part, amount)| {
+                    least.min(amount.select(self.excess(scope, &part.inside(&mixture.window)), f64::INFINITY))
+                })
+            }
+            Part::Joint(parts) => {
+                parts.iter().fold(scope.number(-1.0), |most, part| most.max(self.excess(scope, part)))
+            }
+        }
+    }
+
+    /// True where the excess is surely above the slack. Values may be censored.
+    pub fn beyond(&mut self, scope: &Scope<'g>, part: &Part) -> Expr<'g> {
+        match part {
+            Part::Leaf(leaf) => {
+                let (x, [low, high]) = (scope.columns[leaf.column], self.limits(scope, leaf));
+                match scope.kinds[leaf.column] {
+                    Kind::Exact => x.within(low, high).negated(),
+                    Kind::Above => high.le(x),
+                    Kind::Below => x.lt(low),
+                    Kind::Between => high.le(x).or(scope.uppers[leaf.column].lt(low)),
+                    Kind::Absent => scope.number(0.0),
+                }
+            }
+            Part::Gaussian(gaussian) => {
+                let reach = self.reach();
+                self.slack
+                    .map_or(reach, |slack| reach * (slack + 1.0).square())
+                    .lt(scope.squared_distance(gaussian))
+            }
+            Part::Mixture(mixture) => {
+                let each = mixture.parts.iter().zip(scope.selected_shares(mixture));
+                each.fold(scope.number(1.0), |all, (part, amount)| {
+                    all.and(amount.select(self.beyond(scope, &part.inside(&mixture.window)), 1.0))
+                })
+            }
+            Part::Joint(parts) => {
+                parts.iter().fold(scope.number(0.0), |any, part| any.or(self.beyond(scope, part)))
+            }
+        }
+    }
+
+    /// `score`, but minus infinity where the row is [`Edges::beyond`]. Plain columns go two to a pass.
+    pub fn fenced(&mut self, scope: &Scope<'g>, root: &Part, mut score: Expr<'g>) -> Expr<'g> {
+        let mut fences = Vec::new();
+        for part in root.factors() {
+            match part {
+                Part::Leaf(leaf) if scope.kinds[leaf.column] == Kind::Exact => {
+                    let [low, high] = self.limits(scope, leaf);
+                    fences.extend([scope.columns[leaf.column], low, high]);
+                }
+                _ => score = self.beyond(scope, part).select(f64::NEG_INFINITY, score),
+            }
+        }
+        fences.chunks(6).fold(score, |score, fences| {
+            scope
+                .graph
+                .call(if fences.len() == 6 { &TWO_FENCES } else { &FENCE }, &[&[score], fences].concat())
+        })
+    }
+}

@@ -1,0 +1,235 @@
+//! Cross-validation: the score that each labelled row gets from a rule that was fitted without it.
+//!
+//! The classes are fitted apart, so a row is held out of its own class alone.
+
+mod folds;
+mod impute;
+mod leave_one_out;
+
+use serde::{Deserialize, Serialize};
+
+use super::novelty::Outlying;
+use super::rate::ErrorCount;
+use super::rule::or_rejected;
+use super::{Class, Rule};
+use crate::error::Result;
+use crate::expr::{Expr, Graph, Machine, Rows, Tape};
+use crate::model::{Dataset, Observations, compiled};
+use crate::parallel::Control;
+use crate::random::Seed;
+use crate::{real, refuse};
+
+/// Of more rows than this, evenly spaced ones are kept, so that a classifier still fits in a file.
+const MAX_KEPT: usize = 2_000_000;
+/// With this many rows for each parameter, a fit to two thirds of them is as good as one to all.
+const PLENTY: f64 = 1000.0;
+
+/// What the rows of one class showed. This is also its form in a saved file.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HeldOut {
+    /// NaN where there was no fit without the row. Empty if the other class needs a covariate that
+    /// these rows lack.
+    #[serde(with = "real::many")]
+    pub scores: Vec<f64>,
+    /// Under the rule that was fitted to all the rows. Empty where they are so many that it is the same.
+    #[serde(with = "real::many")]
+    pub resubstituted: Vec<f64>,
+    /// Empty if the rows count alike.
+    pub weights: Vec<f64>,
+    /// The number of equal rows that would tell as much.
+    pub size: f64,
+    /// The folds, or `None` if each row was left out in turn.
+    pub folds: Option<usize>,
+    /// How far the guard must give way to let the rows through.
+    pub slack: f64,
+    /// Of the good class only.
+    pub outlying: Option<Outlying>,
+}
+
+/// What a rule makes of some rows.
+#[derive(Default)]
+pub(super) struct Assessed {
+    /// Guarded for a bad row; the guard of the good ones is settled afterwards.
+    pub scores: Vec<f64>,
+    pub resubstituted: Vec<f64>,
+    /// For good rows: the excess, and minus the good class's log-density.
+    pub distances: [Vec<f64>; 2],
+    pub weights: Vec<f64>,
+    pub size: f64,
+}
+
+impl Assessed {
+    /// Runs a machine whose outputs are those of [`outputs`].
+    fn of(machine: &mut Machine, rows: &Rows, is_good: bool, control: &Control) -> Result<Self> {
+        let room = |is_needed: bool| vec![0.0; if is_needed { rows.len() } else { 0 }];
+        let (mut scores, [mut excess, mut surprise]) = (room(true), [is_good; 2].map(room));
+        let mut outputs = [&mut scores[..], &mut excess[..], &mut surprise[..]];
+        machine.fill(rows, Seed(0), &mut outputs[..if is_good { 3 } else { 1 }], control)?;
+        Ok(Self { scores, distances: [excess, surprise], size: rows.len() as f64, ..Self::default() })
+    }
+
+    /// Rows of exact values, in the rule's columns, under the rule as it is.
+    pub fn plainly(rule: &Rule, rows: &Rows, is_good: bool, control: &Control) -> Result<Self> {
+        let tape = compiled(&rule.models(), ("assess", rule.key(), is_good), || {
+            let graph = Graph::default();
+            let judgement = rule.judge(&rule.row(&graph, &rule.exact()));
+            let outputs = outputs(&judgement, judgement.logs, judgement.excess(), is_good);
+            Tape::new(&graph, &[], &outputs)
+        });
+        Self::of(&mut Machine::new(&tape, &rule.inputs()), rows, is_good, control)
+    }
+}
+
+fn has_plenty(class: &Class) -> bool {
+    class.rows >= PLENTY * class.values.len() as f64
+}
+
+/// The scores of a class's own rows under the rule itself, if leaving them out can make a difference.
+fn resubstitute(rule: &Rule, side: usize, rows: &Rows, control: &Control) -> Result<Vec<f64>> {
+    if has_plenty(&rule.classes[side]) {
+        return Ok(Vec::new());
+    }
+    // The guard lets every good row through.
+    let mut scores = vec![0.0; rows.len()];
+    rule.scorer(&rule.exact(), side == 1).fill(rows, Seed(0), &mut [&mut scores], control)?;
+    Ok(scores)
+}
+
+/// The score from the classes' `logs`, NaN if one of those is; and for a good row its distances.
+fn outputs<'g>(
+    judgement: &super::rule::Judgement<'_, 'g>,
+    logs: [Expr<'g>; 2],
+    excess: Expr<'g>,
+    is_good: bool,
+) -> Vec<Expr<'g>> {
+    let [good, bad] = logs.map(Expr::gathered);
+    let ratio = good.equals(good).and(bad.equals(bad)).select(or_rejected(good - bad), f64::NAN);
+    let ratio = judgement.if_valid(ratio);
+    if is_good { vec![ratio, excess, -good] } else { vec![judgement.guarded(ratio)] }
+}
+
+/// The rule's columns, from a table of the columns of one of its classes.
+fn rule_rows<'a>(rule: &Rule, side: usize, columns: &[&'a [f64]], len: usize) -> Rows<'a> {
+    let mut ordered = vec![&[][..]; rule.columns().len()];
+    for (place, column) in rule.places(rule.models()[side]).into_iter().flatten().zip(columns) {
+        ordered[place] = column;
+    }
+    Rows::new(ordered, len)
+}
+
+/// Gives the guard's slack, and rejects the one row that a guard set by all the others would reject.
+fn settle_guard(rows: &mut Assessed, is_on: bool) -> f64 {
+    let (mut farthest, mut first, mut second) = (None, 0.0, 0.0);
+    for (row, &excess) in rows.distances[0].iter().enumerate() {
+        if excess > first {
+            (farthest, first, second) = (Some(row), excess, first);
+        } else if excess > second {
+            second = excess;
+        }
+    }
+    let is_repeated = |row: usize| rows.weights.get(row).is_some_and(|&weight| weight >= 2.0);
+    if let Some(row) = farthest.filter(|&row| is_on && first > second && !is_repeated(row)) {
+        // A row that has no score stays without one.
+        rows.scores[row] = if rows.scores[row].is_nan() { f64::NAN } else { f64::NEG_INFINITY };
+    }
+    // Rounding must not put that row outside.
+    if first > 0.0 { (first * (1.0 + 1e-9) + 1e-12).min(f64::MAX) } else { 0.0 }
+}
+
+/// Every `step`th value.
+pub(super) fn thinned(values: &[f64], step: usize) -> Vec<f64> {
+    values.iter().step_by(step).copied().collect()
+}
+
+/// Cross-validates one class on the rows that it was fitted to: `given` by the user, and sorted as `data`.
+/// The guard's slack must be known before the bad class. Gives `None` for histograms of several columns,
+/// which have no rows.
+pub fn cross_validate(
+    rule: &Rule,
+    is_good: bool,
+    given: &Observations,
+    data: &Dataset,
+    control: &Control,
+) -> Result<Option<HeldOut>> {
+    let (side, own) = (usize::from(!is_good), &rule.classes[usize::from(!is_good)]);
+    if data.is_empty() || given.columns.len() > 1 && given.columns.iter().any(|c| c.limits().is_none()) {
+        return Ok(None);
+    }
+    // The guard needs only the good class, which then stands in for the other.
+    let has_scores = rule.columns().len() == own.model.columns.len();
+    let alone = (!has_scores).then(|| Rule { classes: [own.clone(), own.clone()], ..rule.clone() });
+    if !has_scores && !is_good {
+        return Ok(None);
+    }
+    let rule = alone.as_ref().unwrap_or(rule);
+    let is_counted = given.weights.is_none();
+    let (mut rows, folds) = match is_counted.then(|| leave_one_out::assess(rule, side, data, control)) {
+        Some(Ok(Some(rows))) => (rows, None),
+        Some(Err(error)) => return Err(error),
+        _ => folds::assess(rule, side, given, control).map(|(rows, folds)| (rows, Some(folds)))?,
+    };
+    let slack = settle_guard(&mut rows, rule.guard.is_on());
+    let outlying = (is_good && has_scores).then(|| Outlying::of(&rows));
+    let Assessed { mut scores, mut resubstituted, mut weights, size, .. } = rows;
+    let step = scores.len().div_ceil(MAX_KEPT).max(1);
+    for values in
+        [&mut scores, &mut resubstituted, &mut weights].into_iter().filter(|_| step > 1 || !has_scores)
+    {
+        *values = if has_scores { thinned(values, step) } else { Vec::new() };
+    }
+    Ok(Some(HeldOut { scores, resubstituted, weights, size: size / step as f64, folds, slack, outlying }))
+}
+
+impl HeldOut {
+    /// Refuses what no cross-validation gives, as a damaged file may hold.
+    pub fn check(&self) -> Result<()> {
+        let is_sound = are_weights(&self.weights, self.scores.len(), self.size)
+            && [0, self.scores.len()].contains(&self.resubstituted.len())
+            && self.slack >= 0.0
+            && self.outlying.as_ref().is_none_or(Outlying::is_sound);
+        if !is_sound {
+            refuse!(Argument, "its cross-validated scores do not match their weights, size or slack");
+        }
+        Ok(())
+    }
+
+    /// Each score, with the number of the `size` rows that it stands for.
+    pub(super) fn weighted(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.scores.iter().copied().zip(scaled(&self.weights, self.scores.len(), self.size))
+    }
+
+    /// The errors among `scores`, which are of these rows; `None` if there are none.
+    fn count(&self, scores: &[f64], cut: f64, is_good: bool) -> Option<ErrorCount> {
+        let (mut events, mut unknown) = (0.0, 0.0);
+        for (&score, weight) in scores.iter().zip(scaled(&self.weights, scores.len(), self.size)) {
+            unknown += if score.is_nan() { weight } else { 0.0 };
+            events += if (score > cut) != is_good && !score.is_nan() { weight } else { 0.0 };
+        }
+        (!scores.is_empty()).then(|| ErrorCount::new(events, unknown, self.size))
+    }
+
+    /// The held-out rows that a rule with this `cut` gets wrong; `None` if there are no scores.
+    pub fn errors(&self, cut: f64, is_good: bool) -> Option<ErrorCount> {
+        self.count(&self.scores, cut, is_good)
+    }
+
+    /// The same for the rule that has seen them all.
+    pub fn apparent_errors(&self, cut: f64, is_good: bool) -> Option<ErrorCount> {
+        self.count(&self.resubstituted, cut, is_good)
+    }
+}
+
+/// Whether `weights` can be those of `len` rows that tell as much as `size` equal ones.
+pub(super) fn are_weights(weights: &[f64], len: usize, size: f64) -> bool {
+    let total = weights.iter().sum::<f64>();
+    size > 0.0
+        && size < 1e18
+        && (weights.is_empty() || weights.len() == len && total > 0.0 && total.is_finite())
+}
+
+/// The weights of `len` rows, scaled to add up to `size`.
+pub(super) fn scaled(weights: &[f64], len: usize, size: f64) -> impl Iterator<Item = f64> {
+    let unit = size / if weights.is_empty() { len as f64 } else { weights.iter().sum() };
+    (0..len).map(move |row| unit * weights.get(row).unwrap_or(&1.0))
+}
