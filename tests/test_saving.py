@@ -176,7 +176,7 @@ def test_deep_and_huge_files_are_refused(path, monkeypatch):
     path.write_text(start + '{"classifier": {"good": ' * 10**5 + "0" + "}}" * 10**5 + "}")
     with pytest.raises(ValueError, match="recursion limit"):
         vs.load(path)
-    monkeypatch.setattr("verosim._saving.MAX_BYTES", 100)
+    monkeypatch.setattr("verosim._saving._files.MAX_BYTES", 100)
     with pytest.raises(ValueError, match="more than the 100 bytes"):
         vs.load(path)
     with pytest.raises(ValueError, match="load takes up to 100"):

@@ -1,28 +1,29 @@
 """Likelihood inference: write a model once, then fit it, test it, classify with it and simulate it."""
 
-from verosim import _families
-from verosim._batch import Fits
-from verosim._classifier import Classifier
+from verosim._base._errors import DataError, FitError, ModelError
+from verosim._base._estimate import Estimate
+from verosim._classify._classifier import Classifier
+from verosim._classify._rates import Purity, Rate, Rates, Roc
+from verosim._classify._simulation import purity, roc, simulate
 from verosim._core import __version__
-from verosim._errors import DataError, FitError, ModelError
-from verosim._estimate import Estimate
-from verosim._expression import Expression, Param, col
-from verosim._families import *  # noqa: F403
-from verosim._fit import Fit, LocalMaximum
-from verosim._fitting import fit
-from verosim._functions import Minimum, Trace, minimize, mle
-from verosim._goodness import Goodness
-from verosim._many import fit_many
-from verosim._model import Density, Distribution, Mixture, Model, MultivariateNormal
-from verosim._observed import Censored, Histogram
-from verosim._profile import Contour, Profile, Surface, surface
-from verosim._rates import Purity, Rate, Rates, Roc
-from verosim._ratio import Comparison, RatioTest, compare, lr_test
-from verosim._regression import RegressionFit, regress
-from verosim._saving import load, save
-from verosim._simulation import purity, roc, simulate
-from verosim._summaries import BinomialTest, Description, binomtest, describe
-from verosim._toys import toys
+from verosim._data._observed import Censored, Histogram
+from verosim._fits._batch import Fits
+from verosim._fits._fit import Fit, LocalMaximum
+from verosim._fits._fitting import fit
+from verosim._fits._functions import Minimum, Trace, minimize, mle
+from verosim._fits._goodness import Goodness
+from verosim._fits._many import fit_many
+from verosim._fits._profile import Contour, Profile, Surface, surface
+from verosim._fits._toys import toys
+from verosim._inference._ratio import Comparison, RatioTest, compare, lr_test
+from verosim._inference._summaries import BinomialTest, Description, binomtest, describe
+from verosim._models import _families
+from verosim._models._expression import Expression, Param, col
+from verosim._models._families import *  # noqa: F403
+from verosim._models._model import Density, Distribution, Mixture, Model, MultivariateNormal
+from verosim._regression._fit import RegressionFit
+from verosim._regression._regress import regress
+from verosim._saving._files import load, save
 
 __all__ = [
     "BinomialTest",

@@ -80,7 +80,7 @@ pub fn matrix<'py>(py: Python<'py>, matrix: &Matrix) -> PyResult<Bound<'py, PyAn
     Ok(out.finish())
 }
 
-/// A column as `verosim._observed` prepares it: an array, or a kind and two arrays.
+/// A column as `verosim._data._observed` prepares it: an array, or a kind and two arrays.
 pub enum HeldColumn<'py> {
     Values(Floats<'py>),
     Censored(Floats<'py>, Floats<'py>),
@@ -111,7 +111,7 @@ impl HeldColumn<'_> {
     }
 }
 
-/// A `verosim._observed.Observed`: columns, counts, weights, whether to drop missing rows, and their index.
+/// A `verosim._data._observed.Observed`: columns, counts, weights, whether to drop missing rows, and their index.
 #[derive(FromPyObject)]
 pub struct Held<'py>(
     pub Vec<HeldColumn<'py>>,

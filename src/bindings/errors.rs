@@ -5,9 +5,9 @@ use pyo3::{PyErr, import_exception};
 
 use crate::error::Error;
 
-import_exception!(verosim._errors, DataError);
-import_exception!(verosim._errors, ModelError);
-import_exception!(verosim._errors, FitError);
+import_exception!(verosim._base._errors, DataError);
+import_exception!(verosim._base._errors, ModelError);
+import_exception!(verosim._base._errors, FitError);
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {

@@ -64,7 +64,7 @@ pub fn minimize<'py>(
     Ok((vector(py, found.x), found.value, found.evaluations, found.failure, vector(py, trace)))
 }
 
-/// A `verosim._functions.Function`: -log L, and the name and the bounds of each parameter.
+/// A `verosim._fits._functions.Function`: -log L, and the name and the bounds of each parameter.
 #[derive(FromPyObject)]
 pub struct Function<'py>(Bound<'py, PyAny>, Vec<(Bound<'py, PyString>, f64, f64)>);
 

@@ -110,7 +110,7 @@ fn seed_of(py: Python, seed: Option<&Any>) -> PyResult<Seed> {
     let Some(seed) = seed else { return fresh_seed(py) };
     match seed.cast::<PyInt>().ok().and_then(|seed| seed.extract().ok()) {
         Some(seed) => Ok(Seed(seed)),
-        None => py.import("verosim._run")?.call_method1("resolve_seed", (seed,))?.extract().map(Seed),
+        None => py.import("verosim._base._run")?.call_method1("resolve_seed", (seed,))?.extract().map(Seed),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Regression. Python describes a problem with the named tuples of `verosim._regression._arrays`.
+//! Regression. Python describes a problem with the named tuples of `verosim._formula._arrays`.
 
 use std::borrow::Cow;
 use std::ops::Range;

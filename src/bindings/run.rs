@@ -42,7 +42,7 @@ impl FromPyObject<'_, '_> for Options {
     fn extract(given: Borrowed<PyAny>) -> PyResult<Self> {
         let (threads, executor, progress): (Option<Bound<PyAny>>, Option<Py<PyAny>>, _) = given.extract()?;
         if let Some(executor) = &executor {
-            given.py().import("verosim._run")?.call_method1("check_executor", (executor,))?;
+            given.py().import("verosim._base._run")?.call_method1("check_executor", (executor,))?;
         }
         Ok(Self { executor, progress, ..Self::with_threads(threads.as_ref())? })
     }
@@ -50,7 +50,7 @@ impl FromPyObject<'_, '_> for Options {
 
 struct Caller<'a> {
     options: &'a Options,
-    /// A `verosim._run.Monitor`, made only once a call has lasted.
+    /// A `verosim._base._run.Monitor`, made only once a call has lasted.
     monitor: OnceCell<Py<PyAny>>,
     raised: RefCell<Option<PyErr>>,
 }
@@ -62,8 +62,9 @@ impl Caller<'_> {
             let monitor = match self.monitor.get() {
                 Some(monitor) => monitor,
                 None => {
-                    let made =
-                        py.import("verosim._run")?.call_method1("Monitor", (&self.options.progress,))?;
+                    let made = py
+                        .import("verosim._base._run")?
+                        .call_method1("Monitor", (&self.options.progress,))?;
                     self.monitor.get_or_init(|| made.unbind())
                 }
             };

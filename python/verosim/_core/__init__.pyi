@@ -4,14 +4,14 @@ from typing import Any, Self, TypeAlias, final
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
+from verosim._base._run import Options, Seed
 from verosim._core import regression as regression
 from verosim._core import saving as saving
-from verosim._data import Floats
-from verosim._fit import Question
-from verosim._fitting import Source
-from verosim._functions import Function
-from verosim._observed import Column, Observed
-from verosim._run import Options, Seed
+from verosim._data._observed import Column, Observed
+from verosim._data._tables import Floats
+from verosim._fits._fit import Question
+from verosim._fits._fitting import Source
+from verosim._fits._functions import Function
 
 __all__ = [
     "Definition",

@@ -1,9 +1,9 @@
 from typing import Any
 
-from verosim._data import Floats
-from verosim._fit import Question
-from verosim._regression._arrays import Design, Problem
-from verosim._run import Options
+from verosim._base._run import Options
+from verosim._data._tables import Floats
+from verosim._fits._fit import Question
+from verosim._formula._arrays import Design, Problem
 
 __all__ = ["covariance", "fit", "is_nested", "predict", "profile", "reach", "toys"]
 

@@ -13,16 +13,16 @@ except ImportError as error:
         'plots need matplotlib: run pip install ".[plot]" in a clone of verosim, or pip install matplotlib'
     ) from error
 
-from verosim._batch import Fits
-from verosim._classifier import Classifier
-from verosim._fitting import ModelFit
-from verosim._functions import FunctionFit, Minimum, Trace
+from verosim._classify._classifier import Classifier
+from verosim._classify._rates import Roc
+from verosim._fits._batch import Fits
+from verosim._fits._fitting import ModelFit
+from verosim._fits._functions import FunctionFit, Minimum, Trace
+from verosim._fits._profile import Contour, Profile, Surface
+from verosim._inference._ratio import RatioTest
 from verosim._plot import _classes, _fits, _likelihood, _regression, _search, _studies
 from verosim._plot._search import animate
-from verosim._profile import Contour, Profile, Surface
-from verosim._rates import Roc
-from verosim._ratio import RatioTest
-from verosim._regression import RegressionFit
+from verosim._regression._fit import RegressionFit
 
 __all__ = ["animate", "draw"]
 

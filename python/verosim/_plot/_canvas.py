@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from verosim._data import Floats
-from verosim._errors import ModelError
-from verosim._result import cell
+from verosim._base._errors import ModelError
+from verosim._base._result import cell
+from verosim._data._tables import Floats
 
 T = TypeVar("T")
 

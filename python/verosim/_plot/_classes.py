@@ -11,17 +11,17 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from verosim._classifier import Classifier
-from verosim._data import Floats
-from verosim._errors import DataError, ModelError
-from verosim._fitting import ModelFit
-from verosim._model import Law
-from verosim._observed import read_columns
+from verosim._base._errors import DataError, ModelError
+from verosim._base._run import choice
+from verosim._classify._classifier import Classifier
+from verosim._classify._rates import Roc
+from verosim._classify._validation import Class
+from verosim._data._observed import read_columns
+from verosim._data._tables import Floats
+from verosim._fits._fitting import ModelFit
+from verosim._models._model import Law
 from verosim._plot import _canvas as canvas
 from verosim._plot._canvas import BLUE, DATA, GREEN, GUIDE, RED, Entries
-from verosim._rates import Roc
-from verosim._run import choice
-from verosim._validation import Class
 
 DRAWS = 100_000
 GRID = 500

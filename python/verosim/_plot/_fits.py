@@ -8,16 +8,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from verosim._data import Floats, label
-from verosim._data import column as as_column
-from verosim._errors import DataError, ModelError
-from verosim._fitting import ModelFit
+from verosim._base._errors import DataError, ModelError
+from verosim._base._run import choice, whole
+from verosim._data._tables import Floats, label
+from verosim._data._tables import column as as_column
+from verosim._fits._fitting import ModelFit
 from verosim._plot import _canvas as canvas
 from verosim._plot._canvas import BLUE, COLOURS, DATA, GUIDE, RED, Entries
 from verosim._plot._marginal import Marginal
 from verosim._plot._quantiles import cdf, model_qq, scores
 from verosim._plot._sample import Sample
-from verosim._run import choice, whole
 
 # The factor by which a logarithmic axis reaches beyond what it shows.
 LOG_MARGIN = 3.0

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
-from verosim._data import Floats
-from verosim._families import ChiSquared
-from verosim._fit import Fit
+from verosim._data._tables import Floats
+from verosim._fits._fit import Fit
+from verosim._fits._profile import Contour, Profile, Surface
+from verosim._models._families import ChiSquared
 from verosim._plot import _canvas as canvas
 from verosim._plot._canvas import BLUE, DATA, GUIDE, RED
-from verosim._profile import Contour, Profile, Surface
 
 LEVELS = (0.68, 0.95, 0.997)
 

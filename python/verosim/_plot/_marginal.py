@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from verosim import _core
-from verosim._data import Floats
-from verosim._errors import ModelError
-from verosim._model import Distribution, Law, Model, make
-from verosim._observed import Censored
+from verosim._base._errors import ModelError
+from verosim._data._observed import Censored
+from verosim._data._tables import Floats
+from verosim._models._model import Distribution, Law, Model, make
 from verosim._plot._canvas import thinned
 
 # A law or an expression, in the form of a saved file.

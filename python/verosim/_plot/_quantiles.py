@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 
-from verosim._data import Floats
-from verosim._errors import DataError, ModelError
-from verosim._families import Normal
-from verosim._model import Distribution
+from verosim._base._errors import DataError, ModelError
+from verosim._data._tables import Floats
+from verosim._models._families import Normal
+from verosim._models._model import Distribution
 from verosim._plot import _canvas as canvas
 from verosim._plot._canvas import BLUE, DATA, RED, Entries
 from verosim._plot._marginal import Marginal

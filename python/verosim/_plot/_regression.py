@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from verosim._data import Floats, Table, label
-from verosim._errors import DataError
+from verosim._base._errors import DataError
+from verosim._base._run import choice
+from verosim._data._tables import Floats, Table, label
+from verosim._formula._code import check_plain
+from verosim._formula._columns import Levels, as_floats, as_levels, is_boolean
+from verosim._formula._design import Coder
+from verosim._formula._parse import name_of
 from verosim._plot import _canvas as canvas
 from verosim._plot._canvas import BLUE, GUIDE, RED, Entries
 from verosim._plot._quantiles import STANDARD, qq
 from verosim._plot._sample import Sample
-from verosim._regression import RegressionFit
-from verosim._regression._code import check_plain
-from verosim._regression._columns import Levels, as_floats, as_levels, is_boolean
-from verosim._regression._design import Coder
-from verosim._regression._formula import name_of
-from verosim._run import choice
+from verosim._regression._fit import RegressionFit
 
 GRID = 200
 MAX_GROUP_LINES = 60

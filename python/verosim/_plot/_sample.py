@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from verosim import _core
-from verosim._data import Floats, floats
-from verosim._model import Law
-from verosim._observed import Observed, first
+from verosim._data._observed import Observed, first
+from verosim._data._tables import Floats, floats
+from verosim._models._model import Law
 from verosim._plot._canvas import thinned
 
 TURNBULL_ROWS = 20_000

@@ -12,11 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from verosim._data import Floats, check_lengths, column
-from verosim._functions import Minimum, Trace
+from verosim._base._run import choice, whole
+from verosim._data._tables import Floats, check_lengths, column
+from verosim._fits._functions import Minimum, Trace
 from verosim._plot import _canvas as canvas
 from verosim._plot._canvas import BLUE, DATA, GUIDE, RED, Entries
-from verosim._run import choice, whole
 
 
 def _records(result: Trace) -> NDArray[np.intp]:

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from verosim import _core
-from verosim._batch import Fits
-from verosim._errors import DataError
-from verosim._families import Normal
+from verosim._base._errors import DataError
+from verosim._base._run import choice
+from verosim._fits._batch import Fits
+from verosim._inference._ratio import RatioTest
+from verosim._models._families import Normal
 from verosim._plot import _canvas as canvas
 from verosim._plot._canvas import BLUE, DATA, GUIDE, RED, Entries
-from verosim._ratio import RatioTest
-from verosim._run import choice
 
 
 def fits(result: Fits, ax: Axes | None, kind: str | None = None, name: str | None = None) -> Axes:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from verosim._base._errors import DataError, ModelError
 from verosim._core import regression as core
-from verosim._errors import DataError, ModelError
-from verosim._labels import Codes
-from verosim._regression._arrays import Design, Problem, beside
+from verosim._data._labels import Codes
+from verosim._formula._arrays import Design, Problem, beside
 
 if TYPE_CHECKING:
     from verosim._regression._fit import RegressionFit

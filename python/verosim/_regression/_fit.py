@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
-from verosim._batch import STATUSES, Fits
+from verosim._base._errors import DataError, ModelError
+from verosim._base._estimate import Estimate
+from verosim._base._result import Report, cell, precise
+from verosim._base._run import Options, Progress
 from verosim._core import regression as core
-from verosim._data import Floats
-from verosim._errors import DataError, ModelError
-from verosim._estimate import Estimate
-from verosim._expression import Expression
-from verosim._fit import Fit, Question
+from verosim._data._tables import Floats
+from verosim._fits._batch import STATUSES, Fits
+from verosim._fits._fit import Fit, Question
+from verosim._formula._arrays import Problem
+from verosim._formula._coding import Recipe
+from verosim._models._expression import Expression
 from verosim._regression import _compare
-from verosim._regression._arrays import Problem
-from verosim._regression._coding import Recipe
 from verosim._regression._parts import FTest, GroupEffects, Prediction, StudentEstimate
 from verosim._regression._predict import predict
-from verosim._result import Report, cell, precise
-from verosim._run import Options, Progress
 
 if TYPE_CHECKING:
-    from verosim._goodness import Goodness
+    from verosim._fits._goodness import Goodness
 
 _TITLES = {"gaussian": "Linear", "binomial": "Logistic", "poisson": "Poisson"}
 

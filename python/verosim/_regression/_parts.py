@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+from verosim._base._estimate import Estimate
+from verosim._base._result import Report, Result
 from verosim._core import regression as core
-from verosim._data import Floats
-from verosim._estimate import Estimate
-from verosim._result import Report, Result
+from verosim._data._tables import Floats
 
 SHOWN_ROWS = 10
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from verosim._base._errors import DataError, ModelError
+from verosim._base._run import choice
 from verosim._core import regression as core
-from verosim._data import Floats, Table, label
-from verosim._errors import DataError, ModelError
-from verosim._regression._arrays import beside
-from verosim._regression._code import check_plain
-from verosim._regression._design import Coder
-from verosim._regression._factors import UNSEEN
-from verosim._regression._formula import name_of
+from verosim._data._tables import Floats, Table, label
+from verosim._formula._arrays import beside
+from verosim._formula._code import check_plain
+from verosim._formula._design import Coder
+from verosim._formula._factors import UNSEEN
+from verosim._formula._parse import name_of
 from verosim._regression._parts import Prediction
-from verosim._run import choice
 
 if TYPE_CHECKING:
     from verosim._regression._fit import RegressionFit

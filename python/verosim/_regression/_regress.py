@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 import numpy as np
 
+from verosim._base._errors import DataError, ModelError
+from verosim._base._run import choice
 from verosim._core import regression as core
-from verosim._data import Table
-from verosim._errors import DataError, ModelError
-from verosim._regression._arrays import Grouping, Problem
-from verosim._regression._coding import Recipe
-from verosim._regression._columns import plain
-from verosim._regression._design import Coder
+from verosim._data._tables import Table
+from verosim._formula._arrays import Grouping, Problem
+from verosim._formula._coding import Recipe
+from verosim._formula._columns import plain
+from verosim._formula._design import Coder
+from verosim._formula._parse import name_of, parse
 from verosim._regression._fit import RegressionFit
-from verosim._regression._formula import name_of, parse
-from verosim._run import choice
 
 
 def regress(

@@ -1,0 +1,1 @@
+"""Classification by likelihood ratio, and its error rates."""

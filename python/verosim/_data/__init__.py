@@ -1,0 +1,1 @@
+"""Data as users hold it: numbers, tables, labels, censored values and histograms."""

@@ -1,0 +1,1 @@
+"""`fit`, `mle`, `fit_many` and `toys`, and all their results."""

@@ -1,0 +1,251 @@
+"""Fits of models."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from verosim import _core
+from verosim._base._errors import DataError, ModelError
+from verosim._base._run import Options, Progress, choice
+from verosim._data._observed import Observed
+from verosim._data._tables import Floats, Table, column, index_of, is_table, label, shared_index
+from verosim._fits._fit import EstimatedFit, Fit, Question
+from verosim._models._model import Distribution, Law, check_law, make, named_numbers
+
+if TYPE_CHECKING:
+    from verosim._fits._batch import Fits
+    from verosim._fits._goodness import Goodness
+
+METHODS = ("auto", "newton", "bfgs", "nelder-mead")
+
+
+class Source(NamedTuple):
+    """All that the core needs to go back to a fit."""
+
+    law: Law
+    estimates: _core.Estimates
+    observed: Observed
+    digests: list[int]
+    start: Sequence[tuple[str, float]]
+
+
+class ModelFit(EstimatedFit):
+    """The fit of a model. It refers to the data, and a saved one goes without."""
+
+    # What a loaded fit remembers of its data: whether they were "weighted" or "incomplete".
+    _lost: frozenset[str] = frozenset()
+    # The `start` that it was given, from which its toys begin too.
+    _start: Sequence[tuple[str, float]] = ()
+
+    def __init__(
+        self, law: Law, estimates: _core.Estimates, digests: list[int], observed: Observed | None
+    ) -> None:
+        super().__init__(law.free, estimates)
+        self._law, self._digests, self._observed = law, digests, observed
+
+    @cached_property
+    def dof(self) -> int:  # type: ignore[override]
+        return _core.Traits(self._law).dof
+
+    @property
+    def model(self) -> Any:
+        """The model with every parameter fixed at its estimate.
+
+        >>> vs.fit(vs.Normal(), [1.0, 3.0]).model
+        Normal(mu=2, sigma=1)
+        """
+        return make(type(self._law), _core.fitted_law(self._law, self._estimates))
+
+    def _source(self, what: str) -> Source:
+        if self._observed is None:
+            raise DataError(f"{what} needs the data, and a fit is saved without them; fit the model again")
+        return Source(self._law, self._estimates, self._observed, self._digests, self._start)
+
+    def _is_incomplete(self) -> bool:
+        return (
+            "incomplete" in self._lost
+            if self._observed is None
+            else any(isinstance(c, tuple) for c in self._observed.columns)
+        )
+
+    def _is_weighted(self) -> bool:
+        return "weighted" in self._lost if self._observed is None else self._observed.weights is not None
+
+    def _name(self) -> str:
+        return f"{self._law!r:.200}"
+
+    @property
+    def at_limit(self) -> list[str]:
+        """The limits of arguments that the maximum rests on, in words. The errors are those along them.
+
+        >>> line = vs.Model(y=vs.Poisson(vs.Param("a") + vs.Param("b") * vs.col("x")))
+        >>> vs.fit(line, {"x": [1, 2, 3], "y": [0, 1, 8]}).at_limit
+        ["in column 'y', Poisson's rate is 0 where x = 1"]
+        """
+        return self._estimates.at_limit
+
+    def _notes(self) -> list[str]:
+        limits = [f"At a limit, along which the errors hold (see confint): {own}." for own in self.at_limit]
+        return super()._notes() + limits + ["The errors are sandwich errors."] * self._estimates.is_sandwich
+
+    def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
+        return _core.profile(self._source("a profile"), question, options)
+
+    def _edge_interval(self, name: str, level: float) -> list[float] | None:
+        return _core.edge_interval(self._law, self._estimates, self._index(name), level)
+
+    def _wald(self, name: str, level: float) -> tuple[float, float]:
+        exact = self._edge_interval(name, level)
+        return super()._wald(name, level) if exact is None else (exact[0], exact[1])
+
+    def _aligned(self, others: Sequence[Self]) -> tuple[Sequence[Self], list[str]]:
+        for other in others:
+            if other._is_weighted():
+                raise ModelError(
+                    "the likelihood ratio of weighted fits is not chi-squared; use their sandwich errors"
+                )
+            if other.n != self.n:
+                raise DataError(
+                    f"the fits are of different rows: {other.n} and {self.n}; fit both to the same rows"
+                )
+            check_comparable(self._law, other._law)
+            ours, theirs = (dict(zip(fit._law._columns, fit._digests, strict=True)) for fit in (self, other))
+            changed = [name for name in ours.keys() & theirs.keys() if ours[name] != theirs[name]]
+            if changed or (self._law._modelled == 1 and self._digests[0] != other._digests[0]):
+                where = label(changed[0] if changed and changed[0] else None)
+                raise DataError(f"the fits are of different rows: both have {self.n}, but {where} differs")
+        return others, []
+
+    def _nesting(self, null: Self, options: Options) -> tuple[str, str]:
+        what = "choosing the law of the ratio (pass df= to use chi-squared)"
+        return _core.nesting(null._source(what), self._source(what), options)
+
+    def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
+        from verosim._fits._toys import null_statistics
+
+        return null_statistics(null._source("toys"), self._source("toys"), toys, seed, censor, options)
+
+    def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
+        from verosim._fits._toys import bootstrap
+
+        return bootstrap(self._source("bootstrap"), repeats, seed, censor, options)
+
+    def _goodness(self, toys: int, seed: int, censor: Any, options: Options) -> Goodness:
+        from verosim._fits._goodness import goodness
+
+        return goodness(self._source("goodness"), toys, seed, censor, options)
+
+
+def check_comparable(a: Law, b: Law) -> None:
+    """Refuses two models whose likelihoods are not of the same thing."""
+    ours, theirs = (
+        {name: law._is_discrete(c) for c, name in enumerate(law._columns[: law._modelled])} for law in (a, b)
+    )
+    if ours.keys() != theirs.keys() and not (len(ours) == len(theirs) == 1):
+        raise ModelError(f"the fits model different columns: {list(ours)} and {list(theirs)}")
+    if sorted(ours.values()) != sorted(theirs.values()) or any(
+        ours[name] != theirs[name] for name in ours.keys() & theirs.keys()
+    ):
+        raise ModelError(
+            "one model is discrete where the other is continuous; a mass and a density cannot be compared"
+        )
+    if _core.Traits(a).is_extended != _core.Traits(b).is_extended:
+        raise ModelError(
+            "one model is extended and the other is not; only one of the likelihoods counts the rows"
+        )
+    if sorted(a.to_dict()["constraints"], key=str) != sorted(b.to_dict()["constraints"], key=str):
+        raise ModelError(
+            "the fits have different constraints, which are part of their data; give both the same"
+        )
+
+
+def known_law(source: object, what: str) -> tuple[Law, _core.Estimates | None]:
+    """The law of a fit, with its estimates; or a model itself."""
+    if isinstance(source, ModelFit):
+        return source._law, source._estimates
+    if isinstance(source, Fit):
+        source._refuse_sampling(what)
+    return check_law(source, what), None
+
+
+def drops_missing(missing: str) -> bool:
+    return missing != "raise" and choice("missing", missing, ("raise", "drop")) == "drop"
+
+
+def wants_sandwich(errors: str, weights: Any) -> bool:
+    is_asked = errors != "hessian" and choice("errors", errors, ("hessian", "sandwich")) == "sandwich"
+    return is_asked or weights is not None
+
+
+def fit_observed(
+    law: Law,
+    observed: Observed,
+    start: Mapping[str, float] | None,
+    method: str = "auto",
+    sandwich: bool = False,
+    options: Options = (None, None, None),
+) -> ModelFit:
+    starts = [] if start is None else named_numbers(start, "start")
+    estimates, digests = _core.fit(
+        law, observed, starts, method, sandwich or observed.weights is not None, options
+    )
+    fit = ModelFit(law, estimates, digests, observed)
+    fit._start = starts
+    return fit
+
+
+def observe(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> Observed:
+    """A fit's data. `counts` and `weights` may name columns of the table."""
+    observed, drops = law._observe(data), drops_missing(missing)
+    if counts is None and weights is None and not drops:
+        return observed
+
+    def beside(values: Any, what: str) -> Floats | None:
+        is_name = isinstance(values, str) and is_table(data)
+        own = Table(data).raw(values) if is_name else values
+        indices[what] = index_of(own)
+        return None if own is None else column(own, what)
+
+    indices = {"the data": observed.pandas_index}
+    counts, weights = beside(counts, "counts"), beside(weights, "weights")
+    return Observed(observed.columns, counts, weights, drops, shared_index(indices))
+
+
+def fit(
+    model: Law,
+    data: Any,
+    start: Mapping[str, float] | None = None,
+    method: str = "auto",
+    counts: Any = None,
+    weights: Any = None,
+    constraints: Mapping[Any, Distribution] | None = None,
+    errors: str = "hessian",
+    missing: str = "raise",
+    *,
+    threads: int | None = None,
+    progress: Progress = None,
+) -> ModelFit:
+    """The maximum-likelihood fit of a model: a verified maximum, or a `FitError` that says why not.
+
+    `start` is rarely needed. `method` may be "newton" (the default), "bfgs" or "nelder-mead".
+    `counts` are frequencies. `weights` are event weights, and imply `errors="sandwich"`.
+    `constraints` maps a parameter to an outside measurement of it: `Normal(m, s)` or another symmetric
+    family, `LogNormal(log m, s)`, or `Gamma(k + 1, rate=t)` for k events in exposure t. A tuple of
+    names takes a `MultivariateNormal`.
+    `missing="drop"` leaves out rows with a missing value.
+
+    >>> print(vs.fit(vs.Weibull(), [1.9, 2.4, 3.1, 3.6, 4.2, 5.7, 7.1]))
+    Fit of Weibull() to 7 observations
+             value   error     z         p
+    shape  2.53148  0.7358  3.44  0.000581
+    scale   4.5266  0.7162  6.32  2.61e-10
+    log L -13.372259   AIC 30.744518   BIC 30.636338
+    """
+    observed = observe(check_law(model, "the model"), data, counts, weights, missing)
+    search = method if method == "auto" else choice("method", method, METHODS)
+    law = model._adapted(observed, constraints)
+    return fit_observed(
+        law, observed, start, search, wants_sandwich(errors, weights), (threads, None, progress)
+    )

@@ -1,0 +1,1 @@
+"""Tests and comparisons of fits, and the summaries that need no model."""

@@ -1,0 +1,62 @@
+"""The law of the likelihood ratio of fits with sandwich errors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+from verosim import _core
+from verosim._base._errors import ModelError
+from verosim._base._run import Options
+from verosim._fits._batch import Fits
+from verosim._fits._fit import Fit
+from verosim._fits._fitting import ModelFit
+from verosim._fits._functions import FunctionFit
+from verosim._inference._mixed import as_model
+
+# The scale and the degrees of freedom of each chi-squared in an even mixture.
+Laws = Sequence[tuple[float, float]]
+
+
+def laws(null: Fit | Fits, alt: Fit | Fits, df: float, on_bound: str | None, options: Options) -> Laws:
+    if isinstance(null, Fits) or isinstance(alt, Fits):
+        raise ModelError(
+            "with sandwich errors, each data set's ratio has a law of its own; "
+            "test them singly: lr_test(null.fit(i), alt.fit(i))"
+        )
+    if any(isinstance(fit, FunctionFit) or getattr(fit, "random", None) for fit in (null, alt)):
+        raise ModelError(
+            "a test with sandwich errors needs the scores of independent rows, "
+            "which a function or a multilevel model does not give"
+        )
+    null, alt = as_model(null), as_model(alt)
+    if null._observed is None or alt._observed is None:
+        return _from_errors(null, alt, df)
+    found = _core.sandwich_laws(null._source("a test"), alt._source("a test"), on_bound, options)
+    tested = alt.dof - null.dof
+    if tested <= 0:
+        raise ModelError("a test of sandwich fits needs an alternative with more free parameters")
+    return [(scale, own * df / tested) for scale, own in found]
+
+
+def _from_errors(null: ModelFit, alt: ModelFit, df: float) -> Laws:
+    """A saved fit knows how far the sandwich widens each parameter alone."""
+    tested = [i for i, name in enumerate(alt.params) if name not in null.params]
+    if len(tested) != 1 or df != 1 or alt.dof != null.dof + 1 or not alt._is_sandwich:
+        raise ModelError(
+            "this test of sandwich fits needs the data, and a fit is saved without them; fit the models again"
+        )
+    return [(alt._estimates.inflation[tested[0]], 1.0)]
+
+
+def notes(laws: Laws) -> list[str]:
+    scale, df = laws[0]
+    return [f"The errors are sandwich errors, so the law is {scale:.4g} times chi-squared on {df:.4g} df."]
+
+
+def refuse_toys(reason: str | None) -> NoReturn:
+    why = "" if reason is None else f"chi-squared does not hold ({reason}), but "
+    raise ModelError(
+        f"{why}toys take the model's shape to be right, which sandwich errors do not; "
+        'to test by toys, fit with errors="hessian"'
+    )

@@ -1,0 +1,1 @@
+"""What users write: expressions, families, and the models made of them."""

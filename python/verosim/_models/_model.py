@@ -1,0 +1,272 @@
+"""Distributions and models: how they are made and combined."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from verosim import _core
+from verosim._base._errors import DataError, ModelError
+from verosim._base._run import whole
+from verosim._core import Definition
+from verosim._data._observed import Observed, read_columns
+from verosim._data._tables import Floats, Table, floats, index_of, is_frame, is_table, shared_index
+from verosim._models._expression import Argument, Expression, check_name, number, operand, slot
+
+MAX_SAMPLE = 2_000_000_000
+
+L = TypeVar("L", bound="Law")
+
+
+def make(cls: type[L], definition: Definition) -> L:
+    return _core.Law.__new__(cls, definition)
+
+
+def _unpickle(cls: type[L], text: str) -> L:
+    return make(cls, Definition(text))
+
+
+def check_law(value: object, what: str) -> Law:
+    if isinstance(value, Law):
+        return value
+    hint = f": write {value.__name__}()" if isinstance(value, type) and issubclass(value, Law) else ""
+    raise ModelError(f"{what} is {value!r:.80}; it must be a verosim distribution or Model{hint}")
+
+
+class Law(_core.Law):
+    """What distributions and models share. They are immutable."""
+
+    __slots__ = ()
+
+    def fix(self, values: Mapping[str, float]) -> Self:
+        """A copy with those parameters fixed: a null hypothesis.
+
+        >>> vs.Normal().fix({"mu": 0})
+        Normal(mu=0)
+        """
+        return make(type(self), self._fixed(named_numbers(values, "fix's argument")))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The definition, as `save` writes it.
+
+        >>> vs.Normal().to_dict()["law"]
+        {'family': {'name': 'Normal', 'args': [None, None]}}
+        """
+        return dict(json.loads(self._json()))
+
+    def _table(self, data: Any) -> Any:
+        """The data, with the columns of a bare multivariate distribution's 2-D array named."""
+        if self._modelled == 1 or isinstance(data, Table) or is_table(data) or not _core.Traits(self).is_bare:
+            return data
+        array, width = floats(data, "the data"), self._modelled
+        if array.ndim not in (1, 2) or array.shape[-1] != width:
+            raise DataError(f"the data has shape {array.shape}; it must have {width} columns")
+        return dict(zip(self._columns, array.T, strict=False))
+
+    def _observe(self, data: Any) -> Observed:
+        names = self._columns
+        if type(data) is np.ndarray and data.ndim == 1 and not names[0]:
+            return Observed([floats(data, "the data")])
+        source = self._table(data)
+        if names[0] and not isinstance(source, Table):
+            source = Table(source)
+        columns = read_columns(names, source, 1, self)
+        # A table, once read, knows the index of its series.
+        return Observed(columns, None, None, False, source.index if names[0] else index_of(data))
+
+    def _points(self, data: Any) -> Observed:
+        return Observed(read_columns(self._columns, self._table(data), None, self))
+
+    def _adapted(self, observed: Observed, constraints: Mapping[Any, Law] | None) -> Self:
+        """The law whose likelihood these data and constraints give."""
+        if constraints is None and type(observed.columns[0]) is np.ndarray and len(observed.columns) == 1:
+            return self
+        if not isinstance(constraints, Mapping | None):
+            raise ModelError("constraints must be a dict from parameters' names to distributions")
+        laws = [
+            (
+                [check_name(name, "a name") for name in (key if isinstance(key, tuple) else [key])],
+                check_law(law, f"the constraint on {key!r}"),
+            )
+            for key, law in (constraints or {}).items()
+        ]
+        definition = _core.adapt(self, observed, laws)
+        return self if definition is None else make(type(self), definition)
+
+    def _covariates(self, given: Any) -> list[Floats]:
+        names = self._columns[self._modelled :]
+        return Table(given).floats(names) if names and given is not None else []
+
+    def _sample_arguments(self, n: Any, given: Any) -> tuple[int, list[Floats]]:
+        return whole("n", n, 0, MAX_SAMPLE // self._modelled), self._covariates(given)
+
+    def _sampled(self, table: dict[str, Floats]) -> Any:
+        is_bare = _core.Traits(self).is_bare and len(table) == self._modelled
+        return np.column_stack(list(table.values())) if is_bare else table
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (type(self), self._json())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Law) and self.to_dict()["law"] == other.to_dict()["law"]
+
+    def __hash__(self) -> int:
+        return hash(repr(self).replace("-0", "0"))
+
+
+def named_numbers(values: object, what: str) -> list[tuple[str, float]]:
+    if not isinstance(values, Mapping):
+        raise ModelError(f"{what} is {values!r:.80}; it must be a dict from parameters' names to numbers")
+    return [
+        (check_name(name, "a parameter's name"), number(value, repr(name))) for name, value in values.items()
+    ]
+
+
+class Distribution(Law):
+    """The law of a column. An argument is a number (fixed), left out (free) or an expression.
+
+    >>> isinstance(vs.Normal(mu=65), vs.Distribution)
+    True
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def _of(cls, family: str, /, **args: Argument) -> Self:
+        slots = [
+            a if a is None or type(a) is float else operand(a, f"{cls.__name__}'s {k}")
+            for k, a in args.items()
+        ]
+        return make(cls, Definition.family(family, slots))
+
+    def truncate(self, low: Argument = None, high: Argument = None) -> Distribution:
+        """The distribution inside a window, ends included; None leaves a side open.
+
+        A mixture's weights are shares inside the window. A limit may be a column; the rows then have no
+        one window, and the weights are the population's.
+
+        >>> round(vs.Normal(0, 1).truncate(0, None).cdf(1.0), 6)
+        0.682689
+        """
+        return make(Distribution, self._truncated(slot(low, "truncate's low"), slot(high, "truncate's high")))
+
+
+class Model(Law):
+    """A joint model of a table's columns, each given those before it.
+
+    >>> vs.Model(diam=vs.Normal(mu=65), weig=vs.Normal()).free
+    ['diam.sigma', 'weig.mu', 'weig.sigma']
+    >>> vs.Model({"net weight": vs.Gamma(), ("a", "b"): vs.MultivariateNormal()}).free[-1]
+    'a:b.corr'
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, columns: Mapping[Any, Distribution] | None = None, /, **named: Distribution) -> Self:
+        if not isinstance(columns, Mapping | None):
+            raise ModelError(f"Model was given {columns!r:.80}; name its column, as in Model(x=Normal())")
+        parts = []
+        for key, law in [*(columns or {}).items(), *named.items()]:
+            names = [
+                check_name(name, "a column's name") for name in (key if isinstance(key, tuple) else [key])
+            ]
+            parts.append((names, check_law(law, f"the entry for {key!r}")))
+        return make(cls, Definition.joint(parts))
+
+
+class Mixture(Distribution):
+    """A weighted sum of named components, which may be distributions or Models of the same columns.
+
+    Weights are free unless `weights` gives them, as numbers or expressions; those left out share the
+    rest. With `extended=True` each component has a Poisson `yield` in place of a `weight`, and
+    `weights` gives yields.
+
+    >>> vs.Mixture(peak=vs.Normal(sigma=1), flat=vs.Uniform(0, 10), extended=True).free
+    ['peak.mu', 'peak.yield', 'flat.yield']
+    """
+
+    __slots__ = ()
+
+    def __new__(
+        cls,
+        components: Mapping[str, Law] | None = None,
+        /,
+        *,
+        weights: Mapping[str, float | Expression] | None = None,
+        extended: bool = False,
+        **named: Law,
+    ) -> Self:
+        if not isinstance(components, Mapping | None) or not isinstance(weights, Mapping | None):
+            raise ModelError(
+                "a Mixture's components and weights go by name: Mixture(a=..., b=..., weights={'a': 0.3})"
+            )
+        laws, weights = {**(components or {}), **named}, weights or {}
+        for name in weights.keys() - laws.keys():
+            raise ModelError(
+                f"weights names {name!r}, which is not a component; the components are {list(laws)}"
+            )
+        parts = [
+            (
+                check_name(name, "a component's name"),
+                check_law(law, repr(name)),
+                slot(weights.get(name), "a weight"),
+            )
+            for name, law in laws.items()
+        ]
+        return make(cls, Definition.mixture(parts, bool(extended)))
+
+
+class Density(Distribution):
+    """Your own shape. `logpdf` maps a symbolic x to the log of the density, up to a constant.
+
+    It is normalised and sampled numerically. An end of `support` may be None or infinite.
+
+    >>> arch = vs.Density(lambda x: np.log(np.sin(x)), support=(0, np.pi))
+    >>> round(arch.cdf(np.pi / 3), 10)
+    0.25
+    """
+
+    __slots__ = ()
+
+    def __new__(
+        cls, logpdf: Callable[[Any], Any], support: tuple[float | None, float | None] = (None, None)
+    ) -> Self:
+        if not callable(logpdf):
+            raise ModelError(f"Density's logpdf is {logpdf!r:.80}; it must be a function of x")
+        if not isinstance(support, Sequence | np.ndarray) or len(support) != 2:
+            raise ModelError(f"Density's support is {support!r:.80}; it must be a pair (low, high)")
+        ends = zip(support, (-np.inf, np.inf), strict=True)
+        low, high = (far if end is None else number(end, "an end of Density's support") for end, far in ends)
+        shape = operand(logpdf(Expression(_core.Formula.x())), "the value of Density's logpdf")
+        return make(cls, Definition.density(shape, low, high))
+
+
+class MultivariateNormal(Distribution):
+    """A normal law of several columns, which a `Model` names with a tuple.
+
+    `mean` holds a number, an expression or None for each column; `cov` is a matrix of numbers.
+
+    >>> vs.Model({("a", "b"): vs.MultivariateNormal()}).free
+    ['a.mu', 'b.mu', 'a.sigma', 'b.sigma', 'a:b.corr']
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, mean: Any = None, cov: Any = None) -> Self:
+        if mean is not None and not hasattr(mean, "__len__"):
+            raise ModelError(
+                f"MultivariateNormal's mean is {mean!r:.80}; it must have an entry for each column"
+            )
+        if is_frame(cov):
+            shared_index({"cov's rows": cov.index, "its columns": cov.columns, "mean": index_of(mean)})
+        means = [slot(value, "MultivariateNormal's mean") for value in ([] if mean is None else mean)]
+        try:
+            matrix = None if cov is None else floats(cov, "MultivariateNormal's cov")
+        except DataError as error:
+            raise ModelError(str(error)) from None
+        if matrix is not None and matrix.ndim != 2:
+            raise ModelError(f"MultivariateNormal's cov has shape {matrix.shape}; it must be a square matrix")
+        return make(cls, Definition.multivariate_normal(means, None if matrix is None else matrix.tolist()))

@@ -1,0 +1,1 @@
+"""Models, fits and classifiers in files."""
