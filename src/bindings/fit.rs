@@ -184,7 +184,7 @@ pub fn fit(
     })
 }
 
-/// A `verosim._fits._fitting.Source`: a fit's law, its estimates, its data, their digests and its start.
+/// A `verosim._fits._source.Source`: a fit's law, its estimates, its data, their digests and its start.
 #[derive(FromPyObject)]
 pub struct Source<'py>(
     PyRef<'py, PyLaw>,

@@ -10,8 +10,8 @@ from verosim._core import saving as saving
 from verosim._data._observed import Column, Observed
 from verosim._data._tables import Floats
 from verosim._fits._fit import Question
-from verosim._fits._fitting import Source
 from verosim._fits._functions import Function
+from verosim._fits._source import Source
 
 __all__ = [
     "Definition",

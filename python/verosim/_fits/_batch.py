@@ -17,7 +17,8 @@ from verosim._base._result import Plottable, Report, cell, precise
 from verosim._base._run import Options
 from verosim._data._observed import Observed
 from verosim._data._tables import Floats
-from verosim._fits._fitting import ModelFit, check_comparable, fit_observed
+from verosim._fits._fitting import ModelFit, fit_observed
+from verosim._models._comparable import check_comparable
 from verosim._models._model import Law
 
 STATUSES = _core.statuses()

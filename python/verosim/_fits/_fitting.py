@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from verosim import _core
 from verosim._base._errors import DataError, ModelError
@@ -12,6 +12,8 @@ from verosim._base._run import Options, Progress, choice
 from verosim._data._observed import Observed
 from verosim._data._tables import Floats, Table, column, index_of, is_table, label, shared_index
 from verosim._fits._fit import EstimatedFit, Fit, Question
+from verosim._fits._source import Source
+from verosim._models._comparable import check_comparable
 from verosim._models._model import Distribution, Law, check_law, make, named_numbers
 
 if TYPE_CHECKING:
@@ -19,16 +21,6 @@ if TYPE_CHECKING:
     from verosim._fits._goodness import Goodness
 
 METHODS = ("auto", "newton", "bfgs", "nelder-mead")
-
-
-class Source(NamedTuple):
-    """All that the core needs to go back to a fit."""
-
-    law: Law
-    estimates: _core.Estimates
-    observed: Observed
-    digests: list[int]
-    start: Sequence[tuple[str, float]]
 
 
 class ModelFit(EstimatedFit):
@@ -123,12 +115,12 @@ class ModelFit(EstimatedFit):
         return _core.nesting(null._source(what), self._source(what), options)
 
     def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
-        from verosim._fits._toys import null_statistics
+        from verosim._fits._study import null_statistics
 
         return null_statistics(null._source("toys"), self._source("toys"), toys, seed, censor, options)
 
     def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
-        from verosim._fits._toys import bootstrap
+        from verosim._fits._study import bootstrap
 
         return bootstrap(self._source("bootstrap"), repeats, seed, censor, options)
 
@@ -136,29 +128,6 @@ class ModelFit(EstimatedFit):
         from verosim._fits._goodness import goodness
 
         return goodness(self._source("goodness"), toys, seed, censor, options)
-
-
-def check_comparable(a: Law, b: Law) -> None:
-    """Refuses two models whose likelihoods are not of the same thing."""
-    ours, theirs = (
-        {name: law._is_discrete(c) for c, name in enumerate(law._columns[: law._modelled])} for law in (a, b)
-    )
-    if ours.keys() != theirs.keys() and not (len(ours) == len(theirs) == 1):
-        raise ModelError(f"the fits model different columns: {list(ours)} and {list(theirs)}")
-    if sorted(ours.values()) != sorted(theirs.values()) or any(
-        ours[name] != theirs[name] for name in ours.keys() & theirs.keys()
-    ):
-        raise ModelError(
-            "one model is discrete where the other is continuous; a mass and a density cannot be compared"
-        )
-    if _core.Traits(a).is_extended != _core.Traits(b).is_extended:
-        raise ModelError(
-            "one model is extended and the other is not; only one of the likelihoods counts the rows"
-        )
-    if sorted(a.to_dict()["constraints"], key=str) != sorted(b.to_dict()["constraints"], key=str):
-        raise ModelError(
-            "the fits have different constraints, which are part of their data; give both the same"
-        )
 
 
 def known_law(source: object, what: str) -> tuple[Law, _core.Estimates | None]:

@@ -7,8 +7,8 @@ from typing import Any
 from verosim import _core
 from verosim._base._result import Report, Result, cell
 from verosim._base._run import Options
-from verosim._fits._fitting import Source
-from verosim._fits._toys import design_like, plan
+from verosim._fits._source import Source
+from verosim._fits._study import design_like, plan
 
 
 class Goodness(Result):

@@ -9,15 +9,13 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from verosim._base._errors import ModelError
-
-if TYPE_CHECKING:
-    from verosim._formula._coding import Coding
-    from verosim._formula._parse import Factor
+from verosim._formula._coding import Coding
+from verosim._formula._terms import Factor
 
 _PLAIN_NODES = (
     *(ast.Constant, ast.Load, ast.List, ast.Tuple, ast.Dict, ast.Call, ast.keyword),

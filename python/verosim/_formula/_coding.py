@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from verosim._formula._parse import Formula
-
 
 class Dependence(NamedTuple):
     """Of a term in which a row's value depends on other rows, as a rank or a lag does."""
@@ -32,18 +30,3 @@ class Coding(NamedTuple):
     # Files of format 1 were fitted with NumPy's arithmetic of booleans, times in UTC, and no `cr` that
     # yields a column to the intercept.
     is_format_1: bool = False
-
-
-class Recipe(NamedTuple):
-    """What was fitted, and how rows become its design. It is plain data."""
-
-    text: str
-    terms: Formula
-    coding: Coding
-    family: str
-    reml: bool
-    names: list[str]
-    # Each grouping's name, the names of each of its terms' effects, and its levels.
-    groupings: list[tuple[str, list[list[str]], list[Any]]]
-    rows: int
-    dropped: int

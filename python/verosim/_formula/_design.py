@@ -15,7 +15,8 @@ from verosim._data._tables import Floats, label
 from verosim._formula._arrays import NO_COLUMN, Block, Design
 from verosim._formula._columns import Levels, cross
 from verosim._formula._factors import Categories, Factors, Numbers, Value
-from verosim._formula._parse import Factor, Formula, Term, name_of, scopes
+from verosim._formula._parse import scopes
+from verosim._formula._terms import Factor, Formula, Term, name_of
 
 MAX_COLUMNS = 5000
 

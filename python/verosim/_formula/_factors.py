@@ -25,7 +25,7 @@ from verosim._formula._columns import (
     plain,
 )
 from verosim._formula._computed import Computed, Probe, as_labels, compute, digest
-from verosim._formula._parse import Factor
+from verosim._formula._terms import Factor
 
 UNSEEN = "which the fit has not seen"
 

@@ -4,53 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from verosim._base._errors import ModelError
 from verosim._formula._code import columns_in, source, tree
+from verosim._formula._terms import Factor, Formula, GroupTerm, Term, name_of
 
 MAX_LENGTH = 100_000
 MAX_TERMS = 100_000
 MAX_CATEGORICAL_FACTORS = 8
 
 _GROUP, _CODE = "_verosim_group_", "_verosim_code_"
-
-
-class Factor(NamedTuple):
-    """A column's name, or Python code that computes from columns."""
-
-    text: str
-    is_code: bool
-
-
-# A product of factors. The intercept has none.
-Term: TypeAlias = tuple[Factor, ...]
-
-
-class GroupTerm(NamedTuple):
-    """`(effects | by)`, or `(effects || by)` if the effects are not correlated."""
-
-    effects: tuple[Term, ...]
-    by: Term
-    correlated: bool
-
-
-class Formula(NamedTuple):
-    response: tuple[Factor, ...]
-    fixed: tuple[Term, ...]
-    offsets: tuple[Factor, ...]
-    groups: tuple[GroupTerm, ...]
-
-    def factors(self, effects: bool = True, divisions: bool = True) -> list[Factor]:
-        """Those of the right side, with or without what stands before and after the bars."""
-        terms = [*self.fixed, self.offsets]
-        for group in self.groups:
-            terms += [*(group.effects if effects else ()), group.by if divisions else ()]
-        return [factor for term in terms for factor in term]
-
-
-def name_of(term: Term) -> str:
-    return ":".join(factor.text for factor in term) or "Intercept"
 
 
 def _count_terms(root: Any, columns: int) -> float:

@@ -13,7 +13,7 @@ from verosim._data._tables import Floats, Table, label
 from verosim._formula._code import check_plain
 from verosim._formula._columns import Levels, as_floats, as_levels, is_boolean
 from verosim._formula._design import Coder
-from verosim._formula._parse import name_of
+from verosim._formula._terms import name_of
 from verosim._plot import _canvas as canvas
 from verosim._plot._canvas import BLUE, GUIDE, RED, Entries
 from verosim._plot._quantiles import STANDARD, qq

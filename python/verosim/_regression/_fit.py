@@ -17,11 +17,11 @@ from verosim._data._tables import Floats
 from verosim._fits._batch import STATUSES, Fits
 from verosim._fits._fit import Fit, Question
 from verosim._formula._arrays import Problem
-from verosim._formula._coding import Recipe
 from verosim._models._expression import Expression
 from verosim._regression import _compare
 from verosim._regression._parts import FTest, GroupEffects, Prediction, StudentEstimate
 from verosim._regression._predict import predict
+from verosim._regression._recipe import Recipe
 
 if TYPE_CHECKING:
     from verosim._fits._goodness import Goodness

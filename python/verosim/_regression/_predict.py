@@ -14,7 +14,7 @@ from verosim._formula._arrays import beside
 from verosim._formula._code import check_plain
 from verosim._formula._design import Coder
 from verosim._formula._factors import UNSEEN
-from verosim._formula._parse import name_of
+from verosim._formula._terms import name_of
 from verosim._regression._parts import Prediction
 
 if TYPE_CHECKING:

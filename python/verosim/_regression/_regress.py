@@ -11,11 +11,12 @@ from verosim._base._run import choice
 from verosim._core import regression as core
 from verosim._data._tables import Table
 from verosim._formula._arrays import Grouping, Problem
-from verosim._formula._coding import Recipe
 from verosim._formula._columns import plain
 from verosim._formula._design import Coder
-from verosim._formula._parse import name_of, parse
+from verosim._formula._parse import parse
+from verosim._formula._terms import name_of
 from verosim._regression._fit import RegressionFit
+from verosim._regression._recipe import Recipe
 
 
 def regress(

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from verosim._formula._coding import Coding, Recipe
-from verosim._formula._parse import Factor, Formula, GroupTerm, Term
+from verosim._formula._coding import Coding
+from verosim._formula._terms import Factor, Formula, GroupTerm, Term
+from verosim._regression._recipe import Recipe
 
 Record = dict[str, Any]
 
