@@ -6,7 +6,7 @@ import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,11 @@ from verosim._base._result import Plottable, Report, cell, precise
 from verosim._base._run import Options
 from verosim._data._observed import Observed
 from verosim._data._tables import Floats
-from verosim._fits._fitting import ModelFit, fit_observed
 from verosim._models._comparable import check_comparable
 from verosim._models._model import Law
+
+if TYPE_CHECKING:
+    from verosim._fits._fitting import ModelFit
 
 STATUSES = _core.statuses()
 
@@ -32,8 +34,8 @@ class Sets(Protocol):
 
     def observed(self, index: int) -> Observed: ...
 
-    def law_of(self, index: int) -> Law:
-        """The law with that data set's own outside measurements."""
+    def fit(self, index: int, start: Mapping[str, float] | None, sandwich: bool) -> ModelFit:
+        """That data set fitted alone, with its own outside measurements."""
 
     def is_same(self, other: Any) -> bool:
         """Whether `other` holds the same rows."""
@@ -176,13 +178,12 @@ class Fits(Plottable):
         start = {
             name: float(values[index]) for name, values in self.params.items() if self.errors[name][index] > 0
         }
-        law, observed = self._sets.law_of(index), self._sets.observed(index)
-        fit = fit_observed(law, observed, start, sandwich=self._is_sandwich)
+        fit = self._sets.fit(index, start, self._is_sandwich)
         if self.seed is None and abs(fit.loglik - self.loglik[index]) > 1e-5 + 1e-9 * abs(fit.loglik):
             raise DataError(f"data set {index} has been changed in place since fit_many; run that again")
         # Only a search meets the other maxima.
         with contextlib.suppress(FitError, ModelError):
-            searched = fit_observed(law, observed, None, sandwich=self._is_sandwich)
+            searched = self._sets.fit(index, None, self._is_sandwich)
             if all(abs(searched.params[name] - fit.params[name]) < 1e-3 * fit.errors[name] for name in start):
                 return searched if len(searched.maxima) > 1 else fit
         return fit

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from verosim._fits._batch import Fits
+    from verosim._fits._fitting import ModelFit
     from verosim._fits._goodness import Goodness
 
 MAX_POINTS = 100_000
@@ -96,6 +97,18 @@ class Fit(Plottable):
     def _nesting(self, null: Self, options: Options) -> tuple[str, str]:
         """How `null` lies in it: "regular", "boundary" with the parameter, "irregular" with the reason,
         or "separate"."""
+        raise NotImplementedError
+
+    def _by_ml(self) -> Self:
+        """Itself, or a refit if its likelihood is a restricted one."""
+        return self
+
+    def _spreads(self) -> list[str]:
+        """The names of its standard deviations between groups."""
+        return []
+
+    def _as_model(self, *, terms: bool = True) -> ModelFit:
+        """Itself without any groups, as the fit of a `Model`. Without `terms`, only its rows count."""
         raise NotImplementedError
 
     def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from verosim import _core
 from verosim._base._errors import DataError, ModelError
 from verosim._base._run import Options, Progress, choice
 from verosim._data._observed import Observed
 from verosim._data._tables import Floats, Table, column, index_of, is_table, label, shared_index
+from verosim._fits._batch import Fits
 from verosim._fits._fit import EstimatedFit, Fit, Question
+from verosim._fits._goodness import Goodness, goodness
 from verosim._fits._source import Source
+from verosim._fits._study import bootstrap, null_statistics
 from verosim._models._comparable import check_comparable
 from verosim._models._model import Distribution, Law, check_law, make, named_numbers
-
-if TYPE_CHECKING:
-    from verosim._fits._batch import Fits
-    from verosim._fits._goodness import Goodness
 
 METHODS = ("auto", "newton", "bfgs", "nelder-mead")
 
@@ -114,19 +113,16 @@ class ModelFit(EstimatedFit):
         what = "choosing the law of the ratio (pass df= to use chi-squared)"
         return _core.nesting(null._source(what), self._source(what), options)
 
-    def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
-        from verosim._fits._study import null_statistics
+    def _as_model(self, *, terms: bool = True) -> ModelFit:
+        return self
 
+    def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
         return null_statistics(null._source("toys"), self._source("toys"), toys, seed, censor, options)
 
     def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
-        from verosim._fits._study import bootstrap
-
-        return bootstrap(self._source("bootstrap"), repeats, seed, censor, options)
+        return bootstrap(self._source("bootstrap"), fit_observed, repeats, seed, censor, options)
 
     def _goodness(self, toys: int, seed: int, censor: Any, options: Options) -> Goodness:
-        from verosim._fits._goodness import goodness
-
         return goodness(self._source("goodness"), toys, seed, censor, options)
 
 

@@ -15,7 +15,7 @@ from verosim._data._labels import MISSING, Labels, coded, crossed
 from verosim._data._observed import Censored, Column, Observed, first, prepare
 from verosim._data._tables import Floats, Table, floats, index_of, is_frame, is_table, label, shared_index
 from verosim._fits._batch import Fits
-from verosim._fits._fitting import drops_missing, observe, wants_sandwich
+from verosim._fits._fitting import ModelFit, drops_missing, fit_observed, observe, wants_sandwich
 from verosim._models._model import Law, check_law, named_numbers
 
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ class Slices(NamedTuple):
     def observed(self, index: int) -> Observed:
         return _changed(self.all, lambda values: values[self.offsets[index] : self.offsets[index + 1]])
 
-    def law_of(self, index: int) -> Law:
-        return self.law
+    def fit(self, index: int, start: Mapping[str, float] | None, sandwich: bool) -> ModelFit:
+        return fit_observed(self.law, self.observed(index), start, sandwich=sandwich)
 
     def is_same(self, other: Any) -> bool:
         def arrays(sets: Slices) -> list[Any]:

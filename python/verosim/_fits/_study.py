@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,13 @@ from verosim._fits._batch import Fits
 from verosim._fits._source import Source
 from verosim._models._model import Law, make
 
+if TYPE_CHECKING:
+    from verosim._fits._fitting import ModelFit
+
 MAX_FIGURES = 2_000_000_000
+
+# `fit_observed`, which callers hand in: a fit runs studies, so its module stands above this one.
+Fitter: TypeAlias = "Callable[..., ModelFit]"
 
 
 class Drawn(NamedTuple):
@@ -26,13 +32,18 @@ class Drawn(NamedTuple):
     law: Law
     design: _core.Design
     seed: int
+    fitter: Fitter
+
+    def _draw(self, index: int) -> tuple[Law, Observed]:
+        definition, columns, counts = self.design.draw(self.law, self.seed, index)
+        observed = Observed([c[1] if c[0] == "values" else c for c in columns], counts)
+        return make(type(self.law), definition), observed
 
     def observed(self, index: int) -> Observed:
-        _, columns, counts = self.design.draw(self.law, self.seed, index)
-        return Observed([c[1] if c[0] == "values" else c for c in columns], counts)
+        return self._draw(index)[1]
 
-    def law_of(self, index: int) -> Law:
-        return make(type(self.law), self.design.draw(self.law, self.seed, index)[0])
+    def fit(self, index: int, start: Mapping[str, float] | None, sandwich: bool) -> ModelFit:
+        return self.fitter(*self._draw(index), start, sandwich=sandwich)
 
     def is_same(self, other: Any) -> bool:
         return isinstance(other, Drawn) and (other.seed, other.design) == (self.seed, self.design)
@@ -77,9 +88,9 @@ def run_study(drawn: Drawn, plan: Plan, repeats: int, options: Options) -> Fits:
     return Fits._of(table, drawn, truth=known, seed=drawn.seed, sandwich=plan.sandwich)
 
 
-def bootstrap(fit: Source, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
+def bootstrap(fit: Source, fitter: Fitter, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
     own = plan(fit)._replace(sandwich=fit.estimates.is_sandwich)
-    return run_study(Drawn(fit.law, design_like([fit], censor), seed), own, repeats, options)
+    return run_study(Drawn(fit.law, design_like([fit], censor), seed, fitter), own, repeats, options)
 
 
 def null_statistics(

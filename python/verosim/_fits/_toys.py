@@ -10,7 +10,7 @@ from verosim._base._run import Progress, Seed, resolve_seed, whole
 from verosim._data._tables import Table
 from verosim._fits._batch import Fits
 from verosim._fits._fit import MAX_REPEATS
-from verosim._fits._fitting import ModelFit, known_law
+from verosim._fits._fitting import ModelFit, fit_observed, known_law
 from verosim._fits._study import Drawn, Plan, censoring_limits, design_like, run_study
 from verosim._models._model import Law, check_law, make
 
@@ -66,7 +66,7 @@ def toys(
         covariates = [] if given is None else list(zip(names, table.floats(names), strict=True))
         design = _core.Design.of(law, estimates, rows, covariates, censoring_limits(law, censor, table.index))
     model = make(type(model), design.adapt(model))
-    drawn = Drawn(model, design, resolve_seed(seed))
+    drawn = Drawn(model, design, resolve_seed(seed), fit_observed)
     return run_study(
         drawn, Plan(model, design.true_values(model), start), count, (threads, executor, progress)
     )

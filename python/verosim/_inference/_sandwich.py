@@ -12,7 +12,6 @@ from verosim._fits._batch import Fits
 from verosim._fits._fit import Fit
 from verosim._fits._fitting import ModelFit
 from verosim._fits._functions import FunctionFit
-from verosim._inference._mixed import as_model
 
 # The scale and the degrees of freedom of each chi-squared in an even mixture.
 Laws = Sequence[tuple[float, float]]
@@ -24,12 +23,12 @@ def laws(null: Fit | Fits, alt: Fit | Fits, df: float, on_bound: str | None, opt
             "with sandwich errors, each data set's ratio has a law of its own; "
             "test them singly: lr_test(null.fit(i), alt.fit(i))"
         )
-    if any(isinstance(fit, FunctionFit) or getattr(fit, "random", None) for fit in (null, alt)):
+    if any(isinstance(fit, FunctionFit) or fit._spreads() for fit in (null, alt)):
         raise ModelError(
             "a test with sandwich errors needs the scores of independent rows, "
             "which a function or a multilevel model does not give"
         )
-    null, alt = as_model(null), as_model(alt)
+    null, alt = null._as_model(), alt._as_model()
     if null._observed is None or alt._observed is None:
         return _from_errors(null, alt, df)
     found = _core.sandwich_laws(null._source("a test"), alt._source("a test"), on_bound, options)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -16,15 +16,15 @@ from verosim._core import regression as core
 from verosim._data._tables import Floats
 from verosim._fits._batch import STATUSES, Fits
 from verosim._fits._fit import Fit, Question
+from verosim._fits._fitting import ModelFit
+from verosim._fits._goodness import Goodness
 from verosim._formula._arrays import Problem
 from verosim._models._expression import Expression
 from verosim._regression import _compare
+from verosim._regression._as_model import model_fit
 from verosim._regression._parts import FTest, GroupEffects, Prediction, StudentEstimate
 from verosim._regression._predict import predict
 from verosim._regression._recipe import Recipe
-
-if TYPE_CHECKING:
-    from verosim._fits._goodness import Goodness
 
 _TITLES = {"gaussian": "Linear", "binomial": "Logistic", "poisson": "Poisson"}
 
@@ -199,6 +199,12 @@ class RegressionFit(Fit):
             return self
         problem = self._source("refitting by ML")._replace(reml=False)
         return type(self)(self._recipe._replace(reml=False), core.fit(problem, (None, None, None)), problem)
+
+    def _spreads(self) -> list[str]:
+        return [f"{name}.{effect}.sd" for name, effects in self.random.items() for effect in effects.sd]
+
+    def _as_model(self, *, terms: bool = True) -> ModelFit:
+        return model_fit(self._source("a test against the fit of a model"), self.params if terms else None)
 
     def _aligned(self, others: Sequence[Self]) -> tuple[Sequence[Self], list[str]]:
         reason = _compare.why_refit(others)
