@@ -51,7 +51,8 @@ def test_avx2_gives_the_same_bits():
     if not {"avx2", "fma"} <= set(flags):
         pytest.skip("needs a CPU with AVX2 and FMA")
     code = "import test_running; print(*test_running.figures(2), sep='\\n')"
-    path = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
+    here = Path(__file__).parent
+    path = f"import sys; sys.path[:0] = {[str(here), str(here.parent)]!r}\n"
     assert run_python(path + code, VEROSIM_SIMD="avx2").splitlines() == figures(2)
 
 

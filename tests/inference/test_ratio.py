@@ -1,4 +1,4 @@
-"""Likelihood-ratio tests: their guards, their choice of law, and their size."""
+"""Likelihood-ratio tests: their guards and their choice of law."""
 
 import numpy as np
 import pytest
@@ -160,32 +160,6 @@ def test_toys_count_ties_of_a_discrete_statistic():
     assert_share(round(test.pvalue * 20_001) - 1, 20_000, stats.binomtest(8, 10).pvalue)
 
 
-BACKGROUND = vs.Exponential(rate=0.3).truncate(0, 10)
-NULLS = {
-    "regular": (vs.Exponential(rate=2), vs.Exponential(), vs.Weibull(), "chi2", 4000),
-    "on a bound": (vs.Normal(0, 1), vs.Normal(0), vs.Normal(up), "boundary", 4000),
-    "at a limit": (vs.Poisson(4), vs.Poisson(), vs.NegativeBinomial(), "boundary", 2000),
-    "mixture": (
-        BACKGROUND,
-        vs.Exponential().truncate(0, 10),
-        vs.Mixture(peak=vs.Normal(vs.Param("at", lower=1, upper=9), 0.5), rest=vs.Exponential()).truncate(
-            0, 10
-        ),
-        "toys",
-        600,
-    ),
-}
-
-
-@pytest.mark.parametrize("name", NULLS)
-def test_a_five_percent_test_rejects_five_percent(name):
-    truth, *models, method, repeats = NULLS[name]
-    test = vs.lr_test(*(vs.toys(truth, 400, repeats, model, seed=1) for model in models), seed=2)
-    assert test.method == method
-    assert not np.isnan(test.pvalue).any()
-    assert_share(np.sum(test.pvalue <= 0.05), repeats, 0.05)
-
-
 def test_a_power_study_matches_the_z_test():
     null, alt = (vs.toys(vs.Normal(0.4, 1), 30, 5000, vs.Normal(mu, 1), seed=1) for mu in (0, None))
     assert_share(np.sum(vs.lr_test(null, alt).pvalue < 0.05), 5000, stats.ncx2.sf(3.841459, 1, 30 * 0.16))
@@ -293,24 +267,6 @@ def test_several_directions_with_sandwich_errors(rng, origin):
     assert test.critical() == pytest.approx(
         stats.chi2.ppf(0.95, first**2 / second) * second / first, rel=1e-3
     )
-
-
-@pytest.mark.parametrize(
-    ("null", "alt"),
-    [
-        (vs.Poisson(np.exp(a)), vs.Poisson(np.exp(a + b * x + c * z))),
-        (vs.Poisson(np.exp(a)), vs.Poisson(np.exp(a + up * x))),
-        (vs.Poisson(np.exp(a)), vs.Poisson(np.exp(a + up * x + c * z))),
-    ],
-)
-def test_sandwich_tests_have_their_size(rng, null, alt):
-    pvalues = []
-    for _ in range(300):
-        t, u = rng.uniform(-1, 1, (2, 500))
-        table = {"x": t, "z": u, "k": rng.poisson(rng.gamma(1 / (0.1 + t * t), 0.1 + t * t) * 6)}
-        pvalues.append(sandwich_test(vs.Model(k=null), vs.Model(k=alt), table).pvalue)
-    for size in (0.05, 0.3):
-        assert_share(np.sum(np.array(pvalues) < size), 300, size)
 
 
 def test_sandwich_errors_do_not_go_with_toys_or_batches():

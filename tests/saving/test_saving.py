@@ -12,8 +12,8 @@ import verosim as vs
 from conftest import run_python
 from saved_objects import BAD, GOOD, TABLE, U, V, everything, models, since_format_2, use
 
-FORMAT_1 = Path(__file__).parent / "format1"
-FORMAT_2 = Path(__file__).parent / "format2"
+FORMAT_1 = Path(__file__).parent.parent / "format1"
+FORMAT_2 = Path(__file__).parent.parent / "format2"
 OBJECTS = everything()
 
 

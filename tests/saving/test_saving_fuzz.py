@@ -10,7 +10,7 @@ import pytest
 import verosim as vs
 from saved_objects import TABLE, use
 
-FILES = sorted(Path(__file__).parent.glob("format*/*.json"))
+FILES = sorted(Path(__file__).parent.parent.glob("format*/*.json"))
 ROUNDS = 120
 ODD = [
     None,
