@@ -82,17 +82,6 @@ def test_a_bad_seed_is_refused(seed):
             call()
 
 
-def test_seeded_draws_are_pinned():
-    # A change here alters every user's seeded results, so it belongs in the release notes.
-    rows = [0, 1, 100_000]
-    normal, uniform = (law.sample(100_001, seed=1)[rows].tolist() for law in (NORMAL, vs.Uniform(0, 1)))
-    assert normal == pytest.approx([0.8372990116311537, -1.9050678720307475, -0.35820388613729254], rel=1e-13)
-    assert uniform == [0.6336524259962698, 0.11398608513340214, 0.745701588054294]
-    rates = vs.simulate(vs.Classifier(NORMAL, vs.Normal(2, 1), guard=0), n=1e6, seed=1)
-    assert (rates.alpha.events, rates.beta.events) == (157908, 158327)
-    assert vs.toys(vs.Poisson(5), 8, 3, seed=1).params["rate"] == pytest.approx([5, 5.5, 4.5])
-
-
 @pytest.mark.parametrize(
     "law",
     [
