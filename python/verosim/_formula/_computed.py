@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -138,6 +137,8 @@ class Probe(NamedTuple):
 
 def digest(columns: Mapping[str, Column]) -> bytes:
     """Tells whether columns are those that were fitted."""
+    import hashlib  # It loads OpenSSL, which would add a tenth to `import verosim`.
+
     import pandas as pd
 
     found = hashlib.sha256()
