@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use smallvec::smallvec;
 
 use super::Arg;
+use super::dip::fall_to_vertex;
 use super::expression::{depends, evaluate};
 use super::hinges::kink_inputs;
 use super::solver::{Curve, Solver, Task, inputs};
@@ -18,6 +19,37 @@ use crate::family::{Argument, Family, Sample, Side};
 use crate::refuse;
 
 const MAX_PARAMS: usize = 100;
+
+/// Where a shape may come down to 0.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Spot {
+    End(usize),
+    /// Its lowest point between the two.
+    Trough,
+}
+
+/// The least value of a smooth function between two ends, by a scan and then parabolas. Where that is at an end,
+/// it is taken a little inside, so that the end alone is seen to reach 0.
+fn trough<'g>(f: impl Fn(Expr<'g>) -> Expr<'g>, [low, high]: [Expr<'g>; 2]) -> Expr<'g> {
+    const POINTS: usize = 32;
+    const PARABOLAS: usize = 4;
+    const STEP: f64 = 1e-4;
+    let (width, frozen) = (high - low, |x: Expr<'g>| f(x).frozen());
+    let (step, cell) = (width * STEP, width / POINTS as f64);
+    let grid = (0..POINTS).map(|k| low + cell * (k as f64 + 0.5)).map(|x| (x, frozen(x)));
+    let lower = |(x, least): (Expr<'g>, Expr<'g>), (other, value): (Expr<'g>, Expr<'g>)| {
+        (value.lt(least).select(other, x), value.min(least))
+    };
+    let mut x = grid.reduce(lower).expect("the grid has points").0;
+    for _ in 0..PARABOLAS {
+        let [before, here, after] = [x - step, x, x + step].map(frozen);
+        let bend = (after + before - here * 2.0).max(f64::MIN_POSITIVE);
+        let onward = (step * (before - after) / (bend * 2.0)).max(-cell).min(cell);
+        x = (x + onward).max(low + step).min(high - step).frozen();
+    }
+    let around = [x - step, x, x + step].map(&f);
+    around[1] - fall_to_vertex(around)
+}
 
 /// Its arguments are the ends of the support, then the shape's constants, parameters and columns.
 pub struct Density {
@@ -97,9 +129,9 @@ impl Density {
             .collect()
     }
 
-    /// The logarithms in it of what is linear in its parameters, as a polynomial is, each with a finite end of
-    /// the support. There the parameters may bring the shape down to 0.
-    pub(super) fn edges(&self) -> Vec<(usize, usize)> {
+    /// The logarithms in it of what is linear in its parameters, as a polynomial is, each with a place where the
+    /// parameters may bring that down to 0.
+    pub(super) fn zeros(&self) -> Vec<(usize, Spot)> {
         let steps = &self.curve.written;
         if self.curve.may_vanish || steps.iter().any(|step| step.calls(&["where"])) {
             return Vec::new();
@@ -108,14 +140,22 @@ impl Density {
         let is_linear = |at: usize| has_x[at] && Arg(steps[..=at].into()).degree() == 1;
         let logs = (0..steps.len())
             .filter(|&at| steps[at].calls(&["log", "log1p"]) && is_linear(steps[at].operands()[0]));
-        logs.flat_map(|at| (0..2).filter(|&end| self.is_finite[end]).map(move |end| (at, end))).collect()
+        let ends = (0..2).filter(|&end| self.is_finite[end]).map(Spot::End);
+        let spots = ends.chain((self.is_finite == [true; 2]).then_some(Spot::Trough));
+        logs.flat_map(|at| spots.clone().map(move |spot| (at, spot))).collect()
     }
 
-    /// What one of the [`Density::edges`] is the logarithm of.
-    pub(super) fn at_edge<'g>(&self, (log, end): (usize, usize), args: &[Expr<'g>]) -> Expr<'g> {
+    /// What one of the [`Density::zeros`] is the logarithm of.
+    pub(super) fn at_zero<'g>(&self, (log, spot): (usize, Spot), args: &[Expr<'g>]) -> Expr<'g> {
         let steps = &self.curve.steps;
-        let inside = evaluate(&steps[..=steps[log].operands()[0]], inputs(args[end], args));
-        if steps[log].calls(&["log1p"]) { inside + 1.0 } else { inside }
+        let inside = |x: Expr<'g>| {
+            let operand = evaluate(&steps[..=steps[log].operands()[0]], inputs(x, args));
+            if steps[log].calls(&["log1p"]) { operand + 1.0 } else { operand }
+        };
+        match spot {
+            Spot::End(end) => inside(args[end]),
+            Spot::Trough => trough(inside, [args[0], args[1]]),
+        }
     }
 
     pub(super) fn log_normaliser<'g>(&self, args: &[Expr<'g>]) -> Expr<'g> {

@@ -28,6 +28,14 @@ struct Lowest {
     normals: usize,
 }
 
+/// How far the vertex of a parabola lies below the middle of three values around a lowest point; 0 if that is at
+/// an end or a kink. The point moves with the parameters, and this adds that to the second derivatives.
+pub(super) fn fall_to_vertex<'g>([before, lowest, after]: [Expr<'g>; 3]) -> Expr<'g> {
+    let (slope, bend) = (after - before, after + before - lowest * 2.0);
+    let is_smooth = slope.abs().lt(bend * 0.2).frozen();
+    is_smooth.select(slope, 0.0).square() / is_smooth.select(bend * 8.0, 1.0)
+}
+
 impl<'g> Scope<'g> {
     /// The rate of rows at the scope's own row, over the density of component `k`.
     fn headroom_here(&self, mixture: &Mixture, k: usize) -> Expr<'g> {
@@ -43,16 +51,13 @@ impl<'g> Scope<'g> {
     pub(super) fn headroom(&self, mixture: &Mixture, k: usize) -> Expr<'g> {
         let (there, steps) = self.at_lowest(self.number(1.0), mixture, k);
         let lowest = there.headroom_here(mixture, k);
-        // The point itself moves with the parameters. The vertex of a parabola adds that to the second derivatives.
         steps.into_iter().fold(lowest, |headroom, (column, step)| {
             let [before, after] = [-step, step].map(|step| {
                 let mut beside = there.clone();
                 beside.columns[column] = there.columns[column] + step;
                 beside.headroom_here(mixture, k)
             });
-            let (slope, bend) = (after - before, after + before - lowest * 2.0);
-            let is_smooth = slope.abs().lt(bend * 0.2).frozen();
-            headroom - is_smooth.select(slope, 0.0).square() / is_smooth.select(bend * 8.0, 1.0)
+            headroom - fall_to_vertex([before, lowest, after])
         })
     }
 

@@ -1,6 +1,6 @@
 //! The limits that an expression may run into: a rate's 0, a probability's 0 and 1, a density's 0.
 
-use super::density::Density;
+use super::density::{Density, Spot};
 use super::display::title;
 use super::{Arg, Leaf, Mixture, Model, Part, Scope, Weight};
 use crate::error::show;
@@ -28,8 +28,8 @@ enum Kind<'m> {
     Remainder { index: usize, mixture: &'m Mixture },
     /// The 0 of a mixture's density, under a component whose yield may be negative.
     Dip { index: usize, mixture: &'m Mixture },
-    /// The 0 of a shape at one of its `edges`.
-    Edge { leaf: &'m Leaf, density: &'m Density, edge: (usize, usize) },
+    /// The 0 of a shape at one of its `zeros`.
+    Zero { leaf: &'m Leaf, density: &'m Density, zero: (usize, Spot) },
 }
 
 impl Arg {
@@ -64,7 +64,7 @@ impl Leaf {
             let arguments = self.args.iter().zip(self.family.arguments()).enumerate();
             return arguments.flat_map(|(k, (arg, argument))| arg.margins(k, reachable(argument))).collect();
         };
-        density.edges().into_iter().map(|edge| Kind::Edge { leaf: self, density, edge }).collect()
+        density.zeros().into_iter().map(|zero| Kind::Zero { leaf: self, density, zero }).collect()
     }
 }
 
@@ -111,7 +111,7 @@ impl<'m> Margin<'m> {
             Kind::Argument { arg, .. } => vec![arg],
             Kind::Remainder { mixture, .. } => mixture.given().collect(),
             Kind::Dip { .. } => self.part.args(),
-            Kind::Edge { leaf, .. } => leaf.args.iter().collect(),
+            Kind::Zero { leaf, .. } => leaf.args.iter().collect(),
         }
     }
 
@@ -123,7 +123,7 @@ impl<'m> Margin<'m> {
             Kind::Argument { arg, limit, .. } => limit - scope.eval(arg),
             Kind::Remainder { mixture, .. } => scope.remainder(mixture),
             Kind::Dip { index, mixture } => scope.headroom(mixture, index),
-            Kind::Edge { leaf, density, edge } => density.at_edge(edge, &scope.args(&leaf.args)),
+            Kind::Zero { leaf, density, zero } => density.at_zero(zero, &scope.args(&leaf.args)),
         }
     }
 
@@ -150,7 +150,10 @@ impl<'m> Margin<'m> {
                 format!("the {amount} of component {} is 0", index + 1)
             }
             (Kind::Dip { index, .. }, _) => format!("the lowest density under component {} is 0", index + 1),
-            (Kind::Edge { leaf, edge: (_, end), .. }, _) => {
+            (Kind::Zero { zero: (_, Spot::Trough), .. }, _) => {
+                "the Density touches 0 inside its support".into()
+            }
+            (Kind::Zero { leaf, zero: (_, Spot::End(end)), .. }, _) => {
                 format!("the Density is 0 at {}", show(model.value(&leaf.args[end], &[])))
             }
         };

@@ -109,6 +109,21 @@ def test_a_polynomial_density_that_reaches_zero_at_an_end(rng):
     assert fit.at_limit == ["the Density is 0 at -1"]
 
 
+def test_a_polynomial_density_that_touches_zero_inside(rng):
+    data = 0.2 + rng.choice([-1.2, 0.8], 200, p=[0.77, 0.23]) * rng.random(200) ** 0.25
+    fit = vs.fit(vs.Density(lambda x: np.log(a + b * x + x**2), (-1, 1)), data)
+
+    def nll(root):
+        return -np.log((data - root) ** 2 / (2 / 3 + 2 * root**2)).sum()
+
+    gap = data[data < 0.2].max(), data[data > 0.2].min()
+    best = optimize.minimize_scalar(nll, bounds=gap, options={"xatol": 1e-10})
+    curvature = (nll(best.x - 1e-4) + nll(best.x + 1e-4) - 2 * best.fun) / 1e-8
+    assert fit.at_limit == ["the Density touches 0 inside its support"]
+    assert fit.loglik == pytest.approx(-best.fun, abs=1e-5)
+    assert (fit.params["b"], fit.errors["b"]) == pytest.approx((-2 * best.x, 2 / curvature**0.5), rel=1e-3)
+
+
 @pytest.mark.parametrize("lower", [None, 0])
 def test_a_dispersion_of_zero_is_a_poisson_law(lower, rng):
     counts = rng.binomial(10, 0.4, 100)
