@@ -269,14 +269,20 @@ def test_several_directions_with_sandwich_errors(rng, origin):
     )
 
 
-def test_sandwich_errors_do_not_go_with_toys_or_batches():
+def test_sandwich_errors_do_not_go_with_toys():
     with pytest.raises(vs.ModelError, match="sandwich"):
         sandwich_test(vs.Poisson(5), vs.Poisson(), COUNTS, toys=100)
-    null, alt = (vs.fit_many(law, [COUNTS] * 2, errors="sandwich") for law in (vs.Poisson(5), vs.Poisson()))
-    with pytest.raises(vs.ModelError, match="singly"):
-        vs.lr_test(null, alt)
-    single = sandwich_test(vs.Poisson(5), vs.Poisson(), COUNTS)
-    assert vs.lr_test(null.fit(0), alt.fit(0)).pvalue == pytest.approx(single.pvalue)
+
+
+def test_each_data_set_of_a_batch_has_its_own_sandwich(rng):
+    rows = np.array([rng.negative_binomial(size, size / (size + 5), 200) for size in (1, 3, 50)])
+    sets = [*rows, [-1, 2]]
+    null, alt = (vs.fit_many(law, sets, errors="sandwich") for law in (vs.Poisson(5), vs.Poisson()))
+    test, means = vs.lr_test(null, alt), rows.mean(1)
+    statistics = 2 * 200 * (means * np.log(means / 5) - means + 5)
+    expected = stats.chi2.sf(statistics * means / rows.var(1), 1)
+    np.testing.assert_allclose(test.pvalue, [*expected, np.nan], rtol=1e-5)
+    assert "scaled" in str(test)
 
 
 def test_a_null_at_infinity_with_sandwich_errors(rng):

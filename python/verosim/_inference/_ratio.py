@@ -50,6 +50,7 @@ class RatioTest(Plottable):
         seed: int | None,
         notes: list[str],
         laws: _sandwich.Laws = (),
+        pvalues: Floats | None = None,
     ) -> None:
         self.statistic, self.df, self.method, self.seed = statistic, df, method, seed
         self.notes: list[str] = notes
@@ -59,7 +60,8 @@ class RatioTest(Plottable):
         if 2 * len(self.toys) < len(toys):
             raise FitError(f"no p-value: {len(toys) - len(self.toys):,} of {len(toys):,} toys had no fit")
         self._law = (laws, self.toys)
-        pvalues = _core.ratio_pvalues(self._law, np.array(statistic, ndmin=1))
+        if pvalues is None:
+            pvalues = _core.ratio_pvalues(self._law, np.array(statistic, ndmin=1))
         self.pvalue: Any = pvalues if np.ndim(statistic) else float(pvalues[0])
 
     def critical(self, level: float = 0.95) -> float:
@@ -145,6 +147,10 @@ def _test(
     if null._is_sandwich or alt._is_sandwich:
         if not has_law:
             _sandwich.refuse_toys(reason if toys is None else None)
+        if isinstance(alt, Fits):
+            pvalues, laws = _sandwich.batch(null, alt, statistic, df, on_bound, options)
+            remarks.append("The errors are sandwich errors, so each data set's law has a scale of its own.")
+            return RatioTest(statistic, df, "sandwich", np.empty(0), None, remarks, laws, pvalues)
         laws = _sandwich.laws(null, alt, df, on_bound, options)
         return RatioTest(statistic, df, "sandwich", np.empty(0), None, remarks + _sandwich.notes(laws), laws)
     if has_law:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NoReturn
 
+import numpy as np
+
 from verosim import _core
-from verosim._base._errors import ModelError
+from verosim._base._errors import FitError, ModelError
 from verosim._base._run import Options
+from verosim._data._tables import Floats
 from verosim._fits._batch import Fits
 from verosim._fits._fit import Fit
 from verosim._fits._fitting import ModelFit
@@ -17,12 +20,26 @@ from verosim._fits._functions import FunctionFit
 Laws = Sequence[tuple[float, float]]
 
 
-def laws(null: Fit | Fits, alt: Fit | Fits, df: float, on_bound: str | None, options: Options) -> Laws:
-    if isinstance(null, Fits) or isinstance(alt, Fits):
-        raise ModelError(
-            "with sandwich errors, each data set's ratio has a law of its own; "
-            "test them singly: lr_test(null.fit(i), alt.fit(i))"
-        )
+def batch(
+    null: Fits, alt: Fits, statistic: Floats, df: float, on_bound: str | None, options: Options
+) -> tuple[Floats, Laws]:
+    """Each data set's p-value under its own law, or NaN if it has none; and all those laws together."""
+    pvalues, refusal = np.full(len(statistic), np.nan), None
+    pooled: list[tuple[float, float]] = []
+    for i in np.flatnonzero(null.ok & alt.ok):
+        try:
+            own = laws(null.fit(int(i)), alt.fit(int(i)), df, on_bound, options)
+        except (FitError, ModelError) as error:
+            refusal = error
+            continue
+        pvalues[i] = _core.ratio_pvalues((own, np.empty(0)), statistic[i : i + 1])[0]
+        pooled += own
+    if not pooled:
+        raise refusal or FitError("no data set has both fits, so there is nothing to test")
+    return pvalues, pooled
+
+
+def laws(null: Fit, alt: Fit, df: float, on_bound: str | None, options: Options) -> Laws:
     if any(isinstance(fit, FunctionFit) or fit._spreads() for fit in (null, alt)):
         raise ModelError(
             "a test with sandwich errors needs the scores of independent rows, "
