@@ -10,6 +10,15 @@ use crate::model::{Anchor, Anchored, Arg, Mooring, Scope, compiled};
 /// A held amplitude of such a size needs no anchor.
 const PLAIN_AMPLITUDES: std::ops::Range<f64> = 1e-50..1e50;
 
+/// The `values` after a `change`, which each of the `far` amplitudes takes in its logarithm.
+pub fn moved_by(values: &[f64], change: impl Fn(usize) -> f64, far: &[usize]) -> Vec<f64> {
+    let moved = |(i, &value): (usize, &f64)| match far.contains(&i) && value != 0.0 {
+        true => value * pxfm::f_exp(change(i) / value),
+        false => value + change(i),
+    };
+    values.iter().enumerate().map(moved).collect()
+}
+
 impl Anchored {
     /// The original parameters' values, from the anchored ones.
     fn original(&self, values: &[f64]) -> Vec<f64> {
@@ -74,15 +83,19 @@ impl Problem<'_> {
     }
 
     /// The anchors that these data call for.
-    fn far_anchors(&self) -> Result<Vec<(Anchor, Mooring)>> {
+    fn far_anchors(&self, with_known_rates: bool) -> Result<Vec<(Anchor, Mooring)>> {
         let (model, mut far) = (self.model, Vec::new());
-        if model.columns.len() == 1 || !model.is_nonlinear() {
+        if model.columns.len() == 1 || !(with_known_rates || model.is_nonlinear()) {
             return Ok(far);
         }
-        for anchor in model.anchors(&self.request.held) {
+        for anchor in model.anchors(&self.request.held, with_known_rates) {
             let is_extreme = |value: &f64| value.is_normal() && !PLAIN_AMPLITUDES.contains(&value.abs());
             let mooring = match self.request.held[anchor.param] {
-                true => self.request.start[anchor.param].filter(is_extreme).map(Mooring::Held),
+                true => {
+                    let rough = self.request.start.iter().map(|start| start.unwrap_or(1.0));
+                    let amplitude = model.value(&anchor.amplitude(model), &Vec::from_iter(rough));
+                    Some(amplitude).filter(is_extreme).map(Mooring::Held)
+                }
                 false => self.far_middles(&anchor)?.map(Mooring::Middle),
             };
             far.extend(mooring.map(|mooring| (anchor, mooring)));
@@ -92,18 +105,36 @@ impl Problem<'_> {
 
     /// The free parameters that are amplitudes at a far origin. Their likelihood is a parabola in their logarithm.
     pub fn far_amplitudes(&self) -> Result<Vec<usize>> {
-        Ok(self.far_anchors()?.into_iter().map(|(anchor, _)| anchor.param).collect())
+        Ok(self.far_anchors(false)?.into_iter().map(|(anchor, _)| anchor.param).collect())
     }
 
-    /// [`Problem::maximize`] by way of anchors. `None` if none is needed, or if the maximum that they lead to
-    /// is outside an amplitude's bounds.
-    pub(super) fn maximize_anchored(&self) -> Result<Option<Solution>> {
-        let anchors = self.far_anchors()?;
+    /// Gives an error for bad data or a bad model, and a `failure` where there is no maximum.
+    pub fn maximize(&self) -> Result<Solution> {
+        let anchored = self.maximize_anchored(self.far_anchors(false)?)?;
+        let first = anchored.map_or_else(|| self.maximize_as_written(), Ok);
+        if !matches!(first, Ok(Solution { failure: Some(_), .. }) | Err(Error::Fit(..))) {
+            return first;
+        }
+        // A growth of known rate needs its anchor only if the amplitude is too large or small to be squared.
+        let anchors = self.far_anchors(true)?;
+        if !anchors.iter().any(|(anchor, _)| anchor.has_known_rate) {
+            return first;
+        }
+        self.maximize_anchored(anchors)?.map_or(first, Ok)
+    }
+
+    /// The same by way of `anchors`. `None` if there are none, or if the maximum that they lead to is outside an
+    /// amplitude's bounds.
+    fn maximize_anchored(&self, anchors: Vec<(Anchor, Mooring)>) -> Result<Option<Solution>> {
         if anchors.is_empty() {
             return Ok(None);
         }
         let anchored = self.model.anchored(&anchors);
         let mut solution = self.best_anchored(&anchored)?;
+        if self.request.needs_scores && solution.is_regular() {
+            // As the user wrote it, a slope in the amplitude may overflow.
+            solution.scores = Some(Problem { model: &anchored.model, ..self.clone() }.scores(&solution)?);
+        }
         let jacobian = anchored.jacobian(&solution);
         if let Some((_, basis, _)) = &mut solution.curvature {
             *basis = Some(basis.as_ref().map_or(jacobian.clone(), |basis| jacobian.times(basis)));

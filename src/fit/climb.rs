@@ -188,7 +188,7 @@ impl Problem<'_> {
                 (Finding::Midway, _) => continue,
                 (Finding::Failure(error), _) => solution.failure = Some(error),
                 (Finding::Nothing, Verdict::Regular { inner, basis }) => {
-                    solution.curvature = Some((inner, basis, purpose))
+                    (solution.curvature, solution.scores) = (Some((inner, basis, purpose)), None)
                 }
                 (Finding::Nothing, _) => {}
             }

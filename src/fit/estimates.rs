@@ -120,7 +120,7 @@ impl Problem<'_> {
         let robust = self
             .request
             .needs_scores
-            .then(|| self.scores(solution, &coordinates))
+            .then(|| solution.scores.clone().map_or_else(|| self.scores(solution), Ok))
             .transpose()?
             .map(|scores| plain.around(&scores));
         let in_full = |inner: &Matrix| outer.around(inner).spread(&coordinates.free, count);
@@ -176,12 +176,12 @@ impl Problem<'_> {
     }
 
     /// The variance of the gradient, along the solution's basis.
-    fn scores(&self, solution: &Solution, coordinates: &Coordinates) -> Result<Matrix> {
+    pub(super) fn scores(&self, solution: &Solution) -> Result<Matrix> {
         let (_, basis, purpose) = solution.curvature.as_ref().expect("a maximum has a curvature");
         let plan = Plan { output: Output::Scores, purpose: *purpose, ..self.plan(&solution.held) };
         let mut scores = self.likelihood(plan);
         scores.origin.clone_from(&solution.values);
-        let (x, _) = coordinates.outset(&solution.values);
+        let (x, _) = Coordinates::new(self.model, &solution.held).outset(&solution.values);
         Ok(Matrix::from_packed(x.len(), &scores.run(&x, basis.as_ref())?.outputs().collect::<Vec<_>>()))
     }
 }

@@ -83,6 +83,8 @@ pub struct Solution {
     pub(super) rounding: f64,
     /// A regular verdict's matrices, and the form of the likelihood that gave them.
     pub(super) curvature: Option<(Matrix, Option<Matrix>, Purpose)>,
+    /// The variance of the gradient along that basis, where it had to be taken in another form of the model.
+    pub(super) scores: Option<Matrix>,
     /// The maxima that the search met, perhaps many times each, with the gain on their log-likelihoods.
     pub(super) seen: Vec<LocalMaximum>,
 }
@@ -195,11 +197,7 @@ impl<'a> Problem<'a> {
         Some((data, setting))
     }
 
-    /// Gives an error for bad data or a bad model, and a `failure` where there is no maximum.
-    pub fn maximize(&self) -> Result<Solution> {
-        self.maximize_anchored()?.map_or_else(|| self.maximize_as_written(), Ok)
-    }
-
+    /// [`Problem::maximize`] with no anchors.
     pub(super) fn maximize_as_written(&self) -> Result<Solution> {
         let mut solution = self.attempt()?;
         // Another path may succeed, and Newton's own is the one that can tell why none does.
@@ -231,6 +229,7 @@ impl<'a> Problem<'a> {
             exact: vec![],
             rounding: 0.1,
             curvature: None,
+            scores: None,
             seen: vec![],
         };
         if self.data.is_empty() {

@@ -30,10 +30,12 @@ mod scan;
 mod scout;
 mod search;
 mod shape;
+mod sightings;
 mod start;
 mod thresholds;
 mod ties;
 
+pub use anchored::moved_by;
 pub use coordinates::{Coordinates, FAR};
 pub use estimates::{Estimates, fit};
 pub use exact::edge_law;

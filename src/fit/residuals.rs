@@ -48,13 +48,15 @@ pub(super) struct Sign {
     /// A wave is `sin(phase + frequency (x - centre))`.
     pub frequency: f64,
     pub phase: f64,
+    /// For a wave whose frequency changes, another place and its frequency there.
+    pub later: Option<[f64; 2]>,
 }
 
 impl Sign {
     /// A broad peak or half a cycle, between these ends.
     pub fn covering([low, high]: [f64; 2]) -> Self {
         let (centre, span) = (low.midpoint(high), high - low);
-        Self { gain: 0.0, centre, span, is_dip: false, frequency: PI / span, phase: 1.0 }
+        Self { gain: 0.0, centre, span, is_dip: false, frequency: PI / span, phase: 1.0, later: None }
     }
 
     /// The slowest wave from the `lowest` frequency on that equals it on a lattice of this `sampling` frequency.
@@ -87,13 +89,13 @@ fn running(terms: impl Iterator<Item = f64>) -> Vec<f64> {
 }
 
 impl Problem<'_> {
-    /// Those at `values`, on a representative `table` whose rows rise in the covariate in this `order`.
+    /// Those at `values`, on a representative `table`. The rows in `order` count, and rise in `x`.
     pub(super) fn residuals(
         &self,
         feature: &Feature,
         values: &[f64],
         table: &Group,
-        order: &[usize],
+        (x, order): (&[f64], &[usize]),
     ) -> Result<Residuals> {
         let (model, is_weighted) = (self.model, !self.data.layout.is_plain());
         let tape = compiled(&[model], ("residuals", feature.leaf, feature.arg, is_weighted), || {
@@ -124,18 +126,17 @@ impl Problem<'_> {
         let (mut scores, mut spreads) = (vec![0.0; table.len], vec![0.0; table.len]);
         let mut machine = Machine::new(&tape, &[&model.inputs(values)[..], &[0.0]].concat());
         machine.fill(&table.rows(), Seed(0), &mut [&mut scores, &mut spreads], self.control)?;
-        let x = &table.columns[feature.column];
         let ties = || order.chunk_by(|&a, &b| x[a] == x[b]);
         // Their scales are of no account, and their squares must not overflow.
         let pooled = |terms: &[f64], power: i32| -> Vec<f64> {
             let largest = terms.iter().fold(f64::MIN_POSITIVE, |largest, term| largest.max(term.abs()));
             ties().map(|rows| rows.iter().map(|&row| (terms[row] / largest).powi(power)).sum()).collect()
         };
-        Ok(Residuals {
-            x: ties().map(|rows| x[rows[0]]).collect(),
-            scores: pooled(&scores, 1),
-            precisions: pooled(&spreads, 2),
-        })
+        let (mut scores, precisions) = (pooled(&scores, 1), pooled(&spreads, 2));
+        // A feature's height may carry its baseline too, as in `a * sin(w * t)²`. That level would drown it.
+        let level = scores.iter().sum::<f64>() / precisions.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        scores.iter_mut().zip(&precisions).for_each(|(score, precision)| *score -= level * precision);
+        Ok(Residuals { x: ties().map(|rows| x[rows[0]]).collect(), scores, precisions })
     }
 }
 
@@ -184,15 +185,31 @@ impl Residuals {
         })
     }
 
-    /// The first values, up to a `share` of the covariate's range.
-    pub fn head(&self, share: f64) -> Self {
-        let end = self.x[0] + share * (self.x[self.x.len() - 1] - self.x[0]);
-        let count = self.x.partition_point(|&x| x <= end);
+    /// The values between two `shares` of the covariate's range.
+    pub fn part(&self, shares: [f64; 2]) -> Self {
+        let [low, high] = shares.map(|share| self.x[0] + share * (self.x[self.x.len() - 1] - self.x[0]));
+        let kept = self.x.partition_point(|&x| x < low)..self.x.partition_point(|&x| x <= high);
         Self {
-            x: self.x[..count].into(),
-            scores: self.scores[..count].into(),
-            precisions: self.precisions[..count].into(),
+            x: self.x[kept.clone()].into(),
+            scores: self.scores[kept.clone()].into(),
+            precisions: self.precisions[kept].into(),
         }
+    }
+
+    /// Waves whose frequency changes, from the strongest in the first third and in the last.
+    pub fn chirps(&self, band: [f64; 2]) -> Vec<Sign> {
+        const STRONGEST: usize = 2;
+        let [early, late] = [[0.0, 0.33], [0.67, 1.0]].map(|shares| self.part(shares).waves(band));
+        let joined = |first: &Sign, last: &Sign| Sign {
+            gain: first.gain + last.gain,
+            later: Some([last.centre, last.frequency]),
+            ..*first
+        };
+        let pairs = early
+            .iter()
+            .take(STRONGEST)
+            .flat_map(|first| late.iter().take(STRONGEST).map(|last| joined(first, last)));
+        ranked(pairs.collect())
     }
 
     /// The spacing of a grid for the transform, and whether the values lie on it.

@@ -5,15 +5,13 @@
 //! residuals show one.
 
 use super::placing::Placer;
-use super::residuals::{Residuals, Sign};
+use super::residuals::Sign;
 use super::search::DECISIVE;
 use super::start::within;
 use super::{CLOSE, Goal, Problem, Solution, representative};
 use crate::error::Result;
-use crate::model::{Feature, Group, Motif};
+use crate::model::{Feature, Group};
 
-/// The places tried for a feature: so many peaks and so many dips, or so many frequencies.
-const TRIES: usize = 6;
 /// The most features that are placed, and the most times that all are moved again.
 const MOST_FEATURES: usize = 32;
 const ROUNDS: usize = 3;
@@ -36,13 +34,20 @@ impl Solution {
     }
 }
 
-struct Scanner<'a> {
-    problem: &'a Problem<'a>,
+pub(super) struct Scanner<'a> {
+    pub problem: &'a Problem<'a>,
     blank: &'a Solution,
-    table: &'a Group<'a>,
-    placers: Vec<Placer<'a>>,
+    pub table: &'a Group<'a>,
+    pub placers: Vec<Placer<'a>>,
     /// For each column that a feature lies along, the rows in its order.
-    orders: Vec<Vec<usize>>,
+    pub orders: Vec<Vec<usize>>,
+}
+
+/// The rows in the order of `x`.
+pub(super) fn rising(x: &[f64]) -> Vec<usize> {
+    let mut rows: Vec<(f64, usize)> = x.iter().copied().zip(0..).collect();
+    rows.sort_by(|a, b| a.0.total_cmp(&b.0));
+    rows.into_iter().map(|(_, row)| row).collect()
 }
 
 impl Problem<'_> {
@@ -114,9 +119,7 @@ impl<'a> Scanner<'a> {
     fn sort_by(&mut self, column: usize) -> [f64; 2] {
         let (x, order) = (&self.table.columns[column], &mut self.orders[column]);
         if order.is_empty() {
-            let mut rows: Vec<(f64, usize)> = x.iter().copied().zip(0..).collect();
-            rows.sort_by(|a, b| a.0.total_cmp(&b.0));
-            order.extend(rows.into_iter().map(|(_, row)| row));
+            *order = rising(x);
         }
         [x[order[0]], x[order[order.len() - 1]]]
     }
@@ -200,10 +203,17 @@ impl<'a> Scanner<'a> {
         Ok(best)
     }
 
-    /// Verifies the best end, with its phases in their plainest form.
+    /// Verifies the best end, with its peaks facing the better way and its phases in their plainest form.
     fn finish(&mut self, mut best: Solution) -> Result<Solution> {
         if best.loglik.is_nan() {
             return Ok(best);
+        }
+        for k in 0..self.placers.len() {
+            for values in self.placers[k].mirrored(&best.values) {
+                if self.problem.value(&values)? > 1e-3 - best.loglik {
+                    best.keep_worthier(self.problem.climb(self.start(values, &[]), 0)?);
+                }
+            }
         }
         let seen = std::mem::take(&mut best.seen);
         best = self.problem.climb(self.start(best.values, &[]), 12)?;
@@ -224,7 +234,7 @@ impl<'a> Scanner<'a> {
         let pinned: Vec<usize> = self.placers[k].pins().chain(absent.iter().copied()).collect();
         let base = self.without(k, values, &pinned)?;
         let mut best = self.blank.clone();
-        for values in self.starts(k, &base.values)? {
+        for values in self.sightings(k, &base.values)? {
             let placed = problem.climb(self.start(values, &pinned), 0)?;
             // Freeing its shape does not triple what a feature gains.
             if placed.loglik.is_nan()
@@ -250,55 +260,5 @@ impl<'a> Scanner<'a> {
         heights.iter().for_each(|&i| flat[i] = self.nothing(i));
         let base = self.problem.climb(self.start(flat, &[pinned, &heights].concat()), 0)?;
         if base.loglik.is_finite() { Ok(base) } else { self.problem.climb(self.start(broad, pinned), 0) }
-    }
-
-    /// The `base` values with feature `k` at each of the likeliest places.
-    fn starts(&mut self, k: usize, base: &[f64]) -> Result<Vec<Vec<f64>>> {
-        let placer = &mut self.placers[k];
-        let residuals =
-            self.problem.residuals(placer.feature, base, self.table, &self.orders[placer.feature.column])?;
-        self.problem.control.check()?;
-        let mut starts = Vec::new();
-        for signs in signs(placer, &residuals, base) {
-            self.problem.control.check()?;
-            let (mut top, before) = (None, starts.len());
-            for sign in signs {
-                if starts.len() == before + TRIES || top.is_some_and(|top: f64| sign.gain < 0.5 * top - CLOSE)
-                {
-                    break;
-                }
-                if let Some(values) = placer.placed(base, &sign) {
-                    starts.push((sign.gain, values));
-                    top.get_or_insert(sign.gain);
-                }
-            }
-        }
-        starts.sort_by(|a, b| b.0.total_cmp(&a.0));
-        Ok(starts.into_iter().map(|(_, values)| values).collect())
-    }
-}
-
-/// What the residuals show of a feature, in lists that each get their tries, since bounds may rule one out.
-fn signs(placer: &mut Placer, residuals: &Residuals, base: &[f64]) -> Vec<Vec<Sign>> {
-    let whole = Sign::covering(placer.ends);
-    match placer.feature.motif {
-        Motif::Peak if placer.is_movable() => {
-            let (dips, peaks) = residuals.peaks().partition(|sign| sign.is_dip);
-            vec![peaks, dips]
-        }
-        Motif::Peak => {
-            vec![(0..TRIES as i32).map(|k| Sign { span: whole.span / 4f64.powi(k), ..whole }).collect()]
-        }
-        Motif::Wave => {
-            let band = placer.band(base);
-            // A damped wave may be over early, and the periodogram is blind below a cycle or so.
-            let shares = if placer.is_damped() { &[1.0, 0.25, 0.06][..] } else { &[1.0] };
-            let mut lists: Vec<_> = shares.iter().map(|&share| residuals.head(share).waves(band)).collect();
-            if placer.has_direction() {
-                lists.push(lists[0].iter().map(|&sign| Sign { is_dip: true, ..sign }).collect());
-            }
-            lists.push(vec![whole]);
-            lists
-        }
     }
 }

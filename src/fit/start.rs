@@ -391,7 +391,9 @@ impl Problem<'_> {
             let ([low, high], few) = (extremes(rows.columns()[c]), quartiles(rows.columns()[c], None));
             let width = (high - low) / 8.0;
             let likely = few.into_iter().chain([width, 1.0 / width, -1.0 / width, 0.2 / width]);
-            candidates.extend(likely.filter(|x| x.is_finite()));
+            // A capacity, as in `x * log(k / x)`, lies beyond all the rows.
+            let beyond = model.is_nonlinear().then_some(high + (high - low));
+            candidates.extend(likely.chain(beyond).filter(|x| x.is_finite()));
         }
         let is_kept = |i: usize| known[i] || model.parameters[i].chart != Chart::Share;
         let weights = Coordinates::new(model, &Vec::from_iter((0..known.len()).map(is_kept)));

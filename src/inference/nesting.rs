@@ -2,7 +2,7 @@
 
 use super::embedding::{embed, targets};
 use crate::error::{Error, Result};
-use crate::fit::{Estimates, Problem, representative};
+use crate::fit::{Estimates, Problem, moved_by, representative};
 use crate::model::{Chart, Dataset, Model};
 use crate::parallel::Control;
 
@@ -58,11 +58,13 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
 
     // A bound is reached with no slope, so only nearly.
     let mut on_bound = Vec::new();
+    let far = Problem::new(model, &data, &request, control).far_amplitudes()?;
     for (i, parameter) in model.parameters.iter().enumerate() {
         let (value, error) = (matched.values[i], matched.error(i));
         let (chart, sigma) = (parameter.chart, error / parameter.chart.slope(value).abs());
         let is_on = |&end: &f64| match chart {
             Chart::Share if end > 0.0 => false,
+            _ if far.contains(&i) => value == end,
             Chart::Reciprocal if end.is_infinite() && value > 1e8 => true,
             _ => {
                 value == end
@@ -101,12 +103,11 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
     // Where the first-order effect of some change vanishes, the misfit is far from its own parabola.
     let changes = exactly.root().transposed();
     for change in (0..changes.size).map(|j| &changes[j]) {
-        let [ahead, back] = [0.05, -0.05].map(|by| {
-            problem.value(
-                &exactly.values.iter().zip(change).map(|(value, step)| value + by * step).collect::<Vec<_>>(),
-            )
-        });
-        if !(ahead?.min(back?) < 0.05) {
+        let [ahead, back] =
+            [0.05, -0.05].map(|by| problem.value(&moved_by(&exactly.values, |i| by * change[i], &far)));
+        // One way may cross a limit. But a far amplitude that has vanished has no misfit on its way toward 0.
+        let is_near = [ahead? < 0.05, back? < 0.05];
+        if !is_near.contains(&true) || !far.is_empty() && is_near.contains(&false) {
             return vanishing();
         }
     }

@@ -8,7 +8,7 @@ use super::embedding::{embed, targets};
 use super::nesting::{Fitted, covariates};
 use super::ratio::Scaled;
 use crate::error::Result;
-use crate::fit::{Estimates, Problem, Request};
+use crate::fit::{Estimates, Problem, Request, moved_by};
 use crate::math::linalg::{Matrix, dot};
 use crate::model::Chart;
 use crate::parallel::Control;
@@ -52,14 +52,23 @@ fn tangents(null: Fitted, alt: Fitted, control: &Control) -> Result<Vec<Vec<f64>
     let is_inside = |values: &Vec<f64>| {
         null.0.parameters.iter().zip(values).all(|(own, value)| (own.lower..=own.upper).contains(value))
     };
+    let far = |(model, _, data): Fitted| {
+        Problem::new(model, data, &Request::new(model, &[])?, control).far_amplitudes()
+    };
+    let (null_far, alt_far) = (far(null)?, far(alt)?);
     let tangent = |change: Vec<f64>| {
         let steps = std::iter::successors(Some(NUDGE * null.1.size.sqrt()), |step| Some(-0.5 * step));
-        let mut nudged =
-            steps.take(60).map(|step| origin.iter().zip(&change).map(|(x, by)| x + step * by).collect());
+        let mut nudged = steps.take(60).map(|step| moved_by(&origin, |i| step * change[i], &null_far));
         let moved = place(&nudged.find(is_inside).unwrap_or(origin.clone()), &centre)?;
         let is_infinite =
             |i: usize| alt.0.parameters[i].chart == Chart::Reciprocal && centre[i] > AS_INFINITE;
-        Ok((0..centre.len()).map(|i| if is_infinite(i) { 0.0 } else { moved[i] - centre[i] }).collect())
+        // A far amplitude may be many powers of ten from its estimate, where the errors are taken.
+        let difference = |i: usize| match alt_far.contains(&i) {
+            _ if is_infinite(i) => 0.0,
+            true => alt.1.values[i] * pxfm::f_log(moved[i] / centre[i]),
+            false => moved[i] - centre[i],
+        };
+        Ok((0..centre.len()).map(difference).collect())
     };
     columns(&refit(null, false, control)?.root()).into_iter().map(tangent).collect()
 }

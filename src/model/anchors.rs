@@ -4,6 +4,7 @@
 
 use smallvec::SmallVec;
 
+use super::expression::depends;
 use super::structure::Step;
 use super::{Arg, Chart, Leaf, Model, Part, cache, ufunc};
 
@@ -18,16 +19,18 @@ enum Form {
     Other,
 }
 
-/// An exponential or a power in one argument, and the amplitude that multiplies it.
+/// An exponential or a power in one argument, and the amplitude that sets its size.
 pub struct Anchor {
     /// The position of the leaf among the model's, and of the argument among the leaf's.
     place: [usize; 2],
     growth: usize,
     amplitude: usize,
-    /// Whether one of the two divides the other.
+    /// Whether it is their quotient that matters, and not their product.
     is_quotient: bool,
     /// The parameter that sets the amplitude, and stands nowhere else.
     pub param: usize,
+    /// Whether the growth has no parameter, as with a known half-life.
+    pub has_known_rate: bool,
     /// The steps under the growth that are functions of the columns alone.
     covariates: Vec<usize>,
 }
@@ -36,7 +39,7 @@ pub struct Anchor {
 pub enum Mooring {
     /// At these values of its covariates.
     Middle(Vec<f64>),
-    /// Where it cancels an amplitude that is held at this value, which may be too large to be squared.
+    /// Where it cancels an amplitude that is held near this value, which may be too large to be squared.
     Held(f64),
 }
 
@@ -81,20 +84,15 @@ fn cone(steps: &[Step], root: usize, is_leaf: impl Fn(usize) -> bool) -> Vec<usi
     (0..=root).filter(|&at| is_under[at]).collect()
 }
 
-/// One argument's steps, as a tree of products.
+/// One argument's steps, with what each depends on.
 struct Reading<'a> {
     steps: &'a [Step],
     forms: Vec<Form>,
-    readers: Vec<Vec<usize>>,
 }
 
 impl<'a> Reading<'a> {
     fn new(steps: &'a [Step]) -> Self {
-        let mut readers = vec![Vec::new(); steps.len()];
-        for (at, step) in steps.iter().enumerate() {
-            step.operands().into_iter().for_each(|operand| readers[operand].push(at));
-        }
-        Self { steps, forms: forms(steps), readers }
+        Self { steps, forms: forms(steps) }
     }
 
     fn is_growth(&self, at: usize) -> bool {
@@ -102,34 +100,54 @@ impl<'a> Reading<'a> {
         let operands: SmallVec<[Form; 3]> =
             self.steps[at].operands().into_iter().map(|at| self.forms[at]).collect();
         match self.steps[at].name() {
-            "exp" | "exp2" | "exp10" => operands[0] == Separable,
+            "exp" | "exp2" | "exp10" => matches!(operands[0], Separable | Columns),
             "power" | "float_power" => {
-                matches!(operands[..], [Fixed, Separable] | [Params, Columns | Separable] | [Columns, Params])
+                matches!(operands[..], [Fixed | Params, Columns | Separable] | [Columns, Params])
             }
             _ => false,
         }
     }
 
-    /// The largest product that a step is a factor of, and read by nothing else; and whether it divides there.
-    fn product(&self, mut at: usize) -> (usize, bool) {
-        let mut divides = false;
-        while let [reader] = self.readers[at][..]
-            && self.steps[reader].calls(&["multiply", "divide", "negative"])
-        {
-            divides ^= self.steps[reader].calls(&["divide"]) && self.steps[reader].operands()[1] == at;
-            at = reader;
+    /// Whether the expression stays the same when the `growth` is multiplied by any number, and the `amplitude`
+    /// by that number to this `power`.
+    fn is_balanced(&self, growth: usize, amplitude: usize, power: i32) -> bool {
+        let mut powers = SmallVec::<[i32; 32]>::new();
+        for (at, &step) in self.steps.iter().enumerate() {
+            let own: SmallVec<[i32; 3]> = step.operands().into_iter().map(|at| powers[at]).collect();
+            powers.push(match (step, step.name(), &own[..]) {
+                _ if at == growth => 1,
+                _ if at == amplitude => power,
+                _ if own.iter().all(|&power| power == 0) => 0,
+                (Step::Power(_, n), _, &[a]) => a.saturating_mul(n),
+                (_, "multiply", &[a, b]) => a.saturating_add(b),
+                (_, "divide", &[a, b]) => a.saturating_sub(b),
+                (_, "add" | "subtract", &[a, b]) if a == b => a,
+                (_, "negative", &[a]) => a,
+                _ => return false,
+            });
         }
-        (at, divides)
+        powers.last() == Some(&0)
     }
 
-    /// The factor that a parameter's step sets: itself, or a sum of parameters of which it is a term.
-    fn amplitude(&self, param: usize) -> usize {
-        match self.readers[param][..] {
-            [sum] if self.steps[sum].calls(&["add", "subtract"]) && self.forms[sum] == Form::Params => sum,
-            _ => param,
-        }
+    /// The step through which a parameter sets the size of a `growth`, and whether the two enter as their quotient.
+    /// The parameter stands nowhere else, and can be solved for, as `start` can in `(K - start) / start`.
+    fn amplitude(&self, param: Step, growth: usize) -> Option<(usize, bool)> {
+        let (steps, root) = (self.steps, self.steps.len() - 1);
+        let has_param = depends(steps, |step| step == param);
+        let mut candidates = (0..root).filter(|&at| has_param[at] && self.forms[at] == Form::Params);
+        candidates.find_map(|at| {
+            let power = [-1, 1].into_iter().find(|&power| self.is_balanced(growth, at, power))?;
+            let is_solvable = || {
+                cone(steps, root, |own| own == at).into_iter().all(|own| steps[own] != param)
+                    && Writer::default().ratio(steps, at, param, [param; 2]).is_some()
+            };
+            (!has_param[growth] && (steps[at] == param || is_solvable())).then_some((at, power == 1))
+        })
     }
 }
+
+/// A numerator and a denominator, each with its value where some parameter is 0, and its slope in that.
+type Ratio = [[u32; 2]; 2];
 
 /// Writes the steps of a new expression.
 #[derive(Default)]
@@ -166,6 +184,41 @@ impl Writer {
         moved[root]
     }
 
+    /// A step as a ratio of lines in `param`, if it is one. `units` are the constants 0 and 1.
+    fn ratio(&mut self, steps: &[Step], at: usize, param: Step, units: [Step; 2]) -> Option<Ratio> {
+        let [zero, one] = units.map(|unit| self.push(unit));
+        let mut ratios = vec![None::<Ratio>; at + 1];
+        let has_param = depends(steps, |step| step == param);
+        for at in cone(steps, at, |at| !has_param[at]) {
+            let operands: Option<Vec<Ratio>> =
+                steps[at].operands().into_iter().map(|at| ratios[at]).collect();
+            ratios[at] = Some(match (steps[at].name(), operands.as_deref()) {
+                _ if steps[at] == param => [[zero, one], [one, zero]],
+                _ if !has_param[at] => [[self.copy(steps, at, &[]), zero], [one, zero]],
+                ("multiply", Some(&[[a, b], [c, d]])) | ("divide", Some(&[[a, b], [d, c]])) => {
+                    [self.times(a, c, zero)?, self.times(b, d, zero)?]
+                }
+                (name @ ("add" | "subtract"), Some(&[[a, b], [c, d]])) => {
+                    let (left, right) = (self.times(a, d, zero)?, self.times(c, b, zero)?);
+                    let term = |k: usize| match left[k] == zero && right[k] == zero {
+                        true => zero,
+                        false => self.call(name, &[left[k], right[k]]),
+                    };
+                    [[0, 1].map(term), self.times(b, d, zero)?]
+                }
+                _ => return None,
+            });
+        }
+        ratios[at].filter(|_| has_param[at])
+    }
+
+    /// The product of two lines, if one of them has a slope of `zero`.
+    fn times(&mut self, a: [u32; 2], b: [u32; 2], zero: u32) -> Option<[u32; 2]> {
+        let (line, [factor, slope]) = if b[1] == zero { (a, b) } else { (b, a) };
+        let scale = |term: u32| if term == zero { zero } else { self.call("multiply", &[term, factor]) };
+        (slope == zero).then(|| line.map(scale))
+    }
+
     /// The logarithm of a growth step, with some steps replaced by inputs. One for the growth itself is its log.
     fn log_growth(&mut self, steps: &[Step], growth: usize, replaced: &[(usize, Step)], base: Step) -> u32 {
         if let Some(&(_, log)) = replaced.iter().find(|(at, _)| *at == growth) {
@@ -193,6 +246,13 @@ impl Anchor {
         self.steps(model)[self.amplitude].operands().is_empty()
     }
 
+    /// The factor that its parameter sets.
+    pub fn amplitude(&self, model: &Model) -> Arg {
+        let mut writer = Writer::default();
+        writer.copy(self.steps(model), self.amplitude, &[]);
+        Arg(writer.0)
+    }
+
     /// The functions of the columns on which the growth depends.
     pub fn covariates(&self, model: &Model) -> Vec<Arg> {
         let alone = |&at: &usize| {
@@ -204,21 +264,35 @@ impl Anchor {
     }
 
     /// The parameter's value once the amplitude is multiplied by the growth at the `middle`, or divided by it.
-    fn rescaled(&self, steps: &[Step], middle: &[(usize, Step)], base: Step, divides: bool) -> Arg {
+    fn rescaled(
+        &self,
+        steps: &[Step],
+        middle: &[(usize, Step)],
+        [base, zero, one]: [Step; 3],
+        divides: bool,
+    ) -> Arg {
         let mut writer = Writer::default();
         let log = writer.log_growth(steps, self.growth, middle, base);
         let log = if divides { writer.call("negative", &[log]) } else { log };
         let (amplitude, factor) = (writer.copy(steps, self.amplitude, &[]), writer.call("exp", &[log]));
         let scaled = writer.call("multiply", &[amplitude, factor]);
-        if let [first, second] = steps[self.amplitude].operands()[..] {
-            let is_first = steps[first] == Step::Param(self.param as u32);
-            let other = writer.copy(steps, if is_first { second } else { first }, &[]);
-            match (steps[self.amplitude].name(), is_first) {
-                ("add", _) => writer.call("subtract", &[scaled, other]),
-                (_, true) => writer.call("add", &[scaled, other]),
-                (_, false) => writer.call("subtract", &[other, scaled]),
-            };
+        if steps[self.amplitude].operands().is_empty() {
+            return Arg(writer.0);
         }
+        let ratio = writer.ratio(steps, self.amplitude, Step::Param(self.param as u32), [zero, one]);
+        let [above, below] = ratio.expect("an amplitude is a ratio of lines");
+        // The root of the line `above - scaled * below`.
+        let [value, slope] = [0, 1].map(|k| {
+            let product = writer.call("multiply", &[scaled, below[k]]);
+            writer.call("subtract", &[above[k], product])
+        });
+        // A huge slope is inverted through its logarithm, or the derivative would underflow.
+        let size = writer.call("absolute", &[slope]);
+        let (sign, log) = (writer.call("divide", &[size, slope]), writer.call("log", &[size]));
+        let (signed, exponent) = (writer.call("multiply", &[value, sign]), writer.call("negative", &[log]));
+        let inverse = writer.call("exp", &[exponent]);
+        let quotient = writer.call("multiply", &[signed, inverse]);
+        writer.call("negative", &[quotient]);
         Arg(writer.0)
     }
 }
@@ -267,35 +341,42 @@ fn leaves_mut<'a>(part: &'a mut Part, found: &mut Vec<&'a mut Leaf>) {
 
 impl Model {
     /// The amplitudes that could be anchored. Parameters that are `held` count last.
-    pub fn anchors(&self, held: &[bool]) -> Vec<Anchor> {
+    pub fn anchors(&self, held: &[bool], with_known_rates: bool) -> Vec<Anchor> {
         let mut found = Vec::<Anchor>::new();
         for (l, leaf) in self.root.leaves().into_iter().enumerate() {
-            for (a, arg) in leaf.args.iter().enumerate().filter(|(_, arg)| arg.degree() == 3) {
+            for (a, arg) in leaf.args.iter().enumerate().filter(|(_, arg)| arg.degree() > 0) {
                 let reading = Reading::new(&arg.0);
-                for growth in (0..arg.0.len()).filter(|&at| reading.is_growth(at)) {
-                    let (product, divides) = reading.product(growth);
-                    let scales = |(at, step): (usize, &Step)| {
-                        let (&Step::Param(param), amplitude) = (step, reading.amplitude(at)) else {
-                            return None;
-                        };
-                        let (param, (own, is_divisor)) = (param as usize, reading.product(amplitude));
+                let is_wanted = |at: usize| with_known_rates || reading.forms[at] != Form::Columns;
+                for growth in (0..arg.0.len()).filter(|&at| is_wanted(at) && reading.is_growth(at)) {
+                    let scales = |param: usize| {
                         let is_spare = self.is_lone(param) && found.iter().all(|other| other.param != param);
-                        (own == product && is_spare).then_some((amplitude, param, is_divisor != divides))
+                        let (amplitude, is_quotient) =
+                            is_spare.then(|| reading.amplitude(Step::Param(param as u32), growth))??;
+                        Some((amplitude, param, is_quotient))
                     };
                     let Some((amplitude, param, is_quotient)) =
-                        arg.0.iter().enumerate().filter_map(scales).min_by_key(|found| held[found.1])
+                        arg.params().filter_map(scales).min_by_key(|found| held[found.1])
                     else {
                         continue;
                     };
                     if found.iter().any(|other| (other.place, other.amplitude) == ([l, a], amplitude)) {
                         continue;
                     }
-                    let is_covariate = |at: usize| reading.forms[at] == Form::Columns;
+                    let is_covariate = |at: usize| at != growth && reading.forms[at] == Form::Columns;
                     let covariates = cone(&arg.0, growth, is_covariate)
                         .into_iter()
                         .filter(|&at| is_covariate(at))
                         .collect();
-                    found.push(Anchor { place: [l, a], growth, amplitude, is_quotient, param, covariates });
+                    let (place, has_known_rate) = ([l, a], reading.forms[growth] == Form::Columns);
+                    found.push(Anchor {
+                        place,
+                        growth,
+                        amplitude,
+                        is_quotient,
+                        param,
+                        has_known_rate,
+                        covariates,
+                    });
                 }
             }
         }
@@ -320,6 +401,7 @@ impl Model {
                 Step::Constant(model.constants.len() as u32 - 1)
             };
             let base = constant(if steps[anchor.growth].calls(&["exp2"]) { 2.0 } else { 10.0 });
+            let numbers = [base, constant(0.0), constant(1.0)];
             let (middle, unit) = match mooring {
                 Mooring::Middle(middles) => {
                     (anchor.covariates.iter().zip(middles).map(|(&at, &x)| (at, constant(x))).collect(), None)
@@ -331,7 +413,7 @@ impl Model {
                 }
             };
             if unit.is_none() {
-                let map = |divides: bool| anchor.rescaled(steps, &middle, base, divides);
+                let map = |divides: bool| anchor.rescaled(steps, &middle, numbers, divides);
                 maps.push((anchor.param, [map(!anchor.is_quotient), map(anchor.is_quotient)]));
                 let (parameter, is_bare) = (&mut model.parameters[anchor.param], anchor.is_bare(self));
                 parameter.lower = if is_bare && parameter.lower >= 0.0 { 0.0 } else { f64::NEG_INFINITY };

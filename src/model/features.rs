@@ -1,12 +1,14 @@
 //! Peaks and waves along a covariate, as an argument's formula shows them. The likelihood has a local
 //! maximum at nearly every place or frequency of one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::expression::evaluate;
 use super::structure::Step;
 use super::{Arg, Model, Scope, compiled};
 use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
+
+const SHIFTS: &[&str] = &["add", "subtract"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Motif {
@@ -23,10 +25,13 @@ pub struct Feature {
     pub arg: usize,
     /// The step that is its offset or its angle.
     step: usize,
-    /// The covariate.
+    /// The covariate that it lies along, and any others in that step.
     pub column: usize,
+    pub others: Vec<usize>,
     /// The parameters in that step.
     pub places: Vec<usize>,
+    /// Those of them that say how a peak moves with the other covariates, as `b` does in `x - centre - b * u`.
+    pub drifts: Vec<usize>,
     /// Those of its width or its damping, the likeliest first.
     pub shapes: Vec<usize>,
     /// Those that remove it by being 0; none if it cannot be removed so.
@@ -71,29 +76,80 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// The steps that may be a feature's offset or angle.
-    fn seeds(&self) -> BTreeSet<(usize, Motif)> {
-        let is_movable = |at: usize| self.columns[at].len() == 1 && !self.params[at].is_empty();
-        let (mut seeds, mut has_seed) = (BTreeSet::new(), Vec::<bool>::new());
+    /// The operands of a step that depend on some column.
+    fn varying(&self, at: usize) -> Vec<usize> {
+        self.steps[at].operands().into_iter().filter(|&operand| !self.columns[operand].is_empty()).collect()
+    }
+
+    /// For each step, a column that only shifts it, as `x` does `x - centre - b * u`.
+    fn shifting_columns(&self) -> Vec<Option<usize>> {
+        let mut found = Vec::<Option<usize>>::new();
+        for (at, step) in self.steps.iter().enumerate() {
+            found.push(match self.varying(at) {
+                _ if self.params[at].is_empty() => self.columns[at].first().copied(),
+                operands if step.calls(SHIFTS) => operands.into_iter().find_map(|operand| found[operand]),
+                _ => None,
+            });
+        }
+        found
+    }
+
+    /// The steps that may be a feature's offset or angle, each with the column that it lies along.
+    fn seeds(&self) -> BTreeMap<(usize, Motif), usize> {
+        let (mut seeds, shifting) = (BTreeMap::new(), self.shifting_columns());
+        // Whether a step lies over a seed, and over a sum of terms that vary.
+        let (mut has_seed, mut has_sum) = (Vec::<bool>::new(), Vec::<bool>::new());
         for (at, &step) in self.steps.iter().enumerate() {
-            let mut varying = step.operands();
-            varying.retain(|&operand| !self.columns[operand].is_empty());
+            let (varying, is_shift) = (self.varying(at), step.calls(SHIFTS));
             has_seed.push(varying.iter().any(|&operand| has_seed[operand]));
-            let (&[operand], true) = (&varying[..], is_movable(at)) else { continue };
-            let is_shift = step.calls(&["add", "subtract"]);
-            // An offset may be shifted again, as in `x - centre - gap`.
-            let is_offset = is_shift && seeds.contains(&(operand, Motif::Peak))
-                || (is_shift || step.calls(&["log", "log2", "log10"])) && !has_seed[at];
-            if step.calls(&["sin", "cos"]) {
-                seeds.insert((operand, Motif::Wave));
-            } else if is_offset {
-                seeds.insert((at, Motif::Peak));
-            } else {
+            has_sum.push(is_shift && varying.len() > 1 || varying.iter().any(|&operand| has_sum[operand]));
+            let Some(&last) = self.columns[at].last().filter(|_| !self.params[at].is_empty()) else {
                 continue;
-            }
+            };
+            let is_single = self.columns[at].len() == 1;
+            // An offset may be shifted again, as in `x - centre - gap`.
+            let is_offset = |operand: usize| {
+                is_shift && seeds.contains_key(&(operand, Motif::Peak))
+                    || (is_shift || step.calls(&["log", "log2", "log10"])) && !has_seed[at]
+            };
+            let (seed, column) = match (&varying[..], shifting[at]) {
+                (&[angle], _) if step.calls(&["sin", "cos"]) && (is_single || !has_sum[at]) => {
+                    ((angle, Motif::Wave), last)
+                }
+                (&[operand], _) if is_single && is_offset(operand) => ((at, Motif::Peak), last),
+                (_, Some(column)) if !is_single => ((at, Motif::Peak), column),
+                _ => continue,
+            };
+            seeds.insert(seed, column);
             has_seed[at] = true;
         }
         seeds
+    }
+
+    /// The parameters up to an `offset` that stand right beside the `others` among its columns.
+    fn drifts(&self, offset: usize, others: &[usize]) -> Vec<usize> {
+        let is_other =
+            |at: usize| self.params[at].is_empty() && others.iter().any(|c| self.columns[at].contains(c));
+        let is_drift =
+            |&at: &usize| self.steps[at].calls(&["multiply"]) && self.varying(at).into_iter().any(is_other);
+        let beside: BTreeSet<usize> =
+            (0..offset).filter(is_drift).flat_map(|at| self.params[at].clone()).collect();
+        beside.intersection(&self.params[offset]).copied().collect()
+    }
+
+    /// Whether the whole expression is a line in parameter `i`.
+    fn is_linear_in(&self, i: usize) -> bool {
+        let is_linear = |(at, step): (usize, &Step)| {
+            let holders: Vec<bool> =
+                step.operands().into_iter().map(|at| self.params[at].contains(&i)).collect();
+            match step.name() {
+                _ if holders.is_empty() || !self.params[at].contains(&i) => true,
+                "multiply" => holders.contains(&false),
+                "divide" => !holders[1],
+                _ => step.calls(SHIFTS) || step.calls(&["negative"]),
+            }
+        };
+        self.steps.iter().enumerate().all(is_linear)
     }
 
     /// The stage after `step`, whose operands are at these. It `is_paired` if all of them move with the place.
@@ -170,17 +226,41 @@ impl<'a> Reading<'a> {
         candidates
     }
 
-    fn feature(&self, (step, motif): (usize, Motif), [leaf, arg]: [usize; 2]) -> Option<Feature> {
+    fn feature(
+        &self,
+        ((step, motif), column): ((usize, Motif), usize),
+        [leaf, arg]: [usize; 2],
+    ) -> Option<Feature> {
         let first = if motif == Motif::Wave { Stage::Profile } else { Stage::Offset };
         let joiners = self.joiners(step, first)?;
         let those = |test: &dyn Fn(usize, Stage) -> bool| -> Vec<usize> {
             joiners.iter().filter(|&&(i, stage)| test(i, stage)).map(|&(i, _)| i).collect()
         };
-        // A numerator joins as the profile is made, as in `height / (1 + offset²)`.
-        let heights = self.heights(&self.params[step], those(&|_, stage| stage >= Stage::Profile));
+        // A numerator joins as the profile is made, as in `height / (1 + offset²)`, or even before.
+        let heights = self
+            .heights(&self.params[step], those(&|i, stage| stage >= Stage::Profile || self.is_linear_in(i)));
         let shapes = those(&|i, stage| stage < Stage::Beyond && !heights.contains(&i));
-        let (column, places) = (*self.columns[step].first()?, self.params[step].iter().copied().collect());
-        Some(Feature { motif, leaf, arg, step, column, places, shapes, heights })
+        let others: Vec<usize> = self.columns[step].iter().copied().filter(|&c| c != column).collect();
+        let places = self.params[step].iter().copied().collect();
+        let drifts = if motif == Motif::Peak { self.drifts(step, &others) } else { Vec::new() };
+        Some(Feature { motif, leaf, arg, step, column, others, places, drifts, shapes, heights })
+    }
+
+    fn features(&self, site: [usize; 2]) -> Vec<Feature> {
+        let mut features = Vec::<Feature>::new();
+        for feature in self.seeds().into_iter().filter_map(|seed| self.feature(seed, site)) {
+            // The parts of an offset in two covariates are no peaks of their own.
+            if feature.motif == Motif::Peak && !feature.others.is_empty() {
+                let is_part = |part: &Feature| {
+                    part.motif == Motif::Peak
+                        && part.others.is_empty()
+                        && self.params[part.step].is_subset(&self.params[feature.step])
+                };
+                features.retain(|part| !is_part(part));
+            }
+            features.push(feature);
+        }
+        features
     }
 }
 
@@ -189,10 +269,7 @@ impl Model {
         let mut features = Vec::new();
         for (leaf, own) in self.root.leaves().into_iter().enumerate() {
             for (arg, Arg(steps)) in own.args.iter().enumerate().filter(|(_, arg)| arg.degree() == 3) {
-                let reading = Reading::new(steps);
-                features.extend(
-                    reading.seeds().into_iter().filter_map(|seed| reading.feature(seed, [leaf, arg])),
-                );
+                features.extend(Reading::new(steps).features([leaf, arg]));
             }
         }
         features
@@ -214,6 +291,7 @@ pub struct Probe {
     /// The constants, the parameters, a row, and an angle.
     inputs: Vec<f64>,
     first_param: usize,
+    first_column: usize,
     covariate: usize,
 }
 
@@ -243,8 +321,14 @@ impl Probe {
             });
         let inputs = [&model.inputs(&vec![0.0; model.parameters.len()]), row, &[0.0]].concat();
         let first_param = model.constants.len();
-        let covariate = first_param + model.parameters.len() + feature.column;
-        Self { machine: Machine::new(&tape, &inputs), inputs, first_param, covariate }
+        let first_column = first_param + model.parameters.len();
+        let covariate = first_column + feature.column;
+        Self { machine: Machine::new(&tape, &inputs), inputs, first_param, first_column, covariate }
+    }
+
+    /// Gives one of the other columns a new value.
+    pub fn set_column(&mut self, column: usize, value: f64) {
+        self.inputs[self.first_column + column] = value;
     }
 
     /// A wave's response is that at `angle`, and a peak's that at its offset plus `angle`.

@@ -116,7 +116,7 @@ pub fn settle(
             }
             if is_tested
                 && round > 0
-                && let Some(coordinates) = this.find_level_direction()?
+                && let Some(coordinates) = this.find_level_direction(pivot)?
             {
                 verdict = Verdict::Degenerate(coordinates);
                 break;
@@ -283,22 +283,29 @@ impl Settler<'_> {
     }
 
     /// The coordinates of a direction whose curvature is only rounding, or only the residue of a curved
-    /// valley. The latter changes wholly with a tiny step up the valley's side.
-    fn find_level_direction(&mut self) -> Result<Option<Vec<usize>>> {
+    /// valley. The latter changes wholly with a tiny step up the valley's side. The directions may have
+    /// ceased to be conjugate on the way here, by as much as their Hessian's `pivot` is under 1.
+    fn find_level_direction(&mut self, pivot: f64) -> Result<Option<Vec<usize>>> {
         let ((kept, coordinates), plain) = (self.weakest()?, self.plain_curvatures()?);
         if kept < self.objective.resolution() {
             return Ok(Some(coordinates));
         }
-        for &i in coordinates.iter().filter(|_| kept < WELL_CONDITIONED).take(3) {
+        // The step must outdo the residue, which a stall or the spacing of floats may leave large.
+        let sigmas = (3.0 * self.newton.decrement.sqrt()).max(1e-4);
+        for &i in coordinates.iter().filter(|_| kept * pivot < WELL_CONDITIONED).take(3) {
             let mut x = self.x.clone();
-            x[i] += (1e-4 / plain[i].sqrt()).copysign(
+            x[i] += (sigmas / plain[i].sqrt()).max(4.0 * f64::EPSILON * x[i].abs()).copysign(
                 self.bounds[i].upper.min(f64::MAX).midpoint(self.bounds[i].lower.max(f64::MIN)) - x[i],
             );
             self.evaluate(&x)?;
-            let change = |&j: &usize| {
-                (self.found.hessian()[packed(j, j)] / self.newton.at.hessian()[packed(j, j)] - 1.0).abs()
+            let inverse = |at: &Quadratic| {
+                Matrix::from_packed(x.len(), at.hessian()).restricted(&self.newton.free).inverse()
             };
-            if self.newton.free.iter().any(|j| !(change(j) < 0.5)) {
+            let is_steady =
+                inverse(&self.newton.at).zip(inverse(&self.found)).is_some_and(|(before, now)| {
+                    (0..before.size).all(|j| (before[(j, j)] / now[(j, j)] - 1.0).abs() < 0.5)
+                });
+            if !is_steady {
                 return Ok(Some(coordinates));
             }
         }

@@ -86,6 +86,61 @@ def test_a_line_under_heavy_tails():
     assert fit.errors["place"] < 0.2
 
 
+SHAPES = {
+    "derivative": (lambda x, c, w, h, a: a + h * (x - c) / w * bell(x, c, w), [3, 4, 1]),
+    "Fano": (lambda x, c, w, h, q: h * (q + (x - c) / w) ** 2 / (1 + ((x - c) / w) ** 2), [3, 2, -1.5]),
+    "Moyal": (lambda x, c, w, h: h * np.exp(-0.5 * ((x - c) / w + np.exp((c - x) / w))), [4, 4]),
+    "notch": (lambda x, c, w, h: h * (x - c) ** 2 / ((x - c) ** 2 + w**2), [3, 4]),
+    "split": (lambda x, c, w, h, a, d: a - h * (bell(x, c - d, w) + bell(x, c + d, w)), [3, 2, 5, 45]),
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_line_that_is_no_single_bump(name):
+    curve, rest = SHAPES[name]
+    for seed, place in enumerate([170, 610, 1333, 1720]):
+        fit, best = fit_curve(curve, [place, *rest], np.arange(0, 1900, 2.0), seed)
+        assert fit.loglik == pytest.approx(best, abs=1e-4)
+
+
+SURFACES = {
+    "drift": (lambda x, u, c, w, h, a, b: a + h * bell(x - b * u, c, w), [0.2, 2, 1, 0.25]),
+    "drift after": (lambda x, u, c, w, h, a, b: a + h * bell(x, c + b * u, w), [0.2, 2, 1, -0.1]),
+    "spot": (lambda x, u, c, w, h, a, b: a + h * bell(x, c, w) * bell(u, b, w), [1, 2, 1, 9]),
+    "ratio": (lambda x, u, c, h, a: a - h * np.sin(c * x / (u + 40)) ** 2, [0.8, 1]),
+}
+
+
+@pytest.mark.parametrize("name", SURFACES)
+def test_a_line_or_a_wave_in_two_covariates(name):
+    curve, rest = SURFACES[name]
+    expression = curve(X, col("u"), *(Param(f"p{k}") for k in range(1 + len(rest))))
+    for seed, place in enumerate([9, 21, 44, 52]):
+        rng = np.random.default_rng(seed)
+        x, u = rng.uniform(0, 60, 3000), rng.uniform(-20, 20, 3000)
+        y = rng.normal(curve(x, u, place, *rest), 0.3)
+        best, _ = optimize.curve_fit(lambda xu, *p: curve(*xu, *p), (x, u), y, [place, *rest])
+        fit = vs.fit(vs.Model(y=vs.Normal(expression, 0.3)), {"x": x, "u": u, "y": y})
+        assert fit.loglik == pytest.approx(stats.norm.logpdf(y, curve(x, u, *best), 0.3).sum(), abs=1e-4)
+
+
+UNEVEN_WAVES = {
+    "fringes": (lambda x, w, h, a: a + h * np.cos(900 * w / (x + 20)), [0.5, 2]),
+    "logarithmic": (lambda x, w, h, p: h * np.sin(30 * w * np.log(x + 5) + p), [0.5, 2]),
+    "chirp": (lambda x, w, h, p, c: h * np.sin(w * x + c * x**2 + p), [1, 2, 0.002]),
+    "rectified": (lambda x, w, h, p: h * abs(np.sin(w * x + p)), [2, 1]),
+}
+
+
+@pytest.mark.parametrize("name", UNEVEN_WAVES)
+def test_a_wave_that_is_no_plain_sine(name):
+    (curve, rest), x = UNEVEN_WAVES[name], np.random.default_rng(4).uniform(0, 100, 400)
+    for seed, frequency in enumerate([0.9, 1.7, 3.1]):
+        fit, best = fit_curve(curve, [frequency, *rest], x, seed)
+        # A kink gives a lesser maximum beside each row, where SciPy may stop.
+        assert best - 1e-4 < fit.loglik < best + (0.5 if name == "rectified" else 1e-4)
+
+
 WAVES = {
     "phase": lambda x, a, h, w, p: a + h * np.sin(w * x + p),
     "period": lambda x, a, h, w, p: a + h * np.cos(2 * np.pi * (x - p) / w),

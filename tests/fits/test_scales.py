@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import verosim as vs
 from conftest import errors, values
+from scipy import special
 
 mean, width = vs.Param("mean"), vs.Param("width", lower=0)
 # Each model, and the power of the unit in each of its parameters.
@@ -47,6 +48,9 @@ CURVES = {
     "interest": (level + a * (1 + k) ** year, 20 + 3 * 1.13**AGES),
     "doubling": (level + 2 ** (year / k) * a, 20 + 3 * 1.13**AGES),
     "logistic": (level / (1 + a * np.exp(-k * year)), 90 / (1 + 30 * np.exp(-0.25 * AGES))),
+    "population": (level / (1 + (level - a) / a * np.exp(-k * year)), 90 / (1 + 30 * np.exp(-0.25 * AGES))),
+    "odds": (level / (1 + (level / a - 1) * np.exp(-k * year)), 90 / (1 + 30 * np.exp(-0.25 * AGES))),
+    "share": (level * np.exp(k * year) / (a + np.exp(k * year)), 90 / (1 + 30 * np.exp(-0.25 * AGES))),
     "gompertz": (level * np.exp(-a * np.exp(-k * year)), 90 * np.exp(-4 * np.exp(-0.15 * AGES))),
 }
 
@@ -84,6 +88,66 @@ def test_the_amplitude_of_the_year_zero_has_its_error_and_interval(name):
     start = near.params | {"a": log.value}
     easy = vs.fit(model, calendar(name, 1990), start=start)
     assert sorted(np.log(np.abs(far.confint()["a"]))) == pytest.approx(easy.confint()["a"], rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["hessian", "sandwich"])
+@pytest.mark.parametrize("name", ["decay", "saturation", "logistic", "population"])
+@pytest.mark.parametrize("tested", ["k", "level"])
+def test_a_test_in_calendar_years_is_that_from_a_near_origin(name, tested, kind):
+    model, plain = vs.Model(y=vs.Normal(CURVES[name][0])), fits_by_year(name)[1]
+    null = model.fix({tested: plain.params[tested] + 1.5 * plain.errors[tested]})
+    far, near = (
+        vs.lr_test(*(vs.fit(own, calendar(name, first), errors=kind) for own in (null, model)))
+        for first in (1990, 0)
+    )
+    assert far.method == near.method != "toys"
+    assert far.pvalue == pytest.approx(near.pvalue, rel=1e-2)
+
+
+def test_a_growth_that_the_null_lacks_has_no_chi_squared(rng):
+    table = {"year": 1990 + AGES, "y": 5 + 4 * np.exp(-0.1 * AGES) + rng.normal(0, 1, len(AGES))}
+    models = (vs.Model(y=vs.Normal(mean, 1)) for mean in (level, CURVES["decay"][0]))
+    with pytest.raises(vs.ModelError, match="vanish under the null"):
+        vs.lr_test(*(vs.fit(model, table, errors="sandwich") for model in models))
+
+
+def test_a_known_rate_in_calendar_years():
+    table = calendar("fast decay", 1990)
+    fit = vs.fit(vs.Model(y=vs.Normal(level + a * np.exp(-0.27 * year), 1.5)), table)
+    (height, _), cov = np.polyfit(np.exp(-0.27 * AGES), table["y"], 1, w=np.full(30, 1 / 1.5), cov="unscaled")
+    error, factor = cov[0, 0] ** 0.5, np.exp(0.27 * 1990)
+    assert (fit.params["a"] / factor, fit.errors["a"] / factor) == pytest.approx((height, error))
+    assert np.divide(fit.confint()["a"], factor) == pytest.approx(
+        height + 1.959964 * np.array([-error, error])
+    )
+
+
+def test_a_population_of_the_year_zero_has_the_error_of_its_odds():
+    population, odds = (fits_by_year(name)[0] for name in ("population", "logistic"))
+    log = odds.derive(np.log(level) - np.log(1 + a))
+    assert np.log(population.params["a"]) == pytest.approx(log.value, rel=1e-6)
+    assert population.errors["a"] / population.params["a"] == pytest.approx(log.error, rel=1e-4)
+
+
+@pytest.mark.parametrize("sigma", [None, 1])
+def test_a_saturation_that_the_data_bend_away_from_is_refused(sigma):
+    for seed in range(12):
+        t = np.linspace(0, 1, 20) if seed % 2 else np.arange(100.0)
+        share = t / t[-1]
+        y = 50 + 2 * share + share**2 + np.random.default_rng(seed).normal(0, 0.05, len(t))
+        # The curve is concave, so its best is the straight line that it nears as `level` grows without limit.
+        assert np.polyfit(t, y, 2)[0] > 0
+        with pytest.raises(vs.FitError):
+            vs.fit(vs.Model(y=vs.Normal(level - np.exp(a - k * year), sigma)), {"year": t, "y": y})
+
+
+def test_a_capacity_beyond_the_rows_needs_no_start(rng):
+    x = np.repeat([0, 0.1, 0.3, 1, 3, 10, 30], 3)
+    design = np.column_stack([x, -special.xlogy(x, x)])
+    y = design @ [0.5 * np.log(60), 0.5] + rng.normal(0, 0.1, len(x))
+    slope, rate = np.linalg.lstsq(design, y)[0]
+    fit = vs.fit(vs.Model(y=vs.Normal(a * year * np.log(k / year), 0.1)), {"year": x, "y": y})
+    assert fit.params == pytest.approx({"a": rate, "k": np.exp(slope / rate)})
 
 
 def test_an_amplitude_beyond_floats_is_refused_with_the_remedy(rng):
