@@ -204,11 +204,11 @@ def likelihoods():
 def rare_rates():
     shell = [vs.Model({f"x{i}": vs.Normal(0, sigma) for i in range(20)}) for sigma in (1, 7)]
     for name, classifier in {
-        "tennis balls, 1e-11": vs.Classifier(GOOD, BAD, cut=-20),
-        "two normals, 1e-12": vs.Classifier(vs.Normal(0, 1), vs.Normal(14, 1)),
-        "20 columns, 1e-9": vs.Classifier(*shell),
-        "Poisson counts, 1e-9": vs.Classifier(vs.Poisson(3), vs.Poisson(55)),
-        "gamma lives, 1e-10": vs.Classifier(vs.Gamma(30, rate=1), vs.Gamma(140, rate=1)),
+        "tennis balls, 1e-11": vs.Classifier(GOOD, BAD, cut=-20, guard=0),
+        "two normals, 1e-12": vs.Classifier(vs.Normal(0, 1), vs.Normal(14, 1), guard=0),
+        "20 columns, 1e-9": vs.Classifier(*shell, guard=0),
+        "Poisson counts, 1e-9": vs.Classifier(vs.Poisson(3), vs.Poisson(55), guard=0),
+        "gamma lives, 1e-10": vs.Classifier(vs.Gamma(30, rate=1), vs.Gamma(140, rate=1), guard=0),
     }.items():
         ours, plain = (
             (lambda: vs.simulate(classifier, rtol=0.01, seed=1)),
