@@ -61,9 +61,11 @@ def default_calls():
     good = vs.Model(diam=vs.Normal(65, 0.7), weig=vs.Normal(57.5, 0.25))
     tennis = vs.Classifier(good, vs.Model(diam=vs.Uniform(55, 75), weig=vs.Normal(55, 1.5)))
     print(f"\n1e9 tennis-ball draws take {show(25 * best_time(lambda: vs.simulate(tennis, 2e7, seed=1)))}.\n")
-    print("| Classes | `simulate` | `purity` | `tuned(beta=0.05)` | `tuned(beta=1e-4)` |\n|---|---|---|---|---|")
+    print(
+        "| Classes | `simulate` | `purity` | `tuned(beta=0.05)` | `tuned(beta=1e-4)` |\n|---|---|---|---|---|"
+    )
     for name in FAMILIES:
-        for columns in 10, 60:
+        for columns in 10, 60 if FAMILIES[name][0] else 20:
             if not wanted(work := f"{name}, {columns} columns"):
                 continue
             problems = [problem(name, columns, 200, gap) for gap in (5, 12)]

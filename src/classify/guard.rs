@@ -208,22 +208,38 @@ impl<'g> Edges<'g> {
         }
     }
 
-    /// `score`, but minus infinity where the row is [`Edges::beyond`]. Plain columns go two to a pass.
-    pub fn fenced(&mut self, scope: &Scope<'g>, root: &Part, mut score: Expr<'g>) -> Expr<'g> {
+    /// `score`, but minus infinity where the row is [`Edges::beyond`]; plain columns go two to a pass. If
+    /// there are `walls`, each plain column whose limits are the same in every row is left to them.
+    pub fn fenced(
+        &mut self,
+        scope: &Scope<'g>,
+        root: &Part,
+        mut score: Expr<'g>,
+        mut walls: Option<&mut Vec<Wall<Expr<'g>>>>,
+    ) -> Expr<'g> {
         let mut fences = Vec::new();
         for part in root.factors() {
             match part {
                 Part::Leaf(leaf) if scope.kinds[leaf.column] == Kind::Exact => {
                     let [low, high] = self.limits(scope, leaf);
-                    fences.extend([scope.columns[leaf.column], low, high]);
+                    match walls.as_mut().filter(|_| !low.varies() && !high.varies()) {
+                        Some(walls) => walls.push(Wall { column: leaf.column, low, high }),
+                        None => fences.extend([scope.columns[leaf.column], low, high]),
+                    }
                 }
                 _ => score = self.beyond(scope, part).select(f64::NEG_INFINITY, score),
             }
         }
         fences.chunks(6).fold(score, |score, fences| {
-            scope
-                .graph
-                .call(if fences.len() == 6 { &TWO_FENCES } else { &FENCE }, &[&[score], fences].concat())
+            let fence = if fences.len() == 6 { &TWO_FENCES } else { &FENCE };
+            scope.graph.call(fence, &[&[score], fences].concat())
         })
     }
+}
+
+/// The least and the greatest value that the guard lets through in one of the rule's columns.
+pub(super) struct Wall<T> {
+    pub column: usize,
+    pub low: T,
+    pub high: T,
 }

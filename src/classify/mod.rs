@@ -1,6 +1,7 @@
 //! Likelihood-ratio classifiers, and their error rates by simulation and by cross-validation.
 
 mod class;
+mod drawer;
 mod edges;
 mod estimator;
 mod guard;

@@ -12,8 +12,6 @@ use crate::parallel::Control;
 use crate::random::Seed;
 use crate::real;
 
-/// The most good rows that are kept, and the number drawn from a model that has none.
-const ROWS: usize = 20_000;
 /// The deepest tail that is looked at, as a share of the good rows.
 const OUTER: f64 = 0.1;
 /// The chance of an alarm on a production that has nothing new is at most this.
@@ -46,9 +44,13 @@ struct Tail {
 }
 
 impl Outlying {
+    /// The most good rows that are kept, and the number drawn from a model that has none.
+    pub(super) const ROWS: usize = 20_000;
+
     pub(super) fn of(rows: &Assessed) -> Self {
-        let step = rows.scores.len().div_ceil(ROWS).max(1);
-        let [excess, surprise] = rows.distances.each_ref().map(|distances| thinned(distances, step));
+        let step = rows.scores.len().div_ceil(Self::ROWS).max(1);
+        let [excess, surprise] =
+            rows.distances.each_ref().map(|distances| thinned(distances, step / rows.step));
         let (scores, weights) = (thinned(&rows.scores, step), thinned(&rows.weights, step));
         Self { scores, excess, surprise, weights, size: rows.size / step as f64 }
     }
@@ -59,13 +61,13 @@ impl Outlying {
         if rule.columns().len() > good.model.modelled {
             return Ok(None);
         }
-        let mut columns = vec![vec![0.0; ROWS]; good.model.modelled];
+        let mut columns = vec![vec![0.0; Self::ROWS]; good.model.modelled];
         let (mut sampler, mut out) = (
             good.model.sampler(&good.values),
             columns.iter_mut().map(|column| &mut column[..]).collect::<Vec<_>>(),
         );
         good.model.sample(&mut sampler, &good.values, &[], seed, &mut out, control)?;
-        let rows = Rows::new(columns.iter().map(|column| &column[..]), ROWS);
+        let rows = Rows::new(columns.iter().map(|column| &column[..]), Self::ROWS);
         Ok(Some(Self::of(&Assessed::plainly(rule, &rows, true, control)?)))
     }
 

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Rate;
-use super::trial::{Drawer, Events, Found, Trial, unit_rows};
+use super::drawer::{Drawer, unit_rows};
+use super::trial::{Events, Found, Trial};
 use crate::error::Result;
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
@@ -47,7 +48,7 @@ impl Job for Count {
         let (which, rows) = (unit / self.units_each(), unit_rows(self.draws, MAX_UNITS));
         let ((trial, seed), first) = (&self.trials[which], (unit % self.units_each()) as u64 * rows);
         workspace.take_if(|(known, _)| *known != which);
-        let (_, drawer) = workspace.get_or_insert_with(|| (which, Drawer::new(trial)));
+        let (_, drawer) = workspace.get_or_insert_with(|| (which, Drawer::counting(trial)));
         let room =
             if trial.keeps_events { KEPT.div_ceil(self.units_each()) * (trial.width() + 1) } else { 0 };
         let (mut errors, mut events) = (0, Events::new());

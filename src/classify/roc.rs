@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::drawer::{Drawer, unit_rows};
 use super::rate::{CONTRADICTION, ErrorCount};
 use super::simulate::class_seed;
-use super::trial::{Drawer, Trial, unit_rows};
+use super::trial::Trial;
 use super::tune::pilot_scores;
 use super::{HeldOut, Rule};
 use crate::error::Result;
@@ -18,6 +19,8 @@ const OCTAVES: i64 = 24;
 const SIDE: i64 = OCTAVES << (52 - DROPPED_BITS);
 /// The first bin holds the rows that no cut accepts, and the last those of infinite ratio.
 const BINS: usize = 2 * SIDE as usize + 3;
+/// The guard may reject most rows, and additions to one counter would wait for each other.
+const SPARE: usize = 32;
 const MAX_UNITS: u64 = 64;
 /// Rows are compared with the model at cuts this far apart in their logit, which amount to about so many tests.
 const LOGIT_STEP: f64 = 0.3;
@@ -96,7 +99,7 @@ impl Job for Tally {
         let ((trial, seed), rows) =
             (&self.trials[unit / self.units_each()], unit_rows(self.draws, MAX_UNITS));
         let (first, per_unit) = ((unit % self.units_each()) as u64 * rows, 1.0 / self.unit);
-        let (mut counts, mut bins) = (vec![0u64; BINS], [0; crate::expr::BLOCK]);
+        let (mut counts, mut bins) = (vec![0u64; BINS + SPARE], [0; crate::expr::BLOCK]);
         Drawer::new(trial).each_block(
             trial,
             *seed,
@@ -105,11 +108,15 @@ impl Job for Tally {
             |scores, _, _| {
                 let bins = &mut bins[..scores.len()];
                 crate::vectorized!(_ => for i in 0..scores.len() {
-                    bins[i] = bin(scores[i], per_unit);
+                    bins[i] = match bin(scores[i], per_unit) {
+                        0 => BINS + i % SPARE,
+                        bin => bin,
+                    };
                 });
                 bins.iter().for_each(|&bin| counts[bin] += 1);
             },
         )?;
+        counts[0] = counts.split_off(BINS).iter().sum();
         Ok((0..).zip(counts).filter(|&(_, count)| count > 0).collect())
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Class;
-use super::guard::{Edges, Guard};
+use super::guard::{Edges, Guard, Wall};
 use crate::error::{Error, Result, show};
 use crate::expr::{Expr, Graph, Machine, Tape};
 use crate::model::{Group, Kind, Model, Scope, compiled};
@@ -42,8 +42,17 @@ impl<'g> Judgement<'_, 'g> {
 
     /// `score`, but minus infinity where the guard rejects the row.
     pub fn guarded(&self, score: Expr<'g>) -> Expr<'g> {
+        self.guarded_within(score, None)
+    }
+
+    /// The same, except for what can be left to `walls`.
+    pub fn guarded_within(&self, score: Expr<'g>, walls: Option<&mut Vec<Wall<Expr<'g>>>>) -> Expr<'g> {
         let root = &self.rule.models()[0].root;
-        if self.rule.guard.is_on() { self.edges.clone().fenced(&self.scopes[0], root, score) } else { score }
+        if self.rule.guard.is_on() {
+            self.edges.clone().fenced(&self.scopes[0], root, score, walls)
+        } else {
+            score
+        }
     }
 
     /// What is compared with the cut: the ratio, or minus infinity for a row that is never accepted.

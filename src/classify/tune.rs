@@ -1,9 +1,10 @@
 //! The cut at which a rate's upper bound meets a target.
 
+use super::drawer::Drawer;
 use super::estimator::Estimator;
 use super::rate::{CONTRADICTION, ErrorCount, probit_slope};
 use super::simulate::class_seed;
-use super::trial::{Drawer, Found, Trial};
+use super::trial::{Found, Trial};
 use super::{HeldOut, Rule};
 use crate::error::{Error, Result, show};
 use crate::math::special::{normal_cdf, normal_quantile};

@@ -6,6 +6,7 @@ import datetime
 import numbers
 import sys
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from verosim._base._errors import DataError
 Floats: TypeAlias = NDArray[np.float64]
 _FLOAT64 = np.dtype(np.float64)
 # Asking a type for an attribute that it lacks is slow beside a small fit.
-_PLAIN = frozenset([np.ndarray, dict, list, float, type(None)])
+_has = lru_cache(maxsize=256)(hasattr)
 _TIMES = "holds dates or durations; convert them to numbers in a unit of your choice"
 
 
@@ -34,22 +35,20 @@ def is_missing(value: object) -> bool:
 
 def is_binned(values: object) -> bool:
     """Whether it follows the UHI protocol, as the histograms of boost-histogram, hist and uproot do."""
-    return type(values) not in _PLAIN and hasattr(type(values), "variances") and hasattr(values, "axes")
+    return _has(type(values), "variances") and hasattr(values, "axes")
 
 
 def index_of(values: Any) -> Any:
     """The pandas index of a series or a table, or of what a `Censored` was made from; else None."""
     kind = type(values)
-    if kind in _PLAIN:
-        return None
-    if hasattr(kind, "_pandas_index"):
+    if _has(kind, "_pandas_index"):
         return values._pandas_index
-    return values.index if hasattr(kind, "iloc") else None
+    return values.index if _has(kind, "iloc") else None
 
 
 def is_frame(values: object) -> bool:
     """Whether it is a pandas table, whose columns have an index as its rows do."""
-    return hasattr(type(values), "iloc") and hasattr(type(values), "columns")
+    return _has(type(values), "iloc") and _has(type(values), "columns")
 
 
 def shared_index(indices: Mapping[str, Any]) -> Any:
@@ -101,7 +100,7 @@ def _legible(values: Any) -> Any:
         )
         return np.ma.array(values) if has_masks else values
     # Asking the type spares pandas a search of its labels, which would take longer than a small fit.
-    if not hasattr(type(values), "cast"):
+    if not _has(type(values), "cast"):
         return values
     if hasattr(getattr(values, "type", None), "index_type"):
         # NumPy would read the nulls of an Arrow dictionary column as values.
@@ -131,7 +130,7 @@ def floats(values: Any, what: str) -> Floats:
         array = np.array(flat, dtype=np.float64).reshape(array.shape)
     if not (array.dtype == _FLOAT64 and array.flags.c_contiguous and array.flags.aligned):
         array = np.array(array, np.float64, order="C")
-    if hasattr(type(values), "fill_value") and np.ma.isMaskedArray(values):
+    if _has(type(values), "fill_value") and np.ma.isMaskedArray(values):
         array = np.where(np.ma.getmaskarray(values), np.nan, array)
     return array
 

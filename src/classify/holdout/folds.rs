@@ -130,8 +130,9 @@ pub(super) fn assess(
         || (),
         |(), fold, control| assess_fold(rule, side, &deal, fold, control),
     )?;
-    let (mut all, mut squares) = (Assessed::default(), 0.0);
+    let (mut all, mut squares) = (Assessed { step: 1, ..Assessed::default() }, 0.0);
     for (fold, own) in each {
+        all.farthest.join(fold.farthest, all.scores.len());
         all.scores.extend(fold.scores);
         all.resubstituted.extend(fold.resubstituted);
         all.weights.extend(fold.weights);

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Assessed, outputs, resubstitute, rule_rows};
-use crate::classify::Rule;
+use super::assess::outputs;
+use super::{Assessed, resubstitute, rule_rows};
 use crate::classify::class::smooth;
+use crate::classify::{Outlying, Rule};
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Sample;
@@ -117,12 +118,13 @@ pub(super) fn assess(
     let rows = [Rows::new(rows.columns().iter().copied().chain([counts]), table.len)];
     let mut machine = Machine::new(tape, &rule.inputs());
     machine.run(Tier::Data, &rows, control)?;
-    let mut assessed = Assessed::of(&mut machine, &rows[0], side == 0, control)?;
+    let step = (side == 0).then(|| table.len.div_ceil(Outlying::ROWS));
+    let mut assessed = Assessed::of(&machine, &rows[0], step, control)?;
     // The guard must also let through a row without which there is no fit.
-    if assessed.distances[0].iter().any(|excess| excess.is_nan()) {
-        let plain = Assessed::plainly(rule, &rows[0], true, control)?;
-        for (excess, plain) in assessed.distances[0].iter_mut().zip(&plain.distances[0]) {
-            *excess = excess.max(*plain);
+    if assessed.farthest.has_gap {
+        let plain = Assessed::plainly(rule, &rows[0], true, control)?.farthest;
+        if plain.first > assessed.farthest.first {
+            assessed.farthest.join(plain, 0);
         }
     }
     let resubstituted = resubstitute(rule, side, &rows[0], control)?;

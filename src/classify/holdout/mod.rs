@@ -2,19 +2,21 @@
 //!
 //! The classes are fitted apart, so a row is held out of its own class alone.
 
+mod assess;
 mod folds;
 mod impute;
 mod leave_one_out;
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::assess::Assessed;
+use self::assess::Farthest;
 use super::novelty::Outlying;
 use super::rate::ErrorCount;
-use super::rule::or_rejected;
 use super::{Class, Rule};
 use crate::error::Result;
-use crate::expr::{Expr, Graph, Machine, Rows, Tape};
-use crate::model::{Dataset, Observations, compiled};
+use crate::expr::Rows;
+use crate::model::{Dataset, Observations};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::{real, refuse};
@@ -47,40 +49,6 @@ pub struct HeldOut {
     pub outlying: Option<Outlying>,
 }
 
-/// What a rule makes of some rows.
-#[derive(Default)]
-pub(super) struct Assessed {
-    /// Guarded for a bad row; the guard of the good ones is settled afterwards.
-    pub scores: Vec<f64>,
-    pub resubstituted: Vec<f64>,
-    /// For good rows: the excess, and minus the good class's log-density.
-    pub distances: [Vec<f64>; 2],
-    pub weights: Vec<f64>,
-    pub size: f64,
-}
-
-impl Assessed {
-    /// Runs a machine whose outputs are those of [`outputs`].
-    fn of(machine: &mut Machine, rows: &Rows, is_good: bool, control: &Control) -> Result<Self> {
-        let room = |is_needed: bool| vec![0.0; if is_needed { rows.len() } else { 0 }];
-        let (mut scores, [mut excess, mut surprise]) = (room(true), [is_good; 2].map(room));
-        let mut outputs = [&mut scores[..], &mut excess[..], &mut surprise[..]];
-        machine.fill(rows, Seed(0), &mut outputs[..if is_good { 3 } else { 1 }], control)?;
-        Ok(Self { scores, distances: [excess, surprise], size: rows.len() as f64, ..Self::default() })
-    }
-
-    /// Rows of exact values, in the rule's columns, under the rule as it is.
-    pub fn plainly(rule: &Rule, rows: &Rows, is_good: bool, control: &Control) -> Result<Self> {
-        let tape = compiled(&rule.models(), ("assess", rule.key(), is_good), || {
-            let graph = Graph::default();
-            let judgement = rule.judge(&rule.row(&graph, &rule.exact()));
-            let outputs = outputs(&judgement, judgement.logs, judgement.excess(), is_good);
-            Tape::new(&graph, &[], &outputs)
-        });
-        Self::of(&mut Machine::new(&tape, &rule.inputs()), rows, is_good, control)
-    }
-}
-
 fn has_plenty(class: &Class) -> bool {
     class.rows >= PLENTY * class.values.len() as f64
 }
@@ -96,19 +64,6 @@ fn resubstitute(rule: &Rule, side: usize, rows: &Rows, control: &Control) -> Res
     Ok(scores)
 }
 
-/// The score from the classes' `logs`, NaN if one of those is; and for a good row its distances.
-fn outputs<'g>(
-    judgement: &super::rule::Judgement<'_, 'g>,
-    logs: [Expr<'g>; 2],
-    excess: Expr<'g>,
-    is_good: bool,
-) -> Vec<Expr<'g>> {
-    let [good, bad] = logs.map(Expr::gathered);
-    let ratio = good.equals(good).and(bad.equals(bad)).select(or_rejected(good - bad), f64::NAN);
-    let ratio = judgement.if_valid(ratio);
-    if is_good { vec![ratio, excess, -good] } else { vec![judgement.guarded(ratio)] }
-}
-
 /// The rule's columns, from a table of the columns of one of its classes.
 fn rule_rows<'a>(rule: &Rule, side: usize, columns: &[&'a [f64]], len: usize) -> Rows<'a> {
     let mut ordered = vec![&[][..]; rule.columns().len()];
@@ -120,18 +75,10 @@ fn rule_rows<'a>(rule: &Rule, side: usize, columns: &[&'a [f64]], len: usize) ->
 
 /// Gives the guard's slack, and rejects the one row that a guard set by all the others would reject.
 fn settle_guard(rows: &mut Assessed, is_on: bool) -> f64 {
-    let (mut farthest, mut first, mut second) = (None, 0.0, 0.0);
-    for (row, &excess) in rows.distances[0].iter().enumerate() {
-        if excess > first {
-            (farthest, first, second) = (Some(row), excess, first);
-        } else if excess > second {
-            second = excess;
-        }
-    }
-    let is_repeated = |row: usize| rows.weights.get(row).is_some_and(|&weight| weight >= 2.0);
-    if let Some(row) = farthest.filter(|&row| is_on && first > second && !is_repeated(row)) {
-        // A row that has no score stays without one.
-        rows.scores[row] = if rows.scores[row].is_nan() { f64::NAN } else { f64::NEG_INFINITY };
+    let Farthest { row, first, second, .. } = rows.farthest;
+    let is_repeated = rows.weights.get(row).is_some_and(|&weight| weight >= 2.0);
+    if is_on && first > second && !is_repeated && !rows.scores[row].is_nan() {
+        rows.scores[row] = f64::NEG_INFINITY;
     }
     // Rounding must not put that row outside.
     if first > 0.0 { (first * (1.0 + 1e-9) + 1e-12).min(f64::MAX) } else { 0.0 }
@@ -202,6 +149,14 @@ impl HeldOut {
     /// The errors among `scores`, which are of these rows; `None` if there are none.
     fn count(&self, scores: &[f64], cut: f64, is_good: bool) -> Option<ErrorCount> {
         let (mut events, mut unknown) = (0.0, 0.0);
+        if self.weights.is_empty() && !scores.is_empty() {
+            let each = self.size / scores.len() as f64;
+            let [above, within] = crate::vectorized!(_ => {
+                [scores.iter().filter(|&&score| score > cut).count(), scores.iter().filter(|&&score| score <= cut).count()]
+            });
+            let (events, unknown) = (if is_good { within } else { above }, scores.len() - above - within);
+            return Some(ErrorCount::new(each * events as f64, each * unknown as f64, self.size));
+        }
         for (&score, weight) in scores.iter().zip(scaled(&self.weights, scores.len(), self.size)) {
             unknown += if score.is_nan() { weight } else { 0.0 };
             events += if (score > cut) != is_good && !score.is_nan() { weight } else { 0.0 };
