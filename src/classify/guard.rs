@@ -28,6 +28,14 @@ function!(TWO_FENCES, 0.1, uniform = 0b1101100, |score, x, low, high, y, least, 
         .select(splat(x.simd, f64::NEG_INFINITY), score)
 });
 
+// The excess of `x`, whose unit is `least` or more. An edge may be infinite.
+function!(EXCESS, 0.25, uniform = 0b11110, |x, median, low, high, least| {
+    let is_low = x.simd_lt(median);
+    let (past, span) = (is_low.select(low - x, x - high), is_low.select(median - low, high - median));
+    let unit = span.simd_lt(least).select(least, span);
+    unit.simd_eq(f64::INFINITY).select(splat(x.simd, -1.0), past / unit)
+});
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Guard {
     /// The share of good rows beyond each edge. At 0 nothing is rejected.
@@ -116,15 +124,16 @@ pub(super) struct Edges<'g> {
     slack: Option<Expr<'g>>,
 }
 
-/// The leaf's median, and on each side its edge with the outward unit of an excess.
-fn sides<'g>(scope: &Scope<'g>, leaf: &Leaf, tail: Expr<'g>) -> (Expr<'g>, [(Expr<'g>, Expr<'g>); 2]) {
-    let median = scope.leaf_quantile(leaf, scope.number(0.5), Side::Lower, false);
-    let least = if leaf.family.is_discrete() { 1.0 } else { f64::MIN_POSITIVE };
-    let side = |side: Side| {
-        let edge = scope.leaf_quantile(leaf, tail, side, false);
-        (edge, -side.mirror((edge - median).abs().max(least).min(f64::MAX)))
-    };
-    (median, [Side::Lower, Side::Upper].map(side))
+/// The leaf's median, its two edges, and the least unit of its excess.
+fn marks<'g>(scope: &Scope<'g>, leaf: &Leaf, tail: Expr<'g>) -> [Expr<'g>; 4] {
+    let quantile = |p, side| scope.leaf_quantile(leaf, p, side, false);
+    let least = scope.number(if leaf.family.is_discrete() { 1.0 } else { f64::MIN_POSITIVE });
+    [
+        quantile(scope.number(0.5), Side::Lower),
+        quantile(tail, Side::Lower),
+        quantile(tail, Side::Upper),
+        least,
+    ]
 }
 
 impl<'g> Edges<'g> {
@@ -145,8 +154,10 @@ impl<'g> Edges<'g> {
 
     /// The least and the greatest value that the guard lets through.
     fn limits(&mut self, scope: &Scope<'g>, leaf: &Leaf) -> [Expr<'g>; 2] {
-        let (_, sides) = sides(scope, leaf, self.reach());
-        sides.map(|(edge, unit)| self.slack.map_or(edge, |slack| edge + slack * unit))
+        let [median, low, high, least] = marks(scope, leaf, self.reach());
+        self.slack.map_or([low, high], |slack| {
+            [low - slack * (median - low).max(least), high + slack * (high - median).max(least)]
+        })
     }
 
     /// The excess of a row at this squared `distance` from the mean of a multivariate normal.
@@ -158,11 +169,8 @@ impl<'g> Edges<'g> {
     pub fn excess(&mut self, scope: &Scope<'g>, part: &Part) -> Expr<'g> {
         match part {
             Part::Leaf(leaf) => {
-                let (x, (median, [low, high])) =
-                    (scope.columns[leaf.column], sides(scope, leaf, self.reach()));
-                let is_low = x.lt(median);
-                // An edge may be infinite.
-                ((x - is_low.select(low.0, high.0)) / is_low.select(low.1, high.1)).max(-1.0)
+                let [median, low, high, least] = marks(scope, leaf, self.reach());
+                scope.graph.call(&EXCESS, &[scope.columns[leaf.column], median, low, high, least])
             }
             Part::Gaussian(gaussian) => self.excess_at(scope.squared_distance(gaussian)),
             Part::Mixture(mixture) => {

@@ -25,9 +25,9 @@ impl ErrorCount {
         Self { events, unknown: unknown.clamp(0.0, rows - events), rows }
     }
 
-    /// The share of errors among the rows that were judged.
+    /// The share of errors among the rows that were judged, or 1 if none was.
     pub fn share(&self) -> f64 {
-        (self.events / (self.rows - self.unknown)).clamp(0.0, 1.0)
+        if self.rows > self.unknown { (self.events / (self.rows - self.unknown)).min(1.0) } else { 1.0 }
     }
 
     pub fn error(&self) -> f64 {

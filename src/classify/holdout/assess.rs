@@ -1,14 +1,20 @@
 //! What a rule makes of some rows: their scores, and how far out the good ones lie.
 
 use crate::classify::Rule;
-use crate::classify::rule::{Judgement, or_rejected};
+use crate::classify::rule::Judgement;
 use crate::error::Result;
 use crate::expr::{BLOCK, Expr, Graph, Machine, Rows, Tape};
+use crate::math::simd::*;
 use crate::model::compiled;
 use crate::parallel::Control;
-use crate::vectorized;
+use crate::{function, vectorized};
 
 const PART: usize = 32 * BLOCK;
+
+// A row that neither class can make is rejected. One with no log-probability has no ratio.
+function!(RATIO, 0.07, |good, bad| good
+    .simd_eq(bad)
+    .select(good.is_finite().select(good - bad, splat(good.simd, f64::NEG_INFINITY)), good - bad));
 
 /// The two largest excesses, each 0 at least, and the row of the first.
 #[derive(Clone, Copy, Default)]
@@ -59,8 +65,7 @@ pub(super) fn outputs<'g>(
     is_good: bool,
 ) -> Vec<Expr<'g>> {
     let [good, bad] = logs.map(Expr::gathered);
-    let ratio = good.equals(good).and(bad.equals(bad)).select(or_rejected(good - bad), f64::NAN);
-    let ratio = judgement.if_valid(ratio);
+    let ratio = judgement.if_valid(good.graph.call(&RATIO, &[good, bad]));
     if is_good { vec![ratio, excess, -good] } else { vec![judgement.guarded(ratio)] }
 }
 

@@ -21,7 +21,7 @@ pub(super) struct Marginal {
     ends: [f64; 2],
     /// The probability up to the end of each bin.
     cumulative: Vec<f64>,
-    /// For each bin, the squared distance at which a standard normal has the same density.
+    /// For each bin, the wide ones too, the squared distance at which a standard normal has the same density.
     distances: Vec<f64>,
 }
 
@@ -40,18 +40,21 @@ impl Marginal {
                 .for_each(|(count, share)| *count += share);
         }
         let (total, mut below) = (counts.iter().sum::<f64>(), 0.0);
-        let distances = counts
-            .map(|count| -2.0 * (pxfm::f_log((1.0 - 2.0 * outer) * count / total / width) + HALF_LOG_TAU));
         let cumulative = counts.map(|count| {
             below += count;
             below / total
         });
         let ends = [(first - 1.0).min(-REACH), (first + BINS as f64 * width + 1.0).max(REACH)];
-        Self { first, width, outer, ends, cumulative: cumulative.into(), distances: distances.into() }
+        let narrow = counts.map(|count| (1.0 - 2.0 * outer) * count / total / width);
+        let wide = [first - ends[0], ends[1] - (first + BINS as f64 * width)].map(|width| outer / width);
+        let densities = [&wide[..1], &narrow, &wide[1..]].concat();
+        let distances =
+            densities.into_iter().map(|density| -2.0 * (pxfm::f_log(density) + HALF_LOG_TAU)).collect();
+        Self { first, width, outer, ends, cumulative: cumulative.into(), distances }
     }
 
     /// Where the narrow bins begin and end.
-    fn inner(&self) -> [f64; 2] {
+    pub fn inner(&self) -> [f64; 2] {
         [self.first, self.first + BINS as f64 * self.width]
     }
 
@@ -66,15 +69,9 @@ impl Marginal {
         self.first + self.width * (bin as f64 + (u - start) / (self.cumulative[bin] - start))
     }
 
+    #[inline(always)]
     pub fn distance(&self, z: f64) -> f64 {
-        let at = (z - self.first) / self.width;
-        let side = usize::from(at > 0.0);
-        if (0.0..BINS as f64).contains(&at) {
-            self.distances[at as usize]
-        } else if self.outer > 0.0 && (self.ends[0]..=self.ends[1]).contains(&z) {
-            -2.0 * (pxfm::f_log(self.outer / (self.ends[side] - self.inner()[side]).abs()) + HALF_LOG_TAU)
-        } else {
-            f64::INFINITY
-        }
+        let bin = (((z - self.first) / self.width + 1.0) as i32).clamp(0, BINS as i32 + 1);
+        if self.ends[0] <= z && z <= self.ends[1] { self.distances[bin as usize] } else { f64::INFINITY }
     }
 }

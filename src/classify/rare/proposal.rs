@@ -8,6 +8,7 @@ use crate::math::elementary::exp_shifted;
 use crate::math::linalg::Matrix;
 use crate::math::moments::median;
 use crate::random::Stream;
+use crate::vectorized;
 
 /// The points of one sample, shared among the components in fixed numbers.
 pub(super) const SAMPLE: usize = 2048;
@@ -40,10 +41,19 @@ fn mean_of(points: &Points, rows: &[usize]) -> Vec<f64> {
 /// The squared distance of each point from `centre`.
 fn distances(points: &Points, centre: &[f64]) -> Vec<f64> {
     let mut distances = vec![0.0; points[0].len()];
-    for (axis, centre) in points.iter().zip(centre) {
-        distances.iter_mut().zip(axis).for_each(|(sum, z)| *sum += (z - centre) * (z - centre));
-    }
+    vectorized!(_ => for (axis, centre) in points.iter().zip(centre) {
+        for (sum, z) in distances.iter_mut().zip(axis) {
+            *sum += (z - centre) * (z - centre);
+        }
+    });
     distances
+}
+
+/// Adds `factor` times `from` to `to`.
+fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
+    vectorized!(_ => for (to, from) in to.iter_mut().zip(from) {
+        *to += factor * from;
+    });
 }
 
 /// The means of clusters, by a few rounds of Lloyd's method from points that are far apart.
@@ -111,8 +121,10 @@ fn overall(points: &Points) -> Vec<Component> {
     components.push(Component::Independent(points.iter().map(|axis| Marginal::new(axis, 0.002)).collect()));
     let farthest = |row: usize| points.iter().fold(0.0, |most: f64, axis| most.max(axis[row].abs()));
     let farthest: Vec<f64> = (0..points[0].len()).map(farthest).collect();
-    // Nearer the middle, no single axis makes an error.
-    if points.len() > 1 && median(&farthest) > 3.5 {
+    // It pays where one axis makes up most of a point's distance, and the clusters are too few for the corners.
+    let (dimension, reach) = (points.len() as f64, median(&farthest));
+    let surplus = median(&distances(points, &vec![0.0; points.len()])) - dimension;
+    if points.len() > 3 && reach > 3.5 && reach * reach > 0.5 * surplus {
         components.push(Component::OneAxis(Marginal::new(&farthest, 0.0)));
     }
     components
@@ -151,7 +163,7 @@ impl Component {
             own.iter_mut().for_each(|z| *z = *z * scale + mean[i]);
             for (axis, l) in earlier.iter().zip(factor.iter().flat_map(|l| &l[i])).filter(|(_, l)| **l != 0.0)
             {
-                own.iter_mut().zip(&axis[rows.clone()]).for_each(|(z, other)| *z += l * other);
+                add_scaled(own, *l, &axis[rows.clone()]);
             }
         }
     }
@@ -165,9 +177,10 @@ impl Component {
                 for (i, axis) in points.iter().enumerate() {
                     let mut own: Vec<f64> = axis.iter().map(|z| z - mean[i]).collect();
                     for (earlier, l) in whitened.iter().zip(&l[i]).filter(|(_, l)| **l != 0.0) {
-                        own.iter_mut().zip(earlier).for_each(|(z, other)| *z -= l * other);
+                        add_scaled(&mut own, -l, earlier);
                     }
-                    whitened.push(own.into_iter().map(|z| z / l[(i, i)]).collect());
+                    let inverse = l[(i, i)].recip();
+                    whitened.push(own.into_iter().map(|z| z * inverse).collect());
                     volume += 2.0 * pxfm::f_log(l[(i, i)]);
                 }
                 distances(&whitened, &vec![0.0; mean.len()])
@@ -184,12 +197,11 @@ impl Component {
             }
             Self::OneAxis(reach) => {
                 let mut ratios = vec![0.0; points[0].len()];
-                for (row, &z) in points.iter().flat_map(|axis| axis.iter().enumerate()) {
-                    for distance in
-                        [z, -z].map(|z| reach.distance(z)).into_iter().filter(|own| own.is_finite())
-                    {
-                        ratios[row] += pxfm::f_exp((0.5 * (z * z - distance)).min(600.0));
-                    }
+                let (values, [least, _]) =
+                    (points.iter().flat_map(|axis| axis.iter().enumerate()), reach.inner());
+                for (row, &z) in values.filter(|(_, z)| z.abs() >= least) {
+                    let ratio = |z: f64| pxfm::f_exp((0.5 * (z * z - reach.distance(z))).min(600.0));
+                    ratios[row] += ratio(z.abs()) + if least < 0.0 { ratio(-z.abs()) } else { 0.0 };
                 }
                 let (norms, corners) =
                     (distances(points, &vec![0.0; points.len()]), 2.0 * points.len() as f64);
