@@ -1,0 +1,130 @@
+//! Checks what the user wrote, and resolves its names.
+
+mod names;
+mod parts;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+use super::structure::{Definition, Step};
+use super::{Arg, Chart, Constraint, Formula, Law, Measured, Model, Param, Parameter, cache};
+use crate::error::Result;
+use crate::refuse;
+use parts::Site;
+
+/// The most columns, components and free parameters in one model.
+const MAX_PARTS: usize = 2000;
+
+#[derive(Default)]
+struct Resolver {
+    constants: Vec<f64>,
+    parameters: Vec<Parameter>,
+    declared: Vec<Param>,
+    by_name: FxHashMap<String, usize>,
+    columns: Vec<String>,
+    /// For each modelled column, whether its law has been passed, so that `col` may name it.
+    passed: Vec<bool>,
+    parts: usize,
+    extended: bool,
+    /// The parameters that are given yields or weights.
+    amounts: Vec<usize>,
+}
+
+impl Model {
+    pub fn new(law: Law) -> Result<Self> {
+        Self::define(Definition::of(law))
+    }
+
+    pub fn define(definition: Definition) -> Result<Self> {
+        let law = &definition.law;
+        law.check_depth(0)?;
+        let columns = match (law.column_names(), law.width()) {
+            (Some(names), _) if names.is_empty() => refuse!(Model, "a Model needs at least one column"),
+            (Some(names), _) if names.contains(&String::new()) => refuse!(Model, "a column's name is empty"),
+            (Some(names), _) => names,
+            (None, Some(1)) => vec![String::new()],
+            (None, Some(width)) => (0..width).map(|i| format!("x{i}")).collect(),
+            (None, None) => refuse!(Model, "name its columns: Model({{('a', 'b'): MultivariateNormal()}})"),
+        };
+        let modelled = columns.len();
+        if modelled > MAX_PARTS {
+            refuse!(Model, "the model has {modelled} columns; the limit is {MAX_PARTS}");
+        }
+        let mut this = Resolver { columns, passed: vec![false; modelled], ..Resolver::default() };
+        let all: Vec<usize> = (0..modelled).collect();
+        let site = Site { prefix: "", columns: &all, window: [&None, &None], in_mixture: false };
+        let mut root = this.part(law, site)?;
+        let constraints =
+            definition.constraints.iter().map(|(name, law)| this.constraint(name, law, &definition));
+        let constraints = constraints.collect::<Result<Vec<_>>>()?;
+        let edges = definition.range.map_or([f64::INFINITY; 2], |range| range.map(|edge| edge.0));
+        let range = edges.map(|edge| edge.is_finite().then(|| Arg(smallvec![this.constant(edge)])));
+        this.settle_dips(&mut root);
+        this.settle_bounds()?;
+        let Resolver { constants, parameters, columns, .. } = this;
+        let charts: Vec<Chart> = parameters.iter().map(|parameter| parameter.chart).collect();
+        let key = cache::transcribe((&root, &constraints, &range, charts, constants.len(), columns.len()));
+        let mut model =
+            Self { definition, root, constraints, range, constants, parameters, columns, modelled, key };
+        model.imply_bounds();
+        Ok(model)
+    }
+
+    /// Resolves an expression of this model's parameters, and returns it with the constants it needs.
+    pub fn resolve(parameters: &[String], formula: &Formula) -> Result<(Arg, Vec<f64>)> {
+        let mut this = Resolver::default();
+        for name in parameters {
+            this.param(&Param::named(name.clone()))?;
+        }
+        let arg = this.formula(formula, false)?;
+        match (this.parameters.get(parameters.len()), this.columns.first()) {
+            (Some(extra), _) => {
+                refuse!(Model, "the fit has no parameter '{}'; it has {}", extra.name, parameters.join(", "))
+            }
+            (_, Some(column)) => {
+                refuse!(Model, "the expression uses col('{column}'); it may use only parameters")
+            }
+            _ => Ok((arg, this.constants)),
+        }
+    }
+}
+
+impl Resolver {
+    fn constraint(&mut self, measured: &Measured, law: &Law, definition: &Definition) -> Result<Constraint> {
+        let (names, label) = (measured.names(), measured.label());
+        let mut of = Vec::new();
+        for (k, name) in names.iter().enumerate() {
+            let fixed = definition.fixed.iter().find(|(fixed, _)| fixed == name);
+            of.push(Arg(smallvec![match (self.by_name.get(name), fixed) {
+                _ if names[..k].contains(name) => refuse!(Model, "a constraint names '{name}' twice"),
+                (Some(&index), _) => Step::Param(index as u32),
+                (None, Some((_, value))) => self.constant(value.0),
+                (None, None) =>
+                    refuse!(Model, "constraints names '{name}', which is not a parameter of the model"),
+            }]));
+        }
+        let is_fixed = |law: &Model| law.parameters.is_empty() && law.columns.len() == law.modelled;
+        let Some(law) = Model::new(law.clone()).ok().filter(is_fixed) else {
+            refuse!(
+                Model,
+                "the constraint on {label} must be a distribution with nothing free, and no col()"
+            );
+        };
+        if law.modelled != names.len() {
+            refuse!(
+                Model,
+                "the constraint on {label} is a distribution of {} column(s); one name takes one, and a tuple of names a MultivariateNormal of as many",
+                law.modelled
+            );
+        }
+        let constraint = Constraint { of, first_constant: self.constants.len(), law: Arc::new(law) };
+        self.constants.extend(&constraint.law.constants);
+        if let Some(parameter) = constraint.of[0].as_param().map(|i| &mut self.parameters[i]) {
+            let [lower, upper] = constraint.range();
+            (parameter.lower, parameter.upper) = (parameter.lower.max(lower), parameter.upper.min(upper));
+        }
+        Ok(constraint)
+    }
+}

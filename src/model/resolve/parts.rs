@@ -1,0 +1,287 @@
+//! Checks each kind of law where it stands, and makes a part of it.
+
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use super::{MAX_PARTS, Resolver};
+use crate::error::{Result, show};
+use crate::family::{self, Domain, Irregular};
+use crate::model::density::Density;
+use crate::model::display::title;
+use crate::model::gaussian::is_correlation;
+use crate::model::law::{Slot, gaussian_names, part_prefix, path, tighter, weight_name};
+use crate::model::structure::Shape;
+use crate::model::{Arg, Chart, Component, Formula, Gaussian, Law, Leaf, Mixture, Part, Weight};
+use crate::refuse;
+
+/// The most columns under one multivariate normal.
+const MAX_GAUSSIAN: usize = 60;
+
+const ONE_COLUMN: &str =
+    "only a distribution of one column can be truncated, not a Model or a MultivariateNormal";
+const KNOWN_LIMITS: &str = "the limits of truncate cannot be fitted; they must be numbers or columns";
+
+/// Where a law stands.
+#[derive(Clone, Copy)]
+pub(super) struct Site<'a> {
+    pub prefix: &'a str,
+    pub columns: &'a [usize],
+    pub window: [&'a Option<Formula>; 2],
+    pub in_mixture: bool,
+}
+
+impl Resolver {
+    pub(super) fn part(&mut self, law: &Law, site: Site) -> Result<Part> {
+        self.parts += 1;
+        if self.parts > 2 * MAX_PARTS {
+            refuse!(Model, "the model has too many columns and components; the limit is {}", 2 * MAX_PARTS);
+        }
+        if let Some(width) = law.width().filter(|&width| width != site.columns.len()) {
+            refuse!(
+                Model,
+                "a distribution of {width} column(s) stands where one of {} is needed",
+                site.columns.len()
+            );
+        }
+        let part = match law {
+            Law::Family { name, args } => self.family(name, args, site)?,
+            Law::Density { logpdf, support } => {
+                let [low, high] = support.map(|end| end.0);
+                if !(low < high) {
+                    refuse!(
+                        Model,
+                        "Density's support is ({}, {}); its low end must be less than its high end",
+                        show(low),
+                        show(high)
+                    );
+                }
+                let ends = [low, high].map(|end| Arg(smallvec![self.constant(end)]));
+                let (density, inputs) = Density::new(
+                    self.formula(logpdf, true)?,
+                    [low.is_finite(), high.is_finite()],
+                    logpdf.may_vanish(),
+                )?;
+                self.leaf(Shape::Density(Arc::new(density)), ends.into_iter().chain(inputs).collect(), site)?
+            }
+            Law::Truncated { law, low, high } => {
+                let (low, high) = (
+                    tighter(low.clone(), site.window[0], "maximum")?,
+                    tighter(high.clone(), site.window[1], "minimum")?,
+                );
+                self.part(law, Site { window: [&low, &high], ..site })?
+            }
+            Law::Selected { law, low, high } => {
+                let low = tighter(low.clone(), site.window[0], "maximum")?;
+                self.selected(law, [low, tighter(high.clone(), site.window[1], "minimum")?], site)?
+            }
+            Law::Mixture { components, extended } => self.mixture(components, *extended, site)?,
+            _ if site.window != [&None, &None] => {
+                refuse!(Model, "{ONE_COLUMN}")
+            }
+            Law::MultivariateNormal { mu, sigma, corr } => self.gaussian([mu, sigma, corr], site)?,
+            Law::Joint(parts) => self.joint(parts, site)?,
+        };
+        site.columns.iter().for_each(|&column| self.passed[column] = true);
+        Ok(part)
+    }
+
+    fn family(&mut self, name: &str, slots: &[Slot], site: Site) -> Result<Part> {
+        let Some(family) = family::find(name).filter(|family| family.arguments().len() == slots.len()) else {
+            refuse!(Model, "there is no family {name} of {} arguments", slots.len());
+        };
+        let args = family.arguments().iter().zip(slots).map(|(argument, slot)| {
+            let what = || format!("{}'s {}", title(name), argument.name);
+            self.argument(slot, || path(site.prefix, argument.name), argument.domain, what)
+        });
+        let args = args.collect::<Result<_>>()?;
+        if let (Some(Irregular::Edges), [Some(low), Some(high)]) = (family.irregularity(), slots)
+            && let Some((low, high)) = low.as_number().zip(high.as_number())
+            && !Domain::Positive.admits(high - low)
+        {
+            refuse!(
+                Model,
+                "{name}'s low is {} and its high is {}; low must be less, by a finite amount",
+                show(low),
+                show(high)
+            );
+        }
+        self.leaf(Shape::Family(family), args, site)
+    }
+
+    fn leaf(&mut self, family: Shape, args: Vec<Arg>, site: Site) -> Result<Part> {
+        if site.window.into_iter().flatten().any(Formula::has_params) {
+            refuse!(Model, "{KNOWN_LIMITS}");
+        }
+        let number =
+            |k: usize, open: f64| site.window[k].as_ref().and_then(Formula::as_number).unwrap_or(open);
+        let (low, high) = (number(0, f64::MIN), number(1, f64::MAX));
+        if !(if family.is_discrete() { low.ceil() <= high } else { low < high }) {
+            refuse!(
+                Model,
+                "the window of truncate runs from {} to {}, and holds no values",
+                show(low),
+                show(high)
+            );
+        }
+        let mut window = [None, None];
+        for (arg, limit) in window.iter_mut().zip(site.window) {
+            *arg = limit.as_ref().map(|limit| self.formula(limit, false)).transpose()?;
+        }
+        Ok(Part::Leaf(Leaf { column: site.columns[0], family, args, window }))
+    }
+
+    /// A mixture whose rows are selected by `limits`.
+    fn selected(&mut self, law: &Law, limits: [Option<Formula>; 2], site: Site) -> Result<Part> {
+        if limits.iter().flatten().any(Formula::has_params) {
+            refuse!(Model, "{KNOWN_LIMITS}");
+        }
+        let (mut part, mut is_table) = (self.part(law, Site { window: [&None, &None], ..site })?, false);
+        part.walk(&mut |part| is_table |= matches!(part, Part::Joint(_) | Part::Gaussian(_)));
+        let (Part::Mixture(mixture @ Mixture { extended: false, .. }), false) = (&mut part, is_table) else {
+            refuse!(Model, "{ONE_COLUMN}")
+        };
+        if !mixture.dips.is_empty() {
+            refuse!(Model, "a Mixture with a negative weight cannot have limits that differ by row");
+        }
+        self.passed[site.columns[0]] = false;
+        for (arg, limit) in mixture.window.iter_mut().zip(&limits) {
+            *arg = limit.as_ref().map(|limit| self.formula(limit, false)).transpose()?;
+        }
+        Ok(part)
+    }
+
+    fn joint(&mut self, parts: &[(Vec<String>, Law)], site: Site) -> Result<Part> {
+        let mut resolved = Vec::new();
+        for (names, law) in parts {
+            let mut columns = Vec::new();
+            for name in names {
+                match site.columns.iter().find(|&&column| self.columns[column] == *name) {
+                    Some(column) if !self.passed[*column] && !columns.contains(column) => {
+                        columns.push(*column)
+                    }
+                    Some(_) => refuse!(Model, "column '{name}' is modelled twice"),
+                    None => refuse!(
+                        Model,
+                        "a mixture's components must model the same columns, and only some model '{name}'"
+                    ),
+                }
+            }
+            if columns.is_empty() || law.column_names().is_some() {
+                refuse!(
+                    Model,
+                    "a Model's entries must each name a column and give it a distribution, not another Model"
+                );
+            }
+            resolved.push(self.part(
+                law,
+                Site { prefix: &part_prefix(site.prefix, names, law), columns: &columns, ..site },
+            )?);
+        }
+        Ok(Part::Joint(resolved))
+    }
+
+    fn gaussian(&mut self, slots: [&Vec<Slot>; 3], site: Site) -> Result<Part> {
+        if site.columns.len() > MAX_GAUSSIAN {
+            refuse!(
+                Model,
+                "a MultivariateNormal has {} columns; the limit is {MAX_GAUSSIAN}",
+                site.columns.len()
+            );
+        }
+        let columns: Vec<String> = site.columns.iter().map(|&column| self.columns[column].clone()).collect();
+        let mut args = [Vec::new(), Vec::new(), Vec::new()];
+        for (k, names) in gaussian_names(site.prefix, &columns).into_iter().enumerate() {
+            if !slots[k].is_empty() && slots[k].len() != names.len() {
+                refuse!(
+                    Model,
+                    "MultivariateNormal's mean and cov do not match its {} columns",
+                    columns.len()
+                );
+            }
+            for (i, name) in names.into_iter().enumerate() {
+                let (slot, what) =
+                    (slots[k].get(i).unwrap_or(&None), || format!("MultivariateNormal's {name}"));
+                args[k].push(match k {
+                    2 => self.slot(slot, || name.clone(), Chart::Linear, [-1.0, 1.0])?,
+                    _ => self.argument(slot, || name.clone(), [Domain::Real, Domain::Positive][k], what)?,
+                });
+            }
+        }
+        let corr: Option<Vec<f64>> = slots[2].iter().map(|slot| slot.as_ref()?.as_number()).collect();
+        if corr.is_some_and(|corr| !corr.is_empty() && !is_correlation(&corr, columns.len())) {
+            refuse!(Model, "MultivariateNormal's cov is not positive definite");
+        }
+        let [mu, sigma, corr] = args;
+        Ok(Part::Gaussian(Gaussian { columns: site.columns.to_vec(), mu, sigma, corr }))
+    }
+
+    fn mixture(&mut self, components: &[Component], extended: bool, site: Site) -> Result<Part> {
+        if components.len() < if extended { 1 } else { 2 } {
+            refuse!(Model, "a Mixture needs at least two components, or one if it is extended");
+        }
+        if extended && (site.in_mixture || std::mem::replace(&mut self.extended, true)) {
+            refuse!(
+                Model,
+                "an extended Mixture sets the number of rows, so a model may have only one, and not inside another mixture"
+            );
+        }
+        let left_out = components.iter().filter(|component| component.weight.is_none()).count();
+        let (mut parts, mut weights, mut total) = (Vec::new(), Vec::new(), 0.0);
+        for Component { name, law, weight } in components {
+            site.columns.iter().for_each(|&column| self.passed[column] = false);
+            if law.column_names().is_some() != components[0].law.column_names().is_some() {
+                refuse!(Model, "a Mixture's components must be all Models or all distributions");
+            }
+            let passed = self.passed.clone();
+            parts.push(self.part(law, Site { prefix: &path(site.prefix, name), in_mixture: true, ..site })?);
+            self.passed = passed;
+            let own = weight_name(site.prefix, name, extended);
+            let (domain, top) =
+                if extended { (Domain::NonNegative, f64::INFINITY) } else { (Domain::Probability, 1.0) };
+            if let Some(value) = weight.as_ref().and_then(Formula::as_number) {
+                total += value;
+                if !domain.admits(value) {
+                    refuse!(Model, "'{own}' is {}; it must be {}", show(value), domain.rule());
+                }
+            }
+            if extended && weight.as_ref().is_some_and(Formula::has_columns) {
+                refuse!(Model, "'{own}' depends on a column; a yield belongs to the whole data set");
+            }
+            weights.push(match weight {
+                None if !extended && left_out == 1 => Weight::Rest,
+                None if !extended => {
+                    Weight::Share(self.slot(weight, || own, Chart::Share, [0.0, 1.0])?.params().sum())
+                }
+                _ => {
+                    let arg = self.slot(weight, || own, Chart::Linear, [f64::NEG_INFINITY, top])?;
+                    self.amounts.extend(arg.as_param());
+                    Weight::Given(arg)
+                }
+            });
+        }
+        let all_numbers = components.iter().all(|c| c.weight.as_ref().and_then(Formula::as_number).is_some());
+        let is_dip = |&k: &usize| components[k].weight.as_ref().is_some_and(Formula::is_fixed_dip);
+        let dips: Vec<usize> = (0..components.len()).filter(is_dip).collect();
+        if !extended && dips.is_empty() && (total > 1.0 + 1e-9 || all_numbers && total < 1.0 - 1e-9) {
+            refuse!(Model, "a Mixture's weights add up to {}; they must add up to 1", show(total));
+        }
+        let mixture = Part::Mixture(Mixture { parts, weights, extended, window: [None, None], dips });
+        let leaves = mixture.leaves();
+        let is_discrete =
+            |column| leaves.iter().filter(|leaf| leaf.column == column && leaf.family.is_discrete()).count();
+        let mut gaussian = false;
+        mixture.walk(&mut |part| gaussian |= matches!(part, Part::Gaussian(_)));
+        let all = |column| {
+            leaves.iter().filter(|leaf| leaf.column == column).count()
+                + usize::from(gaussian && site.columns.len() == 1)
+        };
+        if site.columns.iter().any(|&column| is_discrete(column) > 0 && is_discrete(column) < all(column)) {
+            refuse!(
+                Model,
+                "a Mixture cannot join discrete and continuous components: masses and densities do not add"
+            );
+        }
+        Ok(mixture)
+    }
+}
