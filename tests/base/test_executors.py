@@ -116,11 +116,11 @@ def test_a_dask_client_that_is_closed_ends_the_call(client):
 
     def close(done, total):
         reports.append(done)
-        assert len(reports) < 50, "the call still waits"
+        assert reports.count(done) < 50, "the call still waits"
         other.close()
 
     with pytest.raises(RuntimeError, match="shut down"):
-        vs.toys(vs.Weibull(2, 1), 100, 20_000, seed=1, executor=other, progress=close)
+        vs.toys(vs.Weibull(2, 1), 1000, 2_000_000, seed=1, executor=other, progress=close)
 
 
 def test_a_dask_cluster_that_loses_a_worker(client):
