@@ -20,6 +20,10 @@ TOYS = 200
 # Goodness of fit reads at most so many values, though always so many rows. Where there are more, the
 # counts of errors are the sharper test.
 TESTED_VALUES, TESTED_ROWS = 10_000, 200
+# A mixture's toys are each searched, so it reads fewer.
+MIXTURE_VALUES = 1000
+# Toys would take up to a minute with more parameters than this in a mixture, or else for each column.
+MIXTURE_PARAMETERS, COLUMN_PARAMETERS = 50, 12
 
 
 @dataclass
@@ -68,8 +72,13 @@ def _thinned(observed: Observed, step: int) -> Observed:
 
 def _goodness(fit: ModelFit, options: Options) -> float | None:
     observed, (threads, _, _) = fit._source("a classifier").observed, options
+    is_mixed, width = _core.Traits(fit._law).has_mixture, len(observed.columns)
+    if fit.dof > (MIXTURE_PARAMETERS if is_mixed else COLUMN_PARAMETERS * width):
+        return None
     is_binned = any(isinstance(c, tuple) and c[0] == "histogram" for c in observed.columns)
-    step = len(first(observed.columns[0])) // max(TESTED_VALUES // len(observed.columns), TESTED_ROWS)
+    step = len(first(observed.columns[0])) // max(
+        (MIXTURE_VALUES if is_mixed else TESTED_VALUES) // width, TESTED_ROWS
+    )
     try:
         if step > 1 and not is_binned:
             fit = fit_observed(fit._law, _thinned(observed, step), None, options=(threads, None, False))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -17,7 +17,7 @@ from verosim._base._errors import DataError
 Floats: TypeAlias = NDArray[np.float64]
 _FLOAT64 = np.dtype(np.float64)
 # Asking a type for an attribute that it lacks is slow beside a small fit.
-_has = lru_cache(maxsize=256)(hasattr)
+_has: Callable[[type, str], bool] = lru_cache(maxsize=256)(hasattr)
 _TIMES = "holds dates or durations; convert them to numbers in a unit of your choice"
 
 
