@@ -88,6 +88,10 @@ class Classifier(Plottable):
     def _held_out(self, side: int, options: Options) -> _core.HeldOut | None:
         return self._validation.rows(side, self._rule if side == GOOD else self._guarded(options), options)
 
+    def _labelled(self, options: Options, is_wanted: bool = True) -> list[_core.HeldOut | None]:
+        """The cross-validated rows of the good class and of the bad."""
+        return [self._held_out(side, options) if is_wanted else None for side in (GOOD, BAD)]
+
     def _read(self, data: Any, rejects: bool) -> tuple[Observed, tuple[int, ...]]:
         columns = read_columns(self._rule.columns, known_law(self.good, "good")[0]._table(data), ndim=None)
         return Observed(columns, drop_missing=rejects), first(columns[0]).shape
@@ -107,13 +111,16 @@ class Classifier(Plottable):
         >>> vs.Classifier(vs.Normal(0, 1), vs.Normal(2, 1)).predict([0.0, None, 3.0], missing="reject")
         array([ True, False, False])
         """
+        return self._judge(data, missing, threads)[1][()]
+
+    def _judge(self, data: Any, missing: str, threads: int | None) -> tuple[Observed, NDArray[np.bool_]]:
+        """The rows, and whether each is accepted."""
         observed, shape = self._read(data, choice("missing", missing, ("raise", "reject")) == "reject")
         options = (threads, None, None)
-        return self._guarded(options).predict(observed, options).reshape(shape)[()]
+        return observed, self._guarded(options).predict(observed, options).reshape(shape)
 
     def _sort(self, data: Any, what: str, missing: str, threads: int | None) -> Sorted:
-        observed, _ = self._read(data, choice("missing", missing, ("raise", "reject")) == "reject")
-        accepted = self._guarded((threads, None, None)).predict(observed, (threads, None, None))
+        observed, accepted = self._judge(data, missing, threads)
         complete = accepted.size
         if observed.drop_missing:
             is_known = [c[1] <= c[2] if isinstance(c, tuple) else np.isfinite(c) for c in observed.columns]

@@ -9,7 +9,7 @@ from verosim import _core
 from verosim._base._run import Progress, Seed, resolve_seed, whole
 from verosim._classify._classifier import Classifier, trusts_data
 from verosim._classify._rates import Purity, Rates, Roc
-from verosim._classify._validation import BAD, GOOD, Class
+from verosim._classify._validation import GOOD, Class
 from verosim._fits._fitting import known_law
 from verosim._models._expression import number
 
@@ -97,7 +97,7 @@ def simulate(
         (threads, executor, progress),
         trusts_data(trust) and truth is None,
     )
-    labelled = [[one._held_out(side, options) if counts else None for side in (GOOD, BAD)] for one in sorters]
+    labelled = [one._labelled(options, counts) for one in sorters]
     rules = [one._guarded(options) for one in sorters]
     drawn = _core.simulate(rules, (draws, precision), pair, is_pessimistic, key, options)
     size = f", from {draws:,} draws a class" if draws else f", to {100 * precision:g}%" if precision else ""
@@ -127,8 +127,8 @@ def roc(
     0.36
     """
     draws, key, options = whole("n", n, 1, MAX_DRAWS), resolve_seed(seed), (threads, executor, progress)
-    sorter, counts = _checked(classifier), trusts_data(trust)
-    labelled = [sorter._held_out(side, options) if counts else None for side in (GOOD, BAD)]
+    sorter = _checked(classifier)
+    labelled = sorter._labelled(options, trusts_data(trust))
     return Roc(sorter._guarded(options).roc(labelled, draws, key, options), draws, key)
 
 

@@ -48,7 +48,7 @@ def _parts(saved: object) -> tuple[str, Any]:
         classes = {"good": _parts(saved.good), "bad": _parts(saved.bad)}
         options, sides = (None, None, None), (GOOD, BAD)
         shown = {
-            "held_out": [saved._held_out(side, options) for side in sides],
+            "held_out": saved._labelled(options),
             "goodness": [saved._validation.goodness(side, options) for side in sides],
         }
         return "classifier", classes | shown | {"cut": saved.cut, "guard": saved.guard, "seed": saved.seed}
