@@ -1,10 +1,10 @@
 //! The core of verosim. Imports run one way: `math` knows nothing of models, and only `bindings`
 //! knows Python.
 
-pub mod batch;
-#[cfg(feature = "python")]
 mod bindings;
 pub mod classify;
+#[cfg(feature = "python")]
+pub mod design;
 pub mod error;
 pub mod expr;
 pub mod family;
@@ -17,3 +17,4 @@ pub mod parallel;
 pub mod random;
 pub mod real;
 pub mod regression;
+pub mod simulate;

@@ -6,14 +6,14 @@ use pyo3::prelude::*;
 use super::arrays::{Floats, Held, Output, Vector, vector};
 use super::definition::{Defined, PyDefinition};
 use super::fit::{PyEstimates, Source};
-use super::law::PyLaw;
+use super::model::PyModelSpec;
 use super::run::{Options, run};
-use crate::batch::{self, Design, Limits, Many, Recipe, Results, Toys};
 use crate::error::Result;
-use crate::inference::true_values;
+use crate::fit::embedding::true_values;
 use crate::model::Dataset;
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
+use crate::simulate::{self, FitSpec, Limits, Many, Results, ToySpec, Toys};
 
 /// A row each for the log-likelihood, the values and the errors, with a column for each fit; and the statuses.
 type Table<'py> = (Bound<'py, PyAny>, Bound<'py, PyArray1<u8>>);
@@ -43,22 +43,22 @@ fn tabulate<'py>(
 
 #[pyfunction]
 pub fn fit_many<'py>(
-    law: &Bound<'py, PyLaw>,
+    spec: &Bound<'py, PyModelSpec>,
     data: Held,
     offsets: PyReadonlyArray1<usize>,
     start: Vec<(String, f64)>,
     sandwich: bool,
     options: Options,
 ) -> PyResult<Table<'py>> {
-    let (recipe, offsets) = (Recipe::new(law.get().model()?, &start, sandwich)?, offsets.to_vec()?);
-    let (width, data) = (recipe.width(), data.observations());
-    let job = run(law.py(), &options, |control| Many::new(recipe, &data, &offsets, control))?;
-    tabulate(law.py(), &job, width, offsets.len() - 1, &options)
+    let (fit_spec, offsets) = (FitSpec::new(spec.get().model()?, &start, sandwich)?, offsets.to_vec()?);
+    let (width, data) = (fit_spec.width(), data.observations());
+    let job = run(spec.py(), &options, |control| Many::new(fit_spec, &data, &offsets, control))?;
+    tabulate(spec.py(), &job, width, offsets.len() - 1, &options)
 }
 
 /// How simulated data sets are made.
 #[pyclass(name = "Design", module = "verosim._core", frozen)]
-pub struct PyDesign(Design);
+pub struct PyDesign(ToySpec);
 
 type Drawn<'py> = (PyDefinition, Vec<(&'static str, Vector<'py>, Vector<'py>)>, Option<Vector<'py>>);
 
@@ -76,7 +76,7 @@ impl PyDesign {
     /// `censor` holds an array for each modelled column, empty if it is not censored.
     #[staticmethod]
     fn of(
-        truth: &PyLaw,
+        truth: &PyModelSpec,
         estimates: Option<&PyEstimates>,
         rows: Option<f64>,
         given: Vec<(String, Floats)>,
@@ -88,7 +88,7 @@ impl PyDesign {
             |fit| Ok(fit.checked(model.parameters.len())?.values.clone()),
         )?;
         let given = given.into_iter().map(|(name, values)| (name, values.values().into())).collect();
-        Design::new(model, values, rows, given, owned(censor).into_iter().map(Limits::right).collect())
+        ToySpec::new(model, values, rows, given, owned(censor).into_iter().map(Limits::right).collect())
             .map(Self)
     }
 
@@ -98,25 +98,25 @@ impl PyDesign {
         let opened =
             fits.iter().map(|fit| Ok((fit.open()?, fit.observations()))).collect::<Result<Vec<_>>>()?;
         let pairs: Vec<_> = opened.iter().map(|((model, ..), data)| (model, data)).collect();
-        Design::like(&pairs, &opened[0].0.1.values, owned(censor), &Control::serial()).map(Self)
+        ToySpec::like(&pairs, &opened[0].0.1.values, owned(censor), &Control::serial()).map(Self)
     }
 
-    /// `law` as it is fitted to these data sets.
-    fn adapt(&self, law: &PyLaw) -> Result<PyDefinition> {
-        Ok(PyDefinition(Defined::Resolved(self.0.adapt(law.model()?)?)))
+    /// `spec` as it is fitted to these data sets.
+    fn adapt(&self, spec: &PyModelSpec) -> Result<PyDefinition> {
+        Ok(PyDefinition(Defined::Resolved(self.0.adapt(spec.model()?)?)))
     }
 
-    /// The values at which `law` is the truth; NaN where there are none.
-    fn true_values(&self, py: Python, law: &PyLaw) -> PyResult<Vec<f64>> {
-        let (model, design) = (law.model()?, &self.0);
+    /// The values at which `spec` is the truth; NaN where there are none.
+    fn true_values(&self, py: Python, spec: &PyModelSpec) -> PyResult<Vec<f64>> {
+        let (model, design) = (spec.model()?, &self.0);
         run(py, &Options::default(), |control| {
             true_values((&design.truth, &design.values), &model, &design.given, control)
         })
     }
 
-    /// Toy `index`: `law` with the toy's outside measurements, its columns, each a kind and two arrays, and
+    /// Toy `index`: `spec` with the toy's outside measurements, its columns, each a kind and two arrays, and
     /// its counts.
-    fn draw<'py>(&self, py: Python<'py>, law: &PyLaw, seed: u64, index: usize) -> Result<Drawn<'py>> {
+    fn draw<'py>(&self, py: Python<'py>, spec: &PyModelSpec, seed: u64, index: usize) -> Result<Drawn<'py>> {
         let (design, mut drawer) = (&self.0, self.0.drawer());
         design.draw(&mut drawer, Seed(seed), index, &Control::serial())?;
         let toy = &drawer.toys[index % design.together()];
@@ -128,7 +128,7 @@ impl PyDesign {
             };
             (kind, vector(py, first.into()), vector(py, second.into()))
         };
-        let model = law.model()?.remeasured(&toy.moves)?;
+        let model = spec.model()?.remeasured(&toy.moves)?;
         let data = design.observe(toy, &model)?;
         let counts = data.counts.map(|counts| vector(py, counts.into()));
         Ok((PyDefinition::of(model), data.columns.iter().map(convert).collect(), counts))
@@ -145,16 +145,16 @@ impl PyDesign {
 
 /// A law to fit to each toy, its true values, the user's start, and whether the errors are a sandwich's.
 #[derive(FromPyObject)]
-pub struct Plan<'py>(PyRef<'py, PyLaw>, Vec<f64>, Vec<(String, f64)>, bool);
+pub struct Plan<'py>(PyRef<'py, PyModelSpec>, Vec<f64>, Vec<(String, f64)>, bool);
 
 impl Plan<'_> {
-    fn recipe(&self) -> Result<Recipe> {
-        let mut recipe = Recipe::new(self.0.model()?, &[], self.3)?;
+    fn fit_spec(&self) -> Result<FitSpec> {
+        let mut fit_spec = FitSpec::new(self.0.model()?, &[], self.3)?;
         // Where there is no search, a start would only be slower than each toy's own.
-        if recipe.needs_search() {
-            recipe = Recipe::new(recipe.model, &self.2, self.3)?;
+        if fit_spec.needs_search() {
+            fit_spec = FitSpec::new(fit_spec.model, &self.2, self.3)?;
         }
-        Ok(if self.1.len() == recipe.start.len() { recipe.hinted(&self.1) } else { recipe })
+        Ok(if self.1.len() == fit_spec.start.len() { fit_spec.hinted(&self.1) } else { fit_spec })
     }
 }
 
@@ -167,9 +167,10 @@ pub fn toys<'py>(
     seed: u64,
     options: Options,
 ) -> PyResult<Table<'py>> {
-    let recipe = plan.recipe()?;
-    let width = recipe.width();
-    let job = run(py, &options, |control| Toys::fits(design.0.clone(), recipe, count, Seed(seed), control))?;
+    let fit_spec = plan.fit_spec()?;
+    let width = fit_spec.width();
+    let job =
+        run(py, &options, |control| Toys::fits(design.0.clone(), fit_spec, count, Seed(seed), control))?;
     tabulate(py, &job, width, count, &options)
 }
 
@@ -183,7 +184,7 @@ pub fn toy_ratios<'py>(
     seed: u64,
     options: Options,
 ) -> PyResult<Vector<'py>> {
-    let (null, alt, mut ratios) = (null.recipe()?, alt.recipe()?, Vec::new());
+    let (null, alt, mut ratios) = (null.fit_spec()?, alt.fit_spec()?, Vec::new());
     run(py, &options, |control| {
         control.run_each(&Toys::ratios(design.0.clone(), null, alt, count, Seed(seed), control)?, |unit| {
             ratios.extend(unit.figures)
@@ -203,22 +204,22 @@ pub fn goodness(
     count: usize,
     seed: u64,
     options: Options,
-) -> PyResult<(Vec<batch::Test>, f64, usize, f64)> {
-    let recipe = plan.recipe()?;
-    let data = Dataset::new(&recipe.model, &data.observations())?;
+) -> PyResult<(Vec<simulate::Test>, f64, usize, f64)> {
+    let fit_spec = plan.fit_spec()?;
+    let data = Dataset::new(&fit_spec.model, &data.observations())?;
     let found = run(py, &options, |control| {
-        batch::goodness(design.0.clone(), recipe, &data, count, Seed(seed), control)
+        simulate::goodness(design.0.clone(), fit_spec, &data, count, Seed(seed), control)
     })?;
     Ok((found.tests, found.pvalue, found.toys, found.extrapolated))
 }
 
 /// The law with its numbers left out, where they can be fitted.
 #[pyfunction]
-pub fn freed(law: &PyLaw) -> Result<PyDefinition> {
-    law.model()?.freed().map(|(model, _)| PyDefinition::of(model))
+pub fn freed(spec: &PyModelSpec) -> Result<PyDefinition> {
+    spec.model()?.freed().map(|(model, _)| PyDefinition::of(model))
 }
 
 #[pyfunction]
 pub fn statuses() -> Vec<&'static str> {
-    batch::STATUSES.into()
+    simulate::STATUSES.into()
 }

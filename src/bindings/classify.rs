@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arrays::{Held, Output, Vector, vector};
 use super::fit::{PyEstimates, Source};
-use super::law::PyLaw;
+use super::model::PyModelSpec;
 use super::run::{Options, run};
 use super::storage::{from_bytes, from_json, to_bytes, to_json};
 use crate::classify::{self, Class, HeldOut, Outlying, Rate, Rule, Size, Target, Truth};
@@ -20,7 +20,7 @@ use crate::random::Seed;
 
 /// A law, and its estimates if it has free parameters.
 #[derive(FromPyObject)]
-pub struct Given<'py>(PyRef<'py, PyLaw>, Option<PyRef<'py, PyEstimates>>);
+pub struct Given<'py>(PyRef<'py, PyModelSpec>, Option<PyRef<'py, PyEstimates>>);
 
 impl Given<'_> {
     fn class(&self) -> Result<Class> {

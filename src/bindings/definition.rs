@@ -5,10 +5,10 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
-use super::law::PyLaw;
+use super::model::PyModelSpec;
 use super::storage::{from_json, to_json};
 use crate::error::Result;
-use crate::model::{Component, Definition, Formula, Law, Model, Param};
+use crate::model::{Component, Definition, Formula, Model, ModelSpec, Param};
 use crate::real::Real;
 
 #[pyclass(name = "Formula", module = "verosim._core", frozen)]
@@ -71,7 +71,7 @@ impl PyFormula {
     }
 }
 
-/// What a `Law` is made from.
+/// What a `ModelSpec` is made from.
 #[pyclass(name = "Definition", module = "verosim._core", frozen)]
 pub struct PyDefinition(pub Defined);
 
@@ -79,28 +79,28 @@ pub struct PyDefinition(pub Defined);
 pub enum Defined {
     Resolved(Arc<Model>),
     /// A multivariate normal that has yet to learn its columns.
-    Unsized(Law),
+    Unsized(ModelSpec),
 }
 
 impl Defined {
-    pub fn law(&self) -> &Law {
+    pub fn spec(&self) -> &ModelSpec {
         match self {
-            Self::Resolved(model) => &model.definition.law,
-            Self::Unsized(law) => law,
+            Self::Resolved(model) => &model.definition.spec,
+            Self::Unsized(spec) => spec,
         }
     }
 
     pub fn model(&self) -> Result<Arc<Model>> {
         match self {
             Self::Resolved(model) => Ok(model.clone()),
-            Self::Unsized(law) => Model::new(law.clone()).map(Arc::new),
+            Self::Unsized(spec) => Model::new(spec.clone()).map(Arc::new),
         }
     }
 
     pub fn to_json(&self) -> PyResult<String> {
         match self {
             Self::Resolved(model) => to_json(model),
-            Self::Unsized(law) => to_json(&Definition::of(law.clone())),
+            Self::Unsized(spec) => to_json(&Definition::of(spec.clone())),
         }
     }
 }
@@ -111,15 +111,15 @@ impl PyDefinition {
     }
 
     pub fn define(definition: Definition) -> Result<Self> {
-        definition.law.check_depth(0)?;
-        match definition.law.width() {
+        definition.spec.check_depth(0)?;
+        match definition.spec.width() {
             Some(_) => Model::define(definition).map(Self::of),
-            None => Ok(Self(Defined::Unsized(definition.law))),
+            None => Ok(Self(Defined::Unsized(definition.spec))),
         }
     }
 
-    pub fn from_law(law: Law) -> Result<Self> {
-        Self::define(Definition::of(law))
+    pub fn from_spec(spec: ModelSpec) -> Result<Self> {
+        Self::define(Definition::of(spec))
     }
 }
 
@@ -132,33 +132,36 @@ impl PyDefinition {
 
     #[staticmethod]
     fn family(name: String, args: Vec<Option<Given>>) -> Result<Self> {
-        Self::from_law(Law::Family { name, args: slots(args) })
+        Self::from_spec(ModelSpec::Family { name, args: slots(args) })
     }
 
     #[staticmethod]
     fn density(logpdf: Given, low: f64, high: f64) -> Result<Self> {
-        Self::from_law(Law::Density { logpdf: logpdf.0, support: [Real(low), Real(high)] })
+        Self::from_spec(ModelSpec::Density { logpdf: logpdf.0, support: [Real(low), Real(high)] })
     }
 
     #[staticmethod]
-    fn mixture(components: Vec<(String, PyRef<PyLaw>, Option<Given>)>, extended: bool) -> Result<Self> {
-        let component = |(name, law, weight): (_, PyRef<PyLaw>, Option<Given>)| Component {
+    fn mixture(components: Vec<(String, PyRef<PyModelSpec>, Option<Given>)>, extended: bool) -> Result<Self> {
+        let component = |(name, spec, weight): (_, PyRef<PyModelSpec>, Option<Given>)| Component {
             name,
-            law: law.defined.law().clone(),
+            spec: spec.defined.spec().clone(),
             weight: weight.map(|given| given.0),
         };
-        Self::from_law(Law::Mixture { components: components.into_iter().map(component).collect(), extended })
+        Self::from_spec(ModelSpec::Mixture {
+            components: components.into_iter().map(component).collect(),
+            extended,
+        })
     }
 
     #[staticmethod]
-    fn joint(parts: Vec<(Vec<String>, PyRef<PyLaw>)>) -> Result<Self> {
-        Self::from_law(Law::Joint(
-            parts.into_iter().map(|(names, law)| (names, law.defined.law().clone())).collect(),
+    fn joint(parts: Vec<(Vec<String>, PyRef<PyModelSpec>)>) -> Result<Self> {
+        Self::from_spec(ModelSpec::Joint(
+            parts.into_iter().map(|(names, spec)| (names, spec.defined.spec().clone())).collect(),
         ))
     }
 
     #[staticmethod]
     fn multivariate_normal(mean: Vec<Option<Given>>, cov: Option<Vec<Vec<f64>>>) -> Result<Self> {
-        Self::from_law(Law::multivariate_normal(slots(mean), cov.as_deref())?)
+        Self::from_spec(ModelSpec::multivariate_normal(slots(mean), cov.as_deref())?)
     }
 }

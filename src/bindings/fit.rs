@@ -7,7 +7,7 @@ use pyo3::types::{PyDict, PyType};
 
 use super::arrays::{Floats, Held, Output, matrix};
 use super::definition::{Defined, Given, PyDefinition};
-use super::law::PyLaw;
+use super::model::PyModelSpec;
 use super::profile::{Answer, Question};
 use super::run::{Options, run};
 use super::storage::{from_json, to_json};
@@ -111,17 +111,17 @@ pub fn method(name: &str) -> Option<Method> {
 /// The model that is fitted to these data under these constraints, if it is not the law's own.
 #[pyfunction]
 pub fn adapt(
-    law: &PyLaw,
+    spec: &PyModelSpec,
     data: Held,
-    constraints: Vec<(Vec<String>, PyRef<PyLaw>)>,
+    constraints: Vec<(Vec<String>, PyRef<PyModelSpec>)>,
 ) -> Result<Option<PyDefinition>> {
     let measured = |names: Vec<String>| match &names[..] {
         [name] => Measured::One(name.clone()),
         _ => Measured::Several(names),
     };
     let (model, constraints): (_, Vec<_>) = (
-        law.model()?,
-        constraints.into_iter().map(|(names, law)| (measured(names), law.defined.law().clone())).collect(),
+        spec.model()?,
+        constraints.into_iter().map(|(names, spec)| (measured(names), spec.defined.spec().clone())).collect(),
     );
     let adapted = data.observations().model_for(&model)?;
     Ok(if constraints.is_empty() {
@@ -146,11 +146,11 @@ pub struct Traits {
 #[pymethods]
 impl Traits {
     #[new]
-    fn new(law: &PyLaw) -> Result<Self> {
-        let model = law.model()?;
+    fn new(spec: &PyModelSpec) -> Result<Self> {
+        let model = spec.model()?;
         Ok(Self {
             dof: model.degrees_of_freedom(),
-            is_bare: model.definition.law.column_names().is_none(),
+            is_bare: model.definition.spec.column_names().is_none(),
             is_extended: model.extended().is_some(),
             has_mixture: !model.root.mixtures().is_empty(),
             has_edges: !model.edge_params().is_empty(),
@@ -166,14 +166,14 @@ fn fingerprints(model: &Model, data: &Dataset, control: &Control) -> Result<Vec<
 #[pyfunction]
 pub fn fit(
     py: Python,
-    law: &PyLaw,
+    spec: &PyModelSpec,
     data: Held,
     start: Vec<(String, f64)>,
     search: &str,
     sandwich: bool,
     options: Options,
 ) -> PyResult<(PyEstimates, Vec<u64>)> {
-    let (model, data) = (law.model()?, data.observations());
+    let (model, data) = (spec.model()?, data.observations());
     let request = Request { method: method(search), needs_scores: sandwich, ..Request::new(&model, &start)? };
     run(py, &options, |control| {
         let data = Dataset::new(&model, &data)?;
@@ -187,7 +187,7 @@ pub fn fit(
 /// A `verosim._fits._source.Source`: a fit's law, its estimates, its data, their digests and its start.
 #[derive(FromPyObject)]
 pub struct Source<'py>(
-    PyRef<'py, PyLaw>,
+    PyRef<'py, PyModelSpec>,
     PyRef<'py, PyEstimates>,
     Held<'py>,
     Vec<u64>,
@@ -231,8 +231,13 @@ pub fn profile(py: Python, source: Source, question: Question, options: Options)
 
 /// The exact interval of parameter `i`, if it has one that needs no data.
 #[pyfunction]
-pub fn edge_interval(law: &PyLaw, estimates: &PyEstimates, i: usize, level: f64) -> Result<Option<[f64; 2]>> {
-    let model = law.model()?;
+pub fn edge_interval(
+    spec: &PyModelSpec,
+    estimates: &PyEstimates,
+    i: usize,
+    level: f64,
+) -> Result<Option<[f64; 2]>> {
+    let model = spec.model()?;
     Ok(exact_interval(&model, estimates.checked(model.parameters.len())?, i, level))
 }
 
@@ -266,18 +271,18 @@ pub fn sandwich_laws(
     let laws = run(py, &options, |control| {
         inference::sandwich_laws((&null.0, null.1, &null.2), (&alt.0, alt.1, &alt.2), on_bound, control)
     })?;
-    Ok(laws.into_iter().map(|law| (law.scale, law.df)).collect())
+    Ok(laws.into_iter().map(|spec| (spec.scale, spec.df)).collect())
 }
 
 #[pyfunction]
 pub fn surface<'py>(
     py: Python<'py>,
-    law: &PyLaw,
+    spec: &PyModelSpec,
     data: Held,
     axes: Vec<(String, Floats)>,
     options: Options,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (model, data) = (law.model()?, data.observations());
+    let (model, data) = (spec.model()?, data.observations());
     let axes: Vec<_> = axes.iter().map(|(name, grid)| (name.clone(), grid.values())).collect();
     let mut out = Output::new(py, &axes.iter().map(|(_, grid)| grid.len()).collect::<Vec<_>>())?;
     let values = out.values();
@@ -288,8 +293,8 @@ pub fn surface<'py>(
 }
 
 #[pyfunction]
-pub fn fitted_law(law: &PyLaw, estimates: &PyEstimates) -> Result<PyDefinition> {
-    let model = law.model()?;
+pub fn fitted_law(spec: &PyModelSpec, estimates: &PyEstimates) -> Result<PyDefinition> {
+    let model = spec.model()?;
     Ok(PyDefinition(Defined::Resolved(model.at(&estimates.checked(model.parameters.len())?.values)?.into())))
 }
 

@@ -10,7 +10,7 @@ use super::fit::{PyEstimates, method};
 use super::profile::{Answer, Question};
 use crate::error::{Error, Result};
 use crate::inference::{Blackbox, Profiler};
-use crate::model::{Chart, Parameter};
+use crate::model::{Parameter, Transform};
 use crate::optimize::{Bounds, Method, search};
 
 type Objective<'a> = &'a mut dyn FnMut(&[f64]) -> Result<f64>;
@@ -76,7 +76,7 @@ impl Function<'_> {
     ) -> PyResult<T> {
         let describe = |(name, lower, upper): &(Bound<PyString>, f64, f64)| Parameter {
             name: name.to_string(),
-            chart: Chart::Linear,
+            transform: Transform::Linear,
             start: None,
             lower: *lower,
             upper: *upper,

@@ -4,8 +4,8 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::arrays::{Floats, Output};
-use crate::batch::groups;
 use crate::error::Error;
+use crate::simulate::groups;
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 

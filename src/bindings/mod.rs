@@ -8,7 +8,7 @@ mod errors;
 mod fit;
 mod functions;
 mod groups;
-mod law;
+mod model;
 mod profile;
 mod regression;
 mod run;
@@ -57,7 +57,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<fit::Traits>()?;
     module.add_class::<definition::PyFormula>()?;
     module.add_class::<definition::PyDefinition>()?;
-    module.add_class::<law::PyLaw>()?;
+    module.add_class::<model::PyModelSpec>()?;
     add_submodule(module, "saving", saving::register)?;
     add_submodule(module, "regression", regression::register)
 }

@@ -7,10 +7,10 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes};
 
-use crate::batch::{Many, Toys};
 use crate::classify::{Count, Importance, Replicates, Tally};
 use crate::error::{Error, Result};
 use crate::parallel::{Control, Host, Task, run_encoded};
+use crate::simulate::{Many, Toys};
 
 const MAX_THREADS: i64 = 1024;
 

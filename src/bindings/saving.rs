@@ -13,7 +13,7 @@ use self::fit::{FunctionFit, ModelFit};
 use self::regression::Regression;
 use super::classify::PyHeldOut;
 use super::definition::PyDefinition;
-use super::law::PyLaw;
+use super::model::PyModelSpec;
 use super::storage::from_json;
 use crate::model::Definition;
 use crate::real;
@@ -73,8 +73,8 @@ struct Nested(Box<Object>);
 struct SavedModel(Definition);
 
 impl SavedModel {
-    fn of(law: &PyLaw) -> PyResult<Self> {
-        from_json(&law.defined.to_json()?).map(Self)
+    fn of(spec: &PyModelSpec) -> PyResult<Self> {
+        from_json(&spec.defined.to_json()?).map(Self)
     }
 }
 
@@ -84,7 +84,7 @@ impl FromPyObject<'_, '_> for Nested {
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         let (kind, content): (String, Bound<PyAny>) = object.extract()?;
         Ok(Self(Box::new(match kind.as_str() {
-            "model" => Object::Model(SavedModel::of(&*content.extract::<PyRef<PyLaw>>()?)?),
+            "model" => Object::Model(SavedModel::of(&*content.extract::<PyRef<PyModelSpec>>()?)?),
             "fit" => Object::Fit(ModelFit::of(content.extract()?)?),
             "function_fit" => Object::FunctionFit(FunctionFit::of(content.extract()?)?),
             "regression" => Object::Regression(Box::new(content.extract()?)),

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use super::arrays::{Floats, Vector, vector};
 use super::run::{Options, run};
 use crate::error::{Result, check_level};
-use crate::inference::{self, Alternative, Reference, Scaled};
+use crate::inference::{self, Alternative, NullDistribution, Scaled};
 use crate::math::special::{normal_cdf, normal_quantile};
 
 #[pyfunction]
@@ -79,20 +79,22 @@ pub fn two_sided(z: f64) -> f64 {
 /// The law of a likelihood ratio: the scale and the degrees of freedom of each chi-squared that it mixes,
 /// or if there are none, its toys in order.
 #[derive(FromPyObject)]
-pub struct Law<'py>(Vec<(f64, f64)>, Floats<'py>);
+pub struct ModelSpec<'py>(Vec<(f64, f64)>, Floats<'py>);
 
-impl Law<'_> {
-    fn reference(&self) -> Reference<'_> {
+impl ModelSpec<'_> {
+    fn reference(&self) -> NullDistribution<'_> {
         match &self.0[..] {
-            [] => Reference::Toys(self.1.values()),
-            laws => Reference::ChiSquared(laws.iter().map(|&(scale, df)| Scaled { scale, df }).collect()),
+            [] => NullDistribution::Toys(self.1.values()),
+            laws => {
+                NullDistribution::ChiSquared(laws.iter().map(|&(scale, df)| Scaled { scale, df }).collect())
+            }
         }
     }
 }
 
 #[pyfunction]
-pub fn ratio_pvalues<'py>(py: Python<'py>, law: Law, statistics: Floats) -> PyResult<Vector<'py>> {
-    let (reference, statistics) = (law.reference(), statistics.values());
+pub fn ratio_pvalues<'py>(py: Python<'py>, spec: ModelSpec, statistics: Floats) -> PyResult<Vector<'py>> {
+    let (reference, statistics) = (spec.reference(), statistics.values());
     let parts = run(py, &Options::default(), |control| {
         control.map_parts(
             statistics.chunks(4096),
@@ -107,6 +109,6 @@ pub fn ratio_pvalues<'py>(py: Python<'py>, law: Law, statistics: Floats) -> PyRe
 }
 
 #[pyfunction]
-pub fn ratio_critical(law: Law, level: f64) -> Result<f64> {
-    check_level(level).map(|()| law.reference().critical(level))
+pub fn ratio_critical(spec: ModelSpec, level: f64) -> Result<f64> {
+    check_level(level).map(|()| spec.reference().critical(level))
 }

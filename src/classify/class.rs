@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::expr::{Expr, Graph, Tier};
 use crate::family::Domain;
 use crate::fit::Estimates;
-use crate::model::{Group, Model, Scope};
+use crate::model::{Model, Scope, Table};
 use crate::{real, refuse};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Class {
         if has_columns {
             Ok(())
         } else {
-            self.model.check_arguments(&self.values, &Group::of(vec![vec![0.0]; self.model.columns.len()]))
+            self.model.check_arguments(&self.values, &Table::of(vec![vec![0.0]; self.model.columns.len()]))
         }
     }
 

@@ -9,7 +9,7 @@ use super::reweigh::Reweigher;
 use super::trial::{Trial, by_column};
 use crate::error::Result;
 use crate::fit::{Estimates, edge_law};
-use crate::model::{Chart, Independent, Leaf, Model};
+use crate::model::{Independent, Leaf, Model, Transform};
 use crate::parallel::Control;
 
 /// An exponential distance passes this many errors once in 40 times. Errors may begin only there.
@@ -28,15 +28,15 @@ fn outward(model: &Model, fit: &Estimates, i: usize, errors: f64) -> Option<f64>
     let (value, parameter) = (fit.values[i], &model.parameters[i]);
     let is_df =
         |leaf: &&Leaf| leaf.family.tail_argument().is_some_and(|k| leaf.args[k].as_param() == Some(i));
-    let moved = match (parameter.chart, value) {
+    let moved = match (parameter.transform, value) {
         _ if !fit.at_bound[i] => {
             let is_low = edge_law(model, i)?.0.args[0].as_param() == Some(i);
             value + if is_low { -errors } else { errors } * fit.error(i)
         }
         // What was never seen in so many rows may well happen once in as many.
-        (Chart::Log | Chart::Logit, 0.0) => errors / (fit.size + errors),
-        (Chart::Logit, 1.0) => fit.size / (fit.size + errors),
-        (Chart::Reciprocal, f64::INFINITY) if model.root.leaves().iter().any(is_df) => {
+        (Transform::Log | Transform::Logit, 0.0) => errors / (fit.size + errors),
+        (Transform::Logit, 1.0) => fit.size / (fit.size + errors),
+        (Transform::Reciprocal, f64::INFINITY) if model.root.leaves().iter().any(is_df) => {
             2.5 * fit.size.sqrt() / errors
         }
         _ => return None,

@@ -13,7 +13,7 @@ use crate::family::Side;
 use crate::function;
 use crate::math::simd::*;
 use crate::math::special::{beta_ppf, chi2_isf, normal_cdf};
-use crate::model::{Arg, Kind, Leaf, Part, Scope};
+use crate::model::{Arg, Censoring, Leaf, Part, Scope};
 
 /// The tail that sets the scale of an excess where there is no guard to set it.
 const USUAL_TAIL: f64 = 1e-6;
@@ -176,7 +176,9 @@ impl<'g> Edges<'g> {
             Part::Mixture(mixture) => {
                 let each = mixture.parts.iter().zip(scope.selected_shares(mixture));
                 each.fold(scope.number(f64::INFINITY), |least, (part, amount)| {
-                    least.min(amount.select(self.excess(scope, &part.inside(&mixture.window)), f64::INFINITY))
+                    least.min(
+                        amount.select(self.excess(scope, &part.inside(&mixture.truncation)), f64::INFINITY),
+                    )
                 })
             }
             Part::Joint(parts) => {
@@ -191,11 +193,11 @@ impl<'g> Edges<'g> {
             Part::Leaf(leaf) => {
                 let (x, [low, high]) = (scope.columns[leaf.column], self.limits(scope, leaf));
                 match scope.kinds[leaf.column] {
-                    Kind::Exact => x.within(low, high).negated(),
-                    Kind::Above => high.le(x),
-                    Kind::Below => x.lt(low),
-                    Kind::Between => high.le(x).or(scope.uppers[leaf.column].lt(low)),
-                    Kind::Absent => scope.number(0.0),
+                    Censoring::Exact => x.within(low, high).negated(),
+                    Censoring::Above => high.le(x),
+                    Censoring::Below => x.lt(low),
+                    Censoring::Between => high.le(x).or(scope.uppers[leaf.column].lt(low)),
+                    Censoring::Absent => scope.number(0.0),
                 }
             }
             Part::Gaussian(gaussian) => {
@@ -207,7 +209,7 @@ impl<'g> Edges<'g> {
             Part::Mixture(mixture) => {
                 let each = mixture.parts.iter().zip(scope.selected_shares(mixture));
                 each.fold(scope.number(1.0), |all, (part, amount)| {
-                    all.and(amount.select(self.beyond(scope, &part.inside(&mixture.window)), 1.0))
+                    all.and(amount.select(self.beyond(scope, &part.inside(&mixture.truncation)), 1.0))
                 })
             }
             Part::Joint(parts) => {
@@ -228,7 +230,7 @@ impl<'g> Edges<'g> {
         let mut fences = Vec::new();
         for part in root.factors() {
             match part {
-                Part::Leaf(leaf) if scope.kinds[leaf.column] == Kind::Exact => {
+                Part::Leaf(leaf) if scope.kinds[leaf.column] == Censoring::Exact => {
                     let [low, high] = self.limits(scope, leaf);
                     match walls.as_mut().filter(|_| !low.varies() && !high.varies()) {
                         Some(walls) => walls.push(Wall { column: leaf.column, low, high }),

@@ -10,13 +10,13 @@ use super::edges::edge_changes;
 use super::rate::{Uncertainty, probit_slope};
 use super::reweigh::Reweigher;
 use super::trial::{Events, Found, Trial, by_column};
-use crate::batch::refit_bias;
 use crate::error::Result;
 use crate::fit::Estimates;
 use crate::math::special::{normal_cdf, normal_quantile};
 use crate::model::{Independent, Model};
 use crate::parallel::Control;
 use crate::random::Seed;
+use crate::simulate::refit_bias;
 
 /// The step, in errors, of the differences that give the rate's slope and curvature.
 const STEP: f64 = 0.02;
@@ -46,7 +46,7 @@ fn moved(model: &Model, values: &[f64], moves: &[f64]) -> Vec<f64> {
         if by == 0.0 {
             return value;
         }
-        parameter.at(value, parameter.bounds(value).clamp(parameter.chart.coordinate(value, value) + by))
+        parameter.at(value, parameter.bounds(value).clamp(parameter.transform.coordinate(value, value) + by))
     };
     let mut new: Vec<f64> = moves.iter().enumerate().map(step).collect();
     for mixture in model.root.mixtures() {
@@ -59,7 +59,7 @@ fn moved(model: &Model, values: &[f64], moves: &[f64]) -> Vec<f64> {
 /// Each parameter's error in its coordinate; 0 for one on a bound or at an edge.
 fn scales(model: &Model, fit: &Estimates) -> Vec<f64> {
     let edges = model.edge_params();
-    let scale = |i: usize| fit.error(i) / model.parameters[i].chart.slope(fit.values[i]);
+    let scale = |i: usize| fit.error(i) / model.parameters[i].transform.slope(fit.values[i]);
     (0..fit.values.len())
         .map(|i| Some(scale(i)).filter(|scale| scale.is_finite() && !edges.contains(&i)).unwrap_or(0.0))
         .collect()
@@ -257,10 +257,10 @@ impl<'a> Propagator<'a> {
         };
         for (i, [slope, _]) in params.into_iter().zip(slopes) {
             // One error in the parameter itself, unless that would leave its range.
-            let (side, chart) = (if slope < 0.0 { -1.0 } else { 1.0 }, model.parameters[i].chart);
+            let (side, transform) = (if slope < 0.0 { -1.0 } else { 1.0 }, model.parameters[i].transform);
             let target = values[i] + side * fit.error(i);
-            let [to, from] = [target, values[i]].map(|at| chart.coordinate(values[i], at));
-            moves[i] = if chart.can_start(target) { to - from } else { side * scales[i] };
+            let [to, from] = [target, values[i]].map(|at| transform.coordinate(values[i], at));
+            moves[i] = if transform.can_start(target) { to - from } else { side * scales[i] };
         }
         // Correlations, for one, may not all move so far at once.
         let halved = |times: i32| {

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::expr::{Machine, Rows};
-use crate::model::{Independent, Kind, Model};
+use crate::model::{Censoring, Independent, Model};
 use crate::parallel::Control;
 use crate::random::Seed;
 
@@ -29,7 +29,7 @@ impl<'a> Reweigher<'a> {
     ) -> Result<Self> {
         let (model, weights) = (&*part.model, &columns[columns.len() - 1]);
         let values: Vec<f64> = part.params.iter().map(|&i| values[i]).collect();
-        let mut machine = model.logpdf_machine(&values, &vec![Kind::Exact; model.modelled].into());
+        let mut machine = model.logpdf_machine(&values, &vec![Censoring::Exact; model.modelled].into());
         let rows = Rows::new(part.columns.iter().map(|&c| &columns[c][..]), weights.len());
         let mut base = vec![0.0; rows.len()];
         machine.fill(&rows, Seed(0), &mut [&mut base], control)?;

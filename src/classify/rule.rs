@@ -6,7 +6,7 @@ use super::Class;
 use super::guard::{Edges, Guard, Wall};
 use crate::error::{Error, Result, show};
 use crate::expr::{Expr, Graph, Machine, Tape};
-use crate::model::{Group, Kind, Model, Scope, compiled};
+use crate::model::{Censoring, Model, Scope, Table, compiled};
 use crate::{real, refuse};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -166,24 +166,24 @@ impl Rule {
     }
 
     /// The kinds of a row whose values are all exact.
-    pub(super) fn exact(&self) -> Vec<Kind> {
-        vec![Kind::Exact; self.models()[0].modelled]
+    pub(super) fn exact(&self) -> Vec<Censoring> {
+        vec![Censoring::Exact; self.models()[0].modelled]
     }
 
     /// A scope whose columns are the rule's, in table 0.
-    pub(super) fn row<'g>(&self, graph: &'g Graph, kinds: &[Kind]) -> Scope<'g> {
+    pub(super) fn row<'g>(&self, graph: &'g Graph, kinds: &[Censoring]) -> Scope<'g> {
         Scope { columns: vec![graph.number(0.0); self.columns().len()], ..Scope::bare(graph, vec![], vec![]) }
             .on(0, kinds)
     }
 
     /// Gives each row's score, or with `guarded` off its ratio; NaN where the row or an argument is bad.
-    pub(super) fn scorer(&self, kinds: &[Kind], guarded: bool) -> Machine {
+    pub(super) fn scorer(&self, kinds: &[Censoring], guarded: bool) -> Machine {
         let tape = compiled(&self.models(), ("score", self.key(), kinds, guarded), || {
             let graph = Graph::default();
             let row = self.row(&graph, kinds);
             let judgement = self.judge(&row);
             let present =
-                row.columns.iter().enumerate().filter(|(c, _)| kinds.get(*c) != Some(&Kind::Absent));
+                row.columns.iter().enumerate().filter(|(c, _)| kinds.get(*c) != Some(&Censoring::Absent));
             let is_sound =
                 present.fold(judgement.is_valid, |all, (_, x)| all.and(x.within(f64::MIN, f64::MAX)));
             Tape::new(
@@ -203,7 +203,7 @@ impl Rule {
         let blame = |class: &Class| {
             let own =
                 self.places(&class.model).into_iter().flatten().map(|c| vec![columns[c][row]]).collect();
-            class.model.check_arguments(&class.values, &Group::of(own)).err()
+            class.model.check_arguments(&class.values, &Table::of(own)).err()
         };
         let text = self
             .classes

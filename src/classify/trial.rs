@@ -118,7 +118,7 @@ impl Trial {
 
     /// The error for a simulated row, given in the truth's columns, whose score is not valid.
     pub fn explain(&self, columns: &[&[f64]], row: usize) -> crate::error::Error {
-        let own = crate::model::Group::of(columns.iter().map(|column| vec![column[row]]).collect());
+        let own = crate::model::Table::of(columns.iter().map(|column| vec![column[row]]).collect());
         match self.truth.model.check_arguments(&self.truth.values, &own) {
             Err(error) => crate::error::Error::Model(error.to_string().replace("row 0", "a simulated row")),
             Ok(()) => {

@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use super::shared::LOCATION_SCALE;
-use super::{Argument, Family, Irregular, Measurement, Rounding, Sample, Side};
+use super::{Argument, Family, Irregular, Measurement, Sample, Side, Smoothing};
 use crate::expr::Expr;
 use crate::function;
 use crate::math::elementary::log1p;
@@ -36,8 +36,8 @@ fn log_normaliser(scale: Expr) -> Expr {
 }
 
 /// Zero in value and slope, with the corner's mean curvature in the location, `1 / scale²`, if that is wanted.
-fn mean_curvature<'g>(args: &[Expr<'g>], rounding: Rounding<'g>) -> Expr<'g> {
-    args[0].standardize(args[0].frozen(), args[1].frozen()).square() * (rounding.expected * 0.5)
+fn mean_curvature<'g>(args: &[Expr<'g>], smoothing: Smoothing<'g>) -> Expr<'g> {
+    args[0].standardize(args[0].frozen(), args[1].frozen()).square() * (smoothing.expected * 0.5)
 }
 
 pub struct Laplace;
@@ -96,33 +96,33 @@ impl Family for Laplace {
         Some(Irregular::Corner)
     }
 
-    fn rounded_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], rounding: Rounding<'g>) -> Expr<'g> {
+    fn smoothed_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], smoothing: Smoothing<'g>) -> Expr<'g> {
         // The law of the sum of two Laplace values, the second `width` times as wide.
-        let (loc, scale, width) = (args[0], args[1], rounding.width);
+        let (loc, scale, width) = (args[0], args[1], smoothing.width);
         let z = x.standardize(loc, scale);
         let fade = (z.abs() * (1.0 - width.recip())).max(-300.0).exp().frozen();
-        let curved = rounding.expected.negated();
+        let curved = smoothing.expected.negated();
         let distance = x.graph.call(&BLENDED, &[z, fade, width, curved]) * (1.0 - REACH)
             + x.graph.call(&HYPERBOLA, &[z, width, curved]) * REACH;
         let normaliser = log_normaliser(scale) - (-width.square()).ln_1p();
-        x.graph.terms([-distance, -mean_curvature(args, rounding), normaliser])
+        x.graph.terms([-distance, -mean_curvature(args, smoothing), normaliser])
     }
 
-    fn rounded_log_tail<'g>(
+    fn smoothed_log_tail<'g>(
         &self,
         x: Expr<'g>,
         args: &[Expr<'g>],
         side: Side,
-        rounding: Rounding<'g>,
+        smoothing: Smoothing<'g>,
     ) -> Expr<'g> {
         let (log, share) =
-            (self.log_tail(x, args, side), rounding.width.square() * rounding.expected.negated());
-        let narrow = self.log_tail(x.standardize(args[0], args[1]), &[x.number(0.0), rounding.width], side);
+            (self.log_tail(x, args, side), smoothing.width.square() * smoothing.expected.negated());
+        let narrow = self.log_tail(x.standardize(args[0], args[1]), &[x.number(0.0), smoothing.width], side);
         let rounded = log + ((narrow - log).exp() * -share).ln_1p() - (-share).ln_1p();
         // The corner's spike of curvature is left out of the rows, so it must be left out of each tail
         // that holds the corner too. The two then cancel on average, under any window or censoring.
         let holds_corner = side.mirror(x - args[0]).lt(0.0).negated();
         let spike = holds_corner.select(-log, 0.0).exp() * holds_corner - 1.0;
-        rounded + mean_curvature(args, rounding) * spike.frozen()
+        rounded + mean_curvature(args, smoothing) * spike.frozen()
     }
 }

@@ -70,7 +70,7 @@ pub enum Measurement {
 
 /// How a fit rounds a corner off while it searches.
 #[derive(Clone, Copy)]
-pub struct Rounding<'g> {
+pub struct Smoothing<'g> {
     /// In units of the scale.
     pub width: Expr<'g>,
     /// True when the curvature wanted is the expected one, from which the errors come.
@@ -168,13 +168,19 @@ pub trait Family: Sync {
     }
 
     /// `logpdf` with its corner, if it has one, rounded off.
-    fn rounded_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], _: Rounding<'g>) -> Expr<'g> {
+    fn smoothed_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], _: Smoothing<'g>) -> Expr<'g> {
         self.logpdf(x, args)
     }
 
-    /// `log_tail` with its corners rounded off, at any finite `x`. A corner's must match `rounded_logpdf`,
+    /// `log_tail` with its corners rounded off, at any finite `x`. A corner's must match `smoothed_logpdf`,
     /// or rounding would cost likelihood only while the corner is inside a window, and push it out.
-    fn rounded_log_tail<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], side: Side, _: Rounding<'g>) -> Expr<'g> {
+    fn smoothed_log_tail<'g>(
+        &self,
+        x: Expr<'g>,
+        args: &[Expr<'g>],
+        side: Side,
+        _: Smoothing<'g>,
+    ) -> Expr<'g> {
         self.log_tail(x, args, side)
     }
 }

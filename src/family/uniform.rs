@@ -1,7 +1,7 @@
 //! The uniform law: density `1 / (high - low)` between the two.
 
 use super::logistic::Logistic;
-use super::{Argument, Domain, Family, Irregular, Measurement, Rounding, Sample, Side};
+use super::{Argument, Domain, Family, Irregular, Measurement, Sample, Side, Smoothing};
 use crate::expr::Expr;
 
 pub struct Uniform;
@@ -72,22 +72,22 @@ impl Family for Uniform {
     }
 
     /// Adds a barrier that keeps both ends off the data.
-    fn rounded_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], rounding: Rounding<'g>) -> Expr<'g> {
+    fn smoothed_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], smoothing: Smoothing<'g>) -> Expr<'g> {
         let sides = [(Side::Lower, args[0]), (Side::Upper, args[1])];
         let moving = sides.into_iter().filter(|(_, end)| end.tier() == crate::expr::Tier::Step);
-        let barriers = moving.map(|(side, _)| self.tail(x, args, side).ln() * rounding.width);
+        let barriers = moving.map(|(side, _)| self.tail(x, args, side).ln() * smoothing.width);
         self.logpdf(x, args).plus(x.graph.terms(barriers))
     }
 
     /// The difference of two ramps that bend along hyperbolas, written so that nothing cancels.
-    fn rounded_log_tail<'g>(
+    fn smoothed_log_tail<'g>(
         &self,
         x: Expr<'g>,
         args: &[Expr<'g>],
         side: Side,
-        rounding: Rounding<'g>,
+        smoothing: Smoothing<'g>,
     ) -> Expr<'g> {
-        let square = (rounding.width * 0.1).square();
+        let square = (smoothing.width * 0.1).square();
         // Twice the ramp at each tail's share, and at minus that.
         let [lower, upper] = [Side::Lower, Side::Upper].map(|side| {
             let u = self.tail(x, args, side);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::apart::fit_apart;
+use super::parts::fit_apart;
 use super::{Coordinates, LocalMaximum, Output, Plan, Problem, Request, Solution};
 use crate::error::{Error, Result};
 use crate::math::linalg::Matrix;

@@ -6,7 +6,7 @@ use crate::expr::{Graph, Machine, Tape, Tier};
 use crate::family::{Irregular, Sample};
 use crate::math::linalg::Matrix;
 use crate::math::moments;
-use crate::model::{Arg, Gaussian, Kind, Leaf, Model, Part, Scope, compiled};
+use crate::model::{Arg, Censoring, Gaussian, Leaf, Model, Part, Scope, compiled};
 use crate::refuse;
 
 /// Parameters estimated in closed form, by the factor of the model that they belong to.
@@ -26,7 +26,7 @@ fn own(model: &Model, arg: &Arg) -> Option<usize> {
 pub fn edge_law(model: &Model, i: usize) -> Option<(&Leaf, f64)> {
     model.root.factors().iter().find_map(|part| {
         let Part::Leaf(leaf) = part else { return None };
-        let is_plain = leaf.window == [None, None]
+        let is_plain = leaf.truncation == [None, None]
             && leaf.args.iter().all(|arg| arg.is_constant() || own(model, arg).is_some());
         let is_end = leaf.irregular_params(Irregular::Edges).any(|own| own == i);
         (is_plain && is_end).then(|| (leaf, 1.0 - leaf.irregular_params(Irregular::Edges).count() as f64))
@@ -67,7 +67,7 @@ impl Problem<'_> {
         self.extremes_of(column, |_| true)
     }
 
-    fn extremes_of(&self, column: usize, counts: fn(Kind) -> bool) -> Result<[f64; 2]> {
+    fn extremes_of(&self, column: usize, counts: fn(Censoring) -> bool) -> Result<[f64; 2]> {
         let join = |[a, b]: [f64; 2], [c, d]: [f64; 2]| [a.min(c), b.max(d)];
         let tables = self.data.groups.iter().zip(&self.data.layout.groups);
         let mut tables = tables.filter(|(_, kinds)| counts(kinds[column]));
@@ -85,7 +85,7 @@ impl Problem<'_> {
                 Part::Leaf(leaf)
                     if leaf.family.irregularity().is_some()
                         && layout.is_exact(leaf.column)
-                        && leaf.window == [None, None]
+                        && leaf.truncation == [None, None]
                         && is_positive() =>
                 {
                     self.order_statistics(leaf, values, held)?
@@ -117,11 +117,13 @@ impl Problem<'_> {
         {
             return Ok(());
         }
-        for (k, away) in [Kind::Above, Kind::Below].into_iter().enumerate() {
-            let is_open =
-                layout.groups.iter().all(|kinds| [Kind::Exact, Kind::Absent, away].contains(&kinds[column]));
+        for (k, away) in [Censoring::Above, Censoring::Below].into_iter().enumerate() {
+            let is_open = layout
+                .groups
+                .iter()
+                .all(|kinds| [Censoring::Exact, Censoring::Absent, away].contains(&kinds[column]));
             let Some(i) = own(model, &leaf.args[k]).filter(|&i| !held[i] && is_open) else { continue };
-            let ends = self.extremes_of(column, |kind| kind == Kind::Exact)?;
+            let ends = self.extremes_of(column, |kind| kind == Censoring::Exact)?;
             // The barrier of a search for the other end needs some room at this one too.
             let [low, high] = self.extremes(column)?;
             let hair = f64::EPSILON * ends[k].abs().max(high - low);

@@ -1,13 +1,13 @@
 //! A whole maximisation: closed forms, starts, the search, and the blame for a start with no value.
 
-use super::barrier::Contact;
 use super::exact::Exact;
+use super::nonsmooth::barrier::Contact;
 use super::{Goal, Likelihood, LocalMaximum, Plan, representative};
 use crate::error::{Cause, Error, Result, show};
 use crate::expr::Tier;
 use crate::family::Irregular;
 use crate::math::linalg::Matrix;
-use crate::model::{Chart, Dataset, Group, Model, Part, Purpose};
+use crate::model::{Dataset, Model, Part, Purpose, Table, Transform};
 use crate::optimize::Method;
 use crate::parallel::Control;
 use crate::refuse;
@@ -38,7 +38,7 @@ impl Request {
         for (name, value) in start {
             let i = model.parameter(name)?;
             let (lower, upper) = (model.parameters[i].lower, model.parameters[i].upper);
-            if !((lower..=upper).contains(value) && model.parameters[i].chart.can_start(*value)) {
+            if !((lower..=upper).contains(value) && model.parameters[i].transform.can_start(*value)) {
                 refuse!(
                     Model,
                     "the start of '{name}' is {}; it must be finite and lie between {} and {}",
@@ -61,7 +61,7 @@ impl Request {
     /// The same, beginning at whichever of `values` a fit can set out from.
     pub fn near(&self, model: &Model, values: &[f64]) -> Self {
         let usable = |(i, &value): (usize, &f64)| {
-            (self.held[i] || model.parameters[i].chart.can_start(value)).then_some(value)
+            (self.held[i] || model.parameters[i].transform.can_start(value)).then_some(value)
         };
         Self { start: values.iter().enumerate().map(usable).collect(), ..self.clone() }
     }
@@ -79,8 +79,8 @@ pub struct Solution {
     pub(super) limits: Vec<(usize, f64)>,
     pub(super) contact: Contact,
     pub(super) exact: Vec<Exact>,
-    /// The rounding of corners with which a climb from here begins.
-    pub(super) rounding: f64,
+    /// The rounding of corners with which a local search from here begins.
+    pub(super) smoothing: f64,
     /// A regular verdict's matrices, and the form of the likelihood that gave them.
     pub(super) curvature: Option<(Matrix, Option<Matrix>, Purpose)>,
     /// The variance of the gradient along that basis, where it had to be taken in another form of the model.
@@ -169,14 +169,14 @@ impl<'a> Problem<'a> {
     /// About `rows` evenly spaced rows, and the setting that makes them count for all; or `None` if
     /// that would save little.
     pub(super) fn thinned(&self, rows: usize) -> Option<(Dataset<'static>, Vec<f64>)> {
-        self.thinned_by(rows, Group::thinned)
+        self.thinned_by(rows, Table::thinned)
     }
 
     /// The same, where `thin` takes one row in so many from a table.
     pub(super) fn thinned_by(
         &self,
         rows: usize,
-        thin: impl Fn(&Group<'a>, usize) -> Group<'static>,
+        thin: impl Fn(&Table<'a>, usize) -> Table<'static>,
     ) -> Option<(Dataset<'static>, Vec<f64>)> {
         // An odd step is less likely to fall in with a pattern in the rows.
         let step = (self.data.len() / rows) | 1;
@@ -227,7 +227,7 @@ impl<'a> Problem<'a> {
             limits: vec![],
             contact: Contact::default(),
             exact: vec![],
-            rounding: 0.1,
+            smoothing: 0.1,
             curvature: None,
             scores: None,
             seen: vec![],
@@ -239,11 +239,11 @@ impl<'a> Problem<'a> {
             blank.exact = self.solve_exactly(&mut blank.values, &mut blank.held)?;
         }
         self.check_searchable(&blank.held)?;
-        let is_known = |i: usize| blank.held[i] || model.parameters[i].chart.can_start(blank.values[i]);
+        let is_known = |i: usize| blank.held[i] || model.parameters[i].transform.can_start(blank.values[i]);
         let known: Vec<bool> = (0..blank.values.len()).map(is_known).collect();
         let solution = match self.scan_features(&blank, &known)? {
-            Some(scanned) => self.search_rivals(&blank, &known, scanned)?,
-            None => self.multistart(&blank, &known)?,
+            Some(scanned) => self.search_heavy_tails(&blank, &known, scanned)?,
+            None => self.search_all(&blank, &known)?,
         };
         let solution = self.search_dips(&blank, &known, solution)?;
         let mut solution = self.search_bounds(&blank, &known, solution)?;
@@ -255,17 +255,17 @@ impl<'a> Problem<'a> {
     }
 
     /// The best end from the starts that suit the model.
-    pub(super) fn multistart(&self, blank: &Solution, known: &[bool]) -> Result<Solution> {
+    pub(super) fn search_all(&self, blank: &Solution, known: &[bool]) -> Result<Solution> {
         if self.model.component_params().into_iter().all(|i| known[i]) {
-            let first = self.climb_once(blank.clone(), known)?;
-            return self.search_expressions(blank, known, self.search_rivals(blank, known, first)?);
+            let first = self.maximize_once(blank.clone(), known)?;
+            return self.search_expressions(blank, known, self.search_heavy_tails(blank, known, first)?);
         }
         let found = self.search_mixtures(blank, known)?;
         if !(found.is_regular() && self.model.is_irregular(&blank.held)) {
             return Ok(found);
         }
         let Solution { values, seen, .. } = found;
-        self.climb(Solution { values, seen, rounding: 2e-3, ..blank.clone() }, 12)
+        self.maximize_from(Solution { values, seen, smoothing: 2e-3, ..blank.clone() }, 12)
     }
 
     /// No events are an observation too, if the model says how many to expect: the yields go to their floors.
@@ -289,7 +289,7 @@ impl<'a> Problem<'a> {
         {
             solution.values[i] = self.fallback(i);
         }
-        self.climb(solution, 12)
+        self.maximize_from(solution, 12)
     }
 
     fn check_searchable(&self, held: &[bool]) -> Result<()> {
@@ -322,7 +322,7 @@ impl<'a> Problem<'a> {
         Ok(())
     }
 
-    pub(super) fn climb_once(&self, mut solution: Solution, known: &[bool]) -> Result<Solution> {
+    pub(super) fn maximize_once(&self, mut solution: Solution, known: &[bool]) -> Result<Solution> {
         let model = self.model;
         let mut is_exact = true;
         if known.contains(&false) {
@@ -335,7 +335,7 @@ impl<'a> Problem<'a> {
                 let table = representative(model, data, is_weighted);
                 self.start_evenly(&table, known, &mut solution.values)?;
                 if (0..known.len())
-                    .all(|i| known[i] || model.parameters[i].chart.can_start(solution.values[i]))
+                    .all(|i| known[i] || model.parameters[i].transform.can_start(solution.values[i]))
                 {
                     break;
                 }
@@ -346,15 +346,15 @@ impl<'a> Problem<'a> {
                 && self.request.goal == Goal::Likelihood;
         }
         for i in (0..known.len())
-            .filter(|&i| !known[i] && !model.parameters[i].chart.can_start(solution.values[i]))
+            .filter(|&i| !known[i] && !model.parameters[i].transform.can_start(solution.values[i]))
             .collect::<Vec<_>>()
         {
             let (parameter, limit) = (&model.parameters[i], solution.values[i]);
             // Only for complete data does a start at a limit prove that the maximum is there.
             if is_exact
                 && !limit.is_nan()
-                && parameter.chart.is_relative()
-                && model.root.leaves().iter().all(|leaf| leaf.window == [None, None])
+                && parameter.transform.is_relative()
+                && model.root.leaves().iter().all(|leaf| leaf.truncation == [None, None])
             {
                 solution.held[i] = true;
                 solution.limits.push((i, limit));
@@ -368,7 +368,7 @@ impl<'a> Problem<'a> {
             for (i, _) in std::mem::take(&mut inside.limits) {
                 (inside.values[i], inside.held[i]) = (self.fallback(i), false);
             }
-            return self.climb(inside, 12);
+            return self.maximize_from(inside, 12);
         }
         // Where the steps read the rows, most of the way can be covered on a few of them.
         let is_costly = self.data.len() > 30_000
@@ -378,25 +378,25 @@ impl<'a> Problem<'a> {
             .flatten()
             .filter(|_| self.request.start.contains(&None))
         {
-            let warm = Problem { data: &data, setting, ..self.clone() }.climb(solution.clone(), 1)?;
+            let warm = Problem { data: &data, setting, ..self.clone() }.maximize_from(solution.clone(), 1)?;
             if warm.is_regular() && warm.limits == solution.limits {
-                let found = self.climb(Solution { values: warm.values, ..solution.clone() }, 12)?;
+                let found = self.maximize_from(Solution { values: warm.values, ..solution.clone() }, 12)?;
                 if found.is_regular() {
                     return Ok(found);
                 }
             }
         }
-        self.climb(solution, 12)
+        self.maximize_from(solution, 12)
     }
 
     /// A start for a parameter that the data gave none.
     pub(super) fn fallback(&self, i: usize) -> f64 {
         let parameter = &self.model.parameters[i];
-        let guess: f64 = match parameter.chart {
-            Chart::Linear => 0.0,
-            Chart::Log => 1.0,
-            Chart::Reciprocal => 10.0,
-            Chart::Logit | Chart::Share => 0.5,
+        let guess: f64 = match parameter.transform {
+            Transform::Linear => 0.0,
+            Transform::Log => 1.0,
+            Transform::Reciprocal => 10.0,
+            Transform::Logit | Transform::Share => 0.5,
         };
         guess.clamp(parameter.lower, parameter.upper)
     }
@@ -409,13 +409,14 @@ impl<'a> Problem<'a> {
             let mut values = failed.values.clone();
             for (i, parameter) in model.parameters.iter().enumerate().filter(|(i, _)| !failed.held[*i]) {
                 let is_correlation = (parameter.lower, parameter.upper) == (-1.0, 1.0) && !known[i];
-                let factor = if parameter.chart == Chart::Log { factor } else { f64::from(!is_correlation) };
+                let factor =
+                    if parameter.transform == Transform::Log { factor } else { f64::from(!is_correlation) };
                 values[i] = (values[i] * factor).clamp(parameter.lower, parameter.upper);
             }
             values
         };
         for factor in [1.0, 30.0, 0.03, 1e6, 1e-6].into_iter().filter(|_| failed.held.contains(&false)) {
-            let found = self.climb(Solution { values: scaled(factor), ..failed.clone() }, 12)?;
+            let found = self.maximize_from(Solution { values: scaled(factor), ..failed.clone() }, 12)?;
             if !found.loglik.is_nan() {
                 return Ok(found);
             }

@@ -5,7 +5,8 @@ use crate::error::{Result, show};
 use crate::fit::{CLOSE, Estimates, LocalMaximum};
 use crate::math::linalg::Matrix;
 use crate::model::Parameter;
-use crate::optimize::{Bounds, Differences, Method, Minimum, Verdict, search, settle};
+use crate::optimize::converge;
+use crate::optimize::{Bounds, Differences, Method, Minimum, Verdict, search};
 use crate::refuse;
 
 pub struct Blackbox<'a> {
@@ -141,7 +142,7 @@ impl Blackbox<'_> {
                 }
                 x = found.x;
             }
-            let minimum = best.insert(settle(&mut Differences::new(&mut f, &bounds), &x, &bounds, 1e3, 6)?);
+            let minimum = best.insert(converge(&mut Differences::new(&mut f, &bounds), &x, &bounds, 1e3, 6)?);
             let away = escapes(&start, &minimum.x, minimum.value);
             match minimum.verdict {
                 Verdict::Regular { .. } => break,

@@ -1,7 +1,7 @@
 //! Tells whether two fits saw the same rows, without keeping them.
 
 use crate::error::Result;
-use crate::model::{Dataset, Kind, Layout};
+use crate::model::{Censoring, Dataset, Layout};
 use crate::parallel::Control;
 use crate::vectorized;
 
@@ -29,7 +29,7 @@ pub fn fingerprint(data: &Dataset, column: usize, control: &Control) -> Result<u
     let mut total = 0u64;
     for (group, kinds) in data.groups.iter().zip(&data.layout.groups) {
         let (salt, weights) = (
-            kinds.get(column).copied().unwrap_or(Kind::Exact) as u64 + 1,
+            kinds.get(column).copied().unwrap_or(Censoring::Exact) as u64 + 1,
             &group.columns[data.layout.weight_column()],
         );
         for (values, salt) in [

@@ -1,9 +1,9 @@
 //! How a null model lies inside an alternative, which decides the law of their likelihood ratio.
 
-use super::embedding::{embed, targets};
 use crate::error::{Error, Result};
+use crate::fit::embedding::{embed, targets};
 use crate::fit::{Estimates, Problem, moved_by, representative};
-use crate::model::{Chart, Dataset, Model};
+use crate::model::{Dataset, Model, Transform};
 use crate::parallel::Control;
 
 #[derive(Debug, PartialEq)]
@@ -61,14 +61,15 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
     let far = Problem::new(model, &data, &request, control).far_amplitudes()?;
     for (i, parameter) in model.parameters.iter().enumerate() {
         let (value, error) = (matched.values[i], matched.error(i));
-        let (chart, sigma) = (parameter.chart, error / parameter.chart.slope(value).abs());
-        let is_on = |&end: &f64| match chart {
-            Chart::Share if end > 0.0 => false,
+        let (transform, sigma) = (parameter.transform, error / parameter.transform.slope(value).abs());
+        let is_on = |&end: &f64| match transform {
+            Transform::Share if end > 0.0 => false,
             _ if far.contains(&i) => value == end,
-            Chart::Reciprocal if end.is_infinite() && value > 1e8 => true,
+            Transform::Reciprocal if end.is_infinite() && value > 1e8 => true,
             _ => {
                 value == end
-                    || (chart.coordinate(value, end) - chart.coordinate(value, value)).abs() < 1e-3 * sigma
+                    || (transform.coordinate(value, end) - transform.coordinate(value, value)).abs()
+                        < 1e-3 * sigma
             }
         };
         if let Some(end) = [parameter.lower, parameter.upper].into_iter().find(is_on) {
@@ -85,7 +86,7 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
         let far = if matched.values[i] == parameter.lower { parameter.upper } else { parameter.lower };
         moved.start[i] = Some(if (far - matched.values[i]).is_finite() {
             matched.values[i] + 0.37 * (far - matched.values[i])
-        } else if parameter.chart == Chart::Reciprocal {
+        } else if parameter.transform == Transform::Reciprocal {
             3.0
         } else {
             matched.values[i]
@@ -100,12 +101,12 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
             return vanishing();
         }
     }
-    // Where the first-order effect of some change vanishes, the misfit is far from its own parabola.
+    // Where the first-order effect of some change vanishes, the lack of fit is far from its own parabola.
     let changes = exactly.root().transposed();
     for change in (0..changes.size).map(|j| &changes[j]) {
         let [ahead, back] =
             [0.05, -0.05].map(|by| problem.value(&moved_by(&exactly.values, |i| by * change[i], &far)));
-        // One way may cross a limit. But a far amplitude that has vanished has no misfit on its way toward 0.
+        // One way may cross a limit. But a far amplitude that has vanished has no lack of fit on its way toward 0.
         let is_near = [ahead? < 0.05, back? < 0.05];
         if !is_near.contains(&true) || !far.is_empty() && is_near.contains(&false) {
             return vanishing();

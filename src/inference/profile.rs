@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use crate::error::Result;
 use crate::fit::{Estimates, LocalMaximum};
 use crate::math::special::chi2_isf;
-use crate::model::{Chart, Parameter};
+use crate::model::{Parameter, Transform};
 use crate::optimize::{Look, Ray};
 
 pub trait Refit {
@@ -45,24 +45,27 @@ struct Axis<'a> {
 
 impl<'a> Axis<'a> {
     fn new(parameter: &'a Parameter, value: f64, error: f64) -> Self {
-        let chart = parameter.chart;
-        let is_at_limit = chart.is_relative() && !chart.can_start(value.abs());
+        let transform = parameter.transform;
+        let is_at_limit = transform.is_relative() && !transform.can_start(value.abs());
         let origin = if is_at_limit { 0.5 } else { value };
         let reach = if is_at_limit { 600.0 } else { 100.0 };
-        let start = chart.coordinate(origin, value);
+        let start = transform.coordinate(origin, value);
         let start = if is_at_limit {
-            start.clamp(-100.0, if chart == Chart::Logit { 36.0 } else { 100.0 })
+            start.clamp(-100.0, if transform == Transform::Logit { 36.0 } else { 100.0 })
         } else {
             start
         };
-        let sigma = Some(error / chart.slope(value).abs()).filter(|sigma| sigma.is_normal());
+        let sigma = Some(error / transform.slope(value).abs()).filter(|sigma| sigma.is_normal());
         let (sigma, span) = sigma
             .map_or((if is_at_limit { 8.0 } else { 1e-3 * start.abs().max(1.0) }, 1e30), |sigma| {
                 (sigma, 1e8)
             });
-        let [a, b] = [parameter.lower, parameter.upper].map(|end| chart.coordinate(origin, end));
-        let [low, high] =
-            if chart.is_relative() { [-reach, reach] } else { [start - span * sigma, start + span * sigma] };
+        let [a, b] = [parameter.lower, parameter.upper].map(|end| transform.coordinate(origin, end));
+        let [low, high] = if transform.is_relative() {
+            [-reach, reach]
+        } else {
+            [start - span * sigma, start + span * sigma]
+        };
         let [low, high] = if is_at_limit {
             [low, high].map(|end| if end * start > 0.0 { start } else { end })
         } else {
@@ -76,17 +79,18 @@ impl<'a> Axis<'a> {
     }
 
     fn coordinate(&self, value: f64) -> f64 {
-        self.parameter.chart.coordinate(self.origin, value).max(self.ends[0]).min(self.ends[1])
+        self.parameter.transform.coordinate(self.origin, value).max(self.ends[0]).min(self.ends[1])
     }
 
     fn stride(&self) -> f64 {
-        if self.parameter.chart.is_relative() { 1.0 } else { f64::INFINITY }
+        if self.parameter.transform.is_relative() { 1.0 } else { f64::INFINITY }
     }
 
     /// [`Axis::value`], with an end of the search taken as the bound beyond it.
     fn result(&self, t: f64) -> f64 {
-        let chart = self.parameter.chart;
-        let is_reversed = chart == Chart::Reciprocal || chart == Chart::Log && self.origin < 0.0;
+        let transform = self.parameter.transform;
+        let is_reversed =
+            transform == Transform::Reciprocal || transform == Transform::Log && self.origin < 0.0;
         match self.ends.iter().position(|&end| end == t) {
             Some(k) if (k == 0) != is_reversed => self.parameter.lower,
             Some(_) => self.parameter.upper,
@@ -180,16 +184,18 @@ impl<'a> Profiler<'a> {
         // Where the profile levels off, show the near part of it.
         let is_open = |t: f64| {
             !axis.result(t).is_finite()
-                || axis.parameter.chart.is_relative() && axis.ends.contains(&t) && t.abs() >= 100.0
+                || axis.parameter.transform.is_relative() && axis.ends.contains(&t) && t.abs() >= 100.0
         };
         let span = [(low, high), (high, low)]
             .into_iter()
             .find(|(t, _)| !is_open(*t))
             .map_or(3.0 * axis.sigma, |(t, _)| (t - axis.start).abs());
-        let near = |t: f64, other: f64| match axis.parameter.chart {
+        let near = |t: f64, other: f64| match axis.parameter.transform {
             _ if !is_open(t) => t,
-            Chart::Reciprocal if t < other => other / 30.0,
-            chart if chart.is_relative() && axis.start.abs() > 30.0 => other + 4f64.copysign(t - other),
+            Transform::Reciprocal if t < other => other / 30.0,
+            transform if transform.is_relative() && axis.start.abs() > 30.0 => {
+                other + 4f64.copysign(t - other)
+            }
             _ => axis.start + (2.0 * span).copysign(t - axis.start),
         };
         let [a, b] = [near(low, high), near(high, low)].map(|t| axis.value(t));
@@ -248,8 +254,8 @@ impl<'a> Profiler<'a> {
         points: usize,
     ) -> Result<Vec<[f64; 2]>> {
         let (axes, estimates) = ([self.axis(i), self.axis(j)], self.estimates);
-        let turn =
-            (axes[0].parameter.chart == Chart::Reciprocal) != (axes[1].parameter.chart == Chart::Reciprocal);
+        let turn = (axes[0].parameter.transform == Transform::Reciprocal)
+            != (axes[1].parameter.transform == Transform::Reciprocal);
         let rho = Some(estimates.covariance[(i, j)] / estimates.error(i) / estimates.error(j))
             .filter(|rho| rho.abs() < 1.0)
             .unwrap_or(0.0);

@@ -13,7 +13,7 @@ pub struct Scaled {
     pub df: f64,
 }
 
-pub enum Reference<'a> {
+pub enum NullDistribution<'a> {
     /// An even mixture of these: one law, or two where a tested parameter is on a bound.
     ChiSquared(Vec<Scaled>),
     /// Simulated statistics, in order.
@@ -35,7 +35,7 @@ impl Scaled {
     }
 }
 
-impl Reference<'_> {
+impl NullDistribution<'_> {
     /// The probability of a statistic at least as large.
     pub fn pvalue(&self, statistic: f64) -> f64 {
         match self {

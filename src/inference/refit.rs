@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::Refit;
 use crate::error::{Cause, Error, Result};
 use crate::fit::{Estimates, Problem, Request, edge_law};
-use crate::model::{Chart, Dataset, Leaf, Model, Parameter};
+use crate::model::{Dataset, Leaf, Model, Parameter, Transform};
 use crate::parallel::Control;
 
 /// The refits that are remembered as starts.
@@ -64,9 +64,11 @@ impl<'a> ModelRefit<'a> {
     }
 
     /// Whether the likelihood may have several maxima, or plateaus beside its maximum.
-    fn may_have_rivals(&self) -> bool {
+    fn may_be_multimodal(&self) -> bool {
         let is_rugged = |leaf: &&Leaf| {
-            leaf.window != [None, None] || leaf.family.is_heavy_tailed() || leaf.family.density().is_some()
+            leaf.truncation != [None, None]
+                || leaf.family.is_heavy_tailed()
+                || leaf.family.density().is_some()
         };
         // Many rows of every kind keep any plateau far from an interval's ends.
         let is_scarce = self.data.groups.iter().any(|group| group.len < 1000);
@@ -82,7 +84,12 @@ impl<'a> ModelRefit<'a> {
     }
 
     /// The highest log-likelihood from these starts: all of them, or up to the first that finds a maximum.
-    fn climb(&mut self, held: &[(usize, f64)], starts: Vec<Vec<f64>>, tries_all: bool) -> Result<f64> {
+    fn maximize_from(
+        &mut self,
+        held: &[(usize, f64)],
+        starts: Vec<Vec<f64>>,
+        tries_all: bool,
+    ) -> Result<f64> {
         let (mut request, mut best, mut is_beyond_floats) = (Request::new(self.model, &[])?, f64::NAN, false);
         let is_mixture = !self.model.root.mixtures().is_empty();
         held.iter().for_each(|&(i, _)| request.held[i] = true);
@@ -131,18 +138,18 @@ impl Refit for ModelRefit<'_> {
     fn loglik(&mut self, held: &[(usize, f64)]) -> Result<f64> {
         let mut starts = vec![self.neighbour(held), self.centre.clone(), self.unaided()];
         starts.dedup();
-        self.climb(held, starts, false)
+        self.maximize_from(held, starts, false)
     }
 
     fn second_look(&mut self, held: &[(usize, f64)]) -> Result<f64> {
         let model = self.model;
-        if held.len() == self.centre.len() || !self.may_have_rivals() {
+        if held.len() == self.centre.len() || !self.may_be_multimodal() {
             return Ok(f64::NAN);
         }
         let mut starts = vec![self.neighbour(held), self.centre.clone()];
         // A fresh search would only swap a mixture's components, or a curve's terms.
         starts.extend((model.root.mixtures().is_empty() && !model.is_nonlinear()).then(|| self.unaided()));
-        self.climb(held, starts, true)
+        self.maximize_from(held, starts, true)
     }
 
     fn follow(&mut self, maximum: &[f64]) {
@@ -173,8 +180,8 @@ pub fn profiled_parameters(
     for i in Problem::new(model, data, &request, control).far_amplitudes()? {
         let without = ModelRefit::of(model, data, fit, control).loglik(&[(i, 0.0)])?;
         if !(without > fit.loglik - BEYOND_DOUBT) {
-            let Parameter { chart, lower, upper, .. } = &mut parameters[i];
-            *chart = Chart::Log;
+            let Parameter { transform, lower, upper, .. } = &mut parameters[i];
+            *transform = Transform::Log;
             (*lower, *upper) =
                 if fit.values[i] > 0.0 { (lower.max(0.0), *upper) } else { (*lower, upper.min(0.0)) };
         }

@@ -4,13 +4,13 @@
 //! along the tested directions (Kent 1982). A scaled chi-squared with that sum's mean and variance stands
 //! for it (Rao and Scott 1984), and is exact for one direction.
 
-use super::embedding::{embed, targets};
 use super::nesting::{Fitted, covariates};
 use super::ratio::Scaled;
 use crate::error::Result;
+use crate::fit::embedding::{embed, targets};
 use crate::fit::{Estimates, Problem, Request, moved_by};
 use crate::math::linalg::{Matrix, dot};
-use crate::model::Chart;
+use crate::model::Transform;
 use crate::parallel::Control;
 use crate::refuse;
 
@@ -61,7 +61,7 @@ fn tangents(null: Fitted, alt: Fitted, control: &Control) -> Result<Vec<Vec<f64>
         let mut nudged = steps.take(60).map(|step| moved_by(&origin, |i| step * change[i], &null_far));
         let moved = place(&nudged.find(is_inside).unwrap_or(origin.clone()), &centre)?;
         let is_infinite =
-            |i: usize| alt.0.parameters[i].chart == Chart::Reciprocal && centre[i] > AS_INFINITE;
+            |i: usize| alt.0.parameters[i].transform == Transform::Reciprocal && centre[i] > AS_INFINITE;
         // A far amplitude may be many powers of ten from its estimate, where the errors are taken.
         let difference = |i: usize| match alt_far.contains(&i) {
             _ if is_infinite(i) => 0.0,

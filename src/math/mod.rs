@@ -1,5 +1,6 @@
 //! Numerics that know nothing of models.
 
+pub mod dense;
 pub mod elementary;
 pub mod fourier;
 pub mod linalg;

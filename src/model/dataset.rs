@@ -38,7 +38,7 @@ pub struct Observations<'a> {
 
 /// What is known of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
+pub enum Censoring {
     Exact,
     Above,
     Below,
@@ -46,7 +46,7 @@ pub enum Kind {
     Absent,
 }
 
-pub type Kinds = SmallVec<[Kind; 8]>;
+pub type Kinds = SmallVec<[Censoring; 8]>;
 
 /// The structure of a data set. A table holds the model's columns, their upper limits, the rows'
 /// weights and an extra column: the weights' variances or, in a match, the values to reach.
@@ -58,7 +58,7 @@ pub struct Layout {
 }
 
 #[derive(Clone)]
-pub struct Group<'a> {
+pub struct Table<'a> {
     pub columns: Vec<Cow<'a, [f64]>>,
     pub len: usize,
     /// The user's number for each row; empty if they are the same.
@@ -68,15 +68,16 @@ pub struct Group<'a> {
 #[derive(Clone)]
 pub struct Dataset<'a> {
     pub layout: Layout,
-    pub groups: Vec<Group<'a>>,
+    pub groups: Vec<Table<'a>>,
     /// The observations that it stands for: rows, or their counts.
     pub size: f64,
 }
 
-impl Kind {
+impl Censoring {
     fn of(low: f64, high: f64) -> Self {
         // A table, since censoring follows no pattern that a branch could learn.
-        const KINDS: [Kind; 5] = [Kind::Between, Kind::Above, Kind::Below, Kind::Absent, Kind::Exact];
+        const KINDS: [Censoring; 5] =
+            [Censoring::Between, Censoring::Above, Censoring::Below, Censoring::Absent, Censoring::Exact];
         let open = 2 * usize::from(low == f64::NEG_INFINITY) + usize::from(high == f64::INFINITY);
         KINDS[open.max(4 * usize::from(low == high))]
     }
@@ -101,26 +102,27 @@ impl Layout {
 
     /// Whether it is one table of exact values, with no weights.
     pub fn is_plain(&self) -> bool {
-        !self.weighted && matches!(&self.groups[..], [kinds] if kinds.iter().all(|&kind| kind == Kind::Exact))
+        !self.weighted
+            && matches!(&self.groups[..], [kinds] if kinds.iter().all(|&kind| kind == Censoring::Exact))
     }
 
     /// Whether some row gives the exact value of a column.
     pub fn has_exact(&self, column: usize) -> bool {
-        self.groups.iter().any(|kinds| kinds[column] == Kind::Exact)
+        self.groups.iter().any(|kinds| kinds[column] == Censoring::Exact)
     }
 
     /// Whether every value is censored, binned or absent, so that the likelihood is bounded.
     pub fn has_no_exact(&self) -> bool {
-        !self.groups.iter().any(|kinds| kinds.contains(&Kind::Exact))
+        !self.groups.iter().any(|kinds| kinds.contains(&Censoring::Exact))
     }
 
     /// Whether every row gives the exact value of a column.
     pub fn is_exact(&self, column: usize) -> bool {
-        self.groups.iter().all(|kinds| kinds[column] == Kind::Exact)
+        self.groups.iter().all(|kinds| kinds[column] == Censoring::Exact)
     }
 }
 
-impl<'a> Group<'a> {
+impl<'a> Table<'a> {
     fn empty(width: usize) -> Self {
         Self { columns: vec![Cow::Borrowed(&[][..]); 2 * width + 2], len: 0, origin: Cow::default() }
     }
@@ -140,9 +142,9 @@ impl<'a> Group<'a> {
     }
 
     /// Every `step`th row.
-    pub fn thinned(&self, step: usize) -> Group<'static> {
+    pub fn thinned(&self, step: usize) -> Table<'static> {
         let thin = |column: &Cow<[f64]>| Cow::Owned(column.iter().step_by(step).copied().collect());
-        Group {
+        Table {
             columns: self.columns.iter().map(thin).collect(),
             len: self.len.div_ceil(step),
             origin: Cow::default(),
@@ -337,7 +339,7 @@ impl<'a> Dataset<'a> {
             .copied()
             .chain(uppers)
             .chain([self.layout.weight_column(), self.layout.extra_column()]);
-        let groups = self.groups.iter().map(|group| Group {
+        let groups = self.groups.iter().map(|group| Table {
             columns: kept.clone().map(|c| Cow::Borrowed(&*group.columns[c])).collect(),
             len: group.len,
             origin: Cow::Borrowed(&group.origin),
@@ -360,13 +362,13 @@ impl<'a> Dataset<'a> {
         if weighted || !data.columns.iter().all(is_plain) {
             this.sort_rows(model, data)?;
         } else if len > 0 {
-            let mut group = Group { len, ..Group::empty(width) };
+            let mut group = Table { len, ..Table::empty(width) };
             for (to, from) in
                 group.columns.iter_mut().zip(data.columns.iter().filter_map(|column| column.limits()))
             {
                 *to = Cow::Borrowed(from[0]);
             }
-            this.layout.groups.push(smallvec![Kind::Exact; model.modelled]);
+            this.layout.groups.push(smallvec![Censoring::Exact; model.modelled]);
             this.groups.push(group);
             this.size = len as f64;
         }
@@ -382,7 +384,7 @@ impl<'a> Dataset<'a> {
     fn table(&mut self, kinds: &Kinds) -> usize {
         self.layout.groups.binary_search(kinds).unwrap_or_else(|at| {
             self.layout.groups.insert(at, kinds.clone());
-            self.groups.insert(at, Group::empty(self.layout.width));
+            self.groups.insert(at, Table::empty(self.layout.width));
             at
         })
     }
@@ -400,7 +402,7 @@ impl<'a> Dataset<'a> {
         let factors =
             |row: usize| [data.counts, data.weights].map(|values| values.map_or(1.0, |values| values[row]));
         // Each column splits the patterns found so far. Pattern 0 is that of the rows left out.
-        let mut patterns: Vec<Kinds> = vec![smallvec![], smallvec![Kind::Absent; model.modelled]];
+        let mut patterns: Vec<Kinds> = vec![smallvec![], smallvec![Censoring::Absent; model.modelled]];
         let mut pattern_of: Vec<u16> = match self.layout.weighted {
             true => {
                 (0..len).map(factors).map(|[count, weight]| u16::from((count * weight).abs() > 0.0)).collect()
@@ -419,7 +421,7 @@ impl<'a> Dataset<'a> {
                     *pattern = if data.drop_missing { 0 } else { return Err(model.missing(c, row)) };
                     continue;
                 }
-                let kind = Kind::of(low, high);
+                let kind = Censoring::of(low, high);
                 let found = &mut next[usize::from(*pattern)][kind as usize];
                 if *found == u16::MAX {
                     let mut kinds = before[usize::from(*pattern)].clone();
@@ -447,16 +449,16 @@ impl<'a> Dataset<'a> {
             self.groups[table].origin = origin.into();
         }
         for (group, kinds) in self.groups.iter_mut().zip(&self.layout.groups) {
-            let Group { columns, len, origin } = group;
+            let Table { columns, len, origin } = group;
             let gather =
                 |values: &[f64]| Cow::Owned(origin.iter().map(|&row| values[row as usize]).collect());
             for (c, limits) in limits.iter().enumerate() {
                 match (limits, kinds.get(c)) {
-                    (None, _) | (_, Some(Kind::Absent)) => {}
-                    (Some([_, high]), Some(Kind::Below)) => columns[c] = gather(high),
+                    (None, _) | (_, Some(Censoring::Absent)) => {}
+                    (Some([_, high]), Some(Censoring::Below)) => columns[c] = gather(high),
                     (Some([low, _]), _) => columns[c] = gather(low),
                 }
-                if let (Some([_, high]), Some(Kind::Between)) = (limits, kinds.get(c)) {
+                if let (Some([_, high]), Some(Censoring::Between)) = (limits, kinds.get(c)) {
                     columns[Layout::upper(self.layout.width, c)] = gather(high);
                 }
             }
@@ -478,17 +480,18 @@ impl<'a> Dataset<'a> {
         let edge = |i: usize| if is_discrete && i < bins { edges[i].ceil() - 1.0 } else { edges[i] };
         let mut rows: Vec<_> = (0..bins).map(|i| (i, edge(i), edge(i + 1), counts[i])).collect();
         // A row of negative weight conditions the rest on the outer edges, unless they hold everything.
-        if Kind::of(edge(0), edge(bins)) != Kind::Absent
+        if Censoring::of(edge(0), edge(bins)) != Censoring::Absent
             && model.extended().is_none_or(|mixture| mixture.parts[0].columns() != [column])
         {
             rows.push((bins, edge(0), edge(bins), -total));
         }
         for (bin, low, high, count) in rows.into_iter().filter(|row| row.3 != 0.0) {
-            let mut kinds: Kinds = smallvec![Kind::Absent; model.modelled];
-            kinds[column] = Kind::of(low, high).max(if low == high { Kind::Between } else { Kind::Exact });
+            let mut kinds: Kinds = smallvec![Censoring::Absent; model.modelled];
+            kinds[column] =
+                Censoring::of(low, high).max(if low == high { Censoring::Between } else { Censoring::Exact });
             let (table, layout) = (self.table(&kinds), &self.layout);
             let group = &mut self.groups[table];
-            let first = if kinds[column] == Kind::Below { high } else { low };
+            let first = if kinds[column] == Censoring::Below { high } else { low };
             let cells = [
                 (column, first),
                 (Layout::upper(layout.width, column), high),
@@ -513,10 +516,10 @@ impl<'a> Dataset<'a> {
             if group.columns[layout.extra_column()].last().is_some_and(|&variance| variance < 0.0) {
                 let last = |c: usize| group.columns[c][group.len - 1];
                 match kinds[column] {
-                    Kind::Between => edges = [last(column), last(Layout::upper(layout.width, column))],
-                    Kind::Above => edges[0] = last(column),
-                    Kind::Below => edges[1] = last(column),
-                    Kind::Exact | Kind::Absent => {}
+                    Censoring::Between => edges = [last(column), last(Layout::upper(layout.width, column))],
+                    Censoring::Above => edges[0] = last(column),
+                    Censoring::Below => edges[1] = last(column),
+                    Censoring::Exact | Censoring::Absent => {}
                 }
             }
         }
@@ -524,7 +527,7 @@ impl<'a> Dataset<'a> {
     }
 
     pub fn tables(&self) -> SmallVec<[Rows<'_>; 1]> {
-        self.groups.iter().map(Group::rows).collect()
+        self.groups.iter().map(Table::rows).collect()
     }
 
     pub fn len(&self) -> usize {

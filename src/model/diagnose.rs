@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Dataset, Group, Kind, Layout, Model, Scope, compiled};
+use super::{Censoring, Dataset, Layout, Model, Scope, Table, compiled};
 use crate::error::{Error, Result, show};
 use crate::expr::{BLOCK, Expr, Graph, Machine, Tape};
 use crate::refuse;
@@ -21,7 +21,7 @@ impl<T> Tests<T> {
     }
 
     /// The first failure, as its row in the group, its value and its description.
-    fn failure(&self, inputs: &[f64], group: &Group) -> Option<(usize, f64, &T)> {
+    fn failure(&self, inputs: &[f64], group: &Table) -> Option<(usize, f64, &T)> {
         let (mut machine, rows) = (Machine::new(&self.tape, inputs), group.rows());
         (0..group.len).step_by(BLOCK).take_while(|_| !self.about.is_empty()).find_map(|start| {
             let block = machine.block(&rows, start);
@@ -50,7 +50,7 @@ impl Model {
     /// Refuses missing and infinite values.
     pub fn check_finite(&self, data: &Dataset) -> Result<()> {
         for (group, kinds) in data.groups.iter().zip(&data.layout.groups) {
-            for c in (0..self.columns.len()).filter(|&c| kinds.get(c) != Some(&Kind::Absent)) {
+            for c in (0..self.columns.len()).filter(|&c| kinds.get(c) != Some(&Censoring::Absent)) {
                 if let Some(at) = group.columns[c].iter().position(|x| !x.is_finite()) {
                     let (value, row) = (group.columns[c][at], group.row_number(at));
                     if value.is_nan() {
@@ -69,7 +69,7 @@ impl Model {
     }
 
     /// Refuses arguments that are not valid at `values` of the parameters, in any row of `group`.
-    pub fn check_arguments(&self, values: &[f64], group: &Group) -> Result<()> {
+    pub fn check_arguments(&self, values: &[f64], group: &Table) -> Result<()> {
         let tests = compiled(&[self], "arguments", || {
             let graph = Graph::default();
             let conditions = Scope::new(&graph, self).conditions(&self.root);
@@ -103,27 +103,31 @@ impl Model {
             let c = part.columns()[0];
             let first = show(group.columns[c][at]);
             let value = match kinds[c] {
-                Kind::Above => format!("a value above {first}"),
-                Kind::Below => format!("a value of at most {first}"),
-                Kind::Between => format!(
+                Censoring::Above => format!("a value above {first}"),
+                Censoring::Below => format!("a value of at most {first}"),
+                Censoring::Between => format!(
                     "a value from {first} to {}",
                     show(group.columns[Layout::upper(data.layout.width, c)][at])
                 ),
                 _ => first,
             };
-            let (label, row, law) = (self.label(c), group.row_number(at), self.factor_law(k));
+            let (label, row, spec) = (self.label(c), group.row_number(at), self.factor_law(k));
             if log == f64::INFINITY {
-                refuse!(Data, "{label} has {value} at row {row}, where the density of {law} is infinite");
+                refuse!(Data, "{label} has {value} at row {row}, where the density of {spec} is infinite");
             }
             let whole = if self.is_discrete(c) { " (its values are whole numbers)" } else { "" };
-            refuse!(Data, "{label} has {value} at row {row}, which is outside the support of {law}{whole}");
+            refuse!(Data, "{label} has {value} at row {row}, which is outside the support of {spec}{whole}");
         }
         Ok(())
     }
 
     /// What the user wrote for factor `k` of the root.
-    pub fn factor_law(&self, k: usize) -> &super::Law {
-        if let super::Law::Joint(parts) = &self.definition.law { &parts[k].1 } else { &self.definition.law }
+    pub fn factor_law(&self, k: usize) -> &super::ModelSpec {
+        if let super::ModelSpec::Joint(parts) = &self.definition.spec {
+            &parts[k].1
+        } else {
+            &self.definition.spec
+        }
     }
 
     /// The error behind a NaN.
@@ -134,7 +138,7 @@ impl Model {
         found.err().unwrap_or_else(|| {
             Error::Model(format!(
                 "{} cannot be computed at these values: its arithmetic overflows or gives NaN",
-                self.definition.law
+                self.definition.spec
             ))
         })
     }

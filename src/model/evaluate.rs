@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::dataset::Kinds;
-use super::structure::Shape;
-use super::{Column, Dataset, Kind, Layout, Model, Observations, Part, Purpose, Scope, Source, compiled};
+use super::resolved::Shape;
+use super::{
+    Censoring, Column, Dataset, Layout, Model, Observations, Part, Purpose, Scope, Source, compiled,
+};
 use crate::error::{Result, show};
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Side;
@@ -53,7 +55,7 @@ impl<'g> Scope<'g> {
     /// True where the row's values are finite and the model's arguments are valid.
     pub fn is_sound(&self, model: &Model) -> Expr<'g> {
         let present =
-            self.columns.iter().enumerate().filter(|(c, _)| self.kinds.get(*c) != Some(&Kind::Absent));
+            self.columns.iter().enumerate().filter(|(c, _)| self.kinds.get(*c) != Some(&Censoring::Absent));
         present.fold(self.valid(&model.root), |all, (_, x)| all.and(x.within(f64::MIN, f64::MAX)))
     }
 
@@ -61,12 +63,14 @@ impl<'g> Scope<'g> {
     fn answer(&self, model: &Model, query: Query) -> Expr<'g> {
         let (root, x) = (&model.root, self.columns[0]);
         let in_full = |log: Expr<'g>| if query == Query::Pdf { log.gathered().exp() } else { log.gathered() };
-        if model.is_table() || self.kinds[0] != Kind::Exact {
+        if model.is_table() || self.kinds[0] != Censoring::Exact {
             return self.is_sound(model).select(in_full(self.log_probability(root)), f64::NAN);
         }
         // A lone family's formulas go bare, since the last step deals with the ends of its support.
         let lone = match root {
-            Part::Leaf(leaf) if leaf.window == [None, None] && matches!(leaf.family, Shape::Family(_)) => {
+            Part::Leaf(leaf)
+                if leaf.truncation == [None, None] && matches!(leaf.family, Shape::Family(_)) =>
+            {
                 Some((&leaf.family, self.args(&leaf.args)))
             }
             _ => None,
@@ -259,12 +263,12 @@ impl Model {
                 "a Mixture of several columns cannot be sampled while a yield or weight is negative"
             );
         }
-        refuse!(Model, "{} cannot be sampled: its arithmetic overflows or gives NaN", self.definition.law)
+        refuse!(Model, "{} cannot be sampled: its arithmetic overflows or gives NaN", self.definition.spec)
     }
 }
 
 impl Pointwise {
-    fn machine(&mut self, model: &Model, query: Query, kinds: &[Kind]) -> &mut Machine {
+    fn machine(&mut self, model: &Model, query: Query, kinds: &[Censoring]) -> &mut Machine {
         let at = self.queries.iter().position(|(known, _)| *known == query).unwrap_or_else(|| {
             self.queries.push((query, model.query_machine(&[], query, &kinds.into())));
             self.queries.len() - 1
@@ -290,7 +294,7 @@ impl Pointwise {
         }
         // Plain values need no data set, unless something is wrong with them.
         if let (1, [Column::Values(x)]) = (model.columns.len(), &data.columns[..]) {
-            let machine = self.machine(model, query, &[Kind::Exact]);
+            let machine = self.machine(model, query, &[Censoring::Exact]);
             if !machine.fill(&Rows::new([*x], x.len()), Seed(0), &mut [&mut *out], control)? {
                 return Ok(());
             }
@@ -300,7 +304,7 @@ impl Pointwise {
         }
         let data = Dataset::new(model, data)?;
         let has_nan = match &data.layout.groups[..] {
-            [kinds] if kinds.iter().all(|&kind| kind == Kind::Exact) => self
+            [kinds] if kinds.iter().all(|&kind| kind == Censoring::Exact) => self
                 .machine(model, query, kinds)
                 .fill(&data.groups[0].rows(), Seed(0), &mut [out], control)?,
             [_, ..] if !matches!(query, Query::Logpdf | Query::Pdf) => {

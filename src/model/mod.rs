@@ -1,53 +1,29 @@
-//! Models: what the user wrote (`Law`), the same with names resolved (`Model`), and its formulas as
+//! Models: what the user wrote (`ModelSpec`), the same with names resolved (`Model`), and its formulas as
 //! expressions (`Scope`).
 
-mod anchors;
 mod cache;
-mod centres;
-mod constraint;
 mod dataset;
 mod density;
 mod diagnose;
-mod dip;
-mod display;
 mod evaluate;
-mod expression;
-mod features;
-mod fix;
-mod formula;
-mod gaussian;
-mod hinges;
-mod invert;
-mod law;
-mod margins;
-mod parts;
-mod poles;
 mod probability;
-mod quadrature;
 mod resolve;
-mod sampling;
-mod scope;
-mod selection;
-mod solver;
+mod resolved;
+mod spec;
 mod structure;
-mod tabulate;
-mod thresholds;
-mod ufunc;
-mod underflow;
-mod units;
 mod values;
 
-pub use anchors::{Anchor, Anchored, Mooring};
 pub use cache::{compiled, try_compiled};
-pub use constraint::{Constraint, Measured};
-pub use dataset::{Column, Dataset, Group, Kind, Layout, Observations};
+pub use dataset::{Censoring, Column, Dataset, Layout, Observations, Table};
+pub use density::units::Unit;
 pub use evaluate::{Pointwise, Query};
-pub use features::{Feature, Motif, Probe};
-pub use formula::{Formula, Param};
-pub use law::{Component, Law};
-pub use parts::Independent;
 pub use probability::Purpose;
-pub use sampling::Source;
-pub use scope::Scope;
-pub use structure::{Arg, Chart, Definition, Gaussian, Leaf, Mixture, Model, Parameter, Part, Weight};
-pub use units::Unit;
+pub use probability::sampling::Source;
+pub use probability::scope::Scope;
+pub use resolved::{Arg, Definition, Gaussian, Leaf, Mixture, Model, Parameter, Part, Transform, Weight};
+pub use spec::constraint::{Constraint, Measured};
+pub use spec::formula::{Formula, Param};
+pub use spec::{Component, ModelSpec};
+pub use structure::anchors::{Anchor, Anchored, Mooring};
+pub use structure::features::{Feature, Motif, Probe};
+pub use structure::parts::Independent;

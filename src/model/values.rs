@@ -1,7 +1,7 @@
 //! A model's expressions at given values of its parameters.
 
-use super::structure::{Shape, Step};
-use super::ufunc::UFUNCS;
+use super::probability::ufunc::UFUNCS;
+use super::resolved::{Shape, Step};
 use super::{Arg, Mixture, Model, Part, Scope, Weight, cache, compiled};
 use crate::error::show;
 use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
@@ -101,7 +101,7 @@ impl Model {
 
     /// Whether some argument or shape has a corner that moves, as `maximum` makes.
     pub fn has_kinks(&self) -> bool {
-        let has_kink = |arg: &Arg| arg.0.iter().any(|step| !step.hinges().is_empty());
+        let has_kink = |arg: &Arg| arg.0.iter().any(|step| !step.kinks().is_empty());
         let is_moved = |arg: &&Arg| arg.params().count() > 0;
         self.root.args().into_iter().filter(is_moved).any(has_kink) || !self.kink_params().is_empty()
     }
@@ -114,7 +114,9 @@ impl Model {
             let [.., location, scale] = &leaf.args[..] else { return None };
             let is_rugged = match leaf.family.is_heavy_tailed() {
                 true => scale.params().all(|i| known[i]),
-                false => leaf.family.irregularity() == Some(Irregular::Corner) && leaf.window != [None, None],
+                false => {
+                    leaf.family.irregularity() == Some(Irregular::Corner) && leaf.truncation != [None, None]
+                }
             };
             location.as_param().filter(|&i| is_rugged && !known[i]).map(|i| (i, leaf.column))
         };

@@ -46,7 +46,7 @@ impl Trend {
     }
 
     /// Whether its changes die away, and their geometric series stays within `room`.
-    fn settles_within(&self, room: f64) -> bool {
+    fn converges_within(&self, room: f64) -> bool {
         let [before, last] = self.changes;
         let is_still = before.max(last) < 1e-7 && !before.is_nan();
         !self.is_dormant()
@@ -77,7 +77,7 @@ impl Ray {
                 Ok(if is_doubted && !(first < level) { first.min(look(x, Look::Second)?) } else { first })
             };
             let (found, gap) = (rise(x)?, level - trend.rise);
-            if found.is_nan() && trend.settles_within(0.7 * gap) {
+            if found.is_nan() && trend.converges_within(0.7 * gap) {
                 break;
             }
             if found < level {
@@ -92,7 +92,7 @@ impl Ray {
                 is_doubted = true;
             }
             // A profile that has levelled off will not cross, and far out its arithmetic may fail.
-            if trend.changes[0] < 0.03 * gap && trend.settles_within(1e-3 * gap) {
+            if trend.changes[0] < 0.03 * gap && trend.converges_within(1e-3 * gap) {
                 break;
             }
             (inner, rounds) = ((x, excess(trend.rise)), rounds + 1);

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::design::check_finite;
-use super::panel::{ROWS, Strip};
+use crate::design::check_finite;
+use crate::design::panel::{ROWS, Strip};
 use crate::error::{Result, show};
 use crate::math::elementary::{exp, log, log1p};
 use crate::math::simd::*;

@@ -1,11 +1,11 @@
 //! Logistic and Poisson regression by Newton's method, one pass over the rows a step.
 
-use super::basis::{Basis, listed};
-use super::dense::{Constraint, Factor, add_scaled};
 use super::family::Family;
-use super::panel::Strip;
 use super::problem::{Problem, Solution};
+use crate::design::basis::{Basis, listed};
+use crate::design::panel::Strip;
 use crate::error::{Cause, Error, Result};
+use crate::math::dense::{Constraint, Factor, add_scaled};
 use crate::math::linalg::{Matrix, dot};
 use crate::math::simd::*;
 use crate::parallel::Control;
@@ -59,7 +59,7 @@ impl Generalised<'_> {
     }
 
     pub fn peak(&self, control: &Control) -> Result<Peak> {
-        let found = self.climb_from_guess(control);
+        let found = self.maximize_from_guess(control);
         if !matches!(found, Err(Error::Fit(Cause::NoConvergence, _))) {
             return found;
         }
@@ -76,19 +76,19 @@ impl Generalised<'_> {
             groupings: Vec::new(),
             ..*self.problem
         };
-        Generalised { problem: &problem, basis: self.basis, y: &y }.climb_from_guess(control).and(found)
+        Generalised { problem: &problem, basis: self.basis, y: &y }.maximize_from_guess(control).and(found)
     }
 
-    fn climb_from_guess(&self, control: &Control) -> Result<Peak> {
+    fn maximize_from_guess(&self, control: &Control) -> Result<Peak> {
         let p = self.basis.design.width();
         let (gram, _) = self.pass(None, control)?;
         let factor = Factor::new(&gram, p, control)?;
         let step = if factor.is_complete() { factor.solve(&gram[p]) } else { vec![0.0; p] };
-        self.climb(vec![0.0; p], step, &[], control)
+        self.maximize_from(vec![0.0; p], step, &[], control)
     }
 
     /// Climbs from `coefficients + step`. Every further step keeps to `held`, whose values are zero.
-    fn climb(
+    fn maximize_from(
         &self,
         mut coefficients: Vec<f64>,
         mut step: Vec<f64>,
@@ -165,7 +165,7 @@ impl Generalised<'_> {
         for _ in 0..MAX_STAGES {
             let mut start = reached.clone();
             add_scaled(&mut start, stride, &slope);
-            match self.climb(start, zeros.clone(), &held, control) {
+            match self.maximize_from(start, zeros.clone(), &held, control) {
                 Ok(found) if stride == left => return Ok(found.deviance),
                 Ok(found) => {
                     (0..slope.len()).for_each(|j| slope[j] = (found.coefficients[j] - reached[j]) / stride);

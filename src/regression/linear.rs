@@ -2,12 +2,12 @@
 
 use std::f64::consts::TAU;
 
-use super::basis::Basis;
-use super::dense::add_scaled;
-use super::design::Design;
-use super::panel::Wide;
 use super::problem::Solution;
+use crate::design::Design;
+use crate::design::basis::Basis;
+use crate::design::panel::Wide;
 use crate::error::Result;
+use crate::math::dense::add_scaled;
 use crate::math::linalg::dot;
 use crate::parallel::Control;
 

@@ -3,21 +3,17 @@
 // `zip` is not always inlined, and a call in a kernel spills every vector register.
 #![allow(clippy::needless_range_loop)]
 
-mod basis;
-mod dense;
-mod design;
 mod family;
 mod generalised;
 mod linear;
 mod mixed;
-mod panel;
 mod predict;
 mod problem;
 mod profile;
 mod summary;
 mod toys;
 
-pub use design::{Block, Design};
+pub use crate::design::{Block, Design};
 pub use family::Family;
 pub use mixed::{Grouping, Variation};
 pub use predict::{Band, predict, reach};

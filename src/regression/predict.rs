@@ -1,7 +1,7 @@
 //! Means at new rows, and their intervals.
 
-use super::design::{Design, check_finite};
 use super::family::Family;
+use crate::design::{Design, check_finite};
 use crate::error::{Result, check_level};
 use crate::math::linalg::Matrix;
 use crate::math::special::t_isf;

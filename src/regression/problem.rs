@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::basis::Basis;
-use super::design::{Design, check_finite};
 use super::family::Family;
 use super::generalised::Generalised;
 use super::linear;
 use super::mixed::{Grouping, Layout, Variation};
+use crate::design::basis::Basis;
+use crate::design::{Design, check_finite};
 use crate::error::{Result, show};
 use crate::math::linalg::{Matrix, dot};
 use crate::parallel::Control;

@@ -1,6 +1,5 @@
 //! The likelihood with some parameters held. A multilevel model's is never the restricted one.
 
-use super::dense::Constraint;
 use super::generalised::{Generalised, Peak};
 use super::linear;
 use super::mixed::{Held, Likelihood, Optimum};
@@ -8,9 +7,10 @@ use super::problem::{Prepared, Problem, Solution, Target};
 use crate::error::Result;
 use crate::fit::Estimates;
 use crate::inference::{Profiler, Refit};
+use crate::math::dense::Constraint;
 use crate::math::linalg::Matrix;
 use crate::math::linalg::dot;
-use crate::model::{Chart, Parameter};
+use crate::model::{Parameter, Transform};
 use crate::parallel::Control;
 use crate::refuse;
 
@@ -103,8 +103,8 @@ impl Problem<'_> {
         });
         let parameter = |i: usize| {
             let lower = if i < p { f64::NEG_INFINITY } else { 0.0 };
-            let chart = if targets[i] == Target::Sigma { Chart::Log } else { Chart::Linear };
-            Parameter { name: String::new(), chart, start: None, lower, upper: f64::INFINITY, uses: 1 }
+            let transform = if targets[i] == Target::Sigma { Transform::Log } else { Transform::Linear };
+            Parameter { name: String::new(), transform, start: None, lower, upper: f64::INFINITY, uses: 1 }
         };
         let (at_bound, size) = (vec![false; values.len()], self.design.rows as f64);
         work(&mut Profiler {

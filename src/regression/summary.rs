@@ -1,10 +1,10 @@
 //! A fit's table of tests, and whether one model lies in another.
 
-use super::dense::add_scaled;
 use super::family::Family;
 use super::linear;
 use super::problem::{Problem, Solution};
 use crate::error::Result;
+use crate::math::dense::add_scaled;
 use crate::math::special::{f_sf, t_sf};
 use crate::parallel::Control;
 use crate::random::Seed;

@@ -10,9 +10,9 @@ from verosim._base._errors import DataError, FitError, ModelError
 from verosim._base._run import Options
 from verosim._data._observed import Observed, first
 from verosim._fits._fitting import ModelFit, fit_observed
-from verosim._models._model import Law
+from verosim._models._model import ModelSpec
 
-Class: TypeAlias = Law | ModelFit
+Class: TypeAlias = ModelSpec | ModelFit
 
 GOOD, BAD = 0, 1
 # Enough to extrapolate their tail.

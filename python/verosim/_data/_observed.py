@@ -189,7 +189,7 @@ class Observed(NamedTuple):
 
 
 def prepare(
-    values: Any, what: str, ndim: int | None = 1, law: _core.Law | None = None, place: int = 0
+    values: Any, what: str, ndim: int | None = 1, law: _core.ModelSpec | None = None, place: int = 0
 ) -> Column:
     """One column, of `ndim` dimensions unless that is None. It is at `place` among those of `law`."""
     if not isinstance(values, (Censored, Histogram)) and is_binned(values):
@@ -213,7 +213,7 @@ def first(prepared: Column) -> Floats:
 
 
 def read_columns(
-    names: Sequence[str], data: Any, ndim: int | None = 1, law: _core.Law | None = None
+    names: Sequence[str], data: Any, ndim: int | None = 1, law: _core.ModelSpec | None = None
 ) -> list[Column]:
     """The named columns of a table; or, if the first name is empty, `data` itself as the one column.
 

@@ -18,7 +18,7 @@ from verosim._base._run import Options
 from verosim._data._observed import Observed
 from verosim._data._tables import Floats
 from verosim._models._comparable import check_comparable
-from verosim._models._model import Law
+from verosim._models._model import ModelSpec
 
 if TYPE_CHECKING:
     from verosim._fits._fitting import ModelFit
@@ -30,7 +30,7 @@ class Sets(Protocol):
     """The data sets behind a batch of fits of `law`."""
 
     @property
-    def law(self) -> Law: ...
+    def law(self) -> ModelSpec: ...
 
     def observed(self, index: int) -> Observed: ...
 

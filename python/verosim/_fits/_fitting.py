@@ -17,7 +17,7 @@ from verosim._fits._goodness import Goodness, goodness
 from verosim._fits._source import Source
 from verosim._fits._study import bootstrap, null_statistics
 from verosim._models._comparable import check_comparable
-from verosim._models._model import Distribution, Law, check_law, make, named_numbers
+from verosim._models._model import Distribution, ModelSpec, check_law, make, named_numbers
 
 METHODS = ("auto", "newton", "bfgs", "nelder-mead")
 
@@ -31,7 +31,7 @@ class ModelFit(EstimatedFit):
     _start: Sequence[tuple[str, float]] = ()
 
     def __init__(
-        self, law: Law, estimates: _core.Estimates, digests: list[int], observed: Observed | None
+        self, law: ModelSpec, estimates: _core.Estimates, digests: list[int], observed: Observed | None
     ) -> None:
         super().__init__(law.free, estimates)
         self._law, self._digests, self._observed = law, digests, observed
@@ -126,7 +126,7 @@ class ModelFit(EstimatedFit):
         return goodness(self._source("goodness"), toys, seed, censor, options)
 
 
-def known_law(source: object, what: str) -> tuple[Law, _core.Estimates | None]:
+def known_law(source: object, what: str) -> tuple[ModelSpec, _core.Estimates | None]:
     """The law of a fit, with its estimates; or a model itself."""
     if isinstance(source, ModelFit):
         return source._law, source._estimates
@@ -145,7 +145,7 @@ def wants_sandwich(errors: str, weights: Any) -> bool:
 
 
 def fit_observed(
-    law: Law,
+    law: ModelSpec,
     observed: Observed,
     start: Mapping[str, float] | None,
     method: str = "auto",
@@ -161,7 +161,7 @@ def fit_observed(
     return fit
 
 
-def observe(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> Observed:
+def observe(law: ModelSpec, data: Any, counts: Any, weights: Any, missing: str) -> Observed:
     """A fit's data. `counts` and `weights` may name columns of the table."""
     observed, drops = law._observe(data), drops_missing(missing)
     if counts is None and weights is None and not drops:
@@ -179,7 +179,7 @@ def observe(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> Obs
 
 
 def fit(
-    model: Law,
+    model: ModelSpec,
     data: Any,
     start: Mapping[str, float] | None = None,
     method: str = "auto",

@@ -16,7 +16,7 @@ from verosim._data._observed import Censored, Column, Observed, first, prepare
 from verosim._data._tables import Floats, Table, floats, index_of, is_frame, is_table, label, shared_index
 from verosim._fits._batch import Fits
 from verosim._fits._fitting import ModelFit, drops_missing, fit_observed, observe, wants_sandwich
-from verosim._models._model import Law, check_law, named_numbers
+from verosim._models._model import ModelSpec, check_law, named_numbers
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -38,7 +38,7 @@ def _changed(observed: Observed, change: Callable[[Floats], Floats]) -> Observed
 class Slices(NamedTuple):
     """Data sets that lie end to end."""
 
-    law: Law
+    law: ModelSpec
     all: Observed
     offsets: Offsets
 
@@ -104,7 +104,7 @@ def _check_indices(arrays: dict[str, Any]) -> None:
         shared_index(within | dict(zip(names, map(index_of, sets), strict=True)))
 
 
-def _by_row(law: Law, data: Any, counts: Any, weights: Any, missing: str) -> tuple[Observed, Offsets]:
+def _by_row(law: ModelSpec, data: Any, counts: Any, weights: Any, missing: str) -> tuple[Observed, Offsets]:
     names, table = law._columns, Table(data) if law._columns[0] else None
     if table is None and is_table(data) and not hasattr(data, "columns"):
         raise DataError("the data is a table; name its columns in a Model, and its groups with by=")
@@ -182,7 +182,7 @@ def _by_group(data: Any, by: Any, observed: Observed) -> tuple[Observed, Offsets
 
 
 def fit_many(
-    model: Law,
+    model: ModelSpec,
     data: Any,
     by: Any = None,
     *,

@@ -13,7 +13,7 @@ from verosim._base._errors import ModelError
 from verosim._base._result import Plottable, Report, cell
 from verosim._base._run import Progress
 from verosim._data._tables import Floats, column
-from verosim._models._model import Law, check_law
+from verosim._models._model import ModelSpec, check_law
 
 MAX_GRID = 100_000_000
 
@@ -81,7 +81,7 @@ class Surface(Plottable):
 
 
 def surface(
-    model: Law, data: Any, grids: Mapping[str, Any], *, threads: int | None = None, progress: Progress = None
+    model: ModelSpec, data: Any, grids: Mapping[str, Any], *, threads: int | None = None, progress: Progress = None
 ) -> Surface:
     """The log-likelihood over a grid of parameters. Any other free ones are refitted at each point.
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from verosim import _core
 from verosim._data._observed import Observed
-from verosim._models._model import Law
+from verosim._models._model import ModelSpec
 
 
 class Source(NamedTuple):
     """All that the core needs to go back to a fit."""
 
-    law: Law
+    law: ModelSpec
     estimates: _core.Estimates
     observed: Observed
     digests: list[int]

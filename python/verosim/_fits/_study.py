@@ -15,7 +15,7 @@ from verosim._data._observed import Observed
 from verosim._data._tables import Floats, column, floats, index_of, label, shared_index
 from verosim._fits._batch import Fits
 from verosim._fits._source import Source
-from verosim._models._model import Law, make
+from verosim._models._model import ModelSpec, make
 
 if TYPE_CHECKING:
     from verosim._fits._fitting import ModelFit
@@ -29,12 +29,12 @@ Fitter: TypeAlias = "Callable[..., ModelFit]"
 class Drawn(NamedTuple):
     """Toys, any of which can be drawn again."""
 
-    law: Law
+    law: ModelSpec
     design: _core.Design
     seed: int
     fitter: Fitter
 
-    def _draw(self, index: int) -> tuple[Law, Observed]:
+    def _draw(self, index: int) -> tuple[ModelSpec, Observed]:
         definition, columns, counts = self.design.draw(self.law, self.seed, index)
         observed = Observed([c[1] if c[0] == "values" else c for c in columns], counts)
         return make(type(self.law), definition), observed
@@ -49,7 +49,7 @@ class Drawn(NamedTuple):
         return isinstance(other, Drawn) and (other.seed, other.design) == (self.seed, self.design)
 
 
-def censoring_limits(law: Law, censor: Any, index: Any) -> list[Floats]:
+def censoring_limits(law: ModelSpec, censor: Any, index: Any) -> list[Floats]:
     """Each modelled column's right-censoring limits: none, one, or one for each row of that pandas index."""
     names = law._columns[: law._modelled]
     if censor is not None and not isinstance(censor, Mapping):
@@ -70,7 +70,7 @@ def design_like(fits: list[Source], censor: Any) -> _core.Design:
 class Plan(NamedTuple):
     """How each toy is fitted."""
 
-    law: Law
+    law: ModelSpec
     truth: list[float]
     start: Sequence[tuple[str, float]] = ()
     sandwich: bool = False

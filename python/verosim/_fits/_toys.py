@@ -12,17 +12,17 @@ from verosim._fits._batch import Fits
 from verosim._fits._fit import MAX_REPEATS
 from verosim._fits._fitting import ModelFit, fit_observed, known_law
 from verosim._fits._study import Drawn, Plan, censoring_limits, design_like, run_study
-from verosim._models._model import Law, check_law, make
+from verosim._models._model import ModelSpec, check_law, make
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 
 def toys(
-    truth: Law | ModelFit,
+    truth: ModelSpec | ModelFit,
     n: int | None,
     repeats: int,
-    model: Law | None = None,
+    model: ModelSpec | None = None,
     given: Any = None,
     censor: Any = None,
     seed: Seed = None,

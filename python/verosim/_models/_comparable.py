@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from verosim import _core
 from verosim._base._errors import ModelError
-from verosim._models._model import Law
+from verosim._models._model import ModelSpec
 
 
-def check_comparable(a: Law, b: Law) -> None:
+def check_comparable(a: ModelSpec, b: ModelSpec) -> None:
     """Refuses two models whose likelihoods are not of the same thing."""
     ours, theirs = (
         {name: law._is_discrete(c) for c, name in enumerate(law._columns[: law._modelled])} for law in (a, b)

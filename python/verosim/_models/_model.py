@@ -18,25 +18,25 @@ from verosim._models._expression import Argument, Expression, check_name, number
 
 MAX_SAMPLE = 2_000_000_000
 
-L = TypeVar("L", bound="Law")
+L = TypeVar("L", bound="ModelSpec")
 
 
 def make(cls: type[L], definition: Definition) -> L:
-    return _core.Law.__new__(cls, definition)
+    return _core.ModelSpec.__new__(cls, definition)
 
 
 def _unpickle(cls: type[L], text: str) -> L:
     return make(cls, Definition(text))
 
 
-def check_law(value: object, what: str) -> Law:
-    if isinstance(value, Law):
+def check_law(value: object, what: str) -> ModelSpec:
+    if isinstance(value, ModelSpec):
         return value
-    hint = f": write {value.__name__}()" if isinstance(value, type) and issubclass(value, Law) else ""
+    hint = f": write {value.__name__}()" if isinstance(value, type) and issubclass(value, ModelSpec) else ""
     raise ModelError(f"{what} is {value!r:.80}; it must be a verosim distribution or Model{hint}")
 
 
-class Law(_core.Law):
+class ModelSpec(_core.ModelSpec):
     """What distributions and models share. They are immutable."""
 
     __slots__ = ()
@@ -80,7 +80,7 @@ class Law(_core.Law):
     def _points(self, data: Any) -> Observed:
         return Observed(read_columns(self._columns, self._table(data), None, self))
 
-    def _adapted(self, observed: Observed, constraints: Mapping[Any, Law] | None) -> Self:
+    def _adapted(self, observed: Observed, constraints: Mapping[Any, ModelSpec] | None) -> Self:
         """The law whose likelihood these data and constraints give."""
         if constraints is None and type(observed.columns[0]) is np.ndarray and len(observed.columns) == 1:
             return self
@@ -111,7 +111,7 @@ class Law(_core.Law):
         return _unpickle, (type(self), self._json())
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Law) and self.to_dict()["law"] == other.to_dict()["law"]
+        return isinstance(other, ModelSpec) and self.to_dict()["law"] == other.to_dict()["law"]
 
     def __hash__(self) -> int:
         return hash(repr(self).replace("-0", "0"))
@@ -125,7 +125,7 @@ def named_numbers(values: object, what: str) -> list[tuple[str, float]]:
     ]
 
 
-class Distribution(Law):
+class Distribution(ModelSpec):
     """The law of a column. An argument is a number (fixed), left out (free) or an expression.
 
     >>> isinstance(vs.Normal(mu=65), vs.Distribution)
@@ -154,7 +154,7 @@ class Distribution(Law):
         return make(Distribution, self._truncated(slot(low, "truncate's low"), slot(high, "truncate's high")))
 
 
-class Model(Law):
+class Model(ModelSpec):
     """A joint model of a table's columns, each given those before it.
 
     >>> vs.Model(diam=vs.Normal(mu=65), weig=vs.Normal()).free
@@ -192,12 +192,12 @@ class Mixture(Distribution):
 
     def __new__(
         cls,
-        components: Mapping[str, Law] | None = None,
+        components: Mapping[str, ModelSpec] | None = None,
         /,
         *,
         weights: Mapping[str, float | Expression] | None = None,
         extended: bool = False,
-        **named: Law,
+        **named: ModelSpec,
     ) -> Self:
         if not isinstance(components, Mapping | None) or not isinstance(weights, Mapping | None):
             raise ModelError(

@@ -19,7 +19,7 @@ from verosim._classify._validation import Class
 from verosim._data._observed import read_columns
 from verosim._data._tables import Floats
 from verosim._fits._fitting import ModelFit
-from verosim._models._model import Law
+from verosim._models._model import ModelSpec
 from verosim._plot import _canvas as canvas
 from verosim._plot._canvas import BLUE, DATA, GREEN, GUIDE, RED, Entries
 
@@ -31,7 +31,7 @@ Rows = dict[str, Floats]
 Classes = list[tuple[str, str, Rows]]
 
 
-def _model(own: Class) -> Law:
+def _model(own: Class) -> ModelSpec:
     return own.model if isinstance(own, ModelFit) else own
 
 

@@ -11,7 +11,7 @@ from verosim import _core
 from verosim._base._errors import ModelError
 from verosim._data._observed import Censored
 from verosim._data._tables import Floats
-from verosim._models._model import Distribution, Law, Model, make
+from verosim._models._model import Distribution, ModelSpec, Model, make
 from verosim._plot._canvas import thinned
 
 # A law or an expression, in the form of a saved file.
@@ -86,7 +86,7 @@ class Marginal:
         self.is_discrete = self.law._is_discrete(0)
 
     @classmethod
-    def of(cls, model: Law, name: str) -> Marginal:
+    def of(cls, model: ModelSpec, name: str) -> Marginal:
         return cls(_narrowed(model.to_dict()["law"], model._columns[: model._modelled], name), name)
 
     def components(self) -> tuple[list[tuple[str, float, Marginal]], float | None]:

@@ -9,7 +9,7 @@ import numpy as np
 from verosim import _core
 from verosim._data._observed import Observed, first
 from verosim._data._tables import Floats, floats
-from verosim._models._model import Law
+from verosim._models._model import ModelSpec
 from verosim._plot._canvas import thinned
 
 TURNBULL_ROWS = 20_000
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
     edges: Floats | None = None
 
     @classmethod
-    def of(cls, law: Law, observed: Observed, name: str) -> Sample:
+    def of(cls, law: ModelSpec, observed: Observed, name: str) -> Sample:
         columns = dict(zip(law._columns, observed.columns, strict=True))
         own = columns[name]
         if isinstance(own, tuple) and own[0] == "histogram":

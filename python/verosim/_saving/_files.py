@@ -13,13 +13,13 @@ from verosim._fits._fit import Fit
 from verosim._fits._fitting import ModelFit
 from verosim._fits._functions import Function, FunctionFit
 from verosim._models import _families
-from verosim._models._model import Density, Distribution, Law, Mixture, Model, MultivariateNormal, make
+from verosim._models._model import Density, Distribution, ModelSpec, Mixture, Model, MultivariateNormal, make
 from verosim._regression._fit import RegressionFit
 from verosim._saving import _record
 
 MAX_BYTES = 2**28
 
-_CLASSES: dict[str, type[Law]] = {
+_CLASSES: dict[str, type[ModelSpec]] = {
     "density": Density,
     "joint": Model,
     "mixture": Mixture,
@@ -30,7 +30,7 @@ _CLASSES: dict[str, type[Law]] = {
 
 
 def _parts(saved: object) -> tuple[str, Any]:
-    if isinstance(saved, Law):
+    if isinstance(saved, ModelSpec):
         return "model", saved
     if isinstance(saved, ModelFit):
         return "fit", (
@@ -58,9 +58,9 @@ def _parts(saved: object) -> tuple[str, Any]:
     )
 
 
-def _law(definition: Definition) -> Law:
+def _law(definition: Definition) -> ModelSpec:
     """Of the class that would have made it."""
-    ((kind, content),) = make(Law, definition).to_dict()["law"].items()
+    ((kind, content),) = make(ModelSpec, definition).to_dict()["law"].items()
     cls = getattr(_families, content["name"].partition("/")[0]) if kind == "family" else _CLASSES[kind]
     return make(cls, definition)
 
@@ -110,7 +110,7 @@ def _replace(path: str, content: bytes) -> None:
             os.remove(draft)
 
 
-def save(obj: Law | Fit | Classifier, path: str | os.PathLike[str]) -> None:
+def save(obj: ModelSpec | Fit | Classifier, path: str | os.PathLike[str]) -> None:
     """Writes a model, a fit (without its data) or a classifier as JSON, exact to the bit.
 
     An earlier file of that name is replaced only once the new one is complete, and never if it is read-only.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::SavedModel;
 use crate::bindings::definition::PyDefinition;
 use crate::bindings::fit::PyEstimates;
-use crate::bindings::law::PyLaw;
+use crate::bindings::model::PyModelSpec;
 use crate::error::{Result, show};
 use crate::fit::{Estimates, LocalMaximum};
 use crate::math::linalg::Matrix;
@@ -176,14 +176,14 @@ fn names(bounds: &Bounds) -> Vec<String> {
 }
 
 /// A fit's law and estimates, each column's digest, and whether the data were weighted or incomplete.
-type Parts<Law, Estimates> = (Law, Estimates, Vec<Digest>, bool, bool);
+type Parts<ModelSpec, Estimates> = (ModelSpec, Estimates, Vec<Digest>, bool, bool);
 
 impl ModelFit {
-    pub fn of(parts: Parts<PyRef<PyLaw>, PyRef<PyEstimates>>) -> PyResult<Self> {
-        let (law, estimates, digests, weighted, incomplete) = parts;
-        let model = law.model()?;
+    pub fn of(parts: Parts<PyRef<PyModelSpec>, PyRef<PyEstimates>>) -> PyResult<Self> {
+        let (spec, estimates, digests, weighted, incomplete) = parts;
+        let model = spec.model()?;
         Ok(Self {
-            model: SavedModel::of(&law)?,
+            model: SavedModel::of(&spec)?,
             estimates: Figures::of(names(&bounds(&model)), &estimates)?,
             digests: model.columns.iter().cloned().zip(digests).collect(),
             weighted,

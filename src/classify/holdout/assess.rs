@@ -46,7 +46,7 @@ impl Farthest {
 
 #[derive(Default)]
 pub(in crate::classify) struct Assessed {
-    /// Guarded for a bad row; the guard of the good ones is settled afterwards.
+    /// Guarded for a bad row; the guard of the good ones is converged afterwards.
     pub scores: Vec<f64>,
     pub resubstituted: Vec<f64>,
     /// For every `step`th good row: the excess, and minus the good class's log-density.

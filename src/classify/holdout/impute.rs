@@ -6,7 +6,7 @@ use crate::classify::Class;
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Rows, Tape};
 use crate::family::Side;
-use crate::model::{Dataset, Kind, Mixture, Model, Part, Scope, compiled};
+use crate::model::{Censoring, Dataset, Mixture, Model, Part, Scope, compiled};
 use crate::parallel::Control;
 use crate::random::Seed;
 
@@ -38,11 +38,11 @@ fn marginal(part: &Part, column: usize) -> Part {
 
 fn draw<'g>(scope: &Scope<'g>, model: &Model, c: usize) -> Expr<'g> {
     let [low, high] = match scope.kinds.get(c) {
-        None | Some(Kind::Exact) => return scope.columns[c],
-        Some(Kind::Above) => [Some(scope.columns[c]), None],
-        Some(Kind::Below) => [None, Some(scope.columns[c])],
-        Some(Kind::Between) => [Some(scope.columns[c]), Some(scope.uppers[c])],
-        Some(Kind::Absent) => [None, None],
+        None | Some(Censoring::Exact) => return scope.columns[c],
+        Some(Censoring::Above) => [Some(scope.columns[c]), None],
+        Some(Censoring::Below) => [None, Some(scope.columns[c])],
+        Some(Censoring::Between) => [Some(scope.columns[c]), Some(scope.uppers[c])],
+        Some(Censoring::Absent) => [None, None],
     };
     let law = marginal(&model.root, c);
     let level =
@@ -65,7 +65,7 @@ pub(super) fn complete(class: &Class, data: &Dataset, seed: Seed, control: &Cont
         Completed { columns: vec![Vec::new(); model.columns.len()], weights: Vec::new(), squares: 0.0 };
     let copies_a_draw = (data.size / MAX_DRAWS).max(1.0);
     for (table, (group, kinds)) in data.groups.iter().zip(&layout.groups).enumerate() {
-        let (is_exact, mut picks) = (kinds.iter().all(|&kind| kind == Kind::Exact), Vec::new());
+        let (is_exact, mut picks) = (kinds.iter().all(|&kind| kind == Censoring::Exact), Vec::new());
         let (weights, variances) =
             (&group.columns[layout.weight_column()], &group.columns[layout.extra_column()]);
         // The row that holds a histogram's outer edges has a negative variance.

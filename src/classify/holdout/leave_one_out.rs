@@ -69,7 +69,7 @@ fn tape(rule: &Rule, side: usize, has_counts: bool) -> Option<Arc<Tape>> {
             && part.mixtures().iter().all(|mixture| mixture.shares().count() == 0);
         let (log, distance) = match part {
             _ if is_fixed => (scope.log_probability(part), None),
-            Part::Leaf(leaf) if leaf.window == [None, None] => {
+            Part::Leaf(leaf) if leaf.truncation == [None, None] => {
                 (scope.valid(part).select(scope.log_probability(part).gathered(), f64::NAN), None)
             }
             Part::Gaussian(gaussian) => gaussian_terms(&scope, model, gaussian, &sample)
@@ -99,7 +99,7 @@ pub(super) fn assess(
     // A probability of 0 or 1 is still a mean, which a value on the user's own bound is not.
     let is_free = |fit: &Arc<crate::fit::Estimates>| {
         let is_mean =
-            |i: usize| model.parameters[i].chart.is_relative() && [0.0, 1.0].contains(&fit.values[i]);
+            |i: usize| model.parameters[i].transform.is_relative() && [0.0, 1.0].contains(&fit.values[i]);
         (0..fit.values.len()).all(|i| !fit.at_bound[i] || is_mean(i))
     };
     if !(0..model.modelled).all(|c| layout.is_exact(c))

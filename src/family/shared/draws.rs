@@ -8,11 +8,11 @@ use crate::vectorized;
 const _: () = assert!(BLOCK <= 256, "`Rejection::fill` takes no more");
 
 #[inline(always)]
-fn sample<S: Simd, const N: usize, Law: Rejection<S, N>>(simd: S, call: &mut Call) {
+fn sample<S: Simd, const N: usize, ModelSpec: Rejection<S, N>>(simd: S, call: &mut Call) {
     let mut generator = call.output_and_stream().1.open(simd);
     let mut values = [[0.0; LANES]; BLOCK / LANES];
     let values = &mut values[..call.vectors()];
-    Law::fill(simd, &mut generator, std::array::from_fn(|k| call.operand(k)), values);
+    ModelSpec::fill(simd, &mut generator, std::array::from_fn(|k| call.operand(k)), values);
     let (out, stream) = call.output_and_stream();
     out.copy_from_slice(values.as_flattened());
     generator.close(stream);

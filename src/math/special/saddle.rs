@@ -39,12 +39,12 @@ pub fn stirling_error<R: Real>(r: R) -> R {
             -2.3749343321701252e-11,
         ];
         let small = r.value().simd_gt(1.0);
-        let (mut shifted, mut climb) = (r, r.like(0.0));
+        let (mut shifted, mut maximize_from) = (r, r.like(0.0));
         if small.any_true() {
             shifted = R::pick(small, r / (r + 1.0), r);
-            climb = R::pick(small, (r.inverse() + 0.5) * (r + 1.0).ln() - 1.0, climb);
+            maximize_from = R::pick(small, (r.inverse() + 0.5) * (r + 1.0).ln() - 1.0, maximize_from);
         }
-        shifted.fma((shifted * 2.0 - 1.0).series(&SCALED), climb)
+        shifted.fma((shifted * 2.0 - 1.0).series(&SCALED), maximize_from)
     })
 }
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::structure::{Definition, Step};
-use super::{Arg, Chart, Constraint, Formula, Law, Measured, Model, Param, Parameter, cache};
+use super::resolved::{Definition, Step};
+use super::{Arg, Constraint, Formula, Measured, Model, ModelSpec, Param, Parameter, Transform, cache};
 use crate::error::Result;
 use crate::refuse;
 use parts::Site;
@@ -33,14 +33,14 @@ struct Resolver {
 }
 
 impl Model {
-    pub fn new(law: Law) -> Result<Self> {
-        Self::define(Definition::of(law))
+    pub fn new(spec: ModelSpec) -> Result<Self> {
+        Self::define(Definition::of(spec))
     }
 
     pub fn define(definition: Definition) -> Result<Self> {
-        let law = &definition.law;
-        law.check_depth(0)?;
-        let columns = match (law.column_names(), law.width()) {
+        let spec = &definition.spec;
+        spec.check_depth(0)?;
+        let columns = match (spec.column_names(), spec.width()) {
             (Some(names), _) if names.is_empty() => refuse!(Model, "a Model needs at least one column"),
             (Some(names), _) if names.contains(&String::new()) => refuse!(Model, "a column's name is empty"),
             (Some(names), _) => names,
@@ -54,18 +54,19 @@ impl Model {
         }
         let mut this = Resolver { columns, passed: vec![false; modelled], ..Resolver::default() };
         let all: Vec<usize> = (0..modelled).collect();
-        let site = Site { prefix: "", columns: &all, window: [&None, &None], in_mixture: false };
-        let mut root = this.part(law, site)?;
+        let site = Site { prefix: "", columns: &all, truncation: [&None, &None], in_mixture: false };
+        let mut root = this.part(spec, site)?;
         let constraints =
-            definition.constraints.iter().map(|(name, law)| this.constraint(name, law, &definition));
+            definition.constraints.iter().map(|(name, spec)| this.constraint(name, spec, &definition));
         let constraints = constraints.collect::<Result<Vec<_>>>()?;
         let edges = definition.range.map_or([f64::INFINITY; 2], |range| range.map(|edge| edge.0));
         let range = edges.map(|edge| edge.is_finite().then(|| Arg(smallvec![this.constant(edge)])));
         this.settle_dips(&mut root);
         this.settle_bounds()?;
         let Resolver { constants, parameters, columns, .. } = this;
-        let charts: Vec<Chart> = parameters.iter().map(|parameter| parameter.chart).collect();
-        let key = cache::transcribe((&root, &constraints, &range, charts, constants.len(), columns.len()));
+        let transforms: Vec<Transform> = parameters.iter().map(|parameter| parameter.transform).collect();
+        let key =
+            cache::transcribe((&root, &constraints, &range, transforms, constants.len(), columns.len()));
         let mut model =
             Self { definition, root, constraints, range, constants, parameters, columns, modelled, key };
         model.imply_bounds();
@@ -92,7 +93,12 @@ impl Model {
 }
 
 impl Resolver {
-    fn constraint(&mut self, measured: &Measured, law: &Law, definition: &Definition) -> Result<Constraint> {
+    fn constraint(
+        &mut self,
+        measured: &Measured,
+        spec: &ModelSpec,
+        definition: &Definition,
+    ) -> Result<Constraint> {
         let (names, label) = (measured.names(), measured.label());
         let mut of = Vec::new();
         for (k, name) in names.iter().enumerate() {
@@ -105,22 +111,22 @@ impl Resolver {
                     refuse!(Model, "constraints names '{name}', which is not a parameter of the model"),
             }]));
         }
-        let is_fixed = |law: &Model| law.parameters.is_empty() && law.columns.len() == law.modelled;
-        let Some(law) = Model::new(law.clone()).ok().filter(is_fixed) else {
+        let is_fixed = |spec: &Model| spec.parameters.is_empty() && spec.columns.len() == spec.modelled;
+        let Some(spec) = Model::new(spec.clone()).ok().filter(is_fixed) else {
             refuse!(
                 Model,
                 "the constraint on {label} must be a distribution with nothing free, and no col()"
             );
         };
-        if law.modelled != names.len() {
+        if spec.modelled != names.len() {
             refuse!(
                 Model,
                 "the constraint on {label} is a distribution of {} column(s); one name takes one, and a tuple of names a MultivariateNormal of as many",
-                law.modelled
+                spec.modelled
             );
         }
-        let constraint = Constraint { of, first_constant: self.constants.len(), law: Arc::new(law) };
-        self.constants.extend(&constraint.law.constants);
+        let constraint = Constraint { of, first_constant: self.constants.len(), spec: Arc::new(spec) };
+        self.constants.extend(&constraint.spec.constants);
         if let Some(parameter) = constraint.of[0].as_param().map(|i| &mut self.parameters[i]) {
             let [lower, upper] = constraint.range();
             (parameter.lower, parameter.upper) = (parameter.lower.max(lower), parameter.upper.min(upper));

@@ -5,10 +5,11 @@ use smallvec::smallvec;
 use super::{MAX_PARTS, Resolver};
 use crate::error::{Result, show};
 use crate::family::Domain;
-use crate::model::formula::Node;
-use crate::model::law::Slot;
-use crate::model::structure::Step;
-use crate::model::{Arg, Chart, Formula, Mixture, Param, Parameter, Part, Weight, ufunc};
+use crate::model::probability::ufunc;
+use crate::model::resolved::Step;
+use crate::model::spec::Slot;
+use crate::model::spec::formula::Node;
+use crate::model::{Arg, Formula, Mixture, Param, Parameter, Part, Transform, Weight};
 use crate::real::Real;
 use crate::refuse;
 
@@ -27,7 +28,7 @@ impl Resolver {
             let (lower, upper) = (f64::NEG_INFINITY, f64::INFINITY);
             self.parameters.push(Parameter {
                 name: param.name.clone(),
-                chart: Chart::Linear,
+                transform: Transform::Linear,
                 start: None,
                 lower,
                 upper,
@@ -64,7 +65,8 @@ impl Resolver {
         let mut freed = Vec::new();
         let factors = if let Part::Joint(parts) = root { parts } else { std::slice::from_mut(root) };
         for factor in factors {
-            let Part::Mixture(Mixture { weights, dips, extended, window: [None, None], .. }) = factor else {
+            let Part::Mixture(Mixture { weights, dips, extended, truncation: [None, None], .. }) = factor
+            else {
                 continue;
             };
             for (k, weight) in weights.iter().enumerate() {
@@ -88,7 +90,7 @@ impl Resolver {
             parameter.lower = declared.lower.map_or(parameter.lower, |bound| bound.0.max(parameter.lower));
             parameter.upper = declared.upper.map_or(parameter.upper, |bound| bound.0.min(parameter.upper));
             parameter.start = declared.start.map(|start| start.0);
-            if parameter.chart == Chart::Share && parameter.uses > 1 {
+            if parameter.transform == Transform::Share && parameter.uses > 1 {
                 refuse!(
                     Model,
                     "'{}' is a free weight and cannot stand elsewhere; give it in weights=",
@@ -142,12 +144,12 @@ impl Resolver {
         formula.0.iter().map(step).collect::<Result<_>>().map(Arg)
     }
 
-    /// An argument. If it is a bare parameter, that takes on the argument's chart and range.
+    /// An argument. If it is a bare parameter, that takes on the argument's transform and range.
     pub(super) fn slot(
         &mut self,
         slot: &Slot,
         name: impl FnOnce() -> String,
-        chart: Chart,
+        transform: Transform,
         [lower, upper]: [f64; 2],
     ) -> Result<Arg> {
         let arg = match slot {
@@ -155,8 +157,10 @@ impl Resolver {
             None => Arg(smallvec![Step::Param(self.param(&Param::named(name()))? as u32)]),
         };
         if let Some(parameter) = arg.as_param().map(|index| &mut self.parameters[index]) {
-            if parameter.chart == Chart::Linear && (parameter.lower < lower || chart == Chart::Share) {
-                parameter.chart = chart;
+            if parameter.transform == Transform::Linear
+                && (parameter.lower < lower || transform == Transform::Share)
+            {
+                parameter.transform = transform;
             }
             (parameter.lower, parameter.upper) = (parameter.lower.max(lower), parameter.upper.min(upper));
         }
@@ -174,15 +178,15 @@ impl Resolver {
         {
             refuse!(Model, "{} is {}; it must be {}", what(), show(value), domain.rule());
         }
-        let (chart, range) = match domain {
+        let (transform, range) = match domain {
             Domain::Count if slot.as_ref().is_none_or(Formula::has_params) => {
                 refuse!(Model, "{} cannot be fitted; give it a number or a column", what())
             }
-            Domain::Real | Domain::Count => (Chart::Linear, [f64::NEG_INFINITY, f64::INFINITY]),
-            Domain::Positive | Domain::NonNegative => (Chart::Log, [0.0, f64::INFINITY]),
-            Domain::PositiveOrInfinite => (Chart::Reciprocal, [0.0, f64::INFINITY]),
-            Domain::Probability => (Chart::Logit, [0.0, 1.0]),
+            Domain::Real | Domain::Count => (Transform::Linear, [f64::NEG_INFINITY, f64::INFINITY]),
+            Domain::Positive | Domain::NonNegative => (Transform::Log, [0.0, f64::INFINITY]),
+            Domain::PositiveOrInfinite => (Transform::Reciprocal, [0.0, f64::INFINITY]),
+            Domain::Probability => (Transform::Logit, [0.0, 1.0]),
         };
-        self.slot(slot, name, chart, range)
+        self.slot(slot, name, transform, range)
     }
 }

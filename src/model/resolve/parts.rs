@@ -8,11 +8,11 @@ use super::{MAX_PARTS, Resolver};
 use crate::error::{Result, show};
 use crate::family::{self, Domain, Irregular};
 use crate::model::density::Density;
-use crate::model::display::title;
-use crate::model::gaussian::is_correlation;
-use crate::model::law::{Slot, gaussian_names, part_prefix, path, tighter, weight_name};
-use crate::model::structure::Shape;
-use crate::model::{Arg, Chart, Component, Formula, Gaussian, Law, Leaf, Mixture, Part, Weight};
+use crate::model::probability::gaussian::is_correlation;
+use crate::model::resolved::Shape;
+use crate::model::spec::display::title;
+use crate::model::spec::{Slot, gaussian_names, part_prefix, path, tighter, weight_name};
+use crate::model::{Arg, Component, Formula, Gaussian, Leaf, Mixture, ModelSpec, Part, Transform, Weight};
 use crate::refuse;
 
 /// The most columns under one multivariate normal.
@@ -27,26 +27,26 @@ const KNOWN_LIMITS: &str = "the limits of truncate cannot be fitted; they must b
 pub(super) struct Site<'a> {
     pub prefix: &'a str,
     pub columns: &'a [usize],
-    pub window: [&'a Option<Formula>; 2],
+    pub truncation: [&'a Option<Formula>; 2],
     pub in_mixture: bool,
 }
 
 impl Resolver {
-    pub(super) fn part(&mut self, law: &Law, site: Site) -> Result<Part> {
+    pub(super) fn part(&mut self, spec: &ModelSpec, site: Site) -> Result<Part> {
         self.parts += 1;
         if self.parts > 2 * MAX_PARTS {
             refuse!(Model, "the model has too many columns and components; the limit is {}", 2 * MAX_PARTS);
         }
-        if let Some(width) = law.width().filter(|&width| width != site.columns.len()) {
+        if let Some(width) = spec.width().filter(|&width| width != site.columns.len()) {
             refuse!(
                 Model,
                 "a distribution of {width} column(s) stands where one of {} is needed",
                 site.columns.len()
             );
         }
-        let part = match law {
-            Law::Family { name, args } => self.family(name, args, site)?,
-            Law::Density { logpdf, support } => {
+        let part = match spec {
+            ModelSpec::Family { name, args } => self.family(name, args, site)?,
+            ModelSpec::Density { logpdf, support } => {
                 let [low, high] = support.map(|end| end.0);
                 if !(low < high) {
                     refuse!(
@@ -64,23 +64,23 @@ impl Resolver {
                 )?;
                 self.leaf(Shape::Density(Arc::new(density)), ends.into_iter().chain(inputs).collect(), site)?
             }
-            Law::Truncated { law, low, high } => {
+            ModelSpec::Truncated { spec, low, high } => {
                 let (low, high) = (
-                    tighter(low.clone(), site.window[0], "maximum")?,
-                    tighter(high.clone(), site.window[1], "minimum")?,
+                    tighter(low.clone(), site.truncation[0], "maximum")?,
+                    tighter(high.clone(), site.truncation[1], "minimum")?,
                 );
-                self.part(law, Site { window: [&low, &high], ..site })?
+                self.part(spec, Site { truncation: [&low, &high], ..site })?
             }
-            Law::Selected { law, low, high } => {
-                let low = tighter(low.clone(), site.window[0], "maximum")?;
-                self.selected(law, [low, tighter(high.clone(), site.window[1], "minimum")?], site)?
+            ModelSpec::Selected { spec, low, high } => {
+                let low = tighter(low.clone(), site.truncation[0], "maximum")?;
+                self.selected(spec, [low, tighter(high.clone(), site.truncation[1], "minimum")?], site)?
             }
-            Law::Mixture { components, extended } => self.mixture(components, *extended, site)?,
-            _ if site.window != [&None, &None] => {
+            ModelSpec::Mixture { components, extended } => self.mixture(components, *extended, site)?,
+            _ if site.truncation != [&None, &None] => {
                 refuse!(Model, "{ONE_COLUMN}")
             }
-            Law::MultivariateNormal { mu, sigma, corr } => self.gaussian([mu, sigma, corr], site)?,
-            Law::Joint(parts) => self.joint(parts, site)?,
+            ModelSpec::MultivariateNormal { mu, sigma, corr } => self.gaussian([mu, sigma, corr], site)?,
+            ModelSpec::Joint(parts) => self.joint(parts, site)?,
         };
         site.columns.iter().for_each(|&column| self.passed[column] = true);
         Ok(part)
@@ -110,11 +110,11 @@ impl Resolver {
     }
 
     fn leaf(&mut self, family: Shape, args: Vec<Arg>, site: Site) -> Result<Part> {
-        if site.window.into_iter().flatten().any(Formula::has_params) {
+        if site.truncation.into_iter().flatten().any(Formula::has_params) {
             refuse!(Model, "{KNOWN_LIMITS}");
         }
         let number =
-            |k: usize, open: f64| site.window[k].as_ref().and_then(Formula::as_number).unwrap_or(open);
+            |k: usize, open: f64| site.truncation[k].as_ref().and_then(Formula::as_number).unwrap_or(open);
         let (low, high) = (number(0, f64::MIN), number(1, f64::MAX));
         if !(if family.is_discrete() { low.ceil() <= high } else { low < high }) {
             refuse!(
@@ -124,19 +124,19 @@ impl Resolver {
                 show(high)
             );
         }
-        let mut window = [None, None];
-        for (arg, limit) in window.iter_mut().zip(site.window) {
+        let mut truncation = [None, None];
+        for (arg, limit) in truncation.iter_mut().zip(site.truncation) {
             *arg = limit.as_ref().map(|limit| self.formula(limit, false)).transpose()?;
         }
-        Ok(Part::Leaf(Leaf { column: site.columns[0], family, args, window }))
+        Ok(Part::Leaf(Leaf { column: site.columns[0], family, args, truncation }))
     }
 
     /// A mixture whose rows are selected by `limits`.
-    fn selected(&mut self, law: &Law, limits: [Option<Formula>; 2], site: Site) -> Result<Part> {
+    fn selected(&mut self, spec: &ModelSpec, limits: [Option<Formula>; 2], site: Site) -> Result<Part> {
         if limits.iter().flatten().any(Formula::has_params) {
             refuse!(Model, "{KNOWN_LIMITS}");
         }
-        let (mut part, mut is_table) = (self.part(law, Site { window: [&None, &None], ..site })?, false);
+        let (mut part, mut is_table) = (self.part(spec, Site { truncation: [&None, &None], ..site })?, false);
         part.walk(&mut |part| is_table |= matches!(part, Part::Joint(_) | Part::Gaussian(_)));
         let (Part::Mixture(mixture @ Mixture { extended: false, .. }), false) = (&mut part, is_table) else {
             refuse!(Model, "{ONE_COLUMN}")
@@ -145,15 +145,15 @@ impl Resolver {
             refuse!(Model, "a Mixture with a negative weight cannot have limits that differ by row");
         }
         self.passed[site.columns[0]] = false;
-        for (arg, limit) in mixture.window.iter_mut().zip(&limits) {
+        for (arg, limit) in mixture.truncation.iter_mut().zip(&limits) {
             *arg = limit.as_ref().map(|limit| self.formula(limit, false)).transpose()?;
         }
         Ok(part)
     }
 
-    fn joint(&mut self, parts: &[(Vec<String>, Law)], site: Site) -> Result<Part> {
+    fn joint(&mut self, parts: &[(Vec<String>, ModelSpec)], site: Site) -> Result<Part> {
         let mut resolved = Vec::new();
-        for (names, law) in parts {
+        for (names, spec) in parts {
             let mut columns = Vec::new();
             for name in names {
                 match site.columns.iter().find(|&&column| self.columns[column] == *name) {
@@ -167,15 +167,15 @@ impl Resolver {
                     ),
                 }
             }
-            if columns.is_empty() || law.column_names().is_some() {
+            if columns.is_empty() || spec.column_names().is_some() {
                 refuse!(
                     Model,
                     "a Model's entries must each name a column and give it a distribution, not another Model"
                 );
             }
             resolved.push(self.part(
-                law,
-                Site { prefix: &part_prefix(site.prefix, names, law), columns: &columns, ..site },
+                spec,
+                Site { prefix: &part_prefix(site.prefix, names, spec), columns: &columns, ..site },
             )?);
         }
         Ok(Part::Joint(resolved))
@@ -203,7 +203,7 @@ impl Resolver {
                 let (slot, what) =
                     (slots[k].get(i).unwrap_or(&None), || format!("MultivariateNormal's {name}"));
                 args[k].push(match k {
-                    2 => self.slot(slot, || name.clone(), Chart::Linear, [-1.0, 1.0])?,
+                    2 => self.slot(slot, || name.clone(), Transform::Linear, [-1.0, 1.0])?,
                     _ => self.argument(slot, || name.clone(), [Domain::Real, Domain::Positive][k], what)?,
                 });
             }
@@ -228,13 +228,13 @@ impl Resolver {
         }
         let left_out = components.iter().filter(|component| component.weight.is_none()).count();
         let (mut parts, mut weights, mut total) = (Vec::new(), Vec::new(), 0.0);
-        for Component { name, law, weight } in components {
+        for Component { name, spec, weight } in components {
             site.columns.iter().for_each(|&column| self.passed[column] = false);
-            if law.column_names().is_some() != components[0].law.column_names().is_some() {
+            if spec.column_names().is_some() != components[0].spec.column_names().is_some() {
                 refuse!(Model, "a Mixture's components must be all Models or all distributions");
             }
             let passed = self.passed.clone();
-            parts.push(self.part(law, Site { prefix: &path(site.prefix, name), in_mixture: true, ..site })?);
+            parts.push(self.part(spec, Site { prefix: &path(site.prefix, name), in_mixture: true, ..site })?);
             self.passed = passed;
             let own = weight_name(site.prefix, name, extended);
             let (domain, top) =
@@ -251,10 +251,10 @@ impl Resolver {
             weights.push(match weight {
                 None if !extended && left_out == 1 => Weight::Rest,
                 None if !extended => {
-                    Weight::Share(self.slot(weight, || own, Chart::Share, [0.0, 1.0])?.params().sum())
+                    Weight::Share(self.slot(weight, || own, Transform::Share, [0.0, 1.0])?.params().sum())
                 }
                 _ => {
-                    let arg = self.slot(weight, || own, Chart::Linear, [f64::NEG_INFINITY, top])?;
+                    let arg = self.slot(weight, || own, Transform::Linear, [f64::NEG_INFINITY, top])?;
                     self.amounts.extend(arg.as_param());
                     Weight::Given(arg)
                 }
@@ -266,7 +266,7 @@ impl Resolver {
         if !extended && dips.is_empty() && (total > 1.0 + 1e-9 || all_numbers && total < 1.0 - 1e-9) {
             refuse!(Model, "a Mixture's weights add up to {}; they must add up to 1", show(total));
         }
-        let mixture = Part::Mixture(Mixture { parts, weights, extended, window: [None, None], dips });
+        let mixture = Part::Mixture(Mixture { parts, weights, extended, truncation: [None, None], dips });
         let leaves = mixture.leaves();
         let is_discrete =
             |column| leaves.iter().filter(|leaf| leaf.column == column && leaf.family.is_discrete()).count();

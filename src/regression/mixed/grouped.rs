@@ -7,14 +7,14 @@
 use std::borrow::Cow;
 
 use super::layout::Groups;
+use crate::design::panel::{ROWS, Strip, add_cross_products};
+use crate::design::{Block, Design};
 use crate::error::Result;
+use crate::math::dense::add_scaled;
 use crate::math::elementary::log;
 use crate::math::linalg::Matrix;
 use crate::math::simd::*;
 use crate::parallel::Control;
-use crate::regression::dense::add_scaled;
-use crate::regression::design::{Block, Design};
-use crate::regression::panel::{ROWS, Strip, add_cross_products};
 use crate::vectorized;
 
 /// The most effects a group that the kernel is compiled for.

@@ -1,14 +1,14 @@
 //! What the data can say of the variances: whether they are identified, and their errors.
 
 use super::likelihood::{Likelihood, Reduced};
-use super::newton::{Reading, Site, Surface};
 use super::search::Optimum;
+use crate::design::basis::listed;
 use crate::error::Result;
+use crate::math::dense::{Factor, add_scaled};
 use crate::math::linalg::{Matrix, dot};
+use crate::optimize::directional::{Reading, Site, Surface};
 use crate::parallel::Control;
 use crate::refuse;
-use crate::regression::basis::listed;
-use crate::regression::dense::{Factor, add_scaled};
 
 /// `log |V| + log |X' V⁻¹ X|`, in the entries of `Λ Λ'`, from a diagonal of each grouping's unit.
 struct Determinants<'a>(&'a Likelihood<'a>);

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::grouped::MAX_WIDTH;
 use super::pattern::Pattern;
+use crate::design::Design;
+use crate::design::basis::Basis;
+use crate::design::panel::{Panel, ROWS};
 use crate::error::Result;
+use crate::math::dense::add_scaled;
 use crate::math::linalg::Matrix;
 use crate::parallel::Control;
 use crate::random::Stream;
 use crate::refuse;
-use crate::regression::basis::Basis;
-use crate::regression::dense::add_scaled;
-use crate::regression::design::Design;
-use crate::regression::panel::{Panel, ROWS};
 use crate::regression::problem::Solution;
 
 /// The search takes the square of this many evaluations a step.

@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use super::grouped::Grouped;
 use super::layout::{Groups, Layout};
-use super::newton::Reading;
 use super::search::Optimum;
 use super::sparse::{Solved, Sparse};
+use crate::design::Design;
+use crate::design::basis::Basis;
 use crate::error::Result;
+use crate::math::dense::{Constraint, Factor, add_scaled};
 use crate::math::linalg::{Matrix, dot};
+use crate::optimize::directional::Reading;
 use crate::parallel::Control;
 use crate::refuse;
-use crate::regression::basis::Basis;
-use crate::regression::dense::{Constraint, Factor, add_scaled};
-use crate::regression::design::Design;
 use crate::regression::problem::{Prepared, Solution};
 
 /// How one grouping's effects vary.

@@ -22,7 +22,6 @@ mod information;
 mod layout;
 mod likelihood;
 mod links;
-mod newton;
 mod pattern;
 mod search;
 mod slopes;

@@ -19,9 +19,9 @@ use faer::{Conj, MatMut, Par, Side};
 use super::layout::Groups;
 use super::links::Links;
 use crate::error::{Error, Result};
+use crate::math::dense::add_scaled;
 use crate::math::linalg::Matrix;
 use crate::parallel::Control;
-use crate::regression::dense::add_scaled;
 
 const MAX_FACTOR_ENTRIES: usize = 1 << 27;
 

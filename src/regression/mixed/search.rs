@@ -2,11 +2,11 @@
 
 use super::layout::Layout;
 use super::likelihood::{Likelihood, Reduced};
-use super::newton::{Minimum, Reading, Surface, minimize};
 use crate::error::{Error, Result};
+use crate::math::dense::{Constraint, add_scaled};
 use crate::math::linalg::{Matrix, dot};
+use crate::optimize::directional::{Minimum, Reading, Surface, minimize};
 use crate::parallel::Control;
-use crate::regression::dense::{Constraint, add_scaled};
 use crate::regression::problem::Target;
 
 /// In a grouping's units. A smaller standard deviation is zero: it adds 1e-8 to a variance of one.

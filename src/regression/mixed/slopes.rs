@@ -5,8 +5,8 @@
 //! where the smaller groupings have few effects.
 
 use super::sparse::{Solved, Sparse, apply};
+use crate::math::dense::add_scaled;
 use crate::math::linalg::{Matrix, dot};
-use crate::regression::dense::add_scaled;
 
 /// Adds `factor x y'` to `sum`.
 fn add_outer(sum: &mut Matrix, factor: f64, x: &[f64], y: &[f64]) {

@@ -6,11 +6,11 @@
 
 use super::layout::Groups;
 use super::pattern::{Pattern, sum_of_logs};
+use crate::design::Design;
 use crate::error::Result;
+use crate::math::dense::add_scaled;
 use crate::math::linalg::{Matrix, dot};
 use crate::parallel::Control;
-use crate::regression::dense::add_scaled;
-use crate::regression::design::Design;
 
 pub struct Sparse<'a> {
     pub pattern: &'a Pattern,

@@ -1,0 +1,117 @@
+//! The search for a maximum on a parameter's bound, or away from the bound that a local search ended on.
+
+use crate::error::Result;
+use crate::family::Domain;
+use crate::fit::{CLOSE, Goal, Problem, Solution};
+use crate::model::{Leaf, Model};
+
+/// The most bounds that are tried.
+const MOST_BOUNDS: usize = 12;
+/// From this many rows on, a curve's bounds are left to the search among its starts.
+const MANY: usize = 20_000;
+/// A walk away from a bound multiplies its distance by this, at most so many times.
+const STRIDE: f64 = 3.0;
+const MOST_STRIDES: usize = 40;
+
+impl Model {
+    /// The unknown parameters with a bound that add to a scale which differs by row, as the variance between
+    /// studies does. Rows of each precision then favour a value of their own.
+    pub fn variance_components(&self, known: &[bool]) -> Vec<usize> {
+        let mut found = Vec::new();
+        let has_location =
+            |leaf: &&Leaf| leaf.family.arguments().iter().any(|own| own.domain == Domain::Real);
+        for leaf in self.root.leaves().into_iter().filter(has_location) {
+            let args = leaf.args.iter().zip(leaf.family.arguments());
+            let scales = args
+                .filter(|(arg, argument)| argument.domain == Domain::Positive && arg.columns().count() > 0);
+            found.extend(scales.flat_map(|(arg, _)| arg.params()));
+        }
+        found.retain(|&i| !known[i] && !self.bounds_of(i).is_empty());
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// The bounds that a parameter can lie on, each with the way inward.
+    fn bounds_of(&self, i: usize) -> Vec<(f64, f64)> {
+        let parameter = &self.parameters[i];
+        let is_reached = |&(end, _): &(f64, f64)| end.is_finite() && parameter.transform.can_start(end);
+        [(parameter.lower, 1.0), (parameter.upper, -1.0)].into_iter().filter(is_reached).collect()
+    }
+}
+
+impl Problem<'_> {
+    pub(crate) fn search_bounds(
+        &self,
+        blank: &Solution,
+        known: &[bool],
+        mut best: Solution,
+    ) -> Result<Solution> {
+        let model = self.model;
+        if !known.contains(&false) || self.request.goal != Goal::Likelihood || !best.is_regular() {
+            return Ok(best);
+        }
+        let components = model.variance_components(known);
+        let is_curve = self.data.len() < MANY && model.is_nonlinear() && model.root.mixtures().is_empty();
+        let suspects = (0..known.len()).filter(|i| !known[*i] && (is_curve || components.contains(i)));
+        let bounds = suspects.flat_map(|i| model.bounds_of(i).into_iter().map(move |bound| (i, bound)));
+        for (i, (bound, inward)) in bounds.take(MOST_BOUNDS) {
+            let places = match components.contains(&i) && inward > 0.0 {
+                true => self.ladder(&best, i, bound)?,
+                false if best.values[i] == bound => continue,
+                false => vec![bound],
+            };
+            for values in self.summits(blank, &best, i, &places)? {
+                let start = Solution { values, ..blank.clone() };
+                let look = self.maximize_from(start.clone(), 0)?;
+                let is_higher = look.loglik > best.loglik + 1e-6;
+                best.keep_higher(if is_higher { self.maximize_from(start, 12)? } else { look });
+            }
+        }
+        Ok(best)
+    }
+
+    /// A lower bound, and then values ever further from it, from the first that the likelihood tells from it.
+    fn ladder(&self, best: &Solution, i: usize, bound: f64) -> Result<Vec<f64>> {
+        let mut values = best.values.clone();
+        let mut at = |distance: f64| {
+            values[i] = bound + distance;
+            self.value(&values)
+        };
+        let on_bound = at(0.0)?;
+        // The nearest is sought in its power of two.
+        let (mut same, mut told) = (-1000, 1000);
+        while told - same > 1 {
+            let middle = (same + told) / 2;
+            *(if (at(2f64.powi(middle))? - on_bound).abs() < 0.01 { &mut same } else { &mut told }) = middle;
+        }
+        let first = if on_bound.is_finite() { 2f64.powi(told) } else { 1e-3 * (best.values[i] - bound) };
+        let places = (0..MOST_STRIDES as i32).map(|k| bound + first * STRIDE.powi(k));
+        Ok([bound].into_iter().chain(places.take_while(|&x| x < self.model.parameters[i].upper)).collect())
+    }
+
+    /// The peaks of the profile of parameter `i` along rising `places`, as far as it stays near the `best`.
+    fn summits(&self, blank: &Solution, best: &Solution, i: usize, places: &[f64]) -> Result<Vec<Vec<f64>>> {
+        let mut profile = Vec::<Solution>::new();
+        for &place in places {
+            let last = profile.last().filter(|last| last.is_regular()).unwrap_or(best);
+            let mut start = Solution { values: last.values.clone(), ..blank.clone() };
+            (start.values[i], start.held[i]) = (place, true);
+            let found = self.maximize_from(start, 0)?;
+            let is_past = place > best.values[i] && !(found.loglik > best.loglik - 2.0 * CLOSE);
+            profile.push(found);
+            if is_past {
+                break;
+            }
+        }
+        let is_summit = |&k: &usize| {
+            profile[k].loglik > best.loglik - 2.0 * CLOSE
+                && !profile
+                    .iter()
+                    .take(k + 2)
+                    .skip(k.saturating_sub(1))
+                    .any(|other| other.loglik > profile[k].loglik)
+        };
+        Ok((0..profile.len()).filter(is_summit).map(|k| profile[k].values.clone()).collect())
+    }
+}

@@ -1,0 +1,120 @@
+//! Models and expressions, printed as the Python that makes them.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::Slot;
+use super::formula::Node;
+use crate::error::show;
+use crate::family;
+use crate::model::{Formula, ModelSpec};
+
+/// Shared terms can make the text of an expression exponentially long.
+const MAX_TEXT: usize = 400;
+
+/// A family's name as users know it, without the mark of a variant.
+pub(crate) fn title(name: &str) -> &str {
+    name.split('/').next().unwrap_or(name)
+}
+
+impl Display for Formula {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        // Each node's text, and how tightly it binds.
+        let mut texts: Vec<(String, u8)> = Vec::new();
+        for node in &self.0 {
+            let operand = |at: u32, least: u8| match &texts[at as usize] {
+                (text, binding) if *binding < least => format!("({text})"),
+                (text, _) => text.clone(),
+            };
+            let (text, binding) = match node {
+                Node::Number(x) => (show(x.0), if x.0 < 0.0 { 3 } else { 5 }),
+                Node::Param(param) => (format!("Param('{}')", param.name), 5),
+                Node::Column(name) => (format!("col('{name}')"), 5),
+                Node::X => ("x".into(), 5),
+                Node::Apply(name, args) => {
+                    let infix = |sign, [left, own, right]: [u8; 3]| {
+                        (format!("{} {sign} {}", operand(args[0], left), operand(args[1], right)), own)
+                    };
+                    match &**name {
+                        "add" => infix("+", [1, 1, 2]),
+                        "subtract" => infix("-", [1, 1, 2]),
+                        "multiply" => infix("*", [2, 2, 3]),
+                        "divide" => infix("/", [2, 2, 3]),
+                        "power" => infix("**", [5, 4, 3]),
+                        "negative" => (format!("-{}", operand(args[0], 4)), 3),
+                        _ => (format!("{name}({})", list(args.iter().map(|&at| operand(at, 0)))), 5),
+                    }
+                }
+            };
+            texts.push(if text.len() > MAX_TEXT { ("...".into(), 5) } else { (text, binding) });
+        }
+        f.write_str(texts.last().map_or("", |(text, _)| text))
+    }
+}
+
+fn list(items: impl IntoIterator<Item = String>) -> String {
+    items.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+fn slot(slot: &Slot) -> String {
+    slot.as_ref().map_or("None".into(), Formula::to_string)
+}
+
+fn is_identifier(name: &str) -> bool {
+    name.chars().all(|c| c.is_alphanumeric() || c == '_') && name.starts_with(|c: char| !c.is_numeric())
+}
+
+impl Display for ModelSpec {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::Family { name, args } => {
+                let names = family::find(name).map_or(&[][..], |family| family.arguments());
+                let given = names
+                    .iter()
+                    .zip(args)
+                    .filter_map(|(a, slot)| Some(format!("{}={}", a.name, slot.as_ref()?)));
+                write!(f, "{}({})", title(name), list(given))
+            }
+            Self::Density { logpdf, support: [low, high] } => {
+                write!(f, "Density(lambda x: {logpdf}, support=({}, {}))", show(low.0), show(high.0))
+            }
+            Self::Truncated { spec, low, high } | Self::Selected { spec, low, high } => {
+                write!(f, "{spec}.truncate({}, {})", slot(low), slot(high))
+            }
+            Self::Mixture { components, extended } => {
+                let weights = list(
+                    components.iter().filter_map(|c| Some(format!("'{}': {}", c.name, c.weight.as_ref()?))),
+                );
+                let parts = components.iter().map(|c| format!("{}={}", c.name, c.spec));
+                let options = [
+                    (!weights.is_empty()).then(|| format!("weights={{{weights}}}")),
+                    extended.then(|| "extended=True".into()),
+                ];
+                write!(f, "Mixture({})", list(parts.chain(options.into_iter().flatten())))
+            }
+            Self::MultivariateNormal { mu, sigma, corr } => {
+                let given = [("mean", mu), ("sigma", sigma), ("corr", corr)]
+                    .into_iter()
+                    .filter(|(_, s)| s.iter().any(Option::is_some));
+                write!(
+                    f,
+                    "MultivariateNormal({})",
+                    list(given.map(|(name, s)| format!("{name}=[{}]", list(s.iter().map(slot)))))
+                )
+            }
+            Self::Joint(parts)
+                if parts.iter().all(|(names, _)| names.len() == 1 && is_identifier(&names[0])) =>
+            {
+                write!(f, "Model({})", list(parts.iter().map(|(names, spec)| format!("{}={spec}", names[0]))))
+            }
+            Self::Joint(parts) => {
+                let entry = |(names, spec): &(Vec<String>, ModelSpec)| match list(
+                    names.iter().map(|name| format!("'{name}'")),
+                ) {
+                    key if names.len() == 1 => format!("{key}: {spec}"),
+                    key => format!("({key}): {spec}"),
+                };
+                write!(f, "Model({{{}}})", list(parts.iter().map(entry)))
+            }
+        }
+    }
+}

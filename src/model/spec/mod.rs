@@ -1,0 +1,198 @@
+//! A model as the user wrote it. This is also the form that is saved.
+
+pub(crate) mod constraint;
+pub(crate) mod display;
+pub(crate) mod fix;
+pub(crate) mod formula;
+
+use serde::{Deserialize, Serialize};
+
+use super::Formula;
+use crate::error::{Result, show};
+use crate::real::Real;
+use crate::refuse;
+
+/// The deepest nesting of mixtures and joint models.
+const MAX_DEPTH: usize = 16;
+
+/// An argument: `None` if it was left out.
+pub type Slot = Option<Formula>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum ModelSpec {
+    Family {
+        name: String,
+        args: Vec<Slot>,
+    },
+    Density {
+        logpdf: Formula,
+        support: [Real; 2],
+    },
+    /// `None` leaves a side open.
+    Truncated {
+        #[serde(rename = "law")]
+        spec: Box<ModelSpec>,
+        low: Option<Formula>,
+        high: Option<Formula>,
+    },
+    Mixture {
+        components: Vec<Component>,
+        extended: bool,
+    },
+    /// Each list is empty if it is all left out. Correlations run (0,1), (0,2), ..., (1,2), ...
+    MultivariateNormal {
+        mu: Vec<Slot>,
+        sigma: Vec<Slot>,
+        corr: Vec<Slot>,
+    },
+    /// Laws of named columns, each given those before it.
+    Joint(Vec<(Vec<String>, ModelSpec)>),
+    /// A mixture under limits that differ by row. They select from the whole, so its weights are the
+    /// population's, where `Truncated` cuts each component on its own.
+    Selected {
+        #[serde(rename = "law")]
+        spec: Box<ModelSpec>,
+        low: Option<Formula>,
+        high: Option<Formula>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Component {
+    pub name: String,
+    #[serde(rename = "law")]
+    pub spec: ModelSpec,
+    pub weight: Slot,
+}
+
+impl ModelSpec {
+    /// A multivariate normal from its means and its covariance matrix, either of which may be absent.
+    pub fn multivariate_normal(mu: Vec<Slot>, cov: Option<&[Vec<f64>]>) -> Result<Self> {
+        let Some(cov) = cov else { return Ok(Self::MultivariateNormal { mu, sigma: vec![], corr: vec![] }) };
+        let size = cov.len();
+        if size == 0 || cov.iter().any(|row| row.len() != size) || !(mu.is_empty() || mu.len() == size) {
+            refuse!(Model, "MultivariateNormal's cov must be a square matrix with a row for each mean");
+        }
+        let sigma: Vec<f64> = (0..size).map(|i| cov[i][i].sqrt()).collect();
+        let mut corr = Vec::new();
+        for (i, j) in pairs(size) {
+            if !((cov[i][j] - cov[j][i]).abs() <= 1e-10 * sigma[i] * sigma[j]) {
+                let (a, b) = (show(cov[i][j]), show(cov[j][i]));
+                refuse!(
+                    Model,
+                    "MultivariateNormal's cov has {a} at [{i}, {j}] and {b} at [{j}, {i}]; it must be symmetric and positive definite"
+                );
+            }
+            corr.push(Some(Formula::number(cov[i][j] / sigma[i] / sigma[j])));
+        }
+        Ok(Self::MultivariateNormal {
+            mu,
+            sigma: sigma.into_iter().map(|s| Some(Formula::number(s))).collect(),
+            corr,
+        })
+    }
+
+    pub fn truncate(&self, low: Option<Formula>, high: Option<Formula>) -> Result<Self> {
+        let open = |limit: Option<Formula>, end: f64| limit.filter(|limit| limit.as_number() != Some(end));
+        let (low, high) = (open(low, f64::NEG_INFINITY), open(high, f64::INFINITY));
+        let (spec, low, high) = match self {
+            Self::Truncated { spec, low: was_low, high: was_high }
+            | Self::Selected { spec, low: was_low, high: was_high } => {
+                (spec.clone(), tighter(low, was_low, "maximum")?, tighter(high, was_high, "minimum")?)
+            }
+            _ => (Box::new(self.clone()), low, high),
+        };
+        Ok(
+            match matches!(*spec, Self::Mixture { extended: false, .. })
+                && low.iter().chain(&high).any(Formula::has_columns)
+            {
+                true => Self::Selected { spec, low, high },
+                false => Self::Truncated { spec, low, high },
+            },
+        )
+    }
+
+    /// The number of columns that it models, unless that is left to its place in a `Model`.
+    pub fn width(&self) -> Option<usize> {
+        match self {
+            Self::Family { .. } | Self::Density { .. } => Some(1),
+            Self::Mixture { components, .. } if components.is_empty() => Some(1),
+            Self::Truncated { spec, .. } | Self::Selected { spec, .. } => spec.width(),
+            Self::Mixture { components, .. } => {
+                components.iter().find_map(|component| component.spec.width())
+            }
+            Self::MultivariateNormal { mu, sigma, .. } => {
+                Some(mu.len().max(sigma.len())).filter(|&width| width > 0)
+            }
+            Self::Joint(parts) => Some(parts.iter().map(|(names, _)| names.len()).sum()),
+        }
+    }
+
+    /// The columns that it names.
+    pub fn column_names(&self) -> Option<Vec<String>> {
+        match self {
+            Self::Joint(parts) => Some(parts.iter().flat_map(|(names, _)| names.clone()).collect()),
+            Self::Truncated { spec, .. } | Self::Selected { spec, .. } => spec.column_names(),
+            Self::Mixture { components, .. } => {
+                components.iter().find_map(|component| component.spec.column_names())
+            }
+            _ => None,
+        }
+    }
+
+    pub fn check_depth(&self, above: usize) -> Result<()> {
+        if above > MAX_DEPTH {
+            refuse!(Model, "the model is nested too deeply; the limit is {MAX_DEPTH} levels");
+        }
+        match self {
+            Self::Truncated { spec, .. } | Self::Selected { spec, .. } => spec.check_depth(above + 1),
+            Self::Mixture { components, .. } => {
+                components.iter().try_for_each(|c| c.spec.check_depth(above + 1))
+            }
+            Self::Joint(parts) => parts.iter().try_for_each(|(_, spec)| spec.check_depth(above + 1)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The tighter of two limits of a window; `by` is "maximum" for lower limits.
+pub(super) fn tighter(new: Option<Formula>, old: &Option<Formula>, by: &str) -> Result<Option<Formula>> {
+    let (Some(a), Some(b)) = (&new, old) else { return Ok(new.or(old.clone())) };
+    Ok(Some(match (a.as_number(), b.as_number()) {
+        (Some(a), Some(b)) if !a.is_nan() => {
+            Formula::number(if (by == "maximum") == (a > b) { a } else { b })
+        }
+        _ => Formula::apply(by, [a.clone(), b.clone()])?,
+    }))
+}
+
+/// The pairs `i < j` in the order of a multivariate normal's correlations.
+pub fn pairs(size: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..size).flat_map(move |i| (i + 1..size).map(move |j| (i, j)))
+}
+
+/// The name of a left-out argument, or the prefix of what lies under `part`.
+pub(super) fn path(prefix: &str, part: &str) -> String {
+    if prefix.is_empty() { part.into() } else { [prefix, ".", part].concat() }
+}
+
+/// The names of a multivariate normal's means, sigmas and correlations.
+pub(super) fn gaussian_names(prefix: &str, columns: &[String]) -> [Vec<String>; 3] {
+    let each = |what| columns.iter().map(|column| path(&path(prefix, column), what)).collect();
+    let corr =
+        pairs(columns.len()).map(|(i, j)| path(prefix, &format!("{}:{}.corr", columns[i], columns[j])));
+    [each("mu"), each("sigma"), corr.collect()]
+}
+
+/// The prefix for a joint model's part. A law of several columns names its parameters by them itself.
+pub(super) fn part_prefix(prefix: &str, columns: &[String], spec: &ModelSpec) -> String {
+    match (columns, spec) {
+        (_, ModelSpec::MultivariateNormal { .. }) | ([_, _, ..], _) => prefix.into(),
+        _ => path(prefix, &columns.concat()),
+    }
+}
+
+pub(super) fn weight_name(prefix: &str, component: &str, extended: bool) -> String {
+    path(&path(prefix, component), if extended { "yield" } else { "weight" })
+}

@@ -1,0 +1,7 @@
+//! What a model's formulas tell of its likelihood, before any fit.
+
+pub(crate) mod anchors;
+pub(crate) mod features;
+pub(crate) mod kinks;
+pub(crate) mod margins;
+pub(crate) mod parts;

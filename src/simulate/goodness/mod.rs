@@ -1,0 +1,140 @@
+//! Goodness of fit, calibrated by refitted toys.
+
+pub(crate) mod checks;
+pub(crate) mod dependence;
+pub(crate) mod scores;
+pub(crate) mod sort;
+pub(crate) mod stretches;
+pub(crate) mod uniformity;
+
+use self::checks::Check;
+use self::scores::{Examiner, Scoring};
+use super::toys::Report;
+use super::{FitSpec, ToySpec, Toys};
+use crate::error::Result;
+use crate::model::{Censoring, Dataset, Model};
+use crate::parallel::Control;
+use crate::random::Seed;
+use crate::refuse;
+
+/// A name, a statistic and its p-value.
+pub type Test = (String, f64, f64);
+
+pub struct Goodness {
+    pub tests: Vec<Test>,
+    /// For the least of the p-values, allowing for their number.
+    pub pvalue: f64,
+    pub toys: usize,
+    /// The same, roughly, but reaching far below one in the number of toys.
+    pub extrapolated: f64,
+}
+
+/// Beyond the one set in so many that is most extreme, ranks are too coarse to compare statistics by.
+const FAR_TAIL: usize = 50;
+/// The tail's slope is measured from there to so many times its rank.
+const SLOPE_SPAN: usize = 5;
+
+/// One statistic in the data and then in each toy. The data count as one more toy.
+struct Tail {
+    /// For each set, the sets whose statistic is at least as large.
+    reached: Vec<usize>,
+    /// The log of that, which in the far tail follows a straight line in the statistic.
+    log_ranks: Vec<f64>,
+}
+
+impl Tail {
+    /// Statistics within `tie` of each other are equal.
+    fn new(values: Vec<f64>, tie: f64) -> Self {
+        let mut order: Vec<(f64, usize)> = values.iter().copied().zip(0..).collect();
+        order.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        let (mut reached, mut count) = (vec![0; values.len()], 0);
+        for &(own, set) in &order {
+            count += order[count..].iter().take_while(|other| !(other.0 < own - tie)).count();
+            reached[set] = count;
+        }
+        let far = (values.len() / FAR_TAIL).max(2);
+        let [outer, inner] =
+            [far, SLOPE_SPAN * far].map(|rank| order.get(rank - 1).map_or(f64::NAN, |own| own.0));
+        let log_rank = |(&value, &rank): (&f64, &usize)| match rank < far && outer - inner > 100.0 * tie {
+            true => {
+                pxfm::f_log(far as f64) - (value - outer) / (outer - inner) * pxfm::f_log(SLOPE_SPAN as f64)
+            }
+            false => pxfm::f_log(rank as f64),
+        };
+        Self { log_ranks: values.iter().zip(&reached).map(log_rank).collect(), reached }
+    }
+}
+
+/// The sets that are as extreme as the data, each in the tail where it is most so.
+fn as_extreme(tails: &[Tail]) -> usize {
+    if let [only] = tails {
+        return only.reached[0];
+    }
+    let least = |set: usize| tails.iter().map(|tail| tail.log_ranks[set]).fold(f64::INFINITY, f64::min);
+    (0..tails[0].reached.len()).filter(|&set| least(set) <= least(0) + 1e-6).count()
+}
+
+fn scoring(design: &ToySpec, data: &Dataset) -> Result<Scoring> {
+    let is_censored = |table: usize| data.layout.groups[table].iter().any(|&kind| kind != Censoring::Exact);
+    let censored: usize =
+        (0..data.groups.len()).filter(|&table| is_censored(table)).map(|table| data.groups[table].len).sum();
+    Ok(match design.limits.iter().filter(|limits| limits.bins.is_some()).count() {
+        0 if data.layout.weighted || design.counted.is_some() || 2 * censored > data.len() => Scoring::Even,
+        0 => Scoring::Random,
+        binned if binned == design.limits.len() => Scoring::Binned,
+        _ => refuse!(Model, "goodness takes histograms or rows, not both at once; fit and test them apart"),
+    })
+}
+
+fn name(model: &Model, check: Check) -> String {
+    let mut name = match check {
+        Check::Shape(c) if model.is_table() => return model.columns[c].clone(),
+        Check::Shape(_) => "shape".into(),
+        Check::Spread(c) if model.modelled > 1 => format!("{} spread", model.columns[c]),
+        Check::Spread(_) => "spread".into(),
+        Check::Dependence => "dependence".into(),
+        Check::Constraints => "constraints".into(),
+        Check::Total => String::from("total"),
+    };
+    while model.columns[..model.modelled].contains(&name) {
+        name.push('_');
+    }
+    name
+}
+
+pub fn goodness(
+    design: ToySpec,
+    fit_spec: FitSpec,
+    data: &Dataset,
+    count: usize,
+    seed: Seed,
+    control: &Control,
+) -> Result<Goodness> {
+    let (model, scoring) = (design.truth.clone(), scoring(&design, data)?);
+    let mut examiner = Examiner::new(&model, scoring);
+    let mut all = examiner.alone(&model, &design.values, data, seed.child("data"), control)?;
+    all.extend(examiner.of_totals(&model, &design.values, data.size, &[]));
+    let toys = Toys::new(design, vec![fit_spec], Report::Goodness(scoring), count, seed, control)?;
+    control.run_each(&toys, |unit| all.extend(unit.figures))?;
+    let (width, sets) = (examiner.checks.len(), all.len() / examiner.checks.len());
+    if 2 * (sets - 1) < count {
+        refuse!(Fit(NoConvergence), "no p-value: {} of {count} toys had no fit", count + 1 - sets);
+    }
+    let (mut tests, mut tails) = (Vec::new(), Vec::new());
+    for (k, &check) in examiner.checks.iter().enumerate() {
+        // What the fit has itself set differs only by the fit's tolerance.
+        let (signs, tie) = match check {
+            Check::Spread(_) => (&[1.0, -1.0][..], 1e-3 / data.size.max(1.0).sqrt()),
+            Check::Total | Check::Constraints => (&[1.0][..], 1e-6),
+            _ => (&[1.0][..], 1e-9),
+        };
+        let tail = |sign: &f64| Tail::new(all[k..].iter().step_by(width).map(|x| sign * x).collect(), tie);
+        let own: Vec<Tail> = signs.iter().map(tail).collect();
+        let least = own.iter().map(|tail| tail.reached[0]).min().unwrap_or(sets);
+        tests.push((name(&model, check), all[k], (signs.len() * least).min(sets) as f64 / sets as f64));
+        tails.extend(own);
+    }
+    let least = tails.iter().map(|tail| tail.log_ranks[0]).fold(f64::INFINITY, f64::min);
+    let extrapolated = (tails.len() as f64 * pxfm::f_exp(least) / sets as f64).min(1.0);
+    Ok(Goodness { tests, pvalue: as_extreme(&tails) as f64 / sets as f64, toys: sets - 1, extrapolated })
+}

@@ -1,0 +1,17 @@
+//! Many fits at once: of a user's data sets, and of simulated ones.
+
+mod fitter;
+mod goodness;
+pub mod groups;
+mod interleaved;
+mod many;
+mod sets;
+mod spec;
+mod tally;
+mod toys;
+
+pub use goodness::{Goodness, Test, goodness};
+pub use many::Many;
+pub use spec::{FitSpec, Results, STATUSES};
+pub use toys::spec::{Limits, ToySpec};
+pub use toys::{Toys, refit_bias};
