@@ -11,10 +11,11 @@ use pyo3::types::PyDict;
 use super::profile::{Answer, Question};
 use super::run::{Options, run};
 use crate::error::Result;
+use crate::fit::linear::multilevel::Grouping;
 use crate::math::linalg::Matrix;
 use crate::parallel::{Control, run_encoded};
 use crate::random::Seed;
-use crate::regression::{self, Band, Block, Design, Family, Grouping, Problem, Toys};
+use crate::regression::{self, Band, Block, Design, Family, Problem, Toys};
 
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
 type Codes<'py> = PyReadonlyArray1<'py, u32>;
@@ -130,8 +131,8 @@ fn fit<'py>(py: Python<'py>, problem: GivenProblem, options: Options) -> PyResul
     figures.set_item("fingerprint", summary.fingerprint)?;
     figures.set_item("residuals", solution.residuals.into_pyarray(py))?;
     let variations = solution.variations.into_iter();
-    let variations = variations
-        .map(|v| (v.spreads, v.root.values.into_pyarray(py), v.singular, v.effects.into_pyarray(py)));
+    let variations =
+        variations.map(|v| (v.sds, v.root.values.into_pyarray(py), v.singular, v.effects.into_pyarray(py)));
     figures.set_item("variations", variations.collect::<Vec<_>>())?;
     Ok(figures)
 }

@@ -5,6 +5,7 @@ mod diagnose;
 pub(crate) mod embedding;
 mod estimates;
 mod exact;
+pub mod linear;
 mod local;
 mod maximize;
 mod nonsmooth;

@@ -1,10 +1,11 @@
 //! Logistic and Poisson regression by Newton's method, one pass over the rows a step.
 
 use super::family::Family;
-use super::problem::{Problem, Solution};
+use super::problem::Problem;
 use crate::design::basis::{Basis, listed};
 use crate::design::panel::Strip;
 use crate::error::{Cause, Error, Result};
+use crate::fit::linear::Solution;
 use crate::math::dense::{Constraint, Factor, add_scaled};
 use crate::math::linalg::{Matrix, dot};
 use crate::math::simd::*;

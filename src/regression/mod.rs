@@ -5,8 +5,6 @@
 
 mod family;
 mod generalised;
-mod linear;
-mod mixed;
 mod predict;
 mod problem;
 mod profile;
@@ -15,8 +13,7 @@ mod toys;
 
 pub use crate::design::{Block, Design};
 pub use family::Family;
-pub use mixed::{Grouping, Variation};
 pub use predict::{Band, predict, reach};
-pub use problem::{Problem, Solution, Target};
+pub use problem::Problem;
 pub use summary::{Summary, is_nested};
 pub use toys::{Refits, Toys};

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::family::Family;
 use super::generalised::Generalised;
-use super::linear;
-use super::mixed::{Grouping, Layout, Variation};
 use crate::design::basis::Basis;
 use crate::design::{Design, check_finite};
 use crate::error::{Result, show};
-use crate::math::linalg::{Matrix, dot};
+use crate::fit::linear::multilevel::{Grouping, Layout};
+use crate::fit::linear::{Solution, Target, least_squares};
+use crate::math::linalg::dot;
 use crate::parallel::Control;
 use crate::refuse;
 
@@ -28,48 +28,6 @@ pub struct Problem<'a> {
     pub reml: bool,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Solution {
-    pub coefficients: Vec<f64>,
-    /// `F`, where `F' F` is the coefficients' covariance.
-    pub root: Matrix,
-    pub loglik: f64,
-    pub deviance: f64,
-    /// The residual standard deviation; 1 where the family has none.
-    pub sigma: f64,
-    /// The response less its fitted mean. Only a full fit has them.
-    pub residuals: Vec<f64>,
-    pub variations: Vec<Variation>,
-    /// Of a multilevel model's standard deviations, the residual one last.
-    pub spread_errors: Vec<f64>,
-}
-
-impl Solution {
-    /// The estimates, in the order of [`Problem::targets`].
-    pub fn values(&self) -> Vec<f64> {
-        let spreads = self.variations.iter().flat_map(|variation| &variation.spreads);
-        let sigma = (!self.variations.is_empty()).then_some(&self.sigma);
-        self.coefficients.iter().chain(spreads).chain(sigma).copied().collect()
-    }
-
-    /// In the same order.
-    pub fn errors(&self) -> Vec<f64> {
-        [self.root.column_lengths(), self.spread_errors.clone()].concat()
-    }
-}
-
-/// A parameter that can be profiled.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Target {
-    Coefficient(usize),
-    /// The standard deviation of one of a grouping's effects.
-    Spread {
-        grouping: usize,
-        effect: usize,
-    },
-    Sigma,
-}
-
 /// What does not depend on the response.
 pub struct Prepared<'a> {
     pub problem: &'a Problem<'a>,
@@ -80,11 +38,11 @@ pub struct Prepared<'a> {
 impl Problem<'_> {
     /// The coefficients, then each grouping's standard deviations, then any residual one.
     pub fn targets(&self) -> Vec<Target> {
-        let spreads = self.groupings.iter().enumerate().flat_map(|(grouping, given)| {
-            (0..given.width()).map(move |effect| Target::Spread { grouping, effect })
+        let sds = self.groupings.iter().enumerate().flat_map(|(grouping, given)| {
+            (0..given.width()).map(move |effect| Target::Sd { grouping, effect })
         });
         let sigma = (!self.groupings.is_empty()).then_some(Target::Sigma);
-        (0..self.design.width()).map(Target::Coefficient).chain(spreads).chain(sigma).collect()
+        (0..self.design.width()).map(Target::Coefficient).chain(sds).chain(sigma).collect()
     }
 
     /// The response as the fit sees it: a gaussian one has its offset taken off.
@@ -140,7 +98,7 @@ impl Problem<'_> {
 impl Prepared<'_> {
     /// Fits the problem's own response in full.
     pub fn fit_observed(&self, control: &Control) -> Result<Solution> {
-        self.fit(&self.problem.observed(), &linear::first_guess(&self.basis), true, control)
+        self.fit(&self.problem.observed(), &least_squares::first_guess(&self.basis), true, control)
     }
 
     /// Fits `y`. `near` are coefficients that take most of its size off a gaussian response. A `full`
@@ -149,9 +107,11 @@ impl Prepared<'_> {
         let Self { problem, basis, layout } = self;
         match (layout, problem.family) {
             (Some(layout), _) => layout
-                .likelihood(self, y, near, problem.reml, control)?
+                .likelihood(&problem.design, basis, y, near, problem.reml, control)?
                 .fit(full.then_some((&problem.design, y)), control),
-            (None, Family::Gaussian) => linear::fit(&problem.design, basis, y, near.to_vec(), full, control),
+            (None, Family::Gaussian) => {
+                least_squares::fit(&problem.design, basis, y, near.to_vec(), full, control)
+            }
             (None, _) => Generalised { problem, basis, y }.fit(full, control),
         }
     }
@@ -159,7 +119,7 @@ impl Prepared<'_> {
     /// The share of `y`'s sum of squares that no combination of the columns accounts for.
     pub fn unexplained(&self, y: &[f64], control: &Control) -> Result<f64> {
         let design = &self.problem.design;
-        let fit = linear::fit(design, &self.basis, y, vec![0.0; design.width()], false, control)?;
+        let fit = least_squares::fit(design, &self.basis, y, vec![0.0; design.width()], false, control)?;
         Ok(fit.deviance / dot(y, y).max(f64::MIN_POSITIVE))
     }
 }

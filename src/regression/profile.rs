@@ -1,11 +1,12 @@
 //! The likelihood with some parameters held. A multilevel model's is never the restricted one.
 
 use super::generalised::{Generalised, Peak};
-use super::linear;
-use super::mixed::{Held, Likelihood, Optimum};
-use super::problem::{Prepared, Problem, Solution, Target};
+use super::problem::{Prepared, Problem};
 use crate::error::Result;
 use crate::fit::Estimates;
+use crate::fit::linear::least_squares;
+use crate::fit::linear::multilevel::{Held, Likelihood, Optimum};
+use crate::fit::linear::{Solution, Target};
 use crate::inference::{Profiler, Refit};
 use crate::math::dense::Constraint;
 use crate::math::linalg::Matrix;
@@ -68,7 +69,7 @@ impl Refit for Holder<'_> {
 
 /// About the error of a standard deviation, even of one that is zero.
 fn rough_error(prepared: &Prepared, sigma: f64, target: Target, value: f64) -> f64 {
-    let (Target::Spread { grouping, effect }, Some(layout)) = (target, &prepared.layout) else {
+    let (Target::Sd { grouping, effect }, Some(layout)) = (target, &prepared.layout) else {
         return sigma / (2.0 * prepared.problem.design.rows as f64).sqrt();
     };
     let groups = &layout.groups[grouping];
@@ -82,8 +83,14 @@ impl Problem<'_> {
         let (prepared, y) = (&self.prepare(false, control)?, self.observed());
         let (top, solution) = match &prepared.layout {
             Some(layout) => {
-                let likelihood =
-                    layout.likelihood(prepared, &y, &linear::first_guess(&prepared.basis), false, control)?;
+                let likelihood = layout.likelihood(
+                    &prepared.problem.design,
+                    &prepared.basis,
+                    &y,
+                    &least_squares::first_guess(&prepared.basis),
+                    false,
+                    control,
+                )?;
                 let (optimum, solution) = (likelihood.optimum(control)?, likelihood.fit(None, control)?);
                 (Top::Mixed(likelihood, Box::new(optimum)), solution)
             }

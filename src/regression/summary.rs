@@ -1,9 +1,9 @@
 //! A fit's table of tests, and whether one model lies in another.
 
 use super::family::Family;
-use super::linear;
-use super::problem::{Problem, Solution};
+use super::problem::Problem;
 use crate::error::Result;
+use crate::fit::linear::{Solution, least_squares};
 use crate::math::dense::add_scaled;
 use crate::math::special::{f_sf, t_sf};
 use crate::parallel::Control;
@@ -47,7 +47,7 @@ impl Problem<'_> {
         let pvalues = statistics.iter().map(|t| 2.0 * t_sf(t.abs(), df)).collect();
         let analysis = self.is_linear().then(|| {
             let slopes = (self.design.width() - usize::from(self.design.has_intercept())) as f64;
-            let explained = linear::explained(&self.design, &prepared.basis);
+            let explained = least_squares::explained(&self.design, &prepared.basis);
             let (total, f) =
                 (explained + solution.deviance, (explained / slopes) / (solution.deviance / left));
             let adjusted = (explained - solution.deviance * slopes / left) / total;

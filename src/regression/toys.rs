@@ -5,9 +5,10 @@ use std::iter::repeat_n;
 use serde::{Deserialize, Serialize};
 
 use super::family::Family;
-use super::linear;
-use super::problem::{Prepared, Problem, Solution};
+use super::problem::{Prepared, Problem};
 use crate::error::{Cause, Error, Result};
+use crate::fit::linear::Solution;
+use crate::fit::linear::least_squares;
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
 
@@ -112,7 +113,7 @@ impl Job for Toys<'_> {
         family.to_means(&mut means);
         let near = |Prepared { problem, basis, .. }: &Prepared| {
             let start = vec![0.0; problem.design.width()];
-            Ok(linear::fit(&problem.design, basis, &means, start, false, control)?.coefficients)
+            Ok(least_squares::fit(&problem.design, basis, &means, start, false, control)?.coefficients)
         };
         let nears = models.iter().map(near).collect::<Result<Vec<_>>>()?;
         let (mut y, mut refits) = (means.clone(), vec![Refits::default(); models.len()]);

@@ -78,9 +78,9 @@ impl Likelihood<'_> {
 
     /// The errors of each grouping's standard deviations and then of `σ`, from the observed information.
     /// One that is zero has none.
-    pub(super) fn spread_errors(&self, optimum: &Optimum, control: &Control) -> Result<Vec<f64>> {
+    pub(super) fn sd_errors(&self, optimum: &Optimum, control: &Control) -> Result<Vec<f64>> {
         let Optimum { blocks, reduced, hessian, frame, .. } = optimum;
-        let spreads = |blocks: &[Matrix], reduced: &Reduced| -> Vec<f64> {
+        let sds = |blocks: &[Matrix], reduced: &Reduced| -> Vec<f64> {
             let sigma = self.best_sigma(reduced);
             let roots =
                 self.layout.groups.iter().zip(blocks).map(|(groups, block)| groups.root(block, sigma));
@@ -91,17 +91,17 @@ impl Likelihood<'_> {
             let mut point = self.layout.entries(blocks);
             add_scaled(&mut point, h, &frame[k]);
             let blocks = self.layout.blocks(&point);
-            Ok(spreads(&blocks, &self.reduce(&blocks, false, control)?))
+            Ok(sds(&blocks, &self.reduce(&blocks, false, control)?))
         };
         let (nudged, factor) =
             (control.map(frame.size, self.nanos() * frame.size as f64, || (), nudge)?, Factor::of(hessian));
-        let error = |(i, spread): (usize, f64)| {
+        let error = |(i, sd): (usize, f64)| {
             let slope =
-                factor.whiten(&nudged.iter().map(|near| (near[i] / spread - 1.0) / h).collect::<Vec<_>>());
+                factor.whiten(&nudged.iter().map(|near| (near[i] / sd - 1.0) / h).collect::<Vec<_>>());
             // The second term is the error of σ at a given Λ.
             let relative = (2.0 * dot(&slope, &slope) + 0.5 / self.degrees_of_freedom()).sqrt();
-            if spread > 0.0 && factor.is_complete() { spread * relative } else { f64::NAN }
+            if sd > 0.0 && factor.is_complete() { sd * relative } else { f64::NAN }
         };
-        Ok(spreads(blocks, reduced).into_iter().enumerate().map(error).collect())
+        Ok(sds(blocks, reduced).into_iter().enumerate().map(error).collect())
     }
 }

@@ -3,11 +3,11 @@
 use super::layout::Layout;
 use super::likelihood::{Likelihood, Reduced};
 use crate::error::{Error, Result};
+use crate::fit::linear::Target;
 use crate::math::dense::{Constraint, add_scaled};
 use crate::math::linalg::{Matrix, dot};
 use crate::optimize::directional::{Minimum, Reading, Surface, minimize};
 use crate::parallel::Control;
-use crate::regression::problem::Target;
 
 /// In a grouping's units. A smaller standard deviation is zero: it adds 1e-8 to a variance of one.
 const NEGLIGIBLE: f64 = 1e-4;
@@ -250,7 +250,7 @@ impl Likelihood<'_> {
     /// The least criterion with one parameter held.
     pub fn deviance_at(&self, optimum: &Optimum, held: &Held, control: &Control) -> Result<f64> {
         let (mut blocks, mut turned) = (optimum.blocks.clone(), None);
-        if let Some((Target::Spread { grouping, effect }, value)) = held.scale {
+        if let Some((Target::Sd { grouping, effect }, value)) = held.scale {
             let groups = &self.layout.groups[grouping];
             let axis = groups.terms.iter().find(|term| term.contains(&effect)).map_or(0, |term| term.start);
             let weights = &groups.transform.transposed()[effect];

@@ -11,18 +11,18 @@ use super::sparse::{Solved, Sparse};
 use crate::design::Design;
 use crate::design::basis::Basis;
 use crate::error::Result;
+use crate::fit::linear::Solution;
 use crate::math::dense::{Constraint, Factor, add_scaled};
 use crate::math::linalg::{Matrix, dot};
 use crate::optimize::directional::Reading;
 use crate::parallel::Control;
 use crate::refuse;
-use crate::regression::problem::{Prepared, Solution};
 
 /// How one grouping's effects vary.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Variation {
     /// Each effect's standard deviation.
-    pub spreads: Vec<f64>,
+    pub sds: Vec<f64>,
     /// `F`, where `F' F` is the effects' covariance.
     pub root: Matrix,
     /// For each term, whether its covariance is singular.
@@ -94,15 +94,15 @@ impl Layout<'_> {
     /// `near` are coefficients of the original columns that take most of its size off `y`.
     pub fn likelihood<'a>(
         &'a self,
-        prepared: &'a Prepared,
+        design: &Design,
+        basis: &'a Basis,
         y: &[f64],
         near: &[f64],
         reml: bool,
         control: &Control,
     ) -> Result<Likelihood<'a>> {
-        let basis = &prepared.basis;
         let centred_on = |near: Vec<f64>| -> Result<Likelihood> {
-            let y = prepared.problem.design.residuals(y, &near, control)?;
+            let y = design.residuals(y, &near, control)?;
             let gram = basis.design.plain_gram(Some(&y), 0.0, control)?;
             let total = gram[near.len()][near.len()];
             let engine = match &self.pattern {
@@ -184,10 +184,11 @@ impl Likelihood<'_> {
     pub(super) fn criterion(&self, reduced: &Reduced, sigma: Option<f64>) -> Reading {
         let (free, sigma) = (self.degrees_of_freedom(), sigma.unwrap_or_else(|| self.best_sigma(reduced)));
         let restriction = if self.reml { reduced.factor.log_determinant() } else { 0.0 };
-        let spread = free * pxfm::f_log(TAU * sigma * sigma);
-        let value = reduced.log_determinant + restriction + spread + reduced.squares / (sigma * sigma);
-        let terms =
-            reduced.log_determinant + spread.abs() + reduced.before.max(reduced.squares) / (sigma * sigma);
+        let normaliser = free * pxfm::f_log(TAU * sigma * sigma);
+        let value = reduced.log_determinant + restriction + normaliser + reduced.squares / (sigma * sigma);
+        let terms = reduced.log_determinant
+            + normaliser.abs()
+            + reduced.before.max(reduced.squares) / (sigma * sigma);
         Reading { value, noise: 4.0 * f64::EPSILON * terms, gradient: None }
     }
 
@@ -254,7 +255,7 @@ impl Likelihood<'_> {
             sigma,
             residuals,
             variations,
-            spread_errors: self.spread_errors(&optimum, control)?,
+            sd_errors: self.sd_errors(&optimum, control)?,
         })
     }
 }
@@ -262,7 +263,7 @@ impl Likelihood<'_> {
 fn variation(groups: &Groups, block: &Matrix, sigma: f64) -> Variation {
     let root = groups.root(block, sigma);
     Variation {
-        spreads: root.column_lengths(),
+        sds: root.column_lengths(),
         root,
         singular: groups.terms.iter().map(|term| term.clone().any(|k| block[k][k] == 0.0)).collect(),
         effects: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::problem::Solution;
+use super::Solution;
 use crate::design::Design;
 use crate::design::basis::Basis;
 use crate::design::panel::Wide;

@@ -11,12 +11,12 @@ use crate::design::Design;
 use crate::design::basis::Basis;
 use crate::design::panel::{Panel, ROWS};
 use crate::error::Result;
+use crate::fit::linear::Solution;
 use crate::math::dense::add_scaled;
 use crate::math::linalg::Matrix;
 use crate::parallel::Control;
 use crate::random::Stream;
 use crate::refuse;
-use crate::regression::problem::Solution;
 
 /// The search takes the square of this many evaluations a step.
 const MAX_PARAMETERS: usize = 120;
