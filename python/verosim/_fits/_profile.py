@@ -81,7 +81,12 @@ class Surface(Plottable):
 
 
 def surface(
-    model: ModelSpec, data: Any, grids: Mapping[str, Any], *, threads: int | None = None, progress: Progress = None
+    model: ModelSpec,
+    data: Any,
+    grids: Mapping[str, Any],
+    *,
+    threads: int | None = None,
+    progress: Progress = None,
 ) -> Surface:
     """The log-likelihood over a grid of parameters. Any other free ones are refitted at each point.
 

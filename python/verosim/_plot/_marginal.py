@@ -11,7 +11,7 @@ from verosim import _core
 from verosim._base._errors import ModelError
 from verosim._data._observed import Censored
 from verosim._data._tables import Floats
-from verosim._models._model import Distribution, ModelSpec, Model, make
+from verosim._models._model import Distribution, Model, ModelSpec, make
 from verosim._plot._canvas import thinned
 
 # A law or an expression, in the form of a saved file.

@@ -13,7 +13,7 @@ from verosim._fits._fit import Fit
 from verosim._fits._fitting import ModelFit
 from verosim._fits._functions import Function, FunctionFit
 from verosim._models import _families
-from verosim._models._model import Density, Distribution, ModelSpec, Mixture, Model, MultivariateNormal, make
+from verosim._models._model import Density, Distribution, Mixture, Model, ModelSpec, MultivariateNormal, make
 from verosim._regression._fit import RegressionFit
 from verosim._saving import _record
 
