@@ -1,14 +1,15 @@
 //! The core of verosim. Imports run one way: `math` knows nothing of models, and only `bindings`
 //! knows Python.
 
+#[cfg(feature = "python")]
 mod bindings;
 pub mod classify;
-#[cfg(feature = "python")]
 pub mod design;
 pub mod error;
 pub mod expr;
 pub mod family;
 pub mod fit;
+pub mod format;
 pub mod inference;
 pub mod math;
 pub mod model;

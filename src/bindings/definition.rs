@@ -8,6 +8,7 @@ use pyo3::types::PyType;
 use super::model::PyModelSpec;
 use super::storage::{from_json, to_json};
 use crate::error::Result;
+use crate::format;
 use crate::model::{Component, Definition, Formula, Model, ModelSpec, Param};
 use crate::real::Real;
 
@@ -97,10 +98,10 @@ impl Defined {
         }
     }
 
-    pub fn to_json(&self) -> PyResult<String> {
+    pub fn record(&self) -> format::Model {
         match self {
-            Self::Resolved(model) => to_json(model),
-            Self::Unsized(spec) => to_json(&Definition::of(spec.clone())),
+            Self::Resolved(model) => model.definition.clone().into(),
+            Self::Unsized(spec) => Definition::of(spec.clone()).into(),
         }
     }
 }
@@ -127,7 +128,7 @@ impl PyDefinition {
 impl PyDefinition {
     #[new]
     fn new(json: &str) -> PyResult<Self> {
-        Ok(Self::define(from_json(json)?)?)
+        Ok(Self::define(from_json::<format::Model>(json)?.into())?)
     }
 
     #[staticmethod]

@@ -115,13 +115,9 @@ pub fn adapt(
     data: Held,
     constraints: Vec<(Vec<String>, PyRef<PyModelSpec>)>,
 ) -> Result<Option<PyDefinition>> {
-    let measured = |names: Vec<String>| match &names[..] {
-        [name] => Measured::One(name.clone()),
-        _ => Measured::Several(names),
-    };
     let (model, constraints): (_, Vec<_>) = (
         spec.model()?,
-        constraints.into_iter().map(|(names, spec)| (measured(names), spec.defined.spec().clone())).collect(),
+        constraints.into_iter().map(|(names, spec)| (Measured(names), spec.defined.spec().clone())).collect(),
     );
     let adapted = data.observations().model_for(&model)?;
     Ok(if constraints.is_empty() {

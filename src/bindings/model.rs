@@ -15,6 +15,7 @@ use pyo3::types::{IntoPyDict, PyCFunction, PyDict, PyFloat, PyInt};
 use super::arrays::{Floats, Held, HeldColumn, Output, slices};
 use super::definition::{Defined, Given, PyDefinition};
 use super::run::{Options, run};
+use super::storage::to_json;
 use crate::error::Result;
 use crate::family::Side;
 use crate::model::{Model, Observations, Pointwise, Query};
@@ -22,6 +23,8 @@ use crate::parallel::Control;
 use crate::random::Seed;
 
 type Any<'py> = Bound<'py, PyAny>;
+/// A component's name, share and distribution.
+type Share = (String, f64, PyDefinition);
 
 /// A call on fewer values keeps the GIL.
 const BRIEF: usize = 2048;
@@ -37,7 +40,7 @@ impl PyModelSpec {
         self.defined.model()
     }
 
-    /// Runs `work` on `len` values, with the machines that this law keeps unless they are in use.
+    /// Runs `work` on `len` values, with the machines that this model keeps unless they are in use.
     fn work<T: Send>(
         &self,
         py: Python,
@@ -261,8 +264,27 @@ methods! {
         PyDefinition::from_spec(self.defined.spec().truncate(low.map(|given| given.0), high.map(|given| given.0))?)
     }
 
+    fn _marginal(&self, column: &str) -> Result<PyDefinition> {
+        self.model()?.marginal(column).map(PyDefinition::of)
+    }
+
+    fn _given(&self, values: Vec<(String, f64)>) -> Result<PyDefinition> {
+        self.model()?.given(&values).map(PyDefinition::of)
+    }
+
+    /// A mixture's names, shares and components, and the sum of its yields if it has them.
+    fn _components(&self) -> Result<(Vec<Share>, Option<f64>)> {
+        let model = self.model()?;
+        let shares = model.components()?.into_iter().map(|(name, share, own)| (name, share, PyDefinition::of(own)));
+        Ok((shares.collect(), model.expected_rows(&[])))
+    }
+
+    fn _curve_covariates(&self) -> Result<Vec<String>> {
+        Ok(self.model()?.curve_covariates().into_iter().cloned().collect())
+    }
+
     fn _json(&self) -> PyResult<String> {
-        self.defined.to_json()
+        to_json(&self.defined.record())
     }
 
     fn __repr__(&self) -> String {

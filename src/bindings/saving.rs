@@ -1,143 +1,109 @@
-//! Saved files. These types are the format that docs/saving.md describes. A field that came after
-//! format 1 has a default, so they read every version.
+//! Between the records of saved files and the objects that Python holds.
 
-mod fit;
-mod regression;
+use std::sync::Arc;
 
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use self::fit::{FunctionFit, ModelFit};
-use self::regression::Regression;
 use super::classify::PyHeldOut;
 use super::definition::PyDefinition;
+use super::fit::PyEstimates;
 use super::model::PyModelSpec;
-use super::storage::from_json;
-use crate::model::Definition;
-use crate::real;
-
-const FORMAT: &str = "verosim";
-const VERSION: u64 = 2;
-
-/// What every version of the format begins with.
-#[derive(Deserialize)]
-struct Header {
-    format: String,
-    version: u64,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct File {
-    format: String,
-    version: u64,
-    written_by: String,
-    object: Object,
-}
+use super::storage::{from_json, to_json};
+use crate::error::Result;
+use crate::format::{self, Bounds, FittedRows, FunctionFit, HeldOut, ModelFit, Object};
 
 /// Python holds one as a pair of its kind and its content.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Object {
-    Model(SavedModel),
-    Fit(ModelFit),
-    FunctionFit(FunctionFit),
-    Regression(Box<Regression>),
-    Classifier(Classifier),
-}
+struct Saved(Object);
 
-#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
-#[serde(deny_unknown_fields)]
+/// Python holds one as a dict.
+#[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
 struct Classifier {
-    good: Nested,
-    bad: Nested,
-    #[serde(with = "real::one")]
+    good: Saved,
+    bad: Saved,
     cut: f64,
-    #[serde(with = "real::one")]
     guard: f64,
     seed: Option<u64>,
-    /// For the good class and the bad: the cross-validated rows, and the p-value of goodness of fit.
-    #[serde(default)]
     held_out: [Option<PyHeldOut>; 2],
-    #[serde(default)]
     goodness: [Option<f64>; 2],
 }
 
-#[derive(Serialize, Deserialize)]
-struct Nested(Box<Object>);
+impl Classifier {
+    fn record(self) -> format::Classifier {
+        let Self { good: Saved(good), bad: Saved(bad), cut, guard, seed, held_out, goodness } = self;
+        let held_out = held_out.map(|rows| rows.map(|rows| HeldOut::of(&rows.0)));
+        format::Classifier { good, bad, cut, guard, seed, held_out, goodness }
+    }
 
-#[derive(Serialize, Deserialize)]
-struct SavedModel(Definition);
-
-impl SavedModel {
-    fn of(spec: &PyModelSpec) -> PyResult<Self> {
-        from_json(&spec.defined.to_json()?).map(Self)
+    fn open(record: format::Classifier) -> Result<Self> {
+        let format::Classifier { good, bad, cut, guard, seed, held_out, goodness } = record;
+        let open = |rows: HeldOut| rows.open().map(|rows| PyHeldOut(Arc::new(rows)));
+        let [of_good, of_bad] = held_out.map(|rows| rows.map(open).transpose());
+        let held_out = [of_good?, of_bad?];
+        Ok(Self { good: Saved(good), bad: Saved(bad), cut, guard, seed, held_out, goodness })
     }
 }
 
-impl FromPyObject<'_, '_> for Nested {
+impl FromPyObject<'_, '_> for Saved {
     type Error = PyErr;
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         let (kind, content): (String, Bound<PyAny>) = object.extract()?;
-        Ok(Self(Box::new(match kind.as_str() {
-            "model" => Object::Model(SavedModel::of(&*content.extract::<PyRef<PyModelSpec>>()?)?),
-            "fit" => Object::Fit(ModelFit::of(content.extract()?)?),
-            "function_fit" => Object::FunctionFit(FunctionFit::of(content.extract()?)?),
-            "regression" => Object::Regression(Box::new(content.extract()?)),
-            _ => Object::Classifier(content.extract()?),
-        })))
+        Ok(Self(match kind.as_str() {
+            "model" => Object::Model(content.extract::<PyRef<PyModelSpec>>()?.defined.record()),
+            "fit" => {
+                let (spec, estimates, digests, weighted, incomplete): (
+                    PyRef<PyModelSpec>,
+                    PyRef<PyEstimates>,
+                    _,
+                    _,
+                    _,
+                ) = content.extract()?;
+                let rows = FittedRows { digests, weighted, incomplete };
+                Object::Fit(ModelFit::of(&*spec.model()?, &estimates.0, rows)?)
+            }
+            "function_fit" => {
+                let (bounds, estimates): (Bounds, PyRef<PyEstimates>) = content.extract()?;
+                Object::FunctionFit(FunctionFit::of(bounds, &estimates.0)?)
+            }
+            "regression" => Object::Regression(from_json(&content.extract::<String>()?)?),
+            _ => Object::Classifier(Box::new(content.extract::<Classifier>()?.record())),
+        }))
     }
 }
 
-impl<'py> IntoPyObject<'py> for Nested {
+impl<'py> IntoPyObject<'py> for Saved {
     type Target = PyAny;
     type Output = Bound<'py, PyAny>;
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        match *self.0 {
-            Object::Model(model) => ("model", PyDefinition::define(model.0)?).into_bound_py_any(py),
-            Object::Fit(fit) => ("fit", fit.open()?).into_bound_py_any(py),
-            Object::FunctionFit(fit) => ("function_fit", fit.open()?).into_bound_py_any(py),
-            Object::Regression(fit) => ("regression", fit.checked()?).into_bound_py_any(py),
-            Object::Classifier(classifier) => {
-                classifier.held_out.iter().flatten().try_for_each(|rows| rows.0.check())?;
-                ("classifier", classifier).into_bound_py_any(py)
+        match self.0 {
+            Object::Model(model) => ("model", PyDefinition::define(model.into())?).into_bound_py_any(py),
+            Object::Fit(fit) => {
+                let (model, estimates, FittedRows { digests, weighted, incomplete }) = fit.open()?;
+                let parts = (PyDefinition::of(model), PyEstimates(estimates), digests, weighted, incomplete);
+                ("fit", parts).into_bound_py_any(py)
             }
+            Object::FunctionFit(fit) => {
+                let (bounds, estimates) = fit.open()?;
+                ("function_fit", (bounds, PyEstimates(estimates))).into_bound_py_any(py)
+            }
+            Object::Regression(fit) => ("regression", to_json(&fit.checked()?)?).into_bound_py_any(py),
+            Object::Classifier(record) => ("classifier", Classifier::open(*record)?).into_bound_py_any(py),
         }
     }
 }
 
 #[pyfunction]
-fn write(py: Python, object: Nested) -> PyResult<Vec<u8>> {
-    let written_by = format!("{FORMAT} {}", env!("CARGO_PKG_VERSION"));
-    let file = File { format: FORMAT.into(), version: VERSION, written_by, object: *object.0 };
-    py.detach(|| serde_json::to_vec_pretty(&file)).map_err(|error| PyValueError::new_err(error.to_string()))
+fn write(py: Python, object: Saved) -> Result<Vec<u8>> {
+    py.detach(|| format::write(object.0))
 }
 
 #[pyfunction]
-fn read(py: Python, bytes: &[u8]) -> PyResult<Nested> {
-    py.detach(|| parse(bytes)).map(|file| Nested(Box::new(file.object))).map_err(PyValueError::new_err)
-}
-
-fn parse(bytes: &[u8]) -> Result<File, String> {
-    // A cut inside a number counts as bad syntax, and not as an early end.
-    let is_unclosed = bytes.starts_with(b"{") && !bytes.trim_ascii_end().ends_with(b"}");
-    match serde_json::from_slice::<Header>(bytes) {
-        Ok(Header { format, version: 1..=VERSION }) if format == FORMAT => {
-            serde_json::from_slice(bytes).map_err(|error| format!("it is damaged: {error}"))
-        }
-        Ok(Header { format, version }) if format == FORMAT && version > VERSION => Err(format!(
-            "it has format {version}, and this release reads up to format {VERSION}; upgrade verosim"
-        )),
-        Err(error) if error.is_eof() || is_unclosed => Err("it is empty or cut off".into()),
-        Err(error) if error.is_syntax() => Err(format!("it is not JSON, which verosim.save writes: {error}")),
-        _ => Err("it was not written by verosim.save".into()),
-    }
+fn read(py: Python, bytes: &[u8]) -> Result<Saved> {
+    py.detach(|| format::read(bytes)).map(Saved)
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

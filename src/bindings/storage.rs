@@ -1,4 +1,4 @@
-//! Core objects as JSON, for pickles and saved files.
+//! Core objects as JSON, or bytes, for pickles.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

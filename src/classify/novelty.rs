@@ -10,7 +10,6 @@ use crate::error::Result;
 use crate::expr::Rows;
 use crate::parallel::Control;
 use crate::random::Seed;
-use crate::real;
 
 /// The deepest tail that is looked at, as a share of the good rows.
 const OUTER: f64 = 0.1;
@@ -20,18 +19,14 @@ const FALSE_ALARMS: f64 = 0.05;
 const MARGINS: [f64; 2] = [0.01, 0.1];
 
 /// Good rows, and how far out each lies by two measures: the guard's excess sees one column that is far
-/// out, and minus the log-density sees many that are a little out. This is also its form in a saved file.
+/// out, and minus the log-density sees many that are a little out.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Outlying {
-    #[serde(with = "real::many")]
-    scores: Vec<f64>,
-    #[serde(with = "real::many")]
-    excess: Vec<f64>,
-    #[serde(with = "real::many")]
-    surprise: Vec<f64>,
-    weights: Vec<f64>,
-    size: f64,
+    pub scores: Vec<f64>,
+    pub excess: Vec<f64>,
+    pub surprise: Vec<f64>,
+    pub weights: Vec<f64>,
+    pub size: f64,
 }
 
 /// A distance, and the good rows that lie beyond it.

@@ -22,6 +22,7 @@ pub use probability::sampling::Source;
 pub use probability::scope::Scope;
 pub use resolved::{Arg, Definition, Gaussian, Leaf, Mixture, Model, Parameter, Part, Transform, Weight};
 pub use spec::constraint::{Constraint, Measured};
+pub(crate) use spec::formula::Node;
 pub use spec::formula::{Formula, Param};
 pub use spec::{Component, ModelSpec};
 pub use structure::anchors::{Anchor, Anchored, Mooring};

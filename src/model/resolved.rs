@@ -19,14 +19,12 @@ use crate::refuse;
 /// Everything that defines a model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
-    #[serde(rename = "law")]
     pub spec: ModelSpec,
     /// Outside measurements of parameters.
     pub constraints: Vec<(Measured, ModelSpec)>,
     /// What `fix` has taken out of it.
     pub fixed: Vec<(String, Real)>,
     /// The outer edges of a histogram that holds only some of an extended mixture's rows.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub range: Option<[Real; 2]>,
 }
 
@@ -391,22 +389,14 @@ impl Model {
     }
 }
 
-// A definition has fields that may be absent, which only a format that names them can hold.
 impl Serialize for Model {
     fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
-        if to.is_human_readable() {
-            return self.definition.serialize(to);
-        }
-        serde_json::to_string(&self.definition).map_err(serde::ser::Error::custom)?.serialize(to)
+        self.definition.serialize(to)
     }
 }
 
 impl<'de> Deserialize<'de> for Model {
     fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
-        let definition = match from.is_human_readable() {
-            true => Definition::deserialize(from)?,
-            false => serde_json::from_str(&String::deserialize(from)?).map_err(serde::de::Error::custom)?,
-        };
-        Self::define(definition).map_err(serde::de::Error::custom)
+        Self::define(Definition::deserialize(from)?).map_err(serde::de::Error::custom)
     }
 }

@@ -46,23 +46,33 @@ def _tagged(value: Any) -> Any:
     raise ValueError(f"the fit cannot be saved: one of its transforms keeps a {type(value).__name__}")
 
 
-def _untagged(tagged: Record) -> Any:
+def _untagged(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_untagged, value))
+    if not isinstance(value, dict):
+        return value
     try:
-        ((kind, content),) = tagged.items()
-        return _MAKERS[kind](content)
+        ((kind, content),) = value.items()
+        return _MAKERS[kind](_untagged(content))
     except (ValueError, TypeError, KeyError, OverflowError):
-        raise ValueError(f"a level or a transform holds {tagged!r:.80}, which is no tagged value") from None
+        raise ValueError(f"a level or a transform holds {value!r:.80}, which is no tagged value") from None
 
 
-def _write(value: Any) -> str:
-    return json.dumps(_tagged(value))
+def _spelled(value: Any) -> Any:
+    """With text for each float that is not finite, as the format has it. `_floats` and `float` read that."""
+    if isinstance(value, dict):
+        return {key: _spelled(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_spelled, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-_read = json.JSONDecoder(object_hook=_untagged).decode
+def _floats(values: Iterable[float | str]) -> list[float]:
+    return list(map(float, values))
 
 
-def _levels(texts: Iterable[str]) -> list[Any]:
-    levels = list(map(_read, texts))
+def _levels(tagged: list[Any]) -> list[Any]:
+    levels: list[Any] = _untagged(tagged)
     try:
         if len(set(levels)) == len(levels) > 0:
             return levels
@@ -79,30 +89,31 @@ def _term(factors: list[Record]) -> Term:
     return tuple(Factor(factor["text"], factor["is_code"]) for factor in factors)
 
 
-def _summaries(coding: Coding) -> dict[str, str]:
+def _summaries(coding: Coding) -> Record:
     """Those that are numbers or text. A loaded fit refuses to run the code behind any other."""
     kinds = str | int | float | np.integer | np.floating | np.bool_
     return {
-        code: _write(value)
+        code: _tagged(value)
         for code, value in coding.summaries.items()
         if isinstance(value, kinds) and not isinstance(value, np.timedelta64)
     }
 
 
-def record(recipe: Recipe, figures: Record) -> Record:
+def record(recipe: Recipe, figures: Record) -> str:
+    """As JSON, which the core checks and puts in a file."""
     terms, coding, analysis = recipe.terms, recipe.coding, figures["analysis"]
     groups = [
         {"effects": list(map(_factors, g.effects)), "by": _factors(g.by), "correlated": g.correlated}
         for g in terms.groups
     ]
     groupings = [
-        {"name": name, "terms": own, "levels": list(map(_write, levels))}
+        {"name": name, "terms": own, "levels": list(map(_tagged, levels))}
         | {"sd": sd, "covariance_root": root.tolist(), "singular": singular, "effects": effects.tolist()}
         for (name, own, levels), (sd, root, singular, effects) in zip(
             recipe.groupings, figures["variations"], strict=True
         )
     ]
-    return {
+    saved = {
         "formula": recipe.text,
         "family": recipe.family,
         "reml": recipe.reml,
@@ -115,8 +126,8 @@ def record(recipe: Recipe, figures: Record) -> Record:
             "groups": groups,
         },
         "reads": coding.reads,
-        "levels": {name: list(map(_write, levels)) for name, levels in coding.levels.items()},
-        "transforms": {name: _write(state) for name, state in coding.state.items()},
+        "levels": {name: list(map(_tagged, levels)) for name, levels in coding.levels.items()},
+        "transforms": {name: _tagged(state) for name, state in coding.state.items()},
         "coding": None if coding.is_format_1 else {"flags": coding.flags, "summaries": _summaries(coding)},
         "coefficients": [
             {"name": name} | {key: figures[own][i] for key, own in _COEFFICIENT.items()}
@@ -128,12 +139,14 @@ def record(recipe: Recipe, figures: Record) -> Record:
         and {key: int(x) if key.endswith("df") else x for key, x in zip(_ANALYSIS, analysis, strict=True)},
         "groupings": groupings,
         "sd_errors": figures["errors"][len(recipe.names) :],
-        "digest": figures["fingerprint"],
+        "digest": f"{figures['fingerprint']:016x}",
     }
+    return json.dumps(_spelled(saved))
 
 
-def restore(saved: Record) -> tuple[Recipe, Record]:
+def restore(text: str) -> tuple[Recipe, Record]:
     """The inverse of `record`. The core has checked the types and the sizes."""
+    saved = json.loads(text)
     terms, groupings = saved["terms"], saved["groupings"]
     groups = (
         GroupTerm(tuple(map(_term, g["effects"])), _term(g["by"]), g["correlated"]) for g in terms["groups"]
@@ -141,15 +154,15 @@ def restore(saved: Record) -> tuple[Recipe, Record]:
     formula = Formula(
         _term(terms["response"]), tuple(map(_term, terms["fixed"])), _term(terms["offsets"]), tuple(groups)
     )
-    learnt = saved["coding"] or {"flags": {}, "summaries": {}}
+    learnt = saved.get("coding") or {"flags": {}, "summaries": {}}
     coding = Coding(
         saved["reads"],
         {name: _levels(levels) for name, levels in saved["levels"].items()},
-        {name: _read(state) for name, state in saved["transforms"].items()},
-        {code: _read(value) for code, value in learnt["summaries"].items()},
+        {name: _untagged(state) for name, state in saved["transforms"].items()},
+        {code: _untagged(value) for code, value in learnt["summaries"].items()},
         learnt["flags"],
         dependences={},
-        is_format_1=saved["coding"] is None,
+        is_format_1="coding" not in saved,
     )
     names = [coefficient["name"] for coefficient in saved["coefficients"]]
     described = [(g["name"], g["terms"], _levels(g["levels"])) for g in groupings]
@@ -162,8 +175,8 @@ def restore(saved: Record) -> tuple[Recipe, Record]:
             raise ValueError(f"it does not say which columns the term {factor.text} reads")
     if not all(group.by for group in formula.groups):
         raise ValueError("a group term has no grouping")
-    figures = {own: [c[key] for c in saved["coefficients"]] for key, own in _COEFFICIENT.items()}
-    figures["errors"] += saved["sd_errors"]
+    figures = {own: _floats(c[key] for c in saved["coefficients"]) for key, own in _COEFFICIENT.items()}
+    figures["errors"] += _floats(saved["sd_errors"])
     recipe = Recipe(
         saved["formula"],
         formula,
@@ -177,12 +190,17 @@ def restore(saved: Record) -> tuple[Recipe, Record]:
     )
     return recipe, {
         **figures,
-        **{key: saved[key] for key in ("loglik", "deviance", "sigma")},
-        "root": np.array(saved["covariance_root"]),
+        **{key: float(saved[key]) for key in ("loglik", "deviance", "sigma")},
+        "root": np.array(saved["covariance_root"], float),
         "analysis": saved["analysis"] and [float(saved["analysis"][key]) for key in _ANALYSIS],
-        "fingerprint": saved["digest"],
+        "fingerprint": int(saved["digest"], 16),
         "variations": [
-            (g["sd"], np.array(g["covariance_root"]), g["singular"], np.array(g["effects"]))
+            (
+                _floats(g["sd"]),
+                np.array(g["covariance_root"], float),
+                g["singular"],
+                np.array(g["effects"], float),
+            )
             for g in groupings
         ],
     }

@@ -19,23 +19,20 @@ use crate::expr::Rows;
 use crate::model::{Dataset, Observations};
 use crate::parallel::Control;
 use crate::random::Seed;
-use crate::{real, refuse};
+use crate::refuse;
 
 /// Of more rows than this, evenly spaced ones are kept, so that a classifier still fits in a file.
 const MAX_KEPT: usize = 2_000_000;
 /// With this many rows for each parameter, a fit to two thirds of them is as good as one to all.
 const PLENTY: f64 = 1000.0;
 
-/// What the rows of one class showed. This is also its form in a saved file.
+/// What the rows of one class showed.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct HeldOut {
     /// NaN where there was no fit without the row. Empty if the other class needs a covariate that
     /// these rows lack.
-    #[serde(with = "real::many")]
     pub scores: Vec<f64>,
     /// Under the rule that was fitted to all the rows. Empty where they are so many that it is the same.
-    #[serde(with = "real::many")]
     pub resubstituted: Vec<f64>,
     /// Empty if the rows count alike.
     pub weights: Vec<f64>,

@@ -13,12 +13,8 @@ use crate::real::Real;
 use crate::refuse;
 
 /// The names of the parameters that one constraint measures.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Measured {
-    One(String),
-    Several(Vec<String>),
-}
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Measured(pub Vec<String>);
 
 #[derive(Clone)]
 pub struct Constraint {
@@ -32,10 +28,7 @@ pub struct Constraint {
 
 impl Measured {
     pub fn names(&self) -> &[String] {
-        match self {
-            Self::One(name) => std::slice::from_ref(name),
-            Self::Several(names) => names,
-        }
+        &self.0
     }
 
     pub(crate) fn label(&self) -> String {
@@ -200,7 +193,7 @@ impl Model {
     /// The model with these constraints in place of its own.
     pub fn constrained(&self, mut constraints: Vec<(Measured, ModelSpec)>) -> Result<Self> {
         // Two fits of the same measurements then share each toy's readings.
-        constraints.sort_by(|a, b| a.0.cmp(&b.0));
+        constraints.sort_by_cached_key(|(Measured(names), _)| (names.len() > 1, names.clone()));
         let model = Self::define(Definition { constraints, ..self.definition.clone() })?;
         model.check_constraints()?;
         Ok(model)

@@ -23,7 +23,6 @@ pub struct Param {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
 pub(crate) enum Node {
     Number(Real),
     Param(Box<Param>),

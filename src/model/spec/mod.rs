@@ -1,12 +1,14 @@
-//! A model as the user wrote it. This is also the form that is saved.
+//! A model as the user wrote it.
 
 pub(crate) mod constraint;
 pub(crate) mod display;
 pub(crate) mod fix;
 pub(crate) mod formula;
+mod marginal;
 
 use serde::{Deserialize, Serialize};
 
+use self::formula::Node;
 use super::Formula;
 use crate::error::{Result, show};
 use crate::real::Real;
@@ -19,7 +21,6 @@ const MAX_DEPTH: usize = 16;
 pub type Slot = Option<Formula>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum ModelSpec {
     Family {
         name: String,
@@ -31,7 +32,6 @@ pub enum ModelSpec {
     },
     /// `None` leaves a side open.
     Truncated {
-        #[serde(rename = "law")]
         spec: Box<ModelSpec>,
         low: Option<Formula>,
         high: Option<Formula>,
@@ -46,12 +46,11 @@ pub enum ModelSpec {
         sigma: Vec<Slot>,
         corr: Vec<Slot>,
     },
-    /// Laws of named columns, each given those before it.
+    /// Distributions of named columns, each given those before it.
     Joint(Vec<(Vec<String>, ModelSpec)>),
     /// A mixture under limits that differ by row. They select from the whole, so its weights are the
     /// population's, where `Truncated` cuts each component on its own.
     Selected {
-        #[serde(rename = "law")]
         spec: Box<ModelSpec>,
         low: Option<Formula>,
         high: Option<Formula>,
@@ -61,7 +60,6 @@ pub enum ModelSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Component {
     pub name: String,
-    #[serde(rename = "law")]
     pub spec: ModelSpec,
     pub weight: Slot,
 }
@@ -141,6 +139,27 @@ impl ModelSpec {
         }
     }
 
+    /// Calls `visit` on each node of each expression in it.
+    fn for_each_node(&mut self, visit: &mut impl FnMut(&mut Node)) {
+        let formulas: Vec<&mut Formula> = match self {
+            Self::Family { args, .. } => args.iter_mut().flatten().collect(),
+            Self::Density { logpdf, .. } => vec![logpdf],
+            Self::Truncated { spec, low, high } | Self::Selected { spec, low, high } => {
+                spec.for_each_node(visit);
+                low.iter_mut().chain(high).collect()
+            }
+            Self::Mixture { components, .. } => {
+                components.iter_mut().for_each(|own| own.spec.for_each_node(visit));
+                components.iter_mut().filter_map(|own| own.weight.as_mut()).collect()
+            }
+            Self::MultivariateNormal { mu, sigma, corr } => {
+                mu.iter_mut().chain(sigma).chain(corr).flatten().collect()
+            }
+            Self::Joint(parts) => return parts.iter_mut().for_each(|(_, spec)| spec.for_each_node(visit)),
+        };
+        formulas.into_iter().flat_map(|formula| &mut formula.0).for_each(visit);
+    }
+
     pub fn check_depth(&self, above: usize) -> Result<()> {
         if above > MAX_DEPTH {
             refuse!(Model, "the model is nested too deeply; the limit is {MAX_DEPTH} levels");
@@ -156,7 +175,7 @@ impl ModelSpec {
     }
 }
 
-/// The tighter of two limits of a window; `by` is "maximum" for lower limits.
+/// The tighter of two limits of a truncation; `by` is "maximum" for lower limits.
 pub(super) fn tighter(new: Option<Formula>, old: &Option<Formula>, by: &str) -> Result<Option<Formula>> {
     let (Some(a), Some(b)) = (&new, old) else { return Ok(new.or(old.clone())) };
     Ok(Some(match (a.as_number(), b.as_number()) {
@@ -185,7 +204,7 @@ pub(super) fn gaussian_names(prefix: &str, columns: &[String]) -> [Vec<String>; 
     [each("mu"), each("sigma"), corr.collect()]
 }
 
-/// The prefix for a joint model's part. A law of several columns names its parameters by them itself.
+/// The prefix for a joint model's part. A distribution of several columns names its parameters by them itself.
 pub(super) fn part_prefix(prefix: &str, columns: &[String], spec: &ModelSpec) -> String {
     match (columns, spec) {
         (_, ModelSpec::MultivariateNormal { .. }) | ([_, _, ..], _) => prefix.into(),

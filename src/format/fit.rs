@@ -1,14 +1,10 @@
 //! The fit of a model or a function, as a file holds it. Figures go by name, so that the order in
 //! which a release lists a model's parameters and columns does not matter.
 
-use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::SavedModel;
-use crate::bindings::definition::PyDefinition;
-use crate::bindings::fit::PyEstimates;
-use crate::bindings::model::PyModelSpec;
+use super::Digest;
 use crate::error::{Result, show};
 use crate::fit::{Estimates, LocalMaximum};
 use crate::math::linalg::Matrix;
@@ -19,11 +15,10 @@ use crate::refuse;
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ModelFit {
-    model: SavedModel,
+    model: super::Model,
     estimates: Figures,
     digests: Vec<(String, Digest)>,
     weighted: bool,
-    /// Whether a column was censored or binned.
     incomplete: bool,
 }
 
@@ -46,7 +41,7 @@ struct Figures {
     n: f64,
     /// Their values are in the order of `parameters`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    other_maxima: Vec<LocalMaximum>,
+    other_maxima: Vec<Maximum>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     at_limit: Vec<String>,
 }
@@ -62,23 +57,22 @@ struct Parameter {
     inflation: Option<Real>,
 }
 
-/// Written in hexadecimal, since many readers of JSON round a 64-bit integer.
-#[derive(Clone, Copy, Serialize, Deserialize, FromPyObject, IntoPyObject)]
-#[serde(into = "String", try_from = "String")]
-pub struct Digest(u64);
-
-impl From<Digest> for String {
-    fn from(digest: Digest) -> Self {
-        format!("{:016x}", digest.0)
-    }
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Maximum {
+    #[serde(with = "real::many")]
+    values: Vec<f64>,
+    #[serde(with = "real::one")]
+    loglik: f64,
 }
 
-impl TryFrom<String> for Digest {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> std::result::Result<Self, Self::Error> {
-        u64::from_str_radix(&text, 16).map(Self).map_err(|_| "a digest is not 16 hexadecimal digits")
-    }
+/// What a fit keeps of its rows.
+pub struct FittedRows {
+    /// One for each of the model's columns.
+    pub digests: Vec<u64>,
+    pub weighted: bool,
+    /// Whether a column was censored or binned.
+    pub incomplete: bool,
 }
 
 /// Where each of `wanted` stands among `found`, which must hold the same names once each.
@@ -95,9 +89,16 @@ fn places<'a>(
     }
 }
 
+fn check_size(estimates: &Estimates, count: usize) -> Result<()> {
+    if !estimates.is_for(count) {
+        refuse!(Argument, "the estimates do not belong to the model's {count} parameters");
+    }
+    Ok(())
+}
+
 impl Figures {
-    fn of(names: Vec<String>, estimates: &PyEstimates) -> Result<Self> {
-        let own = estimates.checked(names.len())?;
+    fn of(names: Vec<String>, own: &Estimates) -> Result<Self> {
+        check_size(own, names.len())?;
         let parameter = |(i, name): (usize, String)| Parameter {
             name,
             value: own.values[i],
@@ -115,12 +116,16 @@ impl Figures {
             root,
             loglik: own.loglik,
             n: own.size,
-            other_maxima: own.others.clone(),
+            other_maxima: own
+                .others
+                .iter()
+                .map(|other| Maximum { values: other.values.clone(), loglik: other.loglik })
+                .collect(),
             at_limit: own.at_limit.clone(),
         })
     }
 
-    fn open(&self, bounds: &Bounds) -> Result<PyEstimates> {
+    fn open(&self, bounds: &Bounds) -> Result<Estimates> {
         let order =
             places(&names(bounds), self.parameters.iter().map(|parameter| &parameter.name), "estimates")?;
         let (count, parameters) = (order.len(), || order.iter().map(|&i| &self.parameters[i]));
@@ -144,11 +149,11 @@ impl Figures {
         if self.other_maxima.iter().any(|other| other.values.len() != count || other.loglik.is_nan()) {
             refuse!(Argument, "each of its other maxima must have {count} values and a loglik");
         }
-        let in_order = |other: &LocalMaximum| LocalMaximum {
+        let in_order = |other: &Maximum| LocalMaximum {
             values: order.iter().map(|&i| other.values[i]).collect(),
             loglik: other.loglik,
         };
-        let estimates = PyEstimates(Estimates {
+        let estimates = Estimates {
             others: self.other_maxima.iter().map(in_order).collect(),
             root: self.root.as_ref().map(|root| Matrix::from_fn(count, |i, j| root[order[i]][j].0)),
             values: parameters().map(|parameter| parameter.value).collect(),
@@ -158,14 +163,14 @@ impl Figures {
             loglik: self.loglik,
             size: self.n,
             inflation: parameters().filter_map(|parameter| Some(parameter.inflation?.0)).collect(),
-        });
-        estimates.checked(count)?;
+        };
+        check_size(&estimates, count)?;
         Ok(estimates)
     }
 }
 
 /// Each parameter's name and its lower and upper bound.
-type Bounds = Vec<(String, f64, f64)>;
+pub type Bounds = Vec<(String, f64, f64)>;
 
 fn bounds(model: &Model) -> Bounds {
     model.parameters.iter().map(|own| (own.name.clone(), own.lower, own.upper)).collect()
@@ -175,40 +180,35 @@ fn names(bounds: &Bounds) -> Vec<String> {
     bounds.iter().map(|(name, ..)| name.clone()).collect()
 }
 
-/// A fit's law and estimates, each column's digest, and whether the data were weighted or incomplete.
-type Parts<ModelSpec, Estimates> = (ModelSpec, Estimates, Vec<Digest>, bool, bool);
-
 impl ModelFit {
-    pub fn of(parts: Parts<PyRef<PyModelSpec>, PyRef<PyEstimates>>) -> PyResult<Self> {
-        let (spec, estimates, digests, weighted, incomplete) = parts;
-        let model = spec.model()?;
+    pub fn of(model: &Model, estimates: &Estimates, rows: FittedRows) -> Result<Self> {
         Ok(Self {
-            model: SavedModel::of(&spec)?,
-            estimates: Figures::of(names(&bounds(&model)), &estimates)?,
-            digests: model.columns.iter().cloned().zip(digests).collect(),
-            weighted,
-            incomplete,
+            model: model.definition.clone().into(),
+            estimates: Figures::of(names(&bounds(model)), estimates)?,
+            digests: model.columns.iter().cloned().zip(rows.digests.into_iter().map(Digest)).collect(),
+            weighted: rows.weighted,
+            incomplete: rows.incomplete,
         })
     }
 
-    pub fn open(self) -> Result<Parts<PyDefinition, PyEstimates>> {
-        let model = Model::define(self.model.0)?;
+    pub fn open(self) -> Result<(Model, Estimates, FittedRows)> {
+        let model = Model::define(self.model.into())?;
         let estimates = self.estimates.open(&bounds(&model))?;
         let order = places(&model.columns, self.digests.iter().map(|(column, _)| column), "digests")?;
-        let digests = order.into_iter().map(|i| self.digests[i].1).collect();
-        Ok((PyDefinition::of(model), estimates, digests, self.weighted, self.incomplete))
+        let digests = order.into_iter().map(|i| self.digests[i].1.0).collect();
+        Ok((model, estimates, FittedRows { digests, weighted: self.weighted, incomplete: self.incomplete }))
     }
 }
 
 impl FunctionFit {
-    pub fn of((bounds, estimates): (Bounds, PyRef<PyEstimates>)) -> Result<Self> {
+    pub fn of(bounds: Bounds, estimates: &Estimates) -> Result<Self> {
         Ok(Self {
-            estimates: Figures::of(names(&bounds), &estimates)?,
+            estimates: Figures::of(names(&bounds), estimates)?,
             bounds: bounds.into_iter().map(|(name, lower, upper)| (name, Real(lower), Real(upper))).collect(),
         })
     }
 
-    pub fn open(self) -> Result<(Bounds, PyEstimates)> {
+    pub fn open(self) -> Result<(Bounds, Estimates)> {
         let bounds = self.bounds.into_iter().map(|(name, lower, upper)| (name, lower.0, upper.0)).collect();
         let estimates = self.estimates.open(&bounds)?;
         Ok((bounds, estimates))

@@ -1,19 +1,16 @@
-//! A regression as a file holds it. Python holds each of these records as a dict with the same keys.
+//! A regression as a file holds it. Python reads and writes this record as JSON, with the same keys.
 
 use std::collections::BTreeMap;
 
-use pyo3::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::fit::Digest;
-use crate::bindings::storage::from_json;
+use super::Digest;
 use crate::error::Result;
 use crate::real;
 use crate::refuse;
 
-#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[pyo3(from_item_all)]
 pub struct Regression {
     formula: String,
     family: String,
@@ -44,17 +41,15 @@ pub struct Regression {
     digest: Digest,
 }
 
-#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[pyo3(from_item_all)]
 struct Coding {
     flags: BTreeMap<String, Vec<String>>,
     summaries: BTreeMap<String, Plain>,
 }
 
-#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[pyo3(from_item_all)]
 struct Terms {
     response: Vec<Factor>,
     fixed: Vec<Vec<Factor>>,
@@ -62,26 +57,23 @@ struct Terms {
     groups: Vec<GroupTerm>,
 }
 
-#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[pyo3(from_item_all)]
 struct GroupTerm {
     effects: Vec<Vec<Factor>>,
     by: Vec<Factor>,
     correlated: bool,
 }
 
-#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[pyo3(from_item_all)]
 struct Factor {
     text: String,
     is_code: bool,
 }
 
-#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[pyo3(from_item_all)]
 struct Coefficient {
     name: String,
     #[serde(with = "real::one")]
@@ -94,9 +86,8 @@ struct Coefficient {
     pvalue: f64,
 }
 
-#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[pyo3(from_item_all)]
 struct Analysis {
     #[serde(with = "real::one")]
     r_squared: f64,
@@ -110,9 +101,8 @@ struct Analysis {
     pvalue: f64,
 }
 
-#[derive(Serialize, Deserialize, FromPyObject, IntoPyObject)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[pyo3(from_item_all)]
 struct Grouping {
     name: String,
     terms: Vec<Vec<String>>,
@@ -126,27 +116,8 @@ struct Grouping {
     effects: Vec<f64>,
 }
 
-/// A level, or what a transform learnt. Python holds it as JSON text.
-#[derive(Serialize, Deserialize)]
-struct Plain(serde_json::Value);
-
-impl FromPyObject<'_, '_> for Plain {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
-        from_json(&object.extract::<String>()?)
-    }
-}
-
-impl<'py> IntoPyObject<'py> for Plain {
-    type Target = <String as IntoPyObject<'py>>::Target;
-    type Output = Bound<'py, Self::Target>;
-    type Error = std::convert::Infallible;
-
-    fn into_pyobject(self, py: Python<'py>) -> std::result::Result<Self::Output, Self::Error> {
-        self.0.to_string().into_pyobject(py)
-    }
-}
+/// A level, or what a transform learnt.
+type Plain = serde_json::Value;
 
 impl Grouping {
     fn is_whole(&self) -> bool {
@@ -166,13 +137,13 @@ impl Regression {
             refuse!(Argument, "there is no family '{}' of regressions", self.family);
         }
         let (width, is_multilevel) = (self.coefficients.len(), !self.groupings.is_empty());
-        let spreads: usize = self.groupings.iter().map(|grouping| grouping.sd.len()).sum();
+        let sds: usize = self.groupings.iter().map(|grouping| grouping.sd.len()).sum();
         let rules = [
             ("covariance_root", self.covariance_root.len() == width * width),
             ("n", self.n >= width.max(1) as u64),
             ("groupings", self.groupings.iter().all(Grouping::is_whole)),
             ("terms", self.terms.groups.is_empty() != is_multilevel),
-            ("sd_errors", self.sd_errors.len() == spreads + usize::from(is_multilevel)),
+            ("sd_errors", self.sd_errors.len() == sds + usize::from(is_multilevel)),
             ("analysis", self.analysis.is_some() == (self.family == "gaussian" && !is_multilevel)),
         ];
         match rules.into_iter().find(|(_, holds)| !holds) {

@@ -1,0 +1,71 @@
+//! A classifier as a file holds it, with the scores of its labelled rows.
+
+use serde::{Deserialize, Serialize};
+
+use super::Object;
+use crate::error::Result;
+use crate::{classify, real};
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Classifier {
+    pub good: Object,
+    pub bad: Object,
+    #[serde(with = "real::one")]
+    pub cut: f64,
+    #[serde(with = "real::one")]
+    pub guard: f64,
+    pub seed: Option<u64>,
+    /// For the good class and the bad: the cross-validated rows, and the p-value of goodness of fit.
+    #[serde(default)]
+    pub held_out: [Option<HeldOut>; 2],
+    #[serde(default)]
+    pub goodness: [Option<f64>; 2],
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HeldOut {
+    #[serde(with = "real::many")]
+    scores: Vec<f64>,
+    #[serde(with = "real::many")]
+    resubstituted: Vec<f64>,
+    weights: Vec<f64>,
+    size: f64,
+    folds: Option<usize>,
+    slack: f64,
+    outlying: Option<Outlying>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Outlying {
+    #[serde(with = "real::many")]
+    scores: Vec<f64>,
+    #[serde(with = "real::many")]
+    excess: Vec<f64>,
+    #[serde(with = "real::many")]
+    surprise: Vec<f64>,
+    weights: Vec<f64>,
+    size: f64,
+}
+
+impl HeldOut {
+    pub fn of(rows: &classify::HeldOut) -> Self {
+        let classify::HeldOut { scores, resubstituted, weights, size, folds, slack, outlying } = rows.clone();
+        let outlying = outlying.map(|classify::Outlying { scores, excess, surprise, weights, size }| {
+            Outlying { scores, excess, surprise, weights, size }
+        });
+        Self { scores, resubstituted, weights, size, folds, slack, outlying }
+    }
+
+    pub fn open(self) -> Result<classify::HeldOut> {
+        let Self { scores, resubstituted, weights, size, folds, slack, outlying } = self;
+        let outlying = outlying.map(|Outlying { scores, excess, surprise, weights, size }| {
+            classify::Outlying { scores, excess, surprise, weights, size }
+        });
+        let rows = classify::HeldOut { scores, resubstituted, weights, size, folds, slack, outlying };
+        rows.check()?;
+        Ok(rows)
+    }
+}

@@ -1,0 +1,184 @@
+//! A model as a file holds it. `to_dict` and pickles show the same record.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{self, Definition, Formula, Measured, ModelSpec, Node};
+use crate::real::Real;
+
+#[derive(Serialize, Deserialize)]
+pub struct Model {
+    law: Law,
+    constraints: Vec<(Names, Law)>,
+    fixed: Vec<(String, Real)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    range: Option<[Real; 2]>,
+}
+
+/// The parameters that a constraint measures.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Names {
+    One(String),
+    Several(Vec<String>),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+enum Law {
+    Family { name: String, args: Vec<Argument> },
+    Density { logpdf: Expression, support: [Real; 2] },
+    Truncated { law: Box<Law>, low: Argument, high: Argument },
+    Selected { law: Box<Law>, low: Argument, high: Argument },
+    Mixture { components: Vec<Component>, extended: bool },
+    MultivariateNormal { mu: Vec<Argument>, sigma: Vec<Argument>, corr: Vec<Argument> },
+    Joint(Vec<(Vec<String>, Law)>),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Component {
+    name: String,
+    law: Law,
+    weight: Argument,
+}
+
+/// `None` if it was left out.
+type Argument = Option<Expression>;
+
+#[derive(Serialize, Deserialize)]
+struct Expression(Vec<Step>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Step {
+    Number(Real),
+    Param { name: String, start: Option<Real>, lower: Option<Real>, upper: Option<Real> },
+    Column(String),
+    X,
+    Apply(String, Vec<u32>),
+}
+
+fn argument<A, B: From<A>>(argument: Option<A>) -> Option<B> {
+    argument.map(B::from)
+}
+
+fn arguments<A, B: From<A>>(all: Vec<Option<A>>) -> Vec<Option<B>> {
+    all.into_iter().map(argument).collect()
+}
+
+impl From<Definition> for Model {
+    fn from(Definition { spec, constraints, fixed, range }: Definition) -> Self {
+        let constraint = |(Measured(mut names), spec): (_, ModelSpec)| {
+            (if names.len() == 1 { Names::One(names.remove(0)) } else { Names::Several(names) }, spec.into())
+        };
+        Self {
+            law: spec.into(),
+            constraints: constraints.into_iter().map(constraint).collect(),
+            fixed,
+            range,
+        }
+    }
+}
+
+impl From<Model> for Definition {
+    fn from(Model { law, constraints, fixed, range }: Model) -> Self {
+        let constraint = |(names, law): (_, Law)| match names {
+            Names::One(name) => (Measured(vec![name]), law.into()),
+            Names::Several(names) => (Measured(names), law.into()),
+        };
+        Self {
+            spec: law.into(),
+            constraints: constraints.into_iter().map(constraint).collect(),
+            fixed,
+            range,
+        }
+    }
+}
+
+impl From<ModelSpec> for Law {
+    fn from(spec: ModelSpec) -> Self {
+        match spec {
+            ModelSpec::Family { name, args } => Self::Family { name, args: arguments(args) },
+            ModelSpec::Density { logpdf, support } => Self::Density { logpdf: logpdf.into(), support },
+            ModelSpec::Truncated { spec, low, high } => {
+                Self::Truncated { law: Box::new((*spec).into()), low: argument(low), high: argument(high) }
+            }
+            ModelSpec::Selected { spec, low, high } => {
+                Self::Selected { law: Box::new((*spec).into()), low: argument(low), high: argument(high) }
+            }
+            ModelSpec::Mixture { components, extended } => {
+                let component = |model::Component { name, spec, weight }| Component {
+                    name,
+                    law: spec.into(),
+                    weight: argument(weight),
+                };
+                Self::Mixture { components: components.into_iter().map(component).collect(), extended }
+            }
+            ModelSpec::MultivariateNormal { mu, sigma, corr } => {
+                Self::MultivariateNormal { mu: arguments(mu), sigma: arguments(sigma), corr: arguments(corr) }
+            }
+            ModelSpec::Joint(parts) => {
+                Self::Joint(parts.into_iter().map(|(columns, spec)| (columns, spec.into())).collect())
+            }
+        }
+    }
+}
+
+impl From<Law> for ModelSpec {
+    fn from(law: Law) -> Self {
+        match law {
+            Law::Family { name, args } => Self::Family { name, args: arguments(args) },
+            Law::Density { logpdf, support } => Self::Density { logpdf: logpdf.into(), support },
+            Law::Truncated { law, low, high } => {
+                Self::Truncated { spec: Box::new((*law).into()), low: argument(low), high: argument(high) }
+            }
+            Law::Selected { law, low, high } => {
+                Self::Selected { spec: Box::new((*law).into()), low: argument(low), high: argument(high) }
+            }
+            Law::Mixture { components, extended } => {
+                let component = |Component { name, law, weight }| model::Component {
+                    name,
+                    spec: law.into(),
+                    weight: argument(weight),
+                };
+                Self::Mixture { components: components.into_iter().map(component).collect(), extended }
+            }
+            Law::MultivariateNormal { mu, sigma, corr } => {
+                Self::MultivariateNormal { mu: arguments(mu), sigma: arguments(sigma), corr: arguments(corr) }
+            }
+            Law::Joint(parts) => {
+                Self::Joint(parts.into_iter().map(|(columns, law)| (columns, law.into())).collect())
+            }
+        }
+    }
+}
+
+impl From<Formula> for Expression {
+    fn from(formula: Formula) -> Self {
+        let step = |node| match node {
+            Node::Number(x) => Step::Number(x),
+            Node::Param(param) => {
+                let model::Param { name, start, lower, upper } = *param;
+                Step::Param { name, start, lower, upper }
+            }
+            Node::Column(name) => Step::Column(name),
+            Node::X => Step::X,
+            Node::Apply(function, operands) => Step::Apply(function.into(), operands.into_vec()),
+        };
+        Self(formula.0.into_iter().map(step).collect())
+    }
+}
+
+impl From<Expression> for Formula {
+    fn from(expression: Expression) -> Self {
+        let node = |step| match step {
+            Step::Number(x) => Node::Number(x),
+            Step::Param { name, start, lower, upper } => {
+                Node::Param(Box::new(model::Param { name, start, lower, upper }))
+            }
+            Step::Column(name) => Node::Column(name),
+            Step::X => Node::X,
+            Step::Apply(function, operands) => Node::Apply(function.into(), operands.into()),
+        };
+        Self(expression.0.into_iter().map(node).collect())
+    }
+}
