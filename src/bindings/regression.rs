@@ -11,7 +11,7 @@ use pyo3::types::PyDict;
 use super::profile::{Answer, Question};
 use super::run::{Options, run};
 use crate::error::Result;
-use crate::fit::linear::multilevel::Grouping;
+use crate::fit::linear::multilevel::{Covariances, Grouping, Satterthwaite};
 use crate::math::linalg::Matrix;
 use crate::parallel::{Control, run_encoded};
 use crate::random::Seed;
@@ -20,8 +20,6 @@ use crate::regression::{self, Band, Block, Design, Family, Problem, Toys};
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
 type Codes<'py> = PyReadonlyArray1<'py, u32>;
 type Array<'py> = Bound<'py, PyArray1<f64>>;
-/// A level, degrees of freedom, the noise, and designs with their covariance's root.
-type GivenBand<'py> = (f64, f64, f64, Vec<(GivenDesign<'py>, Floats<'py>)>);
 /// Estimates and errors toy by toy, log L, and the toys that failed with their causes.
 type Batch<'py> = ([Array<'py>; 3], Vec<(usize, &'static str)>);
 
@@ -33,6 +31,25 @@ struct GivenDesign<'py>(usize, Vec<String>, Vec<GivenBlock<'py>>);
 
 #[derive(FromPyObject)]
 struct GivenGrouping<'py>(String, Codes<'py>, usize, Vec<GivenDesign<'py>>);
+
+/// `sigma`, and the roots.
+#[derive(FromPyObject)]
+struct GivenCovariances<'py>(f64, Vec<Floats<'py>>);
+
+/// The points, the weights and the residual degrees of freedom.
+#[derive(FromPyObject)]
+pub struct GivenSatterthwaite<'py>(Vec<GivenCovariances<'py>>, Floats<'py>, f64);
+
+/// The fields of a [`Band`], in order.
+#[derive(FromPyObject)]
+struct GivenBand<'py>(
+    f64,
+    Vec<GivenDesign<'py>>,
+    bool,
+    GivenCovariances<'py>,
+    f64,
+    Option<GivenSatterthwaite<'py>>,
+);
 
 #[derive(FromPyObject)]
 struct GivenProblem<'py> {
@@ -74,13 +91,46 @@ impl GivenDesign<'_> {
         Ok(Design { rows: self.0, names: Cow::Borrowed(&self.1), blocks })
     }
 
-    /// With a vector of `width^power` numbers, which a saved fit may have had changed.
-    fn read_with(&self, numbers: &Floats, power: u32) -> PyResult<(Design<'_>, Vec<f64>)> {
-        let (design, numbers) = (self.read()?, numbers.as_slice()?);
-        if numbers.len() != design.width().pow(power) {
+    /// For figures of `width` columns, which a saved fit may have had changed.
+    fn read_as(&self, width: usize) -> PyResult<Design<'_>> {
+        if width != self.1.len() {
             return Err(PyValueError::new_err("the fit's figures do not match the columns of its formula"));
         }
-        Ok((design, numbers.to_vec()))
+        self.read()
+    }
+}
+
+/// From its entries, row by row.
+fn square(entries: &Floats) -> PyResult<Matrix> {
+    let values = entries.as_slice()?.to_vec();
+    Ok(Matrix { size: values.len().isqrt(), values })
+}
+
+impl GivenCovariances<'_> {
+    fn read(&self) -> PyResult<Covariances> {
+        Ok(Covariances { sigma: self.0, roots: self.1.iter().map(square).collect::<PyResult<_>>()? })
+    }
+}
+
+impl GivenSatterthwaite<'_> {
+    pub fn read(&self) -> PyResult<Satterthwaite> {
+        let points = self.0.iter().map(GivenCovariances::read).collect::<PyResult<_>>()?;
+        Ok(Satterthwaite { points, weights: square(&self.1)?, residual_df: self.2 })
+    }
+}
+
+impl GivenBand<'_> {
+    fn read(&self) -> PyResult<Band<'_>> {
+        let covariances = self.3.read()?;
+        let designs = self.1.iter().zip(&covariances.roots).map(|(design, root)| design.read_as(root.size));
+        Ok(Band {
+            level: self.0,
+            designs: designs.collect::<PyResult<_>>()?,
+            has_noise: self.2,
+            covariances,
+            df: self.4,
+            satterthwaite: self.5.as_ref().map(GivenSatterthwaite::read).transpose()?,
+        })
     }
 }
 
@@ -134,14 +184,24 @@ fn fit<'py>(py: Python<'py>, problem: GivenProblem, options: Options) -> PyResul
     let variations =
         variations.map(|v| (v.sds, v.root.values.into_pyarray(py), v.singular, v.effects.into_pyarray(py)));
     figures.set_item("variations", variations.collect::<Vec<_>>())?;
+    let satterthwaite = solution.satterthwaite.map(|Satterthwaite { points, weights, residual_df }| {
+        let arrays = |roots: Vec<Matrix>| roots.into_iter().map(|root| root.values.into_pyarray(py));
+        let points = points.into_iter().map(|point| (point.sigma, arrays(point.roots).collect::<Vec<_>>()));
+        (points.collect::<Vec<_>>(), weights.values.into_pyarray(py), residual_df)
+    });
+    figures.set_item("satterthwaite", satterthwaite)?;
     Ok(figures)
+}
+
+#[pyfunction]
+fn coefficient_dfs(satterthwaite: GivenSatterthwaite) -> PyResult<Vec<f64>> {
+    Ok(satterthwaite.read()?.coefficient_dfs())
 }
 
 /// The covariance `F' F` of a square root given row by row, and its correlations.
 #[pyfunction]
 fn covariance<'py>(py: Python<'py>, root: Floats) -> PyResult<[Array<'py>; 2]> {
-    let entries = root.as_slice()?.to_vec();
-    let root = Matrix { size: entries.len().isqrt(), values: entries };
+    let root = square(&root)?;
     Ok(py.detach(|| root.covariance_and_correlation()).map(|matrix| matrix.values.into_pyarray(py)))
 }
 
@@ -154,21 +214,15 @@ fn predict<'py>(
     band: Option<GivenBand>,
     options: Options,
 ) -> PyResult<Vec<Array<'py>>> {
-    let parts =
-        parts.iter().map(|(design, values)| design.read_with(values, 1)).collect::<PyResult<Vec<_>>>()?;
-    let mut read_band = None;
-    if let Some((level, df, noise, given)) = &band {
-        let mut sources = Vec::new();
-        for (design, root) in given {
-            let (design, entries) = design.read_with(root, 2)?;
-            let root = Matrix { size: design.width(), values: entries };
-            sources.push((design, root));
-        }
-        read_band = Some(Band { level: *level, df: *df, noise: *noise, sources });
-    }
+    let parts = parts.iter().map(|(design, values)| {
+        let values = values.as_slice()?;
+        Ok((design.read_as(values.len())?, values.to_vec()))
+    });
+    let parts = parts.collect::<PyResult<Vec<_>>>()?;
+    let band = band.as_ref().map(GivenBand::read).transpose()?;
     let (family, offset) = (family(family_name), slice(&offset)?);
     let columns = run(py, &options, |control| {
-        regression::predict(family, &parts, offset.as_deref(), read_band.as_ref(), control)
+        regression::predict(family, &parts, offset.as_deref(), band.as_ref(), control)
     })?;
     Ok(columns.into_iter().map(|column| column.into_pyarray(py)).collect())
 }
@@ -211,6 +265,7 @@ fn toys<'py>(
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fit, module)?)?;
+    module.add_function(wrap_pyfunction!(coefficient_dfs, module)?)?;
     module.add_function(wrap_pyfunction!(covariance, module)?)?;
     module.add_function(wrap_pyfunction!(predict, module)?)?;
     module.add_function(wrap_pyfunction!(reach, module)?)?;

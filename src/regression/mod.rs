@@ -5,6 +5,7 @@
 
 mod family;
 mod generalised;
+mod hypothesis;
 mod predict;
 mod problem;
 mod profile;
@@ -13,6 +14,7 @@ mod toys;
 
 pub use crate::design::{Block, Design};
 pub use family::Family;
+pub use hypothesis::{FTest, fixed_effects_test};
 pub use predict::{Band, predict, reach};
 pub use problem::Problem;
 pub use summary::{Summary, is_nested};

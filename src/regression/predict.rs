@@ -3,19 +3,67 @@
 use super::family::Family;
 use crate::design::{Design, check_finite};
 use crate::error::{Result, check_level};
-use crate::math::linalg::Matrix;
+use crate::fit::linear::multilevel::{Covariances, Satterthwaite};
 use crate::math::special::t_isf;
 use crate::parallel::Control;
 
 /// What makes a prediction uncertain.
 pub struct Band<'a> {
     pub level: f64,
-    /// Of Student's t; infinite for the normal law.
+    /// The columns of the coefficients, and then those of each grouping whose effects are new.
+    pub designs: Vec<Design<'a>>,
+    /// Whether the band is for a new response, and so holds the residual noise.
+    pub has_noise: bool,
+    pub covariances: Covariances,
+    /// Of Student's t, or infinite for the normal law. Under `satterthwaite` each row has its own.
     pub df: f64,
-    /// The standard deviation of what is new in each row.
-    pub noise: f64,
-    /// Columns with independent uncertain coefficients, and `F` where `F' F` is their covariance.
-    pub sources: Vec<(Design<'a>, Matrix)>,
+    pub satterthwaite: Option<Satterthwaite>,
+}
+
+impl Band<'_> {
+    /// Each row's variance.
+    fn variances(&self, covariances: &Covariances, control: &Control) -> Result<Vec<f64>> {
+        let noise = if self.has_noise { covariances.sigma.powi(2) } else { 0.0 };
+        let mut variances = vec![noise; self.designs[0].rows];
+        for (design, root) in self.designs.iter().zip(&covariances.roots) {
+            // Squaring `F x` loses half the digits that `x' F' F x` would.
+            design.sweep(
+                control,
+                &mut variances,
+                || (),
+                |(), panel, _, variances| {
+                    for k in 0..root.size {
+                        panel.set_response(None, 0.0);
+                        panel.add(&root[k]);
+                        variances.iter_mut().zip(panel.response().iter()).for_each(|(sum, x)| *sum += x * x);
+                    }
+                },
+            )?;
+        }
+        Ok(variances)
+    }
+
+    /// How far each row's interval reaches to either side.
+    fn half_widths(&self, control: &Control) -> Result<Vec<f64>> {
+        const CHUNK: usize = 1024;
+        let shared = reach(self.level, self.df)?;
+        let mut widths = self.variances(&self.covariances, control)?;
+        let Some(satterthwaite) = &self.satterthwaite else {
+            return Ok(widths.iter().map(|variance| shared * variance.sqrt()).collect());
+        };
+        let near: Vec<_> =
+            satterthwaite.points.iter().map(|point| self.variances(point, control)).collect::<Result<_>>()?;
+        let nanos = 1e3 * widths.len() as f64;
+        control.map_parts(widths.chunks_mut(CHUNK), nanos, Vec::new, |variances, chunk, widths, _| {
+            for (row, width) in (chunk * CHUNK..).zip(widths) {
+                variances.clear();
+                variances.extend(near.iter().map(|at| at[row]));
+                *width = reach(self.level, satterthwaite.df(variances))? * width.sqrt();
+            }
+            Ok(())
+        })?;
+        Ok(widths)
+    }
 }
 
 /// How many errors an interval reaches to each side, under Student's t.
@@ -35,7 +83,7 @@ pub fn predict(
     control: &Control,
 ) -> Result<Vec<Vec<f64>>> {
     offset.iter().try_for_each(|offset| check_finite("offset", offset))?;
-    let sources = band.iter().flat_map(|band| &band.sources).map(|(design, _)| design);
+    let sources = band.iter().flat_map(|band| &band.designs);
     for design in parts.iter().map(|(design, _)| design).chain(sources) {
         design.named_values().try_for_each(|(name, values)| check_finite(name, values))?;
     }
@@ -45,25 +93,9 @@ pub fn predict(
     }
     let mut columns = vec![centre.unwrap_or_default()];
     if let Some(band) = band {
-        let mut variances = vec![band.noise * band.noise; columns[0].len()];
-        for (design, root) in &band.sources {
-            // Squaring `F x` loses half the digits that `x' F' F x` would.
-            design.sweep(
-                control,
-                &mut variances,
-                || (),
-                |(), panel, _, variances| {
-                    for k in 0..root.size {
-                        panel.set_response(None, 0.0);
-                        panel.add(&root[k]);
-                        variances.iter_mut().zip(panel.response().iter()).for_each(|(sum, x)| *sum += x * x);
-                    }
-                },
-            )?;
-        }
-        let reach = reach(band.level, band.df)?;
-        for side in [-reach, reach] {
-            columns.push(columns[0].iter().zip(&variances).map(|(eta, v)| eta + side * v.sqrt()).collect());
+        let widths = band.half_widths(control)?;
+        for side in [-1.0, 1.0] {
+            columns.push(columns[0].iter().zip(&widths).map(|(eta, width)| eta + side * width).collect());
         }
     }
     columns.iter_mut().for_each(|column| family.to_means(column));

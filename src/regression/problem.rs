@@ -76,11 +76,14 @@ impl Problem<'_> {
         Ok(())
     }
 
+    pub(super) fn basis(&self, control: &Control) -> Result<Basis<'_>> {
+        self.check()?;
+        Basis::new(&self.design, Some((&self.response_name, &self.observed())), control)
+    }
+
     /// `portable` gives up some speed on crossed groups for the same bits on every CPU.
     pub(super) fn prepare(&self, portable: bool, control: &Control) -> Result<Prepared<'_>> {
-        self.check()?;
-        let observed = self.observed();
-        let basis = Basis::new(&self.design, Some((&self.response_name, &observed)), control)?;
+        let basis = self.basis(control)?;
         let layout = (!self.groupings.is_empty())
             .then(|| Layout::new(&self.groupings, portable, control))
             .transpose()?;

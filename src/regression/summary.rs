@@ -40,11 +40,14 @@ impl Problem<'_> {
         let prepared = self.prepare(false, control)?;
         let solution = prepared.fit_observed(control)?;
         let left = (self.design.rows - self.design.width()) as f64;
-        let df = if self.is_linear() { left } else { f64::INFINITY };
+        let dfs = match &solution.satterthwaite {
+            Some(satterthwaite) => satterthwaite.coefficient_dfs(),
+            None => vec![if self.is_linear() { left } else { f64::INFINITY }; self.design.width()],
+        };
         let errors = solution.errors();
         let statistics: Vec<_> =
             solution.coefficients.iter().zip(&errors).map(|(value, error)| value / error).collect();
-        let pvalues = statistics.iter().map(|t| 2.0 * t_sf(t.abs(), df)).collect();
+        let pvalues = statistics.iter().zip(dfs).map(|(t, df)| 2.0 * t_sf(t.abs(), df)).collect();
         let analysis = self.is_linear().then(|| {
             let slopes = (self.design.width() - usize::from(self.design.has_intercept())) as f64;
             let explained = least_squares::explained(&self.design, &prepared.basis);

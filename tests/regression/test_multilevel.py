@@ -175,7 +175,7 @@ def test_profile_intervals_end_where_the_deviance_has_risen(groups):
     data = table(60, 8)
     fit, marginal = vs.regress(f"y ~ x + {groups}", data), Marginal(data, MODELS[groups], reml=False)
     by, effects = MODELS[groups][-1]
-    intervals = fit.confint(names=["x", "sigma", f"{by}.{effects[-1]}.sd"])
+    intervals = fit.confint(method="profile", names=["x", "sigma", f"{by}.{effects[-1]}.sd"])
     target = marginal.least() + stats.chi2.isf(0.05, 1)
     for end in intervals["sigma"]:
         assert_allclose(marginal.least(lambda _, covariances, end=end: (end, covariances)), target, atol=1e-4)
@@ -215,9 +215,12 @@ def test_predictions_for_a_new_group():
         fit.predict({"x": [2.5], "g": [1]}, "confidence")
     mean, new = (fit.predict({"x": [2.5]}, kind, groups=False) for kind in ("confidence", "prediction"))
     assert_allclose(mean.value, x @ values(fit.params))
-    assert_allclose(mean.upper - mean.value, stats.norm.isf(0.025) * np.sqrt(x @ fit.cov @ x))
-    variance = x @ (fit.cov + fit.random["g"].cov) @ x + fit.sigma**2
-    assert_allclose(new.value - new.lower, stats.norm.isf(0.025) * np.sqrt(variance))
+    # With x counted from 2.5, that mean is the intercept.
+    moved = vs.regress("y ~ x + (x | g)", table().eval("x = x - 2.5"))
+    reach = stats.t.isf(0.025, moved.df["Intercept"])
+    assert_allclose(mean.upper - mean.value, reach * np.sqrt(x @ fit.cov @ x), rtol=1e-4)
+    error = np.sqrt(x @ (fit.cov + fit.random["g"].cov) @ x + fit.sigma**2)
+    assert stats.t.isf(0.025, 88) < (new.value - new.lower)[0] / error < reach
 
 
 @pytest.mark.parametrize(

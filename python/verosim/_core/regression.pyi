@@ -1,19 +1,23 @@
-from typing import Any
+from typing import Any, TypeAlias
 
 from verosim._base._run import Options
 from verosim._data._tables import Floats
 from verosim._fits._fit import Question
 from verosim._formula._arrays import Design, Problem
 
-__all__ = ["covariance", "fit", "is_nested", "predict", "profile", "reach", "toys"]
+__all__ = ["coefficient_dfs", "covariance", "fit", "is_nested", "predict", "profile", "reach", "toys"]
+
+_Covariances: TypeAlias = tuple[float, list[Floats]]
+_Satterthwaite: TypeAlias = tuple[list[_Covariances], Floats, float]
 
 def fit(problem: Problem, options: Options) -> dict[str, Any]: ...
+def coefficient_dfs(satterthwaite: _Satterthwaite) -> list[float]: ...
 def covariance(root: Floats) -> list[Floats]: ...
 def predict(
     family_name: str,
     parts: list[tuple[Design, Floats]],
     offset: Floats | None,
-    band: tuple[float, float, float, list[tuple[Design, Floats]]] | None,
+    band: tuple[float, list[Design], bool, _Covariances, float, _Satterthwaite | None] | None,
     options: Options,
 ) -> list[Floats]: ...
 def reach(level: float, df: float) -> float: ...

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self, overload
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from verosim._base._errors import DataError, ModelError
 from verosim._base._estimate import Estimate
 from verosim._base._result import Report, cell, precise
-from verosim._base._run import Options, Progress
+from verosim._base._run import Options, Progress, choice
 from verosim._core import regression as core
 from verosim._data._tables import Floats
 from verosim._fits._batch import STATUSES, Fits
@@ -47,7 +48,7 @@ class RegressionFit(Fit):
     """
 
     _fields = (
-        *("formula", "family", "reml", *Fit._fields, "pvalues", "sigma", "deviance"),
+        *("formula", "family", "reml", *Fit._fields, "pvalues", "df", "sigma", "deviance"),
         *("r_squared", "adj_r_squared", "f_test", "random"),
     )
 
@@ -76,9 +77,21 @@ class RegressionFit(Fit):
         self.dof = len(self.params) + (self.family == "gaussian") + len(self._variances)
 
     @property
-    def _df(self) -> float:
-        """Of the coefficients' Student's t."""
+    def _residual_df(self) -> float:
+        """Of a linear model."""
         return math.inf if self.r_squared is None else self._recipe.rows - len(self.params)
+
+    @cached_property
+    def df(self) -> dict[str, float]:
+        """The degrees of freedom of each coefficient's Student's t: infinite for the normal law.
+
+        >>> table = {"batch": list("aabbcc"), "y": [1.0, 2.0, 5.0, 4.0, 8.0, 10.0]}
+        >>> round(vs.regress("y ~ (1 | batch)", table).df["Intercept"], 2)
+        2.0
+        """
+        if satterthwaite := self._figures.get("satterthwaite"):
+            return dict(zip(self.params, core.coefficient_dfs(satterthwaite), strict=True))
+        return dict.fromkeys(self.params, self._residual_df)
 
     @property
     def residuals(self) -> Floats:
@@ -115,7 +128,7 @@ class RegressionFit(Fit):
     def confint(
         self,
         level: float = 0.95,
-        method: str = "profile",
+        method: str = "auto",
         *,
         names: Sequence[str] | None = None,
         threads: int | None = None,
@@ -123,8 +136,8 @@ class RegressionFit(Fit):
     ) -> dict[str, tuple[float, float]]:
         """An interval for each coefficient, and for any standard deviation between groups that is zero.
 
-        A linear model's are exact, from Student's t. `names` may also hold a multilevel model's other
-        standard deviations, as its table names them.
+        A linear model's are exact, and a multilevel model's use Student's t on `df`. `names` may also hold
+        a multilevel model's other standard deviations, as its table names them.
 
         >>> fit = vs.regress("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]})
         >>> np.round(fit.confint()["x"], 2)
@@ -132,10 +145,15 @@ class RegressionFit(Fit):
         """
         if names is None:
             names = [*self.params, *(name for name in self.at_bound if name.endswith(".sd"))]
-        exact = method == "profile" and self.r_squared is not None
-        return super().confint(
-            level, "wald" if exact else method, names=names, threads=threads, progress=progress
-        )
+        names = [names] if isinstance(names, str) else list(names)
+        choice("method", method, ("auto", "profile", "wald"))
+        is_student = method != "wald" if self.r_squared is not None else method == "auto"
+        own = [name for name in names if is_student and self.df.get(name, math.inf) < math.inf]
+        found = {name: self._student(name, level, self.df[name]) for name in own}
+        if rest := [name for name in names if name not in found]:
+            method = "profile" if method == "auto" else method
+            found |= super().confint(level, method, names=rest, threads=threads, progress=progress)
+        return {name: found[name] for name in names}
 
     def derive(self, expression: Expression | str) -> Estimate:
         """A function of the coefficients. A linear model's has its interval from Student's t.
@@ -145,7 +163,8 @@ class RegressionFit(Fit):
         array([-0.6,  3. ])
         """
         figure = super().derive(expression)
-        return figure if self._df == math.inf else StudentEstimate(figure.value, figure.error, self._df)
+        df = self._residual_df
+        return figure if df == math.inf else StudentEstimate(figure.value, figure.error, df)
 
     def _targets(self) -> list[tuple[str, float]]:
         """What can be profiled, in the core's order."""
@@ -165,8 +184,11 @@ class RegressionFit(Fit):
         return self._targets()[self._index(name)][1]
 
     def _wald(self, name: str, level: float) -> tuple[float, float]:
+        return self._student(name, level, self._residual_df)
+
+    def _student(self, name: str, level: float, df: float) -> tuple[float, float]:
         value = self._estimate(name)
-        reach = core.reach(level, self._df) * self._figures["errors"][self._index(name)]
+        reach = core.reach(level, df) * self._figures["errors"][self._index(name)]
         return value - reach, value + reach
 
     def _covariance(self) -> Floats:
@@ -269,5 +291,16 @@ class RegressionFit(Fit):
         rows += [
             (name, value, "", "", "") for name, (value, _) in self._variances.items() if name.endswith("corr")
         ]
-        header = ("", "value", "error", "z" if self._df == math.inf else "t", "p")
+        has_own_df = bool(self._figures.get("satterthwaite"))
+        header: tuple[str, ...] = (
+            "",
+            "value",
+            "error",
+            "t" if has_own_df or self.r_squared is not None else "z",
+            "p",
+        )
+        if has_own_df:
+            header = (*header[:3], "df", *header[3:])
+            dfs = [f"{df:,.1f}" for df in self.df.values()] + [""] * (len(rows) - len(self.df))
+            rows = [(*row[:3], df, *row[3:]) for row, df in zip(rows, dfs, strict=True)]
         return Report(f"{title}, {self.n:,} rows{dropped}", header, rows, self._notes())

@@ -38,10 +38,8 @@ def predict(
     coder = Coder(Table(data), factors, coding)
     try:
         design = coder.design(terms.fixed)
-        parts, sources = (
-            [(design, np.array(fit._figures["coefficients"]))],
-            [(design, fit._figures["root"])],
-        )
+        figures = fit._figures
+        parts, uncertain = [(design, np.array(figures["coefficients"]))], [design]
         varying = coder.group_terms(terms) if groups or varies else {}
         for (by, designs), effects in zip(varying.items(), fit.random.values(), strict=False):
             if groups:
@@ -51,9 +49,11 @@ def predict(
                 )
                 parts.append((beside(designs).by_level(codes, len(effects.levels)), effects._effects))
             else:
-                sources.append((beside(designs), effects._root))
-        band = None if interval is None else (level, fit._df, fit._figures["sigma"] * varies, sources)
-        found = core.predict(fit.family, parts, coder.offset(terms), band, (None, None, None))
+                uncertain.append(beside(designs))
+        covariances = figures["sigma"], [figures["root"], *(effects._root for effects in fit.random.values())]
+        band = level, uncertain, varies, covariances, fit._residual_df, figures.get("satterthwaite")
+        offset = coder.offset(terms)
+        found = core.predict(fit.family, parts, offset, band if interval else None, (None, None, None))
     except DataError as error:
         raise coder.columns.explain(error) from None
     return found[0] if interval is None else Prediction(found[0], found[1], found[2], interval, level)

@@ -8,7 +8,7 @@ pub mod multilevel;
 
 use serde::{Deserialize, Serialize};
 
-use self::multilevel::Variation;
+use self::multilevel::{Satterthwaite, Variation};
 use crate::math::linalg::Matrix;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub struct Solution {
     pub variations: Vec<Variation>,
     /// Of a multilevel model's standard deviations, the residual one last.
     pub sd_errors: Vec<f64>,
+    /// Only a full fit of a multilevel model has it.
+    pub satterthwaite: Option<Satterthwaite>,
 }
 
 impl Solution {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::grouped::Grouped;
 use super::layout::{Groups, Layout};
+use super::satterthwaite::Satterthwaite;
 use super::search::Optimum;
 use super::sparse::{Solved, Sparse};
 use crate::design::Design;
@@ -247,6 +248,14 @@ impl Likelihood<'_> {
                 variation.effects = groups.original_effects(&effects);
             }
         }
+        let observed = self.observed_errors(&optimum, control)?;
+        let count = groups.iter().map(Groups::width).sum::<usize>() + 1;
+        let sd_errors = observed.as_ref().map_or(vec![f64::NAN; count], Satterthwaite::sd_errors);
+        let satterthwaite = match observed {
+            _ if full.is_none() => None,
+            Some(observed) if !self.is_near_bound(blocks) => Some(observed),
+            _ => Some(self.expected_errors(&optimum, control)?),
+        };
         Ok(Solution {
             coefficients: self.coefficients(reduced),
             root: self.basis.covariance_root(&reduced.factor, sigma),
@@ -255,7 +264,8 @@ impl Likelihood<'_> {
             sigma,
             residuals,
             variations,
-            sd_errors: self.sd_errors(&optimum, control)?,
+            sd_errors,
+            satterthwaite,
         })
     }
 }

@@ -23,10 +23,12 @@ mod layout;
 mod likelihood;
 mod links;
 mod pattern;
+mod satterthwaite;
 mod search;
 mod slopes;
 mod sparse;
 
 pub use layout::{Grouping, Layout};
 pub use likelihood::{Likelihood, Variation};
+pub use satterthwaite::{Covariances, Satterthwaite};
 pub use search::{Held, Optimum};

@@ -183,7 +183,7 @@ fn rotate(b: &Matrix, floor: f64) -> (Matrix, Matrix) {
     (root, rotation)
 }
 
-fn lower_root(b: &Matrix, floor: f64) -> Matrix {
+pub(super) fn lower_root(b: &Matrix, floor: f64) -> Matrix {
     rotate(b, floor).0
 }
 
@@ -199,7 +199,7 @@ fn reflection(direction: &[f64], axis: usize) -> Matrix {
 
 impl Likelihood<'_> {
     /// Uncorrelated effects, each of `size` of its grouping's units.
-    fn round_blocks(&self, size: f64) -> Vec<Matrix> {
+    pub(super) fn round_blocks(&self, size: f64) -> Vec<Matrix> {
         self.layout
             .groups
             .iter()
