@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::exact::exact_covariance;
+use super::maximize::solve;
 use super::parts::fit_apart;
+use super::search::report;
 use super::{Coordinates, LocalMaximum, Output, Plan, Problem, Request, Solution};
 use crate::error::{Error, Result};
 use crate::math::linalg::Matrix;
@@ -97,7 +100,7 @@ pub(super) fn fit_whole(
 ) -> Result<Estimates> {
     let fit = |data: &Dataset| {
         let problem = Problem::new(model, data, request, control);
-        problem.report(&problem.solve()?)
+        report(&problem, &solve(&problem)?)
     };
     match data.tied(model).as_ref().map(fit) {
         // Only the rows as they were given can be named.
@@ -106,82 +109,83 @@ pub(super) fn fit_whole(
     }
 }
 
-impl Problem<'_> {
-    pub fn estimates(&self, solution: &Solution) -> Result<Estimates> {
-        if let Some(failure) = &solution.failure {
-            return Err(failure.clone());
-        }
-        let (model, count, values) = (self.model, solution.values.len(), solution.final_values());
-        let coordinates = Coordinates::new(model, &solution.held);
-        let (inner, basis, _) = solution.curvature.as_ref().expect("a maximum has a curvature");
-        let jacobian = coordinates.jacobian(&solution.values);
-        let outer = basis.as_ref().map_or(jacobian.clone(), |basis| jacobian.times(basis));
-        let plain = Matrix::from_fn(inner.size, |i, j| inner[(i, j)] * self.gain);
-        let robust = self
-            .request
-            .needs_scores
-            .then(|| solution.scores.clone().map_or_else(|| self.scores(solution), Ok))
-            .transpose()?
-            .map(|scores| plain.around(&scores));
-        let in_full = |inner: &Matrix| outer.around(inner).spread(&coordinates.free, count);
-        let mut covariance = in_full(robust.as_ref().unwrap_or(&plain));
-        let inflation = robust.as_ref().map_or(Vec::new(), |_| {
-            let plain = in_full(&plain);
-            (0..count)
-                .map(|i| {
-                    Some(covariance[(i, i)] / plain[(i, i)])
-                        .filter(|r| r.is_finite())
-                        .unwrap_or(1.0 / self.gain)
-                })
-                .collect()
-        });
-        let weights =
-            self.data.groups.iter().flat_map(|group| group.columns[self.data.layout.weight_column()].iter());
-        let size = if self.gain == 1.0 { self.data.size } else { weights.sum::<f64>() * self.gain };
-        let root = (basis.is_some() && solution.exact.is_empty())
-            .then(|| outer.times(&robust.as_ref().unwrap_or(&plain).root()).spread(&coordinates.free, count));
-        for i in (0..count).filter(|_| root.is_some()) {
-            // Terms that overflow may do so with both signs.
-            covariance[(i, i)] = covariance[(i, i)].min(f64::INFINITY);
-        }
-        for exact in &solution.exact {
-            covariance.set_block(&exact.params, &self.exact_covariance(exact, &values, size));
-        }
-        let edges = model.edge_params();
-        let at_bound: Vec<bool> = model
-            .parameters
-            .iter()
-            .zip(&values)
-            .enumerate()
-            .map(|(i, (parameter, &value))| {
-                parameter.is_on_bound(value, covariance[(i, i)].sqrt())
-                    || solution.contact.pinned.contains(&i)
-                    || edges.contains(&i) && covariance[(i, i)] == 0.0
+pub(super) fn estimates_at(problem: &Problem, solution: &Solution) -> Result<Estimates> {
+    if let Some(failure) = &solution.failure {
+        return Err(failure.clone());
+    }
+    let (model, count, values) = (problem.model, solution.values.len(), solution.final_values());
+    let coordinates = Coordinates::new(model, &solution.held);
+    let (inner, basis, _) = solution.curvature.as_ref().expect("a maximum has a curvature");
+    let jacobian = coordinates.jacobian(&solution.values);
+    let outer = basis.as_ref().map_or(jacobian.clone(), |basis| jacobian.times(basis));
+    let plain = Matrix::from_fn(inner.size, |i, j| inner[(i, j)] * problem.gain);
+    let robust = problem
+        .request
+        .needs_scores
+        .then(|| solution.scores.clone().map_or_else(|| score_variance(problem, solution), Ok))
+        .transpose()?
+        .map(|scores| plain.around(&scores));
+    let in_full = |inner: &Matrix| outer.around(inner).spread(&coordinates.free, count);
+    let mut covariance = in_full(robust.as_ref().unwrap_or(&plain));
+    let inflation = robust.as_ref().map_or(Vec::new(), |_| {
+        let plain = in_full(&plain);
+        (0..count)
+            .map(|i| {
+                Some(covariance[(i, i)] / plain[(i, i)])
+                    .filter(|r| r.is_finite())
+                    .unwrap_or(1.0 / problem.gain)
             })
-            .collect();
-        for i in (0..count).filter(|&i| at_bound[i]) {
-            (0..count).for_each(|j| covariance.set_both(i, j, 0.0));
-        }
-        Ok(Estimates {
-            values,
-            covariance,
-            at_bound,
-            at_limit: solution.contact.limits.clone(),
-            loglik: solution.loglik,
-            size: self.data.size,
-            inflation,
-            root,
-            others: Vec::new(),
+            .collect()
+    });
+    let weights = problem
+        .data
+        .groups
+        .iter()
+        .flat_map(|group| group.columns[problem.data.layout.weight_column()].iter());
+    let size = if problem.gain == 1.0 { problem.data.size } else { weights.sum::<f64>() * problem.gain };
+    let root = (basis.is_some() && solution.exact.is_empty())
+        .then(|| outer.times(&robust.as_ref().unwrap_or(&plain).root()).spread(&coordinates.free, count));
+    for i in (0..count).filter(|_| root.is_some()) {
+        // Terms that overflow may do so with both signs.
+        covariance[(i, i)] = covariance[(i, i)].min(f64::INFINITY);
+    }
+    for exact in &solution.exact {
+        covariance.set_block(&exact.params, &exact_covariance(problem, exact, &values, size));
+    }
+    let edges = model.edge_params();
+    let at_bound: Vec<bool> = model
+        .parameters
+        .iter()
+        .zip(&values)
+        .enumerate()
+        .map(|(i, (parameter, &value))| {
+            parameter.is_on_bound(value, covariance[(i, i)].sqrt())
+                || solution.contact.pinned.contains(&i)
+                || edges.contains(&i) && covariance[(i, i)] == 0.0
         })
+        .collect();
+    for i in (0..count).filter(|&i| at_bound[i]) {
+        (0..count).for_each(|j| covariance.set_both(i, j, 0.0));
     }
+    Ok(Estimates {
+        values,
+        covariance,
+        at_bound,
+        at_limit: solution.contact.limits.clone(),
+        loglik: solution.loglik,
+        size: problem.data.size,
+        inflation,
+        root,
+        others: Vec::new(),
+    })
+}
 
-    /// The variance of the gradient, along the solution's basis.
-    pub(super) fn scores(&self, solution: &Solution) -> Result<Matrix> {
-        let (_, basis, purpose) = solution.curvature.as_ref().expect("a maximum has a curvature");
-        let plan = Plan { output: Output::Scores, purpose: *purpose, ..self.plan(&solution.held) };
-        let mut scores = self.likelihood(plan);
-        scores.origin.clone_from(&solution.values);
-        let (x, _) = Coordinates::new(self.model, &solution.held).outset(&solution.values);
-        Ok(Matrix::from_packed(x.len(), &scores.run(&x, basis.as_ref())?.outputs().collect::<Vec<_>>()))
-    }
+/// The variance of the gradient, along the solution's basis.
+pub(super) fn score_variance(problem: &Problem, solution: &Solution) -> Result<Matrix> {
+    let (_, basis, purpose) = solution.curvature.as_ref().expect("a maximum has a curvature");
+    let plan = Plan { output: Output::Scores, purpose: *purpose, ..problem.plan(&solution.held) };
+    let mut scores = problem.likelihood(plan);
+    scores.origin.clone_from(&solution.values);
+    let (x, _) = Coordinates::new(problem.model, &solution.held).outset(&solution.values);
+    Ok(Matrix::from_packed(x.len(), &scores.run(&x, basis.as_ref())?.outputs().collect::<Vec<_>>()))
 }

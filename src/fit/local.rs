@@ -1,15 +1,15 @@
 //! From one start to the maximum above it, or to the reason that there is none.
 
-use super::diagnose::verdict::{Finding, Stop};
-use super::nonsmooth::barrier::Contact;
-use super::nonsmooth::corners::escapes;
-use super::{Coordinates, Likelihood, Problem, Solution};
+use super::diagnose::{Finding, Stop, reciprocal_reach};
+use super::nonsmooth::{Contact, converge_among_kinks, converge_within_limits, escapes, fence_ends, sharpen};
+use super::{Coordinates, Likelihood, Plan, Problem, Solution};
 use crate::error::{Cause, Error, Result};
 use crate::family::Irregular;
 use crate::math::linalg::packed;
 use crate::model::{Leaf, Purpose, Transform};
-use crate::optimize::converge;
-use crate::optimize::{Bounds, Found, Function, Method, Minimum, Objective, Quadratic, Verdict, search};
+use crate::optimize::{
+    Bounds, Effort, Found, Function, Method, Minimum, Objective, Quadratic, Verdict, converge, search,
+};
 
 /// Lets a search without Hessians use the tape, in coordinates of about one sigma from its start.
 struct Plain<'a, 'b>(&'a mut Likelihood<'b>, Quadratic);
@@ -25,178 +25,175 @@ impl Function for Plain<'_, '_> {
     }
 }
 
-impl Problem<'_> {
-    /// Runs the optimiser from the solution's values, and moves them to where it ends.
-    fn descend(
-        &self,
-        solution: &mut Solution,
-        origin: &[f64],
-        purpose: Purpose,
-        effort: usize,
-    ) -> Result<Minimum> {
-        let Solution { values, held, smoothing, contact, .. } = solution;
-        let coordinates = Coordinates::new(self.model, held);
-        let plan = super::Plan { purpose, rounded: self.model.is_irregular(held), ..self.plan(held) };
-        let is_rounded = plan.rounded;
-        let is_cheap = self.data.len() > 20_000
-            && !plan.tape_unless_stopped(self.model, self.control)?.reads_rows(crate::expr::Tier::Step);
-        let mut objective = self.likelihood(plan);
-        // A corner need only be spread over some rows. A barrier needs its width to stay clear of floats.
-        let has_barrier = || {
-            let is_edged = |leaf: &&Leaf| leaf.family.irregularity() == Some(Irregular::Edges);
-            self.model
-                .root
-                .leaves()
-                .into_iter()
-                .filter(is_edged)
-                .any(|leaf| self.data.layout.has_exact(leaf.column))
-        };
-        let widest = if is_rounded && !has_barrier() { 0.5 / (self.data.len() as f64).sqrt() } else { 1.0 };
-        let smoothing = smoothing.min(widest);
-        (objective.origin, objective.smoothing) = (values.to_vec(), [smoothing, 0.0]);
-        let (mut x, mut bounds) = coordinates.outset(values);
-        for k in (0..x.len()).filter(|&k| coordinates.parameter(k).transform == Transform::Reciprocal) {
-            bounds[k].upper = bounds[k].upper.min(self.reciprocal_reach(origin[coordinates.free[k]]));
+/// Runs the optimiser from the solution's values, and moves them to where it ends.
+fn descend(
+    problem: &Problem,
+    solution: &mut Solution,
+    origin: &[f64],
+    purpose: Purpose,
+    effort: Effort,
+) -> Result<Minimum> {
+    let Solution { values, held, smoothing, contact, .. } = solution;
+    let coordinates = Coordinates::new(problem.model, held);
+    let plan = Plan { purpose, rounded: problem.model.is_irregular(held), ..problem.plan(held) };
+    let is_rounded = plan.rounded;
+    let is_cheap = problem.data.len() > 20_000
+        && !plan.tape_unless_stopped(problem.model, problem.control)?.reads_rows(crate::expr::Tier::Step);
+    let mut objective = problem.likelihood(plan);
+    // A corner need only be spread over some rows. A barrier needs its width to stay clear of floats.
+    let has_barrier = || {
+        let is_edged = |leaf: &&Leaf| leaf.family.irregularity() == Some(Irregular::Edges);
+        problem
+            .model
+            .root
+            .leaves()
+            .into_iter()
+            .filter(is_edged)
+            .any(|leaf| problem.data.layout.has_exact(leaf.column))
+    };
+    let widest = if is_rounded && !has_barrier() { 0.5 / (problem.data.len() as f64).sqrt() } else { 1.0 };
+    let smoothing = smoothing.min(widest);
+    (objective.origin, objective.smoothing) = (values.to_vec(), [smoothing, 0.0]);
+    let (mut x, mut bounds) = coordinates.outset(values);
+    for k in (0..x.len()).filter(|&k| coordinates.parameter(k).transform == Transform::Reciprocal) {
+        bounds[k].upper = bounds[k].upper.min(reciprocal_reach(problem, origin[coordinates.free[k]]));
+    }
+    let fences = if is_rounded { fence_ends(problem, &coordinates, &mut bounds)? } else { Vec::new() };
+    fences.iter().for_each(|&(k, _)| x[k] = bounds[k].clamp(x[k]));
+    if let Some(method) = problem.request.method.filter(|_| !x.is_empty()) {
+        x = approach(&mut objective, method, &x, &bounds)?.map_or(x, |found| found.x);
+    }
+    let has_kinks = !x.is_empty() && problem.model.has_kinks();
+    let mut minimum = match has_kinks {
+        true => converge_among_kinks(problem, &mut objective, &x, &bounds, effort)?,
+        false => converge(&mut objective, &x, &bounds, problem.data.size, effort)?,
+    };
+    *contact = Contact::default();
+    if matches!(minimum.verdict, Verdict::Unfinished | Verdict::Invalid | Verdict::Degenerate(_))
+        && effort >= Effort::Brief
+        && !is_rounded
+        && !problem.model.margins(held).is_empty()
+        && let Some(found) = converge_within_limits(problem, &mut objective, &minimum, &bounds)?
+    {
+        (minimum, *contact) = found;
+    }
+    if matches!(minimum.verdict, Verdict::Regular { .. } | Verdict::Unfinished)
+        && problem.is_cautious
+        && problem.model.has_density()
+        && let Some(ways) = escapes(&mut objective, &minimum, &bounds)?
+    {
+        minimum.verdict = Verdict::Runaway(ways);
+    }
+    // Where a step costs nothing, one more gives a closed form's errors to the last digit.
+    if is_cheap
+        && !has_kinks
+        && contact.limits.is_empty()
+        && matches!(minimum.verdict, Verdict::Regular { .. })
+    {
+        minimum = converge(&mut objective, &minimum.x, &bounds, problem.data.size, effort)?;
+    }
+    if is_rounded && matches!(minimum.verdict, Verdict::Regular { .. }) {
+        let finest = if effort == Effort::Glance { 5e-3 } else { 1e-10 };
+        sharpen(problem, &mut objective, &mut minimum, &bounds, &coordinates, finest)?;
+    }
+    let is_on_fence = |&&(k, fence): &&(usize, f64)| minimum.x[k] == fence;
+    if let (Some(&(k, _)), Verdict::Regular { .. }) = (fences.iter().find(is_on_fence), &minimum.verdict) {
+        minimum.verdict = Verdict::Degenerate(vec![k]);
+    }
+    if !matches!(minimum.verdict, Verdict::Invalid) {
+        coordinates.advance(values, &minimum.x);
+    }
+    if is_rounded && minimum.value.is_finite() {
+        minimum.value = problem.value(values)?;
+        // Rounding gives some probability even to a row that has none.
+        if minimum.value == f64::INFINITY {
+            (minimum.value, minimum.verdict) = (f64::NAN, Verdict::Invalid);
         }
-        let fences = if is_rounded { self.fence_ends(&coordinates, &mut bounds)? } else { Vec::new() };
-        fences.iter().for_each(|&(k, _)| x[k] = bounds[k].clamp(x[k]));
-        if let Some(method) = self.request.method.filter(|_| !x.is_empty()) {
-            x = self.approach(&mut objective, method, &x, &bounds)?.map_or(x, |found| found.x);
-        }
-        let has_kinks = !x.is_empty() && self.model.has_kinks();
-        let mut minimum = match has_kinks {
-            true => self.converge_among_kinks(&mut objective, &x, &bounds, effort)?,
-            false => converge(&mut objective, &x, &bounds, self.data.size, effort)?,
-        };
-        *contact = Contact::default();
-        if matches!(minimum.verdict, Verdict::Unfinished | Verdict::Invalid | Verdict::Degenerate(_))
-            && effort > 1
-            && !is_rounded
-            && !self.model.margins(held).is_empty()
-            && let Some(found) = self.converge_within_limits(&mut objective, &minimum, &bounds)?
-        {
-            (minimum, *contact) = found;
-        }
-        if matches!(minimum.verdict, Verdict::Regular { .. } | Verdict::Unfinished)
-            && self.is_cautious
-            && self.model.has_density()
-            && let Some(ways) = escapes(&mut objective, &minimum, &bounds)?
-        {
-            minimum.verdict = Verdict::Runaway(ways);
-        }
-        // Where a step costs nothing, one more gives a closed form's errors to the last digit.
-        if is_cheap
-            && !has_kinks
-            && contact.limits.is_empty()
-            && matches!(minimum.verdict, Verdict::Regular { .. })
-        {
-            minimum = converge(&mut objective, &minimum.x, &bounds, self.data.size, effort)?;
-        }
-        if is_rounded && matches!(minimum.verdict, Verdict::Regular { .. }) {
-            let finest = if effort == 0 { 5e-3 } else { 1e-10 };
-            self.sharpen(&mut objective, &mut minimum, &bounds, &coordinates, finest)?;
-        }
-        let is_on_fence = |&&(k, fence): &&(usize, f64)| minimum.x[k] == fence;
-        if let (Some(&(k, _)), Verdict::Regular { .. }) = (fences.iter().find(is_on_fence), &minimum.verdict)
-        {
-            minimum.verdict = Verdict::Degenerate(vec![k]);
-        }
-        if !matches!(minimum.verdict, Verdict::Invalid) {
-            coordinates.advance(values, &minimum.x);
-        }
-        if is_rounded && minimum.value.is_finite() {
-            minimum.value = self.value(values)?;
-            // Rounding gives some probability even to a row that has none.
-            if minimum.value == f64::INFINITY {
-                (minimum.value, minimum.verdict) = (f64::NAN, Verdict::Invalid);
+    }
+    Ok(minimum)
+}
+
+/// The user's choice of search. Newton's method then only verifies and polishes its answer.
+pub(super) fn approach(
+    objective: &mut Likelihood,
+    method: Method,
+    x: &[f64],
+    bounds: &[Bounds],
+) -> Result<Option<Found>> {
+    let mut plain = Plain(objective, Quadratic::new(x.len()));
+    if !plain.value(x)?.is_finite() {
+        return Ok(None);
+    }
+    let scale = |k: usize| {
+        Some(3.0 / plain.1.hessian()[packed(k, k)].abs().sqrt())
+            .filter(|s| s.is_normal())
+            .unwrap_or(1.0)
+            .min(bounds[k].reach)
+    };
+    let scales: Vec<f64> = (0..x.len()).map(scale).collect();
+    search(&mut plain, method, x, bounds, Some(&scales)).map(Some)
+}
+
+/// An end of a support that depends on a covariate may leave some rows out at the start, as after any
+/// step along a profile. Moves one of its parameters until it holds them all, if that can be done.
+fn cover_rows(problem: &Problem, solution: &mut Solution) -> Result<()> {
+    let mut ends = problem.model.edge_params();
+    ends.retain(|&i| !solution.held[i]);
+    if ends.is_empty() || problem.value(&solution.values)?.is_finite() {
+        return Ok(());
+    }
+    for by in [1e-3, 0.1, 1.0, 10.0, 1e3].into_iter().flat_map(|by| [by, -by]) {
+        for &i in &ends {
+            let (parameter, mut values) = (&problem.model.parameters[i], solution.values.clone());
+            let size = if values[i] == 0.0 { 1.0 } else { values[i].abs() };
+            values[i] = (values[i] + by * size).clamp(parameter.lower, parameter.upper);
+            if problem.value(&values)?.is_finite() {
+                solution.values = values;
+                return Ok(());
             }
         }
-        Ok(minimum)
     }
+    Ok(())
+}
 
-    /// The user's choice of search. Newton's method then only verifies and polishes its answer.
-    pub(super) fn approach(
-        &self,
-        objective: &mut Likelihood,
-        method: Method,
-        x: &[f64],
-        bounds: &[Bounds],
-    ) -> Result<Option<Found>> {
-        let mut plain = Plain(objective, Quadratic::new(x.len()));
-        if !plain.value(x)?.is_finite() {
-            return Ok(None);
-        }
-        let scale = |k: usize| {
-            Some(3.0 / plain.1.hessian()[packed(k, k)].abs().sqrt())
-                .filter(|s| s.is_normal())
-                .unwrap_or(1.0)
-                .min(bounds[k].reach)
+/// The local search from a start. At [`Effort::Glance`] it leaves corners a little smoothed, and does not
+/// search for the cause of a failure.
+pub(super) fn maximize_from(problem: &Problem, mut solution: Solution, effort: Effort) -> Result<Solution> {
+    if effort >= Effort::Brief && problem.model.columns.len() > problem.model.modelled {
+        cover_rows(problem, &mut solution)?;
+    }
+    let (mut purpose, origin) = (Purpose::Repeated, solution.values.clone());
+    for _ in 0..30 + solution.values.len() {
+        let minimum = descend(problem, &mut solution, &origin, purpose, effort)?;
+        solution.loglik = -minimum.value;
+        let stop = Stop::new(problem, &solution, &origin, minimum, effort);
+        // The quick form of the likelihood may be what stopped the search.
+        let is_cut_short = match stop.verdict {
+            Verdict::Invalid => true,
+            Verdict::Unfinished => stop.far.is_empty() && effort >= Effort::Brief,
+            _ => false,
         };
-        let scales: Vec<f64> = (0..x.len()).map(scale).collect();
-        search(&mut plain, method, x, bounds, Some(&scales)).map(Some)
-    }
-
-    /// An end of a support that depends on a covariate may leave some rows out at the start, as after any
-    /// step along a profile. Moves one of its parameters until it holds them all, if that can be done.
-    fn cover_rows(&self, solution: &mut Solution) -> Result<()> {
-        let mut ends = self.model.edge_params();
-        ends.retain(|&i| !solution.held[i]);
-        if ends.is_empty() || self.value(&solution.values)?.is_finite() {
-            return Ok(());
+        if is_cut_short && std::mem::replace(&mut purpose, Purpose::Careful) != Purpose::Careful {
+            continue;
         }
-        for by in [1e-3, 0.1, 1.0, 10.0, 1e3].into_iter().flat_map(|by| [by, -by]) {
-            for &i in &ends {
-                let (parameter, mut values) = (&self.model.parameters[i], solution.values.clone());
-                let size = if values[i] == 0.0 { 1.0 } else { values[i].abs() };
-                values[i] = (values[i] + by * size).clamp(parameter.lower, parameter.upper);
-                if self.value(&values)?.is_finite() {
-                    solution.values = values;
-                    return Ok(());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// `effort` is as for [`converge`]; 0 is a quick look, which leaves corners a little rounded and does
-    /// not search for the cause of a failure.
-    pub(super) fn maximize_from(&self, mut solution: Solution, effort: usize) -> Result<Solution> {
-        if effort > 1 && self.model.columns.len() > self.model.modelled {
-            self.cover_rows(&mut solution)?;
-        }
-        let (mut purpose, origin) = (Purpose::Repeated, solution.values.clone());
-        for _ in 0..30 + solution.values.len() {
-            let minimum = self.descend(&mut solution, &origin, purpose, effort)?;
-            solution.loglik = -minimum.value;
-            let stop = Stop::new(self, &solution, &origin, minimum, effort);
-            // The quick form of the likelihood may be what stopped the search.
-            let is_cut_short = match stop.verdict {
-                Verdict::Invalid => true,
-                Verdict::Unfinished => stop.far.is_empty() && effort > 1,
-                _ => false,
-            };
-            if is_cut_short && std::mem::replace(&mut purpose, Purpose::Careful) != Purpose::Careful {
+        match (stop.diagnose(&solution)?, stop.verdict) {
+            (Finding::Limit { parameter, value, limit }, _) => {
+                (solution.values[parameter], solution.held[parameter]) = (value, true);
+                solution.limits.push((parameter, limit));
                 continue;
             }
-            match (stop.diagnose(&solution)?, stop.verdict) {
-                (Finding::Limit { parameter, value, limit }, _) => {
-                    (solution.values[parameter], solution.held[parameter]) = (value, true);
-                    solution.limits.push((parameter, limit));
-                    continue;
-                }
-                (Finding::Midway, _) => continue,
-                (Finding::Failure(error), _) => solution.failure = Some(error),
-                (Finding::Nothing, Verdict::Regular { inner, basis }) => {
-                    (solution.curvature, solution.scores) = (Some((inner, basis, purpose)), None)
-                }
-                (Finding::Nothing, _) => {}
+            (Finding::Midway, _) => continue,
+            (Finding::Failure(error), _) => solution.failure = Some(error),
+            (Finding::Nothing, Verdict::Regular { inner, basis }) => {
+                (solution.curvature, solution.scores) = (Some((inner, basis, purpose)), None)
             }
-            return Ok(solution);
+            (Finding::Nothing, _) => {}
         }
-        solution.failure = Some(Error::Fit(
-            Cause::NoConvergence,
-            "no convergence: the parameters keep moving toward their limits".into(),
-        ));
-        Ok(solution)
+        return Ok(solution);
     }
+    solution.failure = Some(Error::Fit(
+        Cause::NoConvergence,
+        "no convergence: the parameters keep moving toward their limits".into(),
+    ));
+    Ok(solution)
 }

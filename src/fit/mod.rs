@@ -1,6 +1,12 @@
 //! Finds and verifies the maximum of a model's likelihood.
+//!
+//! A [`Problem`] holds the inputs, and each stage is a function of it. `maximize` runs them in order:
+//! `anchored`, `exact`, then `search`, which draws on `start` and sends each start up through `local`.
+//! That minimises the `objective`, with `nonsmooth` where Newton's method cannot, and asks `diagnose` what
+//! it has found. `estimates` turns the [`Solution`] into what a fit reports.
 
 mod anchored;
+mod capacity;
 mod diagnose;
 pub(crate) mod embedding;
 mod estimates;
@@ -11,15 +17,18 @@ mod maximize;
 mod nonsmooth;
 mod objective;
 mod parts;
+mod problem;
+mod request;
 mod search;
+mod solution;
 mod start;
 
 pub use anchored::moved_by;
 pub use estimates::{Estimates, fit};
 pub use exact::edge_law;
-pub use maximize::{Problem, Request, Solution};
-pub use objective::coordinates::{Coordinates, FAR};
-pub use objective::likelihood::{Goal, Likelihood, Output, Plan};
-pub use search::maxima::{CLOSE, LocalMaximum};
-pub use search::mixture::partition::evenly_shared;
-pub use start::{Starter, representative};
+pub use objective::{Coordinates, FAR, Goal, Likelihood, Output, Plan};
+pub use problem::Problem;
+pub use request::Request;
+pub use search::{CLOSE, LocalMaximum};
+pub use solution::Solution;
+pub use start::{Starter, evenly_shared, representative};

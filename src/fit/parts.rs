@@ -1,7 +1,7 @@
 //! Wide models, whose independent parts are fitted one by one.
 
-use super::estimates::fit_whole;
-use super::{Estimates, LocalMaximum, Request};
+use super::estimates::{Estimates, fit_whole};
+use super::{LocalMaximum, Request};
 use crate::error::Result;
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Independent};

@@ -6,7 +6,7 @@ use crate::fit::{CLOSE, Estimates, LocalMaximum};
 use crate::math::linalg::Matrix;
 use crate::model::Parameter;
 use crate::optimize::converge;
-use crate::optimize::{Bounds, Differences, Method, Minimum, Verdict, search};
+use crate::optimize::{Bounds, Differences, Effort, Method, Minimum, Verdict, search};
 use crate::refuse;
 
 pub struct Blackbox<'a> {
@@ -142,7 +142,13 @@ impl Blackbox<'_> {
                 }
                 x = found.x;
             }
-            let minimum = best.insert(converge(&mut Differences::new(&mut f, &bounds), &x, &bounds, 1e3, 6)?);
+            let minimum = best.insert(converge(
+                &mut Differences::new(&mut f, &bounds),
+                &x,
+                &bounds,
+                1e3,
+                Effort::Long,
+            )?);
             let away = escapes(&start, &minimum.x, minimum.value);
             match minimum.verdict {
                 Verdict::Regular { .. } => break,

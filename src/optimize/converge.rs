@@ -11,6 +11,38 @@ use crate::math::linalg::{Matrix, packed};
 /// A scaled Hessian with no smaller pivot can be inverted as it is.
 pub const WELL_CONDITIONED: f64 = 1e-7;
 
+/// How long a minimisation goes on, and how closely it looks at where it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effort {
+    /// A short run from one of many starts, with no test for a plateau or a runaway.
+    Glance,
+    /// One full round, for an end that another search will take further.
+    Once,
+    /// A second round too, along conjugate directions: for a refit near a known minimum.
+    Brief,
+    /// Enough to tell why there is no minimum.
+    Long,
+    /// For the end that is reported.
+    Full,
+}
+
+impl Effort {
+    /// The runs of Newton's method, between which the directions are made conjugate again.
+    fn rounds(self) -> usize {
+        match self {
+            Self::Glance | Self::Once => 1,
+            Self::Brief => 2,
+            Self::Long => 6,
+            Self::Full => 12,
+        }
+    }
+
+    /// The most steps in each.
+    fn steps(self) -> usize {
+        if self == Self::Glance { 60 } else { 200 }
+    }
+}
+
 pub trait Objective {
     /// Evaluates at `x`. The derivatives are by the coordinates, or along the columns of `basis`.
     fn evaluate(&mut self, x: &[f64], basis: Option<&Matrix>, out: &mut Quadratic) -> Result<()>;
@@ -69,14 +101,13 @@ struct Converger<'a> {
     rows: f64,
 }
 
-/// Minimises from `start`. `rows` is the number of terms in the objective; `effort` is the rounds of
-/// a few hundred steps allowed.
+/// Minimises from `start`. `rows` is the number of terms in the objective.
 pub fn converge(
     objective: &mut dyn Objective,
     start: &[f64],
     bounds: &[Bounds],
     rows: f64,
-    effort: usize,
+    effort: Effort,
 ) -> Result<Minimum> {
     let n = start.len();
     let mut this = Converger {
@@ -93,9 +124,9 @@ pub fn converge(
     this.newton.is_cautious = this.objective.is_rugged();
     let (mut verdict, mut inner, mut held) = (Verdict::Unfinished, vec![0.0; n * n], vec![true; n]);
     let mut idle_rounds = 0;
-    for round in 0..effort.max(1) {
+    for round in 0..effort.rounds() {
         let before = this.newton.at.value();
-        let outcome = this.run(&held, if effort == 0 { 60 } else { 200 })?;
+        let outcome = this.run(&held, effort.steps())?;
         if outcome == Outcome::Invalid {
             verdict = if round == 0 { Verdict::Invalid } else { Verdict::Unfinished };
             break;
@@ -109,7 +140,7 @@ pub fn converge(
                 && !this.newton.is_walled
                 && this.newton.decrement < 0.05;
         if is_near && pivot > WELL_CONDITIONED {
-            let is_tested = effort > 0 && !this.objective.is_stiff();
+            let is_tested = effort > Effort::Glance && !this.objective.is_stiff();
             if is_tested && let Some(coordinate) = this.find_plateau(start)? {
                 verdict = Verdict::Degenerate(vec![coordinate]);
                 break;
@@ -129,7 +160,7 @@ pub fn converge(
                 break;
             }
         }
-        if effort > 0
+        if effort > Effort::Glance
             && outcome != Outcome::Exhausted
             && let Some(coordinates) = this.find_runaway()?
         {
@@ -151,7 +182,7 @@ pub fn converge(
             }
             break;
         }
-        if round + 1 >= effort {
+        if round + 1 >= effort.rounds() {
             break;
         }
         // A coordinate keeps its bounds only if no other direction moves it. After a stall, which may

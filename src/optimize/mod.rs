@@ -15,7 +15,7 @@ mod search;
 mod trust;
 
 pub use bounds::Bounds;
-pub use converge::{Minimum, Objective, Verdict, WELL_CONDITIONED, converge};
+pub use converge::{Effort, Minimum, Objective, Verdict, WELL_CONDITIONED, converge};
 pub use crossing::{Look, Ray};
 pub use differences::Differences;
 pub use lockstep::{LaneSet, Lockstep, lanes_of};

@@ -1,4 +1,7 @@
 //! What a stopped optimiser has found: a maximum, a limit, a spike, or nothing.
 
-pub(crate) mod spikes;
-pub(crate) mod verdict;
+mod spikes;
+mod verdict;
+
+pub use spikes::{find_spike, spurious_penalty};
+pub use verdict::{Finding, Stop, reciprocal_reach};

@@ -81,115 +81,105 @@ fn watch<'g>(
     }
 }
 
-impl Problem<'_> {
-    pub(crate) fn is_constant(&self, column: usize) -> bool {
-        let mut values = self.data.groups.iter().flat_map(|group| group.columns[column].iter());
-        values.next().is_some_and(|first| values.all(|x| x == first))
-    }
+/// Whether a converged fit of this model might still be a spike.
+pub(super) fn may_spike(problem: &Problem) -> bool {
+    let model = problem.model;
+    let is_plain = |part: &Part| matches!(part, Part::Leaf(leaf) if leaf.args.iter().all(|arg| arg.columns().count() == 0) && !problem.is_constant(leaf.column));
+    !model.root.factors().iter().all(is_plain)
+}
 
-    /// Whether a converged fit of this model might still be a spike.
-    pub(crate) fn may_spike(&self) -> bool {
-        let model = self.model;
-        let is_plain = |part: &Part| matches!(part, Part::Leaf(leaf) if leaf.args.iter().all(|arg| arg.columns().count() == 0) && !self.is_constant(leaf.column));
-        !model.root.factors().iter().all(is_plain)
-    }
+/// Measures the laws of the columns that `kinds` calls exact, on the first table.
+fn measure(problem: &Problem, values: &[f64], kinds: &[Censoring]) -> Result<(Arc<Widths>, Vec<Measures>)> {
+    let (model, group) = (problem.model, &problem.data.groups[0]);
+    let widths = compiled(&[model], ("widths", kinds), || {
+        let (graph, mut found) = (Graph::default(), Vec::new());
+        watch(model, &Scope::new(&graph, model).on(0, kinds), &model.root, None, &mut found);
+        let (watched, outputs): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        Widths { tape: Tape::new(&graph, outputs.as_flattened(), &[]).into(), watched }
+    });
+    let mut machine = Machine::new(&widths.tape, &model.inputs(values));
+    let few = (group.len > 4000).then(|| group.thinned(group.len / 500));
+    machine.run(Tier::Data, &[few.as_ref().unwrap_or(group).rows()], problem.control)?;
+    let measures = (0..widths.watched.len()).map(|k| std::array::from_fn(|j| machine.output(5 * k + j)[0]));
+    Ok((widths.clone(), measures.collect()))
+}
 
-    /// Measures the laws of the columns that `kinds` calls exact, on the first table.
-    fn measure(&self, values: &[f64], kinds: &[Censoring]) -> Result<(Arc<Widths>, Vec<Measures>)> {
-        let (model, group) = (self.model, &self.data.groups[0]);
-        let widths = compiled(&[model], ("widths", kinds), || {
-            let (graph, mut found) = (Graph::default(), Vec::new());
-            watch(model, &Scope::new(&graph, model).on(0, kinds), &model.root, None, &mut found);
-            let (watched, outputs): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-            Widths { tape: Tape::new(&graph, outputs.as_flattened(), &[]).into(), watched }
-        });
-        let mut machine = Machine::new(&widths.tape, &model.inputs(values));
-        let few = (group.len > 4000).then(|| group.thinned(group.len / 500));
-        machine.run(Tier::Data, &[few.as_ref().unwrap_or(group).rows()], self.control)?;
-        let measures =
-            (0..widths.watched.len()).map(|k| std::array::from_fn(|j| machine.output(5 * k + j)[0]));
-        Ok((widths.clone(), measures.collect()))
-    }
+/// What a maximum's log-likelihood may owe to chance. Any sample has a few rows that happen to lie
+/// close, and a component that sits on them makes a spurious maximum (McLachlan and Peel 2000, 3.10).
+pub fn spurious_penalty(problem: &Problem, values: &[f64]) -> Result<f64> {
+    let kinds = problem.data.layout.groups[0]
+        .iter()
+        .map(|&kind| if kind == Censoring::Absent { kind } else { Censoring::Exact });
+    let (widths, measures) = measure(problem, values, &kinds.collect::<Vec<_>>())?;
+    let laws = || widths.watched.iter().zip(&measures).filter(|(law, _)| law.in_mixture);
+    let is_spurious = |(law, [width, share, ..]): &(&Watched, &Measures)| {
+        let mut siblings =
+            laws().filter(|(other, _)| (other.family, other.column) == (law.family, law.column));
+        share * problem.data.size.sqrt() < 1.5
+            && siblings.any(|(_, other)| *width < 0.1 * other[0] && *share < other[1])
+    };
+    Ok(laws().filter(is_spurious).count() as f64 * (pxfm::f_log(problem.data.size) + 2.0))
+}
 
-    /// What a maximum's log-likelihood may owe to chance. Any sample has a few rows that happen to lie
-    /// close, and a component that sits on them makes a spurious maximum (McLachlan and Peel 2000, 3.10).
-    pub(crate) fn penalty(&self, values: &[f64]) -> Result<f64> {
-        let kinds = self.data.layout.groups[0]
-            .iter()
-            .map(|&kind| if kind == Censoring::Absent { kind } else { Censoring::Exact });
-        let (widths, measures) = self.measure(values, &kinds.collect::<Vec<_>>())?;
-        let laws = || widths.watched.iter().zip(&measures).filter(|(law, _)| law.in_mixture);
-        let is_spurious = |(law, [width, share, ..]): &(&Watched, &Measures)| {
-            let mut siblings =
-                laws().filter(|(other, _)| (other.family, other.column) == (law.family, law.column));
-            share * self.data.size.sqrt() < 1.5
-                && siblings.any(|(_, other)| *width < 0.1 * other[0] && *share < other[1])
-        };
-        Ok(laws().filter(is_spurious).count() as f64 * (pxfm::f_log(self.data.size) + 2.0))
-    }
-
-    /// The error for a spike at `values`, if there is one. `is_running` says that the fit was still
-    /// moving, so that a width need not yet be down to the spacing of floats.
-    pub(crate) fn find_spike(
-        &self,
-        values: &[f64],
-        held: &[bool],
-        is_running: bool,
-    ) -> Result<Option<Error>> {
-        let (model, Some(kinds)) = (self.model, self.data.layout.groups.first()) else { return Ok(None) };
-        let (widths, measures) = self.measure(values, kinds)?;
-        for (law, [width, share, least, greatest, bin]) in widths.watched.iter().zip(measures) {
-            let (scales, free) = (
-                law.scales.iter().copied().filter(|&i| !held[i]),
-                law.params.iter().filter(|&&i| !held[i]).count(),
-            );
-            let (rows, range) = (share * self.data.size, greatest - least);
-            // The spacing of floats where the law lies; a skewed law may be narrow only because it is near 0.
-            let spacing = f64::EPSILON
-                * if least > 0.0 && greatest > 1e6 * least { least } else { least.abs().max(greatest.abs()) };
-            let is_unresolved = width <= if is_running { 1e3 } else { 6.0 } * spacing
-                || is_running
-                    && width
-                        < 1e-7 * if law.in_mixture { range } else { f64::from(range == 0.0) * least.abs() };
-            let is_chance = law.in_mixture
-                && free > 1
-                && rows > 0.2
-                && rows < 4.5
-                && width < range * if rows < free as f64 + 0.5 { 0.02 } else { 0.002 };
-            let is_spike =
-                if bin > 0.0 { is_running && width < 0.6 * bin } else { is_unresolved || is_chance };
-            if scales.clone().count() == 0 || !is_spike {
-                continue;
-            }
-            let (label, names) = (model.label(law.column), model.names(scales));
-            return Ok(Some(match (law.in_mixture, self.is_constant(law.column)) {
-                _ if bin > 0.0 => Error::Fit(
-                    Cause::Collapsed,
-                    format!(
-                        "a component of about {rows:.0} value(s) has collapsed into a bin or two of {label} (see {names}), which cannot tell its width; use finer bins or fewer components, or fix its width"
-                    ),
-                ),
-                (true, _) => Error::Fit(
-                    Cause::Collapsed,
-                    format!(
-                        "a component has collapsed onto about {rows:.0} value(s) of {label} (see {names}), where the likelihood is unbounded; use fewer components, or fix or bound its width"
-                    ),
-                ),
-                (_, true) => Error::Fit(
-                    Cause::Unbounded,
-                    format!(
-                        "the likelihood is unbounded: {label} is constant at {}, so the width ({names}) goes to 0",
-                        show(least)
-                    ),
-                ),
-                _ => Error::Fit(
-                    Cause::Unbounded,
-                    format!(
-                        "the likelihood is unbounded: the model fits {label} (or its tied values) exactly, so the width ({names}) goes to 0"
-                    ),
-                ),
-            }));
+/// The error for a spike at `values`, if there is one. `is_running` says that the fit was still
+/// moving, so that a width need not yet be down to the spacing of floats.
+pub fn find_spike(
+    problem: &Problem,
+    values: &[f64],
+    held: &[bool],
+    is_running: bool,
+) -> Result<Option<Error>> {
+    let (model, Some(kinds)) = (problem.model, problem.data.layout.groups.first()) else { return Ok(None) };
+    let (widths, measures) = measure(problem, values, kinds)?;
+    for (law, [width, share, least, greatest, bin]) in widths.watched.iter().zip(measures) {
+        let (scales, free) = (
+            law.scales.iter().copied().filter(|&i| !held[i]),
+            law.params.iter().filter(|&&i| !held[i]).count(),
+        );
+        let (rows, range) = (share * problem.data.size, greatest - least);
+        // The spacing of floats where the law lies; a skewed law may be narrow only because it is near 0.
+        let spacing = f64::EPSILON
+            * if least > 0.0 && greatest > 1e6 * least { least } else { least.abs().max(greatest.abs()) };
+        let is_unresolved = width <= if is_running { 1e3 } else { 6.0 } * spacing
+            || is_running
+                && width < 1e-7 * if law.in_mixture { range } else { f64::from(range == 0.0) * least.abs() };
+        let is_chance = law.in_mixture
+            && free > 1
+            && rows > 0.2
+            && rows < 4.5
+            && width < range * if rows < free as f64 + 0.5 { 0.02 } else { 0.002 };
+        let is_spike = if bin > 0.0 { is_running && width < 0.6 * bin } else { is_unresolved || is_chance };
+        if scales.clone().count() == 0 || !is_spike {
+            continue;
         }
-        Ok(None)
+        let (label, names) = (model.label(law.column), model.names(scales));
+        return Ok(Some(match (law.in_mixture, problem.is_constant(law.column)) {
+            _ if bin > 0.0 => Error::Fit(
+                Cause::Collapsed,
+                format!(
+                    "a component of about {rows:.0} value(s) has collapsed into a bin or two of {label} (see {names}), which cannot tell its width; use finer bins or fewer components, or fix its width"
+                ),
+            ),
+            (true, _) => Error::Fit(
+                Cause::Collapsed,
+                format!(
+                    "a component has collapsed onto about {rows:.0} value(s) of {label} (see {names}), where the likelihood is unbounded; use fewer components, or fix or bound its width"
+                ),
+            ),
+            (_, true) => Error::Fit(
+                Cause::Unbounded,
+                format!(
+                    "the likelihood is unbounded: {label} is constant at {}, so the width ({names}) goes to 0",
+                    show(least)
+                ),
+            ),
+            _ => Error::Fit(
+                Cause::Unbounded,
+                format!(
+                    "the likelihood is unbounded: the model fits {label} (or its tied values) exactly, so the width ({names}) goes to 0"
+                ),
+            ),
+        }));
     }
+    Ok(None)
 }

@@ -2,16 +2,18 @@
 
 use smallvec::SmallVec;
 
+use super::spikes::{find_spike, may_spike};
 use crate::error::{Cause, Error, Result, show};
 use crate::family::Domain;
+use crate::fit::local::maximize_from;
 use crate::fit::{Coordinates, FAR, Goal, Problem, Solution};
 use crate::model::{Parameter, Transform};
-use crate::optimize::{Minimum, Verdict};
+use crate::optimize::{Effort, Minimum, Verdict};
 
 /// A parameter, and the sign of the change in its value.
 type Move = (usize, f64);
 
-pub(crate) enum Finding {
+pub enum Finding {
     /// The optimiser's verdict stands: a maximum, or a start with no value.
     Nothing,
     /// The parameter belongs at its `limit`, for which `value` stands.
@@ -26,12 +28,12 @@ pub(crate) enum Finding {
 }
 
 /// Where a local search from `origin` has stopped.
-pub(crate) struct Stop<'a> {
+pub struct Stop<'a> {
     problem: &'a Problem<'a>,
     origin: &'a [f64],
     /// The parameter of each coordinate.
     free: SmallVec<[usize; 8]>,
-    effort: usize,
+    effort: Effort,
     pub verdict: Verdict,
     /// Those whose coordinates can go no further.
     pub far: Vec<Move>,
@@ -54,12 +56,10 @@ fn has_slid(loss: impl Fn(f64) -> Result<f64>, back: f64, further: f64) -> Resul
     Ok(lost > 1e-4 && loss(further)? < 0.01 * lost)
 }
 
-impl Problem<'_> {
-    /// How far the reciprocal of a `df` or `size` goes from its `origin` before it is taken to run away.
-    /// Beyond that, the probability of a window is mostly rounding.
-    pub(crate) fn reciprocal_reach(&self, origin: f64) -> f64 {
-        if self.has_truncation() { 1e3 / origin.min(1.0) } else { f64::INFINITY }
-    }
+/// How far the reciprocal of a `df` or `size` goes from its `origin` before it is taken to run away.
+/// Beyond that, the probability of a window is mostly rounding.
+pub fn reciprocal_reach(problem: &Problem, origin: f64) -> f64 {
+    if problem.has_truncation() { 1e3 / origin.min(1.0) } else { f64::INFINITY }
 }
 
 impl<'a> Stop<'a> {
@@ -68,12 +68,12 @@ impl<'a> Stop<'a> {
         solution: &Solution,
         origin: &'a [f64],
         Minimum { x, verdict, .. }: Minimum,
-        effort: usize,
+        effort: Effort,
     ) -> Self {
         let free = Coordinates::new(problem.model, &solution.held).free;
         let far = free.iter().zip(x).filter_map(|(&i, x)| match problem.model.parameters[i].transform {
             Transform::Reciprocal => {
-                (x >= problem.reciprocal_reach(origin[i]) * (1.0 - 1e-9)).then_some((i, -1.0))
+                (x >= reciprocal_reach(problem, origin[i]) * (1.0 - 1e-9)).then_some((i, -1.0))
             }
             transform => (transform.is_relative() && x.abs() >= FAR).then_some((i, x.signum())),
         });
@@ -87,15 +87,15 @@ impl<'a> Stop<'a> {
         let problem = self.problem;
         let is_regular = self.far.is_empty() && matches!(self.verdict, Verdict::Regular { .. });
         if problem.request.goal == Goal::Likelihood
-            && (!is_regular || problem.may_spike())
-            && let Some(error) = problem.find_spike(&at.values, &at.held, !is_regular)?
+            && (!is_regular || may_spike(problem))
+            && let Some(error) = find_spike(problem, &at.values, &at.held, !is_regular)?
         {
             return Ok(Finding::Failure(error));
         }
         let slides = if is_regular { Vec::from_iter(self.hidden_slide(at)?) } else { self.slides(at)? };
         // Once every row is certain, nothing else matters, so only a last parameter can rest.
         let is_certain = !is_regular && self.is_certain(at);
-        let may_rest = self.effort > 0 && !(is_certain && self.free.len() > 1);
+        let may_rest = self.effort > Effort::Glance && !(is_certain && self.free.len() > 1);
         // Far out on a plateau, rounding decides which way seems downhill.
         let back = slides.iter().filter(|_| is_regular).map(|&(i, sign)| (i, -sign));
         for way in slides.iter().copied().chain(back).filter(|_| may_rest) {
@@ -106,7 +106,7 @@ impl<'a> Stop<'a> {
         let has_room = |&(i, _): &Move| {
             self.parameter(i).transform == Transform::Log && (1e-280..1e280).contains(&at.values[i])
         };
-        let is_open = self.effort > 0 && !matches!(self.verdict, Verdict::Runaway(_));
+        let is_open = self.effort > Effort::Glance && !matches!(self.verdict, Verdict::Runaway(_));
         if is_open && !is_certain && !self.far.is_empty() && self.far.iter().all(has_room) {
             return Ok(Finding::Midway);
         }
@@ -170,7 +170,7 @@ impl<'a> Stop<'a> {
         if !(parameter.lower..=parameter.upper).contains(&value) {
             return Ok(Solution { loglik: f64::NEG_INFINITY, ..start });
         }
-        self.problem.maximize_from(start, 2)
+        maximize_from(self.problem, start, Effort::Brief)
     }
 
     /// The loss with the others refitted; NaN if they came short of a maximum and of the fit.
@@ -183,7 +183,7 @@ impl<'a> Stop<'a> {
     /// The parameters on their way to a limit, where the optimiser found no maximum.
     fn slides(&self, at: &Solution) -> Result<Vec<Move>> {
         let mut slides = Vec::new();
-        for &i in self.free.iter().filter(|_| self.effort > 0) {
+        for &i in self.free.iter().filter(|_| self.effort > Effort::Glance) {
             slides.extend(self.slide_alone(at, i)?);
         }
         let seen = match &self.verdict {
@@ -198,7 +198,7 @@ impl<'a> Stop<'a> {
         for way in seen {
             slides.extend(slides.iter().all(|own| own.0 != way.0).then_some(way));
         }
-        if slides.is_empty() && self.effort > 2 {
+        if slides.is_empty() && self.effort >= Effort::Long {
             slides.extend(self.ridge(at)?);
         }
         Ok(slides)
@@ -237,7 +237,10 @@ impl<'a> Stop<'a> {
     /// scale that is very uncertain, or has come a long way in a window, is moved to see that it matters.
     fn hidden_slide(&self, at: &Solution) -> Result<Option<Move>> {
         const STEP: f64 = 0.5;
-        let (Verdict::Regular { inner, basis }, 3..) = (&self.verdict, self.effort) else { return Ok(None) };
+        let (Verdict::Regular { inner, basis }, Effort::Long | Effort::Full) = (&self.verdict, self.effort)
+        else {
+            return Ok(None);
+        };
         let covariance = basis.as_ref().map(|basis| basis.around(inner));
         for (k, &i) in self.free.iter().enumerate() {
             let (parameter, value, drift) = (self.parameter(i), at.values[i], self.drift(at, i));
@@ -300,8 +303,9 @@ impl<'a> Stop<'a> {
     /// The error for a scale among the `suspects` whose profile is level to either side and back to its
     /// origin. Newton's method cannot always tell, if that ridge is curved.
     fn level_ridge(&self, at: &Solution, suspects: &[usize]) -> Result<Option<Error>> {
-        let scales =
-            suspects.iter().filter(|&&i| self.effort > 2 && self.parameter(i).transform.is_relative());
+        let scales = suspects
+            .iter()
+            .filter(|&&i| self.effort >= Effort::Long && self.parameter(i).transform.is_relative());
         'scales: for &i in scales.take(3) {
             let ([below, above], mut level) =
                 ([-0.5, 0.5].map(|by| moved(self.parameter(i), at.values[i], by)), vec![]);
@@ -324,7 +328,8 @@ impl<'a> Stop<'a> {
     /// The error for an infinite `df` or `size` that is only the end of a level ridge, as when censoring
     /// leaves just two kinds of row.
     fn level_bound(&self, at: &Solution) -> Result<Option<Error>> {
-        let is_checked = self.effort > 2 && self.free.len() > 1 && !self.problem.data.layout.is_plain();
+        let is_checked =
+            self.effort >= Effort::Long && self.free.len() > 1 && !self.problem.data.layout.is_plain();
         for &i in self.free.iter().filter(|&&i| is_checked && at.values[i] == f64::INFINITY) {
             if self.profile_loss(at, i, 3.0)?.abs() < 1e-9 {
                 return Ok(Some(self.unidentified(self.free.to_vec())));

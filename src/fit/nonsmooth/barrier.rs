@@ -11,8 +11,7 @@ use crate::expr::{BLOCK, Expr, Graph, Machine, Tape};
 use crate::fit::{Coordinates, Likelihood, Output, Plan, Problem};
 use crate::math::linalg::Matrix;
 use crate::model::{Scope, Table, compiled};
-use crate::optimize::converge;
-use crate::optimize::{Bounds, Minimum, Objective, Quadratic, Verdict};
+use crate::optimize::{Bounds, Effort, Minimum, Objective, Quadratic, Verdict, converge};
 
 /// The barrier's first weight, in events a row, and the factor by which each stage shrinks it.
 const FIRST_WEIGHT: f64 = 1e-2;
@@ -31,7 +30,7 @@ const NAMED_PLACES: usize = 3;
 
 /// The limits on which a maximum rests.
 #[derive(Clone, Default)]
-pub(crate) struct Contact {
+pub struct Contact {
     /// Each of them, in words.
     pub limits: Vec<String>,
     /// The parameters that they leave no freedom.
@@ -39,12 +38,12 @@ pub(crate) struct Contact {
 }
 
 /// A row's term of the barrier. A slack of exactly 0 is one that no parameter moves, as at a dose of 0.
-pub(crate) fn barrier_term(slack: Expr) -> Expr {
+pub fn barrier_term(slack: Expr) -> Expr {
     -slack.select(slack, 1.0).ln()
 }
 
 /// A row's penalty for having less slack than is `wanted`.
-pub(crate) fn shortfall_term<'g>(slack: Expr<'g>, wanted: Expr<'g>) -> Expr<'g> {
+pub fn shortfall_term<'g>(slack: Expr<'g>, wanted: Expr<'g>) -> Expr<'g> {
     (1.0 - slack / wanted).max(0.0).square()
 }
 
@@ -103,9 +102,9 @@ impl Barred<'_, '_> {
 
     /// The stage at the present weight, from the first of `starts` that has a value.
     fn stage(&mut self, starts: [&[f64]; 2], bounds: &[Bounds], rows: f64) -> Result<Stage> {
-        let mut minimum = converge(self, starts[0], bounds, rows, 6)?;
+        let mut minimum = converge(self, starts[0], bounds, rows, Effort::Long)?;
         if !matches!(minimum.verdict, Verdict::Regular { .. }) && starts[0] != starts[1] {
-            minimum = converge(self, starts[1], bounds, rows, 6)?;
+            minimum = converge(self, starts[1], bounds, rows, Effort::Long)?;
         }
         minimum.value = self.unbarred(&minimum.x)?;
         let variances = match &minimum.verdict {
@@ -120,170 +119,171 @@ impl Barred<'_, '_> {
     }
 }
 
-impl Problem<'_> {
-    /// The minimum within the arguments' limits, where Newton's method has `stopped` without one or could not
-    /// begin. `None` if those limits are not the reason.
-    pub(crate) fn converge_within_limits(
-        &self,
-        objective: &mut Likelihood,
-        stopped: &Minimum,
-        bounds: &[Bounds],
-    ) -> Result<Option<(Minimum, Contact)>> {
-        let Some(start) = self.strictly_inside(objective, &stopped.x, bounds)? else { return Ok(None) };
-        let (barrier, rows) = (self.companion(objective, Output::Barrier), self.data.size);
-        let mut found = Quadratic::new(bounds.len());
-        objective.evaluate(&start, None, &mut found)?;
-        let unit = (found.value().min(stopped.value).abs() / LARGE_LOGLIK).max(1.0);
-        let mut barred =
-            Barred { likelihood: objective, barrier, weight: FIRST_WEIGHT * unit, is_first: true, found };
-        let mut stages = vec![barred.stage([&start, &start], bounds, rows)?];
-        loop {
-            let last = &stages[stages.len() - 1];
-            match (&last.minimum.verdict, &stages[..]) {
-                (Verdict::Regular { .. }, [first, .., before, _])
-                    if last.has_converged(before, first, LAST_GAIN * unit) =>
-                {
-                    break;
-                }
-                (Verdict::Regular { .. }, _) if stages.len() < MAX_STAGES => {}
-                // These have a cause of their own, which the limits had hidden.
-                (Verdict::Runaway(_) | Verdict::Degenerate(_), [_]) => {
-                    return Ok(Some((last.minimum.clone(), Contact::default())));
-                }
-                _ => return Ok(None),
+/// The minimum within the arguments' limits, where Newton's method has `stopped` without one or could not
+/// begin. `None` if those limits are not the reason.
+pub fn converge_within_limits(
+    problem: &Problem,
+    objective: &mut Likelihood,
+    stopped: &Minimum,
+    bounds: &[Bounds],
+) -> Result<Option<(Minimum, Contact)>> {
+    let Some(start) = strictly_inside(problem, objective, &stopped.x, bounds)? else { return Ok(None) };
+    let (barrier, rows) = (companion(problem, objective, Output::Barrier), problem.data.size);
+    let mut found = Quadratic::new(bounds.len());
+    objective.evaluate(&start, None, &mut found)?;
+    let unit = (found.value().min(stopped.value).abs() / LARGE_LOGLIK).max(1.0);
+    let mut barred =
+        Barred { likelihood: objective, barrier, weight: FIRST_WEIGHT * unit, is_first: true, found };
+    let mut stages = vec![barred.stage([&start, &start], bounds, rows)?];
+    loop {
+        let last = &stages[stages.len() - 1];
+        match (&last.minimum.verdict, &stages[..]) {
+            (Verdict::Regular { .. }, [first, .., before, _])
+                if last.has_converged(before, first, LAST_GAIN * unit) =>
+            {
+                break;
             }
-            (barred.weight, barred.is_first) = (barred.weight / SHRINK, false);
-            let share = if stages.len() > 1 { 1.0 - 1.0 / SHRINK } else { 0.0 };
-            stages.push(barred.stage([&last.ahead(share, bounds), &last.minimum.x], bounds, rows)?);
+            (Verdict::Regular { .. }, _) if stages.len() < MAX_STAGES => {}
+            // These have a cause of their own, which the limits had hidden.
+            (Verdict::Runaway(_) | Verdict::Degenerate(_), [_]) => {
+                return Ok(Some((last.minimum.clone(), Contact::default())));
+            }
+            _ => return Ok(None),
         }
-        let [.., before, last] = &stages[..] else { unreachable!("it takes three stages to converge") };
-        if last.minimum.value > stopped.value + LAST_GAIN * unit {
-            return Ok(None);
-        }
-        self.conclude(barred.likelihood, [before, last], bounds).map(Some)
+        (barred.weight, barred.is_first) = (barred.weight / SHRINK, false);
+        let share = if stages.len() > 1 { 1.0 - 1.0 / SHRINK } else { 0.0 };
+        stages.push(barred.stage([&last.ahead(share, bounds), &last.minimum.x], bounds, rows)?);
     }
+    let [.., before, last] = &stages[..] else { unreachable!("it takes three stages to converge") };
+    if last.minimum.value > stopped.value + LAST_GAIN * unit {
+        return Ok(None);
+    }
+    conclude(problem, barred.likelihood, [before, last], bounds).map(Some)
+}
 
-    /// What the last two stages say of the minimum with no barrier.
-    fn conclude(
-        &self,
-        objective: &mut Likelihood,
-        [before, last]: [&Stage; 2],
-        bounds: &[Bounds],
-    ) -> Result<(Minimum, Contact)> {
-        let fading = |from: &Stage, to: &Stage| -> Vec<usize> {
-            (0..bounds.len()).filter(|&k| to.variances[k] < VANISHING * from.variances[k]).collect()
-        };
-        let (level, pinned, mut minimum) = (fading(last, before), fading(before, last), last.minimum.clone());
-        if !level.is_empty() {
-            return Ok((Minimum { verdict: Verdict::Degenerate(level), ..minimum }, Contact::default()));
+/// What the last two stages say of the minimum with no barrier.
+fn conclude(
+    problem: &Problem,
+    objective: &mut Likelihood,
+    [before, last]: [&Stage; 2],
+    bounds: &[Bounds],
+) -> Result<(Minimum, Contact)> {
+    let fading = |from: &Stage, to: &Stage| -> Vec<usize> {
+        (0..bounds.len()).filter(|&k| to.variances[k] < VANISHING * from.variances[k]).collect()
+    };
+    let (level, pinned, mut minimum) = (fading(last, before), fading(before, last), last.minimum.clone());
+    if !level.is_empty() {
+        return Ok((Minimum { verdict: Verdict::Degenerate(level), ..minimum }, Contact::default()));
+    }
+    let limits = limits_reached(problem, objective, [&before.minimum.x, &minimum.x])?;
+    if limits.is_empty() {
+        return Ok((
+            converge(objective, &minimum.x, bounds, problem.data.size, Effort::Full)?,
+            Contact::default(),
+        ));
+    }
+    // A parameter that a limit holds at 0 is best reported as that.
+    let (nearly, mut found) = (last.ahead(NEARLY, bounds), Quadratic::new(bounds.len()));
+    let mut rounded = nearly.clone();
+    for &k in pinned.iter().filter(|&&k| nearly[k].abs() < 0.01 * last.pace[k].abs()) {
+        rounded[k] = bounds[k].clamp(0.0);
+    }
+    for x in [rounded, nearly] {
+        objective.evaluate(&x, None, &mut found)?;
+        if found.value() <= minimum.value {
+            (minimum.x, minimum.value) = (x, found.value());
+            break;
         }
-        let limits = self.limits_reached(objective, [&before.minimum.x, &minimum.x])?;
-        if limits.is_empty() {
-            return Ok((converge(objective, &minimum.x, bounds, self.data.size, 12)?, Contact::default()));
+    }
+    let free = Coordinates::new(problem.model, &objective.plan.held).free;
+    Ok((minimum, Contact { limits, pinned: pinned.into_iter().map(|k| free[k]).collect() }))
+}
+
+/// Another output in the `objective`'s coordinates.
+fn companion<'p>(problem: &'p Problem, objective: &Likelihood, output: Output) -> Likelihood<'p> {
+    let mut companion = problem.likelihood(Plan { output, ..objective.plan.clone() });
+    (companion.origin, companion.gain) = (objective.origin.clone(), 1.0);
+    companion
+}
+
+/// A point near `x` where every row has some slack, if one can be found.
+fn strictly_inside(
+    problem: &Problem,
+    objective: &mut Likelihood,
+    x: &[f64],
+    bounds: &[Bounds],
+) -> Result<Option<Vec<f64>>> {
+    let slacks = slacks(problem, objective, x)?.concat();
+    let size = slacks.iter().map(|slack| slack.abs()).sum::<f64>() / slacks.len() as f64;
+    let (mut shortfall, mut found) =
+        (companion(problem, objective, Output::Shortfall), Quadratic::new(x.len()));
+    for share in [1e-2, 1e-4, 1e-7].into_iter().filter(|_| size.is_finite()) {
+        shortfall.smoothing[0] = share * if size > 0.0 { size } else { 1.0 };
+        let inside = converge(&mut shortfall, x, bounds, problem.data.size, Effort::Glance)?.x;
+        objective.evaluate(&inside, None, &mut found)?;
+        if found.value().is_finite() {
+            return Ok(Some(inside));
         }
-        // A parameter that a limit holds at 0 is best reported as that.
-        let (nearly, mut found) = (last.ahead(NEARLY, bounds), Quadratic::new(bounds.len()));
-        let mut rounded = nearly.clone();
-        for &k in pinned.iter().filter(|&&k| nearly[k].abs() < 0.01 * last.pace[k].abs()) {
-            rounded[k] = bounds[k].clamp(0.0);
+    }
+    Ok(None)
+}
+
+/// What stands for the rows of data that have none.
+fn blank_row(problem: &Problem) -> Table<'static> {
+    Table::of(vec![vec![0.0]; problem.model.columns.len()])
+}
+
+/// Each margin's slack at `x`, in every row of one table after another.
+fn slacks(problem: &Problem, objective: &Likelihood, x: &[f64]) -> Result<Vec<Vec<f64>>> {
+    let (model, held, mut values) = (problem.model, &objective.plan.held, objective.origin.clone());
+    Coordinates::new(model, held).advance(&mut values, x);
+    let margins = model.margins(held);
+    let tape: Arc<Tape> = compiled(&[model], ("slacks", held), || {
+        let graph = Graph::default();
+        let scope = Scope::new(&graph, model);
+        Tape::new(&graph, &[], &margins.iter().map(|margin| margin.slack(&scope)).collect::<Vec<_>>())
+    });
+    let (mut machine, mut slacks) =
+        (Machine::new(&tape, &model.inputs(&values)), vec![Vec::new(); margins.len()]);
+    let no_rows = problem.data.is_empty().then(|| blank_row(problem));
+    for rows in problem.data.groups.iter().chain(&no_rows).map(Table::rows) {
+        for start in (0..rows.len()).step_by(BLOCK) {
+            let block = machine.block(&rows, start);
+            slacks.iter_mut().enumerate().for_each(|(k, all)| all.extend(block.values(k)));
         }
-        for x in [rounded, nearly] {
-            objective.evaluate(&x, None, &mut found)?;
-            if found.value() <= minimum.value {
-                (minimum.x, minimum.value) = (x, found.value());
+    }
+    problem.control.check().map(|()| slacks)
+}
+
+/// In words, the limits whose slack vanishes from one stage to the next.
+fn limits_reached(problem: &Problem, objective: &Likelihood, [from, to]: [&[f64]; 2]) -> Result<Vec<String>> {
+    let (model, before, now) =
+        (problem.model, slacks(problem, objective, from)?, slacks(problem, objective, to)?);
+    let (mut limits, no_rows) = (Vec::new(), problem.data.is_empty().then(|| blank_row(problem)));
+    for (margin, (before, now)) in model.margins(&objective.plan.held).iter().zip(before.iter().zip(&now)) {
+        let rows = problem
+            .data
+            .groups
+            .iter()
+            .chain(&no_rows)
+            .flat_map(|group| (0..group.len).map(move |row| (group, row)));
+        let reached = rows.enumerate().filter(|&(at, _)| now[at] < VANISHING * before[at]);
+        let (columns, mut places) = (margin.columns(), Vec::<String>::new());
+        for (_, (group, row)) in reached {
+            let cell = |&c: &usize| format!("{} = {}", model.columns[c], show(group.columns[c][row]));
+            let place = columns.iter().map(cell).collect::<Vec<_>>().join(", ");
+            places.extend((!places.contains(&place)).then_some(place));
+            if places.len() > NAMED_PLACES || columns.is_empty() {
                 break;
             }
         }
-        let free = Coordinates::new(self.model, &objective.plan.held).free;
-        Ok((minimum, Contact { limits, pinned: pinned.into_iter().map(|k| free[k]).collect() }))
-    }
-
-    /// Another output in the `objective`'s coordinates.
-    fn companion(&self, objective: &Likelihood, output: Output) -> Likelihood<'_> {
-        let mut companion = self.likelihood(Plan { output, ..objective.plan.clone() });
-        (companion.origin, companion.gain) = (objective.origin.clone(), 1.0);
-        companion
-    }
-
-    /// A point near `x` where every row has some slack, if one can be found.
-    fn strictly_inside(
-        &self,
-        objective: &mut Likelihood,
-        x: &[f64],
-        bounds: &[Bounds],
-    ) -> Result<Option<Vec<f64>>> {
-        let slacks = self.slacks(objective, x)?.concat();
-        let size = slacks.iter().map(|slack| slack.abs()).sum::<f64>() / slacks.len() as f64;
-        let (mut shortfall, mut found) =
-            (self.companion(objective, Output::Shortfall), Quadratic::new(x.len()));
-        for share in [1e-2, 1e-4, 1e-7].into_iter().filter(|_| size.is_finite()) {
-            shortfall.smoothing[0] = share * if size > 0.0 { size } else { 1.0 };
-            let inside = converge(&mut shortfall, x, bounds, self.data.size, 0)?.x;
-            objective.evaluate(&inside, None, &mut found)?;
-            if found.value().is_finite() {
-                return Ok(Some(inside));
-            }
-        }
-        Ok(None)
-    }
-
-    /// What stands for the rows of data that have none.
-    fn blank_row(&self) -> Table<'static> {
-        Table::of(vec![vec![0.0]; self.model.columns.len()])
-    }
-
-    /// Each margin's slack at `x`, in every row of one table after another.
-    fn slacks(&self, objective: &Likelihood, x: &[f64]) -> Result<Vec<Vec<f64>>> {
-        let (model, held, mut values) = (self.model, &objective.plan.held, objective.origin.clone());
-        Coordinates::new(model, held).advance(&mut values, x);
-        let margins = model.margins(held);
-        let tape: Arc<Tape> = compiled(&[model], ("slacks", held), || {
-            let graph = Graph::default();
-            let scope = Scope::new(&graph, model);
-            Tape::new(&graph, &[], &margins.iter().map(|margin| margin.slack(&scope)).collect::<Vec<_>>())
+        let others = if places.len() > NAMED_PLACES { ", and in other rows" } else { "" };
+        places.truncate(NAMED_PLACES);
+        limits.extend(match &places[..] {
+            [] => None,
+            _ if columns.is_empty() => Some(margin.describe(model)),
+            _ => Some(format!("{} where {}{others}", margin.describe(model), places.join(" and where "))),
         });
-        let (mut machine, mut slacks) =
-            (Machine::new(&tape, &model.inputs(&values)), vec![Vec::new(); margins.len()]);
-        let no_rows = self.data.is_empty().then(|| self.blank_row());
-        for rows in self.data.groups.iter().chain(&no_rows).map(Table::rows) {
-            for start in (0..rows.len()).step_by(BLOCK) {
-                let block = machine.block(&rows, start);
-                slacks.iter_mut().enumerate().for_each(|(k, all)| all.extend(block.values(k)));
-            }
-        }
-        self.control.check().map(|()| slacks)
     }
-
-    /// In words, the limits whose slack vanishes from one stage to the next.
-    fn limits_reached(&self, objective: &Likelihood, [from, to]: [&[f64]; 2]) -> Result<Vec<String>> {
-        let (model, before, now) = (self.model, self.slacks(objective, from)?, self.slacks(objective, to)?);
-        let (mut limits, no_rows) = (Vec::new(), self.data.is_empty().then(|| self.blank_row()));
-        for (margin, (before, now)) in model.margins(&objective.plan.held).iter().zip(before.iter().zip(&now))
-        {
-            let rows = self
-                .data
-                .groups
-                .iter()
-                .chain(&no_rows)
-                .flat_map(|group| (0..group.len).map(move |row| (group, row)));
-            let reached = rows.enumerate().filter(|&(at, _)| now[at] < VANISHING * before[at]);
-            let (columns, mut places) = (margin.columns(), Vec::<String>::new());
-            for (_, (group, row)) in reached {
-                let cell = |&c: &usize| format!("{} = {}", model.columns[c], show(group.columns[c][row]));
-                let place = columns.iter().map(cell).collect::<Vec<_>>().join(", ");
-                places.extend((!places.contains(&place)).then_some(place));
-                if places.len() > NAMED_PLACES || columns.is_empty() {
-                    break;
-                }
-            }
-            let others = if places.len() > NAMED_PLACES { ", and in other rows" } else { "" };
-            places.truncate(NAMED_PLACES);
-            limits.extend(match &places[..] {
-                [] => None,
-                _ if columns.is_empty() => Some(margin.describe(model)),
-                _ => Some(format!("{} where {}{others}", margin.describe(model), places.join(" and where "))),
-            });
-        }
-        Ok(limits)
-    }
+    Ok(limits)
 }

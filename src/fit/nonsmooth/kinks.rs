@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::expr::{BLOCK, Differentiator, Graph, Machine, Rows, Tape};
-use crate::fit::{Coordinates, Goal, Likelihood, Problem, Solution, representative};
+use crate::fit::{Coordinates, Goal, Likelihood, Problem, representative};
 use crate::math::linalg::{Matrix, dot};
 use crate::model::{Model, Scope, Table, compiled};
 use crate::optimize::{Bounds, Objective, Quadratic};
@@ -13,7 +13,7 @@ use crate::optimize::{Bounds, Objective, Quadratic};
 /// The distance, in sigmas, within which a point is on a kink.
 const NEAR: f64 = 1e-5;
 /// The least gain that is worth a move.
-const GAIN: f64 = 1e-7;
+pub const KINK_GAIN: f64 = 1e-7;
 
 /// A row, and which of its kinks.
 type Kink = (usize, usize);
@@ -101,10 +101,10 @@ impl Walker<'_, '_> {
             }
             let gain = 0.5 * covariance.quadratic(at.gradient());
             (last, hope) = (at.value(), (at.value() - gain, x.clone()));
-            if last < best.0 - GAIN {
+            if last < best.0 - KINK_GAIN {
                 *best = (last, x.clone());
             }
-            if !(gain > 0.1 * GAIN && last - 3.0 * gain < best.0) {
+            if !(gain > 0.1 * KINK_GAIN && last - 3.0 * gain < best.0) {
                 break;
             }
             self.advance(&mut x, at.gradient(), held);
@@ -166,7 +166,7 @@ impl Walker<'_, '_> {
             self.advance(&mut x, at.gradient(), &on);
         }
         self.objective.evaluate(&x, None, &mut at)?;
-        Ok(if at.value() < best.0 + 0.01 * GAIN { (at.value(), x) } else { best })
+        Ok(if at.value() < best.0 + 0.01 * KINK_GAIN { (at.value(), x) } else { best })
     }
 
     /// Lowers `best` to the best of its neighbours, among `count` on each way out. Tells whether it was
@@ -174,7 +174,7 @@ impl Walker<'_, '_> {
     fn look_around(&mut self, sharp: &[usize], count: usize, best: &mut Point) -> Result<bool> {
         let (value, x) = best.clone();
         let (on, level) = (self.under(sharp, &x), vec![0.0; x.len()]);
-        let is_lowest = self.descend(x.clone(), &on, best)?.0 > value - 10.0 * GAIN;
+        let is_lowest = self.descend(x.clone(), &on, best)?.0 > value - 10.0 * KINK_GAIN;
         for freed in (0..=on.len()).rev() {
             let held: Vec<Kink> = (0..on.len()).filter(|&k| k != freed).map(|k| on[k]).collect();
             let covariance = self.advance(&mut x.clone(), &level, &held).0;
@@ -203,69 +203,46 @@ impl Walker<'_, '_> {
     }
 }
 
-impl Problem<'_> {
-    /// The minimum that a walk from `best` ends on, if it meets sharp kinks and ends. It looks `count` rows to
-    /// each side, and takes its steps by the `covariance`.
-    pub(crate) fn walk(
-        &self,
-        objective: &mut Likelihood,
-        (bounds, covariance): (&[Bounds], Matrix),
-        mut best: Point,
-        count: usize,
-    ) -> Result<Option<Point>> {
-        let (model, layout, held) = (self.model, &self.data.layout, &objective.plan.held);
-        let coordinates = Coordinates::new(model, held);
-        let is_exact: Vec<bool> = (0..model.modelled).map(|c| layout.has_exact(c)).collect();
-        let made = compiled(&[model], ("hinges", held, &is_exact), || {
-            let graph = Graph::default();
-            let scope = Scope::new(&graph, model);
-            let free: Vec<_> = coordinates.free.iter().map(|&i| scope.params[i]).collect();
-            let (mut differentiator, mut outputs) = (Differentiator::new(&graph, &free), Vec::new());
-            for kink in scope.kinks(&model.root, &is_exact) {
-                let gradient = differentiator.gradient(kink);
-                if gradient.iter().any(|slope| slope.as_number() != Some(0.0)) {
-                    outputs.extend([kink].into_iter().chain(gradient));
-                }
-            }
-            (Arc::new(Tape::new(&graph, &[], &outputs)), outputs.len() / (1 + free.len()))
-        });
-        if made.1 == 0 || self.data.is_empty() || self.request.goal != Goal::Likelihood {
-            return Ok(None);
-        }
-        let (table, kinks) =
-            (&representative(model, self.data, !layout.is_plain()), Machine::new(&made.0, &[]));
-        let (mut walker, mut sharp) =
-            (Walker { model, coordinates, bounds, objective, covariance, table, kinks }, Vec::new());
-        for which in 0..made.1 {
-            sharp.extend(walker.is_sharp(&best.1, which)?.then_some(which));
-        }
-        for _ in 0..if sharp.is_empty() { 0 } else { 30 } {
-            let (before, is_lowest) = (best.0, walker.look_around(&sharp, count, &mut best)?);
-            if best.0 == before {
-                return is_lowest.then(|| walker.polish(&sharp, best)).transpose();
+/// The minimum that a walk from `best` ends on, if it meets sharp kinks and ends. It looks `count` rows to
+/// each side, and takes its steps by the `covariance`.
+pub fn walk_kinks(
+    problem: &Problem,
+    objective: &mut Likelihood,
+    (bounds, covariance): (&[Bounds], Matrix),
+    mut best: Point,
+    count: usize,
+) -> Result<Option<Point>> {
+    let (model, layout, held) = (problem.model, &problem.data.layout, &objective.plan.held);
+    let coordinates = Coordinates::new(model, held);
+    let is_exact: Vec<bool> = (0..model.modelled).map(|c| layout.has_exact(c)).collect();
+    let made = compiled(&[model], ("hinges", held, &is_exact), || {
+        let graph = Graph::default();
+        let scope = Scope::new(&graph, model);
+        let free: Vec<_> = coordinates.free.iter().map(|&i| scope.params[i]).collect();
+        let (mut differentiator, mut outputs) = (Differentiator::new(&graph, &free), Vec::new());
+        for kink in scope.kinks(&model.root, &is_exact) {
+            let gradient = differentiator.gradient(kink);
+            if gradient.iter().any(|slope| slope.as_number() != Some(0.0)) {
+                outputs.extend([kink].into_iter().chain(gradient));
             }
         }
-        Ok(None)
+        (Arc::new(Tape::new(&graph, &[], &outputs)), outputs.len() / (1 + free.len()))
+    });
+    if made.1 == 0 || problem.data.is_empty() || problem.request.goal != Goal::Likelihood {
+        return Ok(None);
     }
-
-    /// The best maximum on the kinks around a regular `solution`.
-    pub(crate) fn search_kinks(&self, blank: &Solution, solution: Solution) -> Result<Solution> {
-        let model = self.model;
-        let is_kinked = model.has_kinks() || model.is_irregular(&solution.held);
-        let applies = is_kinked && solution.is_regular() && model.edge_params().is_empty();
-        let Some((inner, basis, _)) = solution.curvature.as_ref().filter(|_| applies) else {
-            return Ok(solution);
-        };
-        let (coordinates, mut values) = (Coordinates::new(model, &solution.held), solution.values.clone());
-        let (x, bounds) = coordinates.outset(&values);
-        let mut objective = self.likelihood(self.plan(&solution.held));
-        objective.origin.clone_from(&values);
-        let covariance = basis.as_ref().map_or(inner.clone(), |basis| basis.around(inner));
-        let count = 8 + 100_000 / self.data.len().max(1);
-        let end = self.walk(&mut objective, (&bounds, covariance), (-solution.loglik, x), count)?;
-        let Some((_, x)) = end.filter(|end| -end.0 > solution.loglik + GAIN) else { return Ok(solution) };
-        coordinates.advance(&mut values, &x);
-        let found = self.maximize_from(Solution { values, smoothing: 1e-8, ..blank.clone() }, 12)?;
-        Ok(if found.is_regular() && found.loglik > solution.loglik { found } else { solution })
+    let (table, kinks) =
+        (&representative(model, problem.data, !layout.is_plain()), Machine::new(&made.0, &[]));
+    let (mut walker, mut sharp) =
+        (Walker { model, coordinates, bounds, objective, covariance, table, kinks }, Vec::new());
+    for which in 0..made.1 {
+        sharp.extend(walker.is_sharp(&best.1, which)?.then_some(which));
     }
+    for _ in 0..if sharp.is_empty() { 0 } else { 30 } {
+        let (before, is_lowest) = (best.0, walker.look_around(&sharp, count, &mut best)?);
+        if best.0 == before {
+            return is_lowest.then(|| walker.polish(&sharp, best)).transpose();
+        }
+    }
+    Ok(None)
 }

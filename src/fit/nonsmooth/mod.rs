@@ -1,5 +1,9 @@
 //! Maxima where the likelihood is not smooth, or where an expression meets a limit.
 
-pub(crate) mod barrier;
-pub(crate) mod corners;
-pub(crate) mod kinks;
+mod barrier;
+mod corners;
+mod kinks;
+
+pub use barrier::{Contact, barrier_term, converge_within_limits, shortfall_term};
+pub use corners::{converge_among_kinks, escapes, fence_ends, sharpen};
+pub use kinks::{KINK_GAIN, walk_kinks};

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::expr::{Differentiator, Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Smoothing;
 use crate::fit::Coordinates;
-use crate::fit::nonsmooth::barrier::{barrier_term, shortfall_term};
+use crate::fit::nonsmooth::{barrier_term, shortfall_term};
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Layout, Model, Purpose, Scope, compiled, try_compiled};
 use crate::optimize::{Objective, Quadratic};

@@ -1,5 +1,8 @@
 //! What a fit minimises: -log L as a tape, in the coordinates in which the parameters move.
 
-pub(crate) mod coordinates;
-pub(crate) mod likelihood;
-pub(crate) mod ties;
+mod coordinates;
+mod likelihood;
+mod ties;
+
+pub use coordinates::{Coordinates, FAR};
+pub use likelihood::{Goal, Likelihood, Output, Plan};

@@ -1,9 +1,13 @@
 //! The search for a maximum on a parameter's bound, or away from the bound that a local search ended on.
 
+use super::maxima::CLOSE;
+use super::{Outset, Search};
 use crate::error::Result;
 use crate::family::Domain;
-use crate::fit::{CLOSE, Goal, Problem, Solution};
+use crate::fit::local::maximize_from;
+use crate::fit::{Goal, Problem, Solution};
 use crate::model::{Leaf, Model};
+use crate::optimize::Effort;
 
 /// The most bounds that are tried.
 const MOST_BOUNDS: usize = 12;
@@ -40,78 +44,87 @@ impl Model {
     }
 }
 
-impl Problem<'_> {
-    pub(crate) fn search_bounds(
+/// Tries the bounds of a curve, and the whole range of a variance component.
+pub(super) struct OnBounds;
+
+impl Search for OnBounds {
+    fn improve(
         &self,
-        blank: &Solution,
-        known: &[bool],
+        problem: &Problem,
+        Outset { blank, known }: Outset,
         mut best: Solution,
     ) -> Result<Solution> {
-        let model = self.model;
-        if !known.contains(&false) || self.request.goal != Goal::Likelihood || !best.is_regular() {
+        let model = problem.model;
+        if !known.contains(&false) || problem.request.goal != Goal::Likelihood || !best.is_regular() {
             return Ok(best);
         }
         let components = model.variance_components(known);
-        let is_curve = self.data.len() < MANY && model.is_nonlinear() && model.root.mixtures().is_empty();
+        let is_curve = problem.data.len() < MANY && model.is_nonlinear() && model.root.mixtures().is_empty();
         let suspects = (0..known.len()).filter(|i| !known[*i] && (is_curve || components.contains(i)));
         let bounds = suspects.flat_map(|i| model.bounds_of(i).into_iter().map(move |bound| (i, bound)));
         for (i, (bound, inward)) in bounds.take(MOST_BOUNDS) {
             let places = match components.contains(&i) && inward > 0.0 {
-                true => self.ladder(&best, i, bound)?,
+                true => ladder(problem, &best, i, bound)?,
                 false if best.values[i] == bound => continue,
                 false => vec![bound],
             };
-            for values in self.summits(blank, &best, i, &places)? {
+            for values in profile_peaks(problem, blank, &best, i, &places)? {
                 let start = Solution { values, ..blank.clone() };
-                let look = self.maximize_from(start.clone(), 0)?;
+                let look = maximize_from(problem, start.clone(), Effort::Glance)?;
                 let is_higher = look.loglik > best.loglik + 1e-6;
-                best.keep_higher(if is_higher { self.maximize_from(start, 12)? } else { look });
+                best.keep_higher(if is_higher { maximize_from(problem, start, Effort::Full)? } else { look });
             }
         }
         Ok(best)
     }
+}
 
-    /// A lower bound, and then values ever further from it, from the first that the likelihood tells from it.
-    fn ladder(&self, best: &Solution, i: usize, bound: f64) -> Result<Vec<f64>> {
-        let mut values = best.values.clone();
-        let mut at = |distance: f64| {
-            values[i] = bound + distance;
-            self.value(&values)
-        };
-        let on_bound = at(0.0)?;
-        // The nearest is sought in its power of two.
-        let (mut same, mut told) = (-1000, 1000);
-        while told - same > 1 {
-            let middle = (same + told) / 2;
-            *(if (at(2f64.powi(middle))? - on_bound).abs() < 0.01 { &mut same } else { &mut told }) = middle;
-        }
-        let first = if on_bound.is_finite() { 2f64.powi(told) } else { 1e-3 * (best.values[i] - bound) };
-        let places = (0..MOST_STRIDES as i32).map(|k| bound + first * STRIDE.powi(k));
-        Ok([bound].into_iter().chain(places.take_while(|&x| x < self.model.parameters[i].upper)).collect())
+/// A lower bound, and then values ever further from it, from the first that the likelihood tells from it.
+fn ladder(problem: &Problem, best: &Solution, i: usize, bound: f64) -> Result<Vec<f64>> {
+    let mut values = best.values.clone();
+    let mut at = |distance: f64| {
+        values[i] = bound + distance;
+        problem.value(&values)
+    };
+    let on_bound = at(0.0)?;
+    // The nearest is sought in its power of two.
+    let (mut same, mut told) = (-1000, 1000);
+    while told - same > 1 {
+        let middle = (same + told) / 2;
+        *(if (at(2f64.powi(middle))? - on_bound).abs() < 0.01 { &mut same } else { &mut told }) = middle;
     }
+    let first = if on_bound.is_finite() { 2f64.powi(told) } else { 1e-3 * (best.values[i] - bound) };
+    let places = (0..MOST_STRIDES as i32).map(|k| bound + first * STRIDE.powi(k));
+    Ok([bound].into_iter().chain(places.take_while(|&x| x < problem.model.parameters[i].upper)).collect())
+}
 
-    /// The peaks of the profile of parameter `i` along rising `places`, as far as it stays near the `best`.
-    fn summits(&self, blank: &Solution, best: &Solution, i: usize, places: &[f64]) -> Result<Vec<Vec<f64>>> {
-        let mut profile = Vec::<Solution>::new();
-        for &place in places {
-            let last = profile.last().filter(|last| last.is_regular()).unwrap_or(best);
-            let mut start = Solution { values: last.values.clone(), ..blank.clone() };
-            (start.values[i], start.held[i]) = (place, true);
-            let found = self.maximize_from(start, 0)?;
-            let is_past = place > best.values[i] && !(found.loglik > best.loglik - 2.0 * CLOSE);
-            profile.push(found);
-            if is_past {
-                break;
-            }
+/// The peaks of the profile of parameter `i` along rising `places`, as far as it stays near the `best`.
+fn profile_peaks(
+    problem: &Problem,
+    blank: &Solution,
+    best: &Solution,
+    i: usize,
+    places: &[f64],
+) -> Result<Vec<Vec<f64>>> {
+    let mut profile = Vec::<Solution>::new();
+    for &place in places {
+        let last = profile.last().filter(|last| last.is_regular()).unwrap_or(best);
+        let mut start = Solution { values: last.values.clone(), ..blank.clone() };
+        (start.values[i], start.held[i]) = (place, true);
+        let found = maximize_from(problem, start, Effort::Glance)?;
+        let is_past = place > best.values[i] && !(found.loglik > best.loglik - 2.0 * CLOSE);
+        profile.push(found);
+        if is_past {
+            break;
         }
-        let is_summit = |&k: &usize| {
-            profile[k].loglik > best.loglik - 2.0 * CLOSE
-                && !profile
-                    .iter()
-                    .take(k + 2)
-                    .skip(k.saturating_sub(1))
-                    .any(|other| other.loglik > profile[k].loglik)
-        };
-        Ok((0..profile.len()).filter(is_summit).map(|k| profile[k].values.clone()).collect())
     }
+    let is_summit = |&k: &usize| {
+        profile[k].loglik > best.loglik - 2.0 * CLOSE
+            && !profile
+                .iter()
+                .take(k + 2)
+                .skip(k.saturating_sub(1))
+                .any(|other| other.loglik > profile[k].loglik)
+    };
+    Ok((0..profile.len()).filter(is_summit).map(|k| profile[k].values.clone()).collect())
 }

@@ -1,22 +1,25 @@
 //! Climbs from many starts, a batch at a time, until more are unlikely to find a higher maximum.
 
-use super::mixture::DECISIVE;
-use super::mixture::em;
-use super::mixture::lack_of_fit::LackOfFit;
-use super::mixture::neighbours::{Move, splits};
-use super::mixture::partition::{Partitioner, Shares};
+use super::mixture::{
+    DECISIVE, LackOfFit, Move, Partitioner, SHORT_EM, measure_lack_of_fit, run_em, splits, suits_em,
+    unlike_pairs, verify_em_ends,
+};
+use super::short_run::short_run;
 use crate::error::{Cause, Result};
 use crate::expr::Tier;
+use crate::fit::diagnose::spurious_penalty;
+use crate::fit::estimates::estimates_at;
+use crate::fit::start::{Shares, fallback, memberships, start_values};
 use crate::fit::{Problem, Solution, Starter, representative};
 use crate::model::Table;
 use crate::random::{Seed, Stream};
 
 const BATCH: usize = 8;
-pub(crate) const MOST_BATCHES: usize = 20;
+pub(super) const MOST_BATCHES: usize = 20;
 
 /// Where a local search ended.
 #[derive(Clone)]
-pub(crate) struct End {
+pub(super) struct End {
     pub solution: Solution,
     /// Its log-likelihood, less what that may owe to chance.
     pub penalised_loglik: f64,
@@ -59,38 +62,36 @@ struct Multistart<'a> {
     neighbours: Vec<End>,
 }
 
-impl Problem<'_> {
-    pub(crate) fn rated(&self, solution: Solution) -> Result<End> {
-        let is_judged =
-            !solution.loglik.is_nan() && !self.data.is_empty() && !self.model.root.mixtures().is_empty();
-        let penalty = if is_judged { self.penalty(&solution.values)? } else { 0.0 };
-        Ok(End { penalised_loglik: solution.loglik - penalty, unexplained: 0.0, is_vote: true, solution })
-    }
+pub(super) fn rated(problem: &Problem, solution: Solution) -> Result<End> {
+    let is_judged =
+        !solution.loglik.is_nan() && !problem.data.is_empty() && !problem.model.root.mixtures().is_empty();
+    let penalty = if is_judged { spurious_penalty(problem, &solution.values)? } else { 0.0 };
+    Ok(End { penalised_loglik: solution.loglik - penalty, unexplained: 0.0, is_vote: true, solution })
+}
 
-    /// The ends of all the climbs, from at most so many batches of starts, in their [`End::order`].
-    pub(crate) fn multistart(
-        &self,
-        blank: &Solution,
-        known: &[bool],
-        most_batches: usize,
-    ) -> Result<Vec<End>> {
-        let (model, is_weighted) = (self.model, !self.data.layout.is_plain());
-        let (table, mixtures) = (representative(model, self.data, is_weighted), model.root.mixtures());
-        let mut multistart = Multistart {
-            problem: self,
-            blank,
-            known,
-            table: &table,
-            partitioners: mixtures.iter().map(|m| Partitioner::new(model, m, &table, is_weighted)).collect(),
-            unlike: mixtures.iter().map(|mixture| self.unlike(mixture, &blank.held)).collect(),
-            found: Vec::new(),
-            neighbours: Vec::new(),
-        };
-        multistart.run(most_batches)?;
-        let neighbours = std::mem::take(&mut multistart.neighbours);
-        multistart.record(neighbours);
-        Ok(multistart.found)
-    }
+/// The ends of all the climbs, from at most so many batches of starts, in their [`End::order`].
+pub(super) fn multistart(
+    problem: &Problem,
+    blank: &Solution,
+    known: &[bool],
+    most_batches: usize,
+) -> Result<Vec<End>> {
+    let (model, is_weighted) = (problem.model, !problem.data.layout.is_plain());
+    let (table, mixtures) = (representative(model, problem.data, is_weighted), model.root.mixtures());
+    let mut multistart = Multistart {
+        problem: problem,
+        blank,
+        known,
+        table: &table,
+        partitioners: mixtures.iter().map(|m| Partitioner::new(model, m, &table, is_weighted)).collect(),
+        unlike: mixtures.iter().map(|mixture| unlike_pairs(problem, mixture, &blank.held)).collect(),
+        found: Vec::new(),
+        neighbours: Vec::new(),
+    };
+    multistart.run(most_batches)?;
+    let neighbours = std::mem::take(&mut multistart.neighbours);
+    multistart.record(neighbours);
+    Ok(multistart.found)
 }
 
 impl Multistart<'_> {
@@ -137,7 +138,7 @@ impl Multistart<'_> {
         let partitioners = &self.partitioners;
         let is_twin = |index: usize| is_symmetric && partitioners.iter().all(|each| each.is_mirror(index));
         let indices: Vec<usize> = indices.filter(|&index| !is_twin(index)).collect();
-        let ends = self.maximize_from(indices.len(), |k| {
+        let ends = self.run_from(indices.len(), |k| {
             let (index, mut stream) = (indices[k], Seed(0).stream(indices[k] as u64));
             let shares = partitioners.iter().flat_map(|each| each.shares(index, &mut stream)).collect();
             (shares, (index >= BATCH || partitioners.is_empty()).then_some(stream))
@@ -152,10 +153,10 @@ impl Multistart<'_> {
     fn polish(&mut self) -> Result<bool> {
         let (problem, best, first) = (self.problem, &self.found[0], &self.partitioners[0]);
         let is_lone = problem.model.columns.len() == 1;
-        let estimates = is_lone.then(|| problem.estimates(best)).transpose()?;
-        let lack_of_fit = estimates.map(|estimates| problem.lack_of_fit(&estimates, &first.cuts()));
+        let estimates = is_lone.then(|| estimates_at(problem, best)).transpose()?;
+        let lack_of_fit = estimates.map(|estimates| measure_lack_of_fit(problem, &estimates, &first.cuts()));
         let is_clear = lack_of_fit.as_ref().is_some_and(|lack_of_fit| self.is_clear(lack_of_fit));
-        let (shares, height) = (problem.memberships(&best.values, self.table)?, best.penalised_loglik);
+        let (shares, height) = (memberships(problem, &best.values, self.table)?, best.penalised_loglik);
         let own = &shares[..first.components];
         let worth = |k: usize| {
             lack_of_fit.as_ref().map_or_else(|| own[k].iter().sum(), |lack_of_fit| lack_of_fit.worth[k])
@@ -168,7 +169,7 @@ impl Multistart<'_> {
         }
         moves.truncate(3 * BATCH);
         moves.extend(lack_of_fit.iter().flat_map(LackOfFit::covers).take(if is_clear { 1 } else { BATCH }));
-        let mut ends = self.maximize_from(moves.len(), |k| (moves[k].applied(&shares, first), None))?;
+        let mut ends = self.run_from(moves.len(), |k| (moves[k].applied(&shares, first), None))?;
         ends.retain(|end| end.is_regular());
         let lesser = ends.extract_if(.., |end| end.penalised_loglik <= height + 1e-4);
         let is_other = |end: &End| end.penalised_loglik < height;
@@ -199,8 +200,8 @@ impl Multistart<'_> {
             && !self.found.iter().any(is_rival)
     }
 
-    /// The ends from `count` starts, each of which is shares of the rows and perhaps penalty.
-    fn maximize_from(
+    /// The ends from `count` starts, each of which is shares of the rows and perhaps a stream for random guesses.
+    fn run_from(
         &self,
         count: usize,
         start: impl Fn(usize) -> (Shares, Option<Stream>) + Sync,
@@ -209,29 +210,29 @@ impl Multistart<'_> {
         let (model, shared) = (problem.model, problem.shared());
         let tape = problem.plan(&blank.held).tape_unless_stopped(model, problem.control)?;
         let nanos = 15.0 * tape.nanos(Tier::Step, problem.data.len());
-        let by_em = problem.suits_em(known);
+        let by_em = suits_em(problem, known);
         let mut ends = problem.control.map(
             count,
             nanos * count as f64,
             || (),
             |(), k, control| {
-                let (problem, (shares, mut penalty), mut solution) =
-                    (shared.on(control), start(k), (*blank).clone());
-                problem.start(table, &shares, known, penalty.as_mut(), &mut solution.values)?;
+                let (problem, (shares, mut random), mut solution) =
+                    (&shared.on(control), start(k), (*blank).clone());
+                start_values(problem, table, &shares, known, random.as_mut(), &mut solution.values)?;
                 for i in (0..known.len()).filter(|&i| !known[i]) {
                     if !model.parameters[i].transform.can_start(solution.values[i]) {
-                        solution.values[i] = problem.fallback(i);
+                        solution.values[i] = fallback(problem, i);
                     }
                 }
                 if by_em {
-                    problem.em(solution, table, em::SHORT)
+                    run_em(problem, solution, table, SHORT_EM)
                 } else {
-                    problem.short_run(solution, found)
+                    short_run(problem, solution, found)
                 }
             },
         )?;
         if by_em {
-            problem.verify(&mut ends, found, table)?;
+            verify_em_ends(problem, &mut ends, found, table)?;
         }
         Ok(ends)
     }
@@ -239,42 +240,5 @@ impl Multistart<'_> {
     fn record(&mut self, ends: Vec<End>) {
         self.found.extend(ends);
         self.found.sort_by(End::order);
-    }
-}
-
-/// A problem without its control, which lets threads share it.
-struct Shared<'a> {
-    model: &'a crate::model::Model,
-    data: &'a crate::model::Dataset<'a>,
-    request: &'a crate::fit::Request,
-    setting: &'a [f64],
-    gain: f64,
-    is_cautious: bool,
-}
-
-impl<'a> Shared<'a> {
-    fn on(&self, control: &'a crate::parallel::Control<'a>) -> Problem<'a> {
-        Problem {
-            model: self.model,
-            data: self.data,
-            request: self.request,
-            setting: self.setting.into(),
-            control,
-            gain: self.gain,
-            is_cautious: self.is_cautious,
-        }
-    }
-}
-
-impl Problem<'_> {
-    fn shared(&self) -> Shared<'_> {
-        Shared {
-            model: self.model,
-            data: self.data,
-            request: self.request,
-            setting: &self.setting,
-            gain: self.gain,
-            is_cautious: self.is_cautious,
-        }
     }
 }

@@ -1,9 +1,10 @@
 //! A quick look from one of a search's many starts.
 
-use super::multistart::End;
+use super::multistart::{End, rated};
 use crate::error::Result;
+use crate::fit::local::maximize_from;
 use crate::fit::{Coordinates, Problem, Solution};
-use crate::optimize::{Newton, Objective, Outcome, Quadratic};
+use crate::optimize::{Effort, Newton, Objective, Outcome, Quadratic};
 
 /// The steps after which a local search takes over.
 const STEPS: usize = 20;
@@ -29,40 +30,37 @@ fn destination<'s>(
     coordinates.free.iter().enumerate().all(is_met).then_some(other)
 }
 
-impl Problem<'_> {
-    /// Like a [`Problem::maximize_from`] of no effort, but it stops as soon as it heads for an end that is `known`.
-    pub(crate) fn short_run(&self, mut solution: Solution, known: &[End]) -> Result<End> {
-        if known.is_empty() || self.model.is_irregular(&solution.held) {
-            return self.rated(self.maximize_from(solution, 0)?);
+/// Like a [`Problem::maximize_from`] of no effort, but it stops as soon as it heads for an end that is `known`.
+pub(super) fn short_run(problem: &Problem, mut solution: Solution, known: &[End]) -> Result<End> {
+    if known.is_empty() || problem.model.is_irregular(&solution.held) {
+        return rated(problem, maximize_from(problem, solution, Effort::Glance)?);
+    }
+    let coordinates = Coordinates::new(problem.model, &solution.held);
+    let (mut newton, mut found) = (Newton::new(coordinates.len()), Quadratic::new(coordinates.len()));
+    let mut objective = problem.likelihood(problem.plan(&solution.held));
+    objective.origin.clone_from(&solution.values);
+    coordinates.begin(&solution.values, &mut newton.trial, &mut newton.bounds);
+    newton.is_cautious = problem.is_cautious;
+    newton.begin(problem.data.size, STEPS);
+    let outcome = loop {
+        objective.evaluate(&newton.trial, None, &mut found)?;
+        let outcome = newton.tell(&found.all);
+        if let Some(other) = destination(&coordinates, &solution.values, &mut newton, known) {
+            return Ok(other.clone());
         }
-        let coordinates = Coordinates::new(self.model, &solution.held);
-        let (mut newton, mut found) = (Newton::new(coordinates.len()), Quadratic::new(coordinates.len()));
-        let mut objective = self.likelihood(self.plan(&solution.held));
-        objective.origin.clone_from(&solution.values);
-        coordinates.begin(&solution.values, &mut newton.trial, &mut newton.bounds);
-        newton.is_cautious = self.is_cautious;
-        newton.begin(self.data.size, STEPS);
-        let outcome = loop {
-            objective.evaluate(&newton.trial, None, &mut found)?;
-            let outcome = newton.tell(&found.all);
-            if let Some(other) = destination(&coordinates, &solution.values, &mut newton, known) {
-                return Ok(other.clone());
-            }
-            if outcome.is_some() || newton.decrement < 1e-3 {
-                break outcome;
-            }
-        };
-        match outcome {
-            Some(Outcome::Invalid) => {}
-            None => coordinates.advance(&mut solution.values, &newton.trial),
-            Some(_) => coordinates.advance(&mut solution.values, &newton.x),
+        if outcome.is_some() || newton.decrement < 1e-3 {
+            break outcome;
         }
-        // A ridge, as where a component has vanished, is the same end anywhere along it.
-        let is_same = |other: &&End| !other.is_regular() && (other.loglik + newton.at.value()).abs() < 1e-6;
-        match known.iter().find(is_same).filter(|_| matches!(outcome, Some(Outcome::Stalled | Outcome::Flat)))
-        {
-            Some(other) => Ok(other.clone()),
-            None => self.rated(self.maximize_from(solution, 0)?),
-        }
+    };
+    match outcome {
+        Some(Outcome::Invalid) => {}
+        None => coordinates.advance(&mut solution.values, &newton.trial),
+        Some(_) => coordinates.advance(&mut solution.values, &newton.x),
+    }
+    // A ridge, as where a component has vanished, is the same end anywhere along it.
+    let is_same = |other: &&End| !other.is_regular() && (other.loglik + newton.at.value()).abs() < 1e-6;
+    match known.iter().find(is_same).filter(|_| matches!(outcome, Some(Outcome::Stalled | Outcome::Flat))) {
+        Some(other) => Ok(other.clone()),
+        None => rated(problem, maximize_from(problem, solution, Effort::Glance)?),
     }
 }

@@ -1,6 +1,6 @@
 //! Starts for the parameters of a `Density`, from their units and the spread of its rows.
 
-use super::within;
+use super::loose::within;
 use crate::error::Result;
 use crate::model::{Model, Unit};
 use crate::random::Stream;
@@ -12,14 +12,14 @@ const SIZES: usize = 7;
 const NEGATIVE: f64 = 0.3;
 
 /// Where one parameter is likely to be.
-pub(crate) struct Hunch {
+pub(super) struct Hunch {
     pub parameter: usize,
     /// If it is in a shape: its unit, and the extremes and quartiles of the rows, in order.
     pub shape: Option<(Unit, [f64; 5])>,
 }
 
 /// Tries values of all the parameters, and gives the objective. It sets those that the others decide.
-pub(crate) type Judge<'a> = &'a mut dyn FnMut(&mut [f64]) -> Result<f64>;
+pub(super) type Judge<'a> = &'a mut dyn FnMut(&mut [f64]) -> Result<f64>;
 
 impl Hunch {
     fn is_place(&self) -> bool {
@@ -65,11 +65,11 @@ impl Hunch {
 }
 
 /// Sets out from the mildest guesses, and then moves one parameter at a time to the best of its own.
-/// With `penalty` it jumps to random guesses between the two, and moves only some.
-pub(crate) fn search(
+/// With `random` it jumps to random guesses between the two, and moves only some.
+pub(super) fn search_shapes(
     model: &Model,
     (hunches, pool): (&[Hunch], &[f64]),
-    penalty: Option<&mut Stream>,
+    random: Option<&mut Stream>,
     judge: Judge,
     values: &mut [f64],
 ) -> Result<()> {
@@ -88,14 +88,14 @@ pub(crate) fn search(
     for u in [0.65, NEGATIVE, 0.85, 0.45, 0.1] {
         let mut all =
             hunches.iter().map(|each| (each, each.at(model, pool, if each.is_place() { 0.5 } else { u })));
-        if attempt(&mut all, false)? && penalty.is_some() {
+        if attempt(&mut all, false)? && random.is_some() {
             break;
         }
     }
-    let is_penalised = penalty.is_some();
+    let is_random = random.is_some();
     let mut draws = vec![[0.5; 4]; hunches.len()];
-    penalty.into_iter().for_each(|stream| stream.uniforms(draws.as_flattened_mut()));
-    for (hunch, &[u, kind, ..]) in hunches.iter().zip(&draws).filter(|_| is_penalised) {
+    random.into_iter().for_each(|stream| stream.uniforms(draws.as_flattened_mut()));
+    for (hunch, &[u, kind, ..]) in hunches.iter().zip(&draws).filter(|_| is_random) {
         // A unit may have been misread.
         let value = if kind < 0.1 { hunch.among(model, pool, u) } else { hunch.at(model, pool, u) };
         attempt(&mut [(hunch, value)].into_iter(), true)?;
@@ -104,8 +104,7 @@ pub(crate) fn search(
     let mut turns: Vec<_> = hunches.iter().zip(&draws).filter(|(_, draw)| draw[2] < 0.7).collect();
     turns
         .sort_by_key(|(hunch, _)| (hunch.shape.is_none_or(|(unit, _)| unit.power >= 0.0), !hunch.is_place()));
-    for &(hunch, draw) in turns.iter().cycle().take(turns.len() * if is_penalised { 1 } else { 2 }).take(200)
-    {
+    for &(hunch, draw) in turns.iter().cycle().take(turns.len() * if is_random { 1 } else { 2 }).take(200) {
         let count = if hunch.is_place() { PLACES } else { SIZES };
         for value in (0..count).map(|k| hunch.at(model, pool, (k as f64 + draw[3]) / count as f64)) {
             attempt(&mut [(hunch, value)].into_iter(), false)?;

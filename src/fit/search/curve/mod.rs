@@ -1,16 +1,21 @@
 //! The search among the maxima of a curve in its parameters.
 
-pub(crate) mod placing;
-pub(crate) mod residuals;
-pub(crate) mod scan;
-pub(crate) mod sightings;
+mod placing;
+mod residuals;
+mod scan;
+mod sightings;
 
-use super::multistart::MOST_BATCHES;
+pub use scan::Features;
+
+use super::multistart::{MOST_BATCHES, multistart};
+use super::{Outset, Search};
 use crate::error::{Cause, Result};
 use crate::expr::{Graph, Machine, Tape, Tier};
+use crate::fit::local::maximize_from;
 use crate::fit::start::within;
 use crate::fit::{Coordinates, Problem, Solution, Starter, representative};
 use crate::model::{Leaf, Scope, Table, compiled};
+use crate::optimize::Effort;
 
 /// The log of how many times denser than any regular peak a spike is.
 const SPIKE: f64 = 10.0;
@@ -32,50 +37,54 @@ fn by_rank(group: &Table, step: usize) -> Table<'static> {
     )
 }
 
-impl Problem<'_> {
-    /// A curve in parameters that have no start may have many maxima, so more starts are tried, to see
-    /// whether any does better than the `first`.
-    pub(crate) fn search_expressions(
+/// A curve in parameters that have no start may have many maxima, so more starts are tried.
+pub struct Curves;
+
+impl Search for Curves {
+    fn improve(
         &self,
-        blank: &Solution,
-        known: &[bool],
+        problem: &Problem,
+        Outset { blank, known }: Outset,
         first: Solution,
     ) -> Result<Solution> {
         let is_curved =
-            self.model.is_nonlinear() || !first.is_regular() && first.cause() != Some(Cause::Separation);
-        if !is_curved || !(1..=12).contains(&Starter::new(self.model, known, false).loose.len()) {
+            problem.model.is_nonlinear() || !first.is_regular() && first.cause() != Some(Cause::Separation);
+        if !is_curved || !(1..=12).contains(&Starter::new(problem.model, known, false).loose.len()) {
             return Ok(first);
         }
-        let thinned = if self.model.columns.len() == 1 {
-            self.thinned_by(1000, by_rank)
+        let thinned = if problem.model.columns.len() == 1 {
+            problem.thinned_by(1000, by_rank)
         } else {
-            self.thinned(self.searched_rows())
+            problem.thinned(searched_rows(problem))
         };
         let (data, setting) =
-            thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
-        let few = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() };
-        let found = few.multistart(blank, known, MOST_BATCHES)?;
+            thinned.as_ref().map_or((problem.data, &problem.setting), |(data, setting)| (data, setting));
+        let few = Problem { data, setting: setting.clone(), is_cautious: false, ..problem.clone() };
+        let found = multistart(&few, blank, known, MOST_BATCHES)?;
         // A shape's peak can shrink onto one row without limit, as a mixture's component can. That is no answer
         // if there is a regular maximum.
-        let ceiling = match self.model.has_density() && found[0].is_regular() {
-            true => self.densest(&found[0].values)? + SPIKE,
+        let ceiling = match problem.model.has_density() && found[0].is_regular() {
+            true => densest(problem, &found[0].values)? + SPIKE,
             false => f64::INFINITY,
         };
         let is_spike = |problem: &Problem, end: &Solution| -> Result<bool> {
-            Ok(ceiling.is_finite() && !end.is_regular() && problem.densest(&end.values)? > ceiling)
+            Ok(ceiling.is_finite() && !end.is_regular() && densest(problem, &end.values)? > ceiling)
         };
         let mut others: Vec<_> = found.iter().filter(|other| other.loglik > found[0].loglik).collect();
         others.sort_by(|a, b| b.loglik.total_cmp(&a.loglik));
         let highest = others.into_iter().find(|other| !matches!(is_spike(&few, other), Ok(true)));
         let mut best =
-            if is_spike(self, &first)? { Solution { loglik: f64::NEG_INFINITY, ..first } } else { first };
+            if is_spike(problem, &first)? { Solution { loglik: f64::NEG_INFINITY, ..first } } else { first };
         for other in [Some(&found[0]), highest].into_iter().flatten() {
             if !(best.is_regular() && thinned.is_none() && other.loglik < best.loglik + 1e-6) {
-                let further =
-                    self.maximize_from(Solution { values: other.values.clone(), ..blank.clone() }, 12)?;
+                let further = maximize_from(
+                    problem,
+                    Solution { values: other.values.clone(), ..blank.clone() },
+                    Effort::Full,
+                )?;
                 let is_higher =
                     further.loglik > best.loglik + 1e-6 || best.loglik.is_nan() && further.is_regular();
-                if is_higher && !is_spike(self, &further)? {
+                if is_higher && !is_spike(problem, &further)? {
                     best.replace(further);
                 }
             }
@@ -85,69 +94,68 @@ impl Problem<'_> {
         }
         Ok(best)
     }
+}
 
-    /// A curve's likelihood is level at an inflection too, as at a skew of 0. Where a fit has stopped on
-    /// level ground, each parameter in turn is held a little to either side, and then let go.
-    pub(crate) fn leave_inflection(&self, stopped: Solution) -> Result<Solution> {
-        const MOST_PARAMETERS: usize = 12;
-        let (model, free) = (self.model, Coordinates::new(self.model, &stopped.held).free);
-        if stopped.cause() != Some(Cause::NotIdentified)
-            || !model.is_nonlinear()
-            || free.len() > MOST_PARAMETERS
-        {
-            return Ok(stopped);
-        }
-        let start = Solution { failure: None, ..stopped.clone() };
-        for (&i, side) in free.iter().flat_map(|i| [(i, 0.5), (i, -0.5)]) {
-            let (mut moved, value) = (start.clone(), stopped.values[i]);
-            (moved.values[i], moved.held[i]) = (within(model, i, value + side * value.abs().max(1.0)), true);
-            let beside = self.maximize_from(moved, 0)?;
-            if beside.loglik > stopped.loglik * self.gain + 1e-3 {
-                let found = self.maximize_from(Solution { values: beside.values, ..start.clone() }, 12)?;
-                if found.is_regular() {
-                    return Ok(Solution { loglik: found.loglik / self.gain, ..found });
-                }
+/// A curve's likelihood is level at an inflection too, as at a skew of 0. Where a fit has stopped on
+/// level ground, each parameter in turn is held a little to either side, and then let go.
+pub fn leave_inflection(problem: &Problem, stopped: Solution) -> Result<Solution> {
+    const MOST_PARAMETERS: usize = 12;
+    let (model, free) = (problem.model, Coordinates::new(problem.model, &stopped.held).free);
+    if stopped.cause() != Some(Cause::NotIdentified) || !model.is_nonlinear() || free.len() > MOST_PARAMETERS
+    {
+        return Ok(stopped);
+    }
+    let start = Solution { failure: None, ..stopped.clone() };
+    for (&i, side) in free.iter().flat_map(|i| [(i, 0.5), (i, -0.5)]) {
+        let (mut moved, value) = (start.clone(), stopped.values[i]);
+        (moved.values[i], moved.held[i]) = (within(model, i, value + side * value.abs().max(1.0)), true);
+        let beside = maximize_from(problem, moved, Effort::Glance)?;
+        if beside.loglik > stopped.loglik * problem.gain + 1e-3 {
+            let found =
+                maximize_from(problem, Solution { values: beside.values, ..start.clone() }, Effort::Full)?;
+            if found.is_regular() {
+                return Ok(Solution { loglik: found.loglik / problem.gain, ..found });
             }
         }
-        Ok(stopped)
     }
+    Ok(stopped)
+}
 
-    /// Whether one batch of starts on a few rows gets higher than `best`.
-    pub(crate) fn is_soon_beaten(&self, blank: &Solution, known: &[bool], best: &Solution) -> Result<bool> {
-        const ROWS: usize = 300;
-        let thinned = self.thinned(ROWS);
-        let (data, setting) =
-            thinned.as_ref().map_or((self.data, &self.setting), |(data, setting)| (data, setting));
-        let few = Problem { data, setting: setting.clone(), is_cautious: false, ..self.clone() };
-        for end in few.multistart(blank, known, 1)? {
-            if -self.value(&end.values)? > best.loglik + 1e-3 {
-                return Ok(true);
-            }
+/// Whether one batch of starts on a few rows gets higher than `best`.
+fn is_soon_beaten(problem: &Problem, blank: &Solution, known: &[bool], best: &Solution) -> Result<bool> {
+    const ROWS: usize = 300;
+    let thinned = problem.thinned(ROWS);
+    let (data, setting) =
+        thinned.as_ref().map_or((problem.data, &problem.setting), |(data, setting)| (data, setting));
+    let few = Problem { data, setting: setting.clone(), is_cautious: false, ..problem.clone() };
+    for end in multistart(&few, blank, known, 1)? {
+        if -problem.value(&end.values)? > best.loglik + 1e-3 {
+            return Ok(true);
         }
-        Ok(false)
     }
+    Ok(false)
+}
 
-    /// The rows on which starts are compared. A shape with a covariate is integrated for each of them.
-    pub(crate) fn searched_rows(&self) -> usize {
-        let is_costly = |leaf: &&Leaf| {
-            leaf.family.density().is_some() && leaf.args.iter().any(|arg| arg.columns().count() > 0)
-        };
-        if self.model.root.leaves().iter().any(is_costly) { 100 } else { 2000 }
-    }
+/// The rows on which starts are compared. A shape with a covariate is integrated for each of them.
+pub fn searched_rows(problem: &Problem) -> usize {
+    let is_costly = |leaf: &&Leaf| {
+        leaf.family.density().is_some() && leaf.args.iter().any(|arg| arg.columns().count() > 0)
+    };
+    if problem.model.root.leaves().iter().any(is_costly) { 100 } else { 2000 }
+}
 
-    /// The highest log-density of any row.
-    fn densest(&self, values: &[f64]) -> Result<f64> {
-        let model = self.model;
-        let tape = compiled(&[model], "densest", || {
-            let graph = Graph::default();
-            Tape::new(&graph, &[Scope::new(&graph, model).log_probability(&model.root).greatest()], &[])
-        });
-        let mut machine = Machine::new(&tape, &model.inputs(values));
-        machine.run(
-            Tier::Data,
-            &[representative(model, self.data, !self.data.layout.is_plain()).rows()],
-            self.control,
-        )?;
-        Ok(machine.output(0)[0])
-    }
+/// The highest log-density of any row.
+fn densest(problem: &Problem, values: &[f64]) -> Result<f64> {
+    let model = problem.model;
+    let tape = compiled(&[model], "densest", || {
+        let graph = Graph::default();
+        Tape::new(&graph, &[Scope::new(&graph, model).log_probability(&model.root).greatest()], &[])
+    });
+    let mut machine = Machine::new(&tape, &model.inputs(values));
+    machine.run(
+        Tier::Data,
+        &[representative(model, problem.data, !problem.data.layout.is_plain()).rows()],
+        problem.control,
+    )?;
+    Ok(machine.output(0)[0])
 }

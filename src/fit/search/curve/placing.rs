@@ -65,7 +65,7 @@ fn solve_pair(
 }
 
 /// The angles of a wave such as `cos(d / wavelength)`, at some frequency. It is a plain wave along these.
-pub(crate) struct Warp {
+pub(super) struct Warp {
     pub angles: Vec<f64>,
     /// The middle of the covariate, with the angle and its slope there.
     middle: f64,
@@ -87,7 +87,7 @@ impl Warp {
     }
 }
 
-pub(crate) struct Placer<'a> {
+pub(super) struct Placer<'a> {
     model: &'a Model,
     pub feature: &'a Feature,
     probe: Probe,

@@ -28,7 +28,7 @@ const MOST_POINTS: f64 = (1 << 22) as f64;
 
 /// The rows' scores, which are the slopes of their log-probabilities in a feature's argument, summed at
 /// each value of its covariate in order. Under normal noise they are residuals over variances.
-pub(crate) struct Residuals {
+pub(super) struct Residuals {
     x: Vec<f64>,
     scores: Vec<f64>,
     /// What the rows' weights and scales say of the scores' variances, up to a factor.
@@ -37,7 +37,7 @@ pub(crate) struct Residuals {
 
 /// What may be a feature.
 #[derive(Clone, Copy)]
-pub(crate) struct Sign {
+pub(super) struct Sign {
     /// Roughly the log-likelihood that it would add.
     pub gain: f64,
     /// The stretch of the covariate that shows it.
@@ -88,56 +88,49 @@ fn running(terms: impl Iterator<Item = f64>) -> Vec<f64> {
     sums
 }
 
-impl Problem<'_> {
-    /// Those at `values`, on a representative `table`. The rows in `order` count, and rise in `x`.
-    pub(crate) fn residuals(
-        &self,
-        feature: &Feature,
-        values: &[f64],
-        table: &Table,
-        (x, order): (&[f64], &[usize]),
-    ) -> Result<Residuals> {
-        let (model, is_weighted) = (self.model, !self.data.layout.is_plain());
-        let tape = compiled(&[model], ("residuals", feature.leaf, feature.arg, is_weighted), || {
-            let (graph, leaf) = (Graph::default(), model.root.leaves()[feature.leaf]);
-            let scope = Scope { differentiable: true, ..Scope::new(&graph, model) };
-            let (mut args, shift) = (scope.args(&leaf.args), graph.inputs(Tier::Constant, 1));
-            args[feature.arg] = args[feature.arg] + shift[0];
-            let logpdf = leaf.family.logpdf(scope.columns[leaf.column], &args);
-            let mut score = Differentiator::new(&graph, &shift).gradient(logpdf)[0];
-            let is_location = matches!(leaf.family.arguments().get(feature.arg..), Some([own, _]) if own.domain == Domain::Real);
-            let (x, scale) = (
-                scope.columns[leaf.column],
-                if is_location { args[feature.arg + 1] } else { graph.number(1.0) },
-            );
-            if is_location && leaf.family.is_heavy_tailed() {
-                // This score falls off again, so a strong peak would look like none.
-                score = ((x - args[feature.arg]) / scale).max(-OUTLYING).min(OUTLYING) / scale;
-            }
-            let weight = if is_weighted {
-                graph.column(0, model.columns.len() + leaf.column)
-            } else {
-                graph.number(1.0)
-            };
-            let is_usable = (score + x).within(f64::MIN, f64::MAX);
-            let outputs = [score * weight, weight.sqrt() / scale];
-            Tape::new(&graph, &[], &outputs.map(|output| is_usable.select(output, 0.0)))
-        });
-        let (mut scores, mut spreads) = (vec![0.0; table.len], vec![0.0; table.len]);
-        let mut machine = Machine::new(&tape, &[&model.inputs(values)[..], &[0.0]].concat());
-        machine.fill(&table.rows(), Seed(0), &mut [&mut scores, &mut spreads], self.control)?;
-        let ties = || order.chunk_by(|&a, &b| x[a] == x[b]);
-        // Their scales are of no account, and their squares must not overflow.
-        let pooled = |terms: &[f64], power: i32| -> Vec<f64> {
-            let largest = terms.iter().fold(f64::MIN_POSITIVE, |largest, term| largest.max(term.abs()));
-            ties().map(|rows| rows.iter().map(|&row| (terms[row] / largest).powi(power)).sum()).collect()
-        };
-        let (mut scores, precisions) = (pooled(&scores, 1), pooled(&spreads, 2));
-        // A feature's height may carry its baseline too, as in `a * sin(w * t)²`. That level would drown it.
-        let level = scores.iter().sum::<f64>() / precisions.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-        scores.iter_mut().zip(&precisions).for_each(|(score, precision)| *score -= level * precision);
-        Ok(Residuals { x: ties().map(|rows| x[rows[0]]).collect(), scores, precisions })
-    }
+/// Those at `values`, on a representative `table`. The rows in `order` count, and rise in `x`.
+pub(super) fn residuals_at(
+    problem: &Problem,
+    feature: &Feature,
+    values: &[f64],
+    table: &Table,
+    (x, order): (&[f64], &[usize]),
+) -> Result<Residuals> {
+    let (model, is_weighted) = (problem.model, !problem.data.layout.is_plain());
+    let tape = compiled(&[model], ("residuals", feature.leaf, feature.arg, is_weighted), || {
+        let (graph, leaf) = (Graph::default(), model.root.leaves()[feature.leaf]);
+        let scope = Scope { differentiable: true, ..Scope::new(&graph, model) };
+        let (mut args, shift) = (scope.args(&leaf.args), graph.inputs(Tier::Constant, 1));
+        args[feature.arg] = args[feature.arg] + shift[0];
+        let logpdf = leaf.family.logpdf(scope.columns[leaf.column], &args);
+        let mut score = Differentiator::new(&graph, &shift).gradient(logpdf)[0];
+        let is_location = matches!(leaf.family.arguments().get(feature.arg..), Some([own, _]) if own.domain == Domain::Real);
+        let (x, scale) =
+            (scope.columns[leaf.column], if is_location { args[feature.arg + 1] } else { graph.number(1.0) });
+        if is_location && leaf.family.is_heavy_tailed() {
+            // This score falls off again, so a strong peak would look like none.
+            score = ((x - args[feature.arg]) / scale).max(-OUTLYING).min(OUTLYING) / scale;
+        }
+        let weight =
+            if is_weighted { graph.column(0, model.columns.len() + leaf.column) } else { graph.number(1.0) };
+        let is_usable = (score + x).within(f64::MIN, f64::MAX);
+        let outputs = [score * weight, weight.sqrt() / scale];
+        Tape::new(&graph, &[], &outputs.map(|output| is_usable.select(output, 0.0)))
+    });
+    let (mut scores, mut spreads) = (vec![0.0; table.len], vec![0.0; table.len]);
+    let mut machine = Machine::new(&tape, &[&model.inputs(values)[..], &[0.0]].concat());
+    machine.fill(&table.rows(), Seed(0), &mut [&mut scores, &mut spreads], problem.control)?;
+    let ties = || order.chunk_by(|&a, &b| x[a] == x[b]);
+    // Their scales are of no account, and their squares must not overflow.
+    let pooled = |terms: &[f64], power: i32| -> Vec<f64> {
+        let largest = terms.iter().fold(f64::MIN_POSITIVE, |largest, term| largest.max(term.abs()));
+        ties().map(|rows| rows.iter().map(|&row| (terms[row] / largest).powi(power)).sum()).collect()
+    };
+    let (mut scores, precisions) = (pooled(&scores, 1), pooled(&spreads, 2));
+    // A feature's height may carry its baseline too, as in `a * sin(w * t)²`. That level would drown it.
+    let level = scores.iter().sum::<f64>() / precisions.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+    scores.iter_mut().zip(&precisions).for_each(|(score, precision)| *score -= level * precision);
+    Ok(Residuals { x: ties().map(|rows| x[rows[0]]).collect(), scores, precisions })
 }
 
 impl Residuals {

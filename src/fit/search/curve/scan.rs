@@ -4,13 +4,19 @@
 //! find one. Each feature in turn is taken out, the rest is fitted, and it is put back where the
 //! residuals show one.
 
+use super::is_soon_beaten;
 use super::placing::Placer;
 use super::residuals::Sign;
 use crate::error::Result;
+use crate::fit::local::maximize_from;
+use crate::fit::search::heavy_tails::HeavyTails;
 use crate::fit::search::mixture::DECISIVE;
+use crate::fit::search::single::maximize_once;
+use crate::fit::search::{Outset, Search, search_starts};
 use crate::fit::start::within;
 use crate::fit::{CLOSE, Goal, Problem, Solution, representative};
 use crate::model::{Feature, Table};
+use crate::optimize::Effort;
 
 /// The most features that are placed, and the most times that all are moved again.
 const MOST_FEATURES: usize = 32;
@@ -34,7 +40,7 @@ impl Solution {
     }
 }
 
-pub(crate) struct Scanner<'a> {
+pub(super) struct Scanner<'a> {
     pub problem: &'a Problem<'a>,
     blank: &'a Solution,
     pub table: &'a Table<'a>,
@@ -44,31 +50,41 @@ pub(crate) struct Scanner<'a> {
 }
 
 /// The rows in the order of `x`.
-pub(crate) fn rising(x: &[f64]) -> Vec<usize> {
+pub(super) fn rising(x: &[f64]) -> Vec<usize> {
     let mut rows: Vec<(f64, usize)> = x.iter().copied().zip(0..).collect();
     rows.sort_by(|a, b| a.0.total_cmp(&b.0));
     rows.into_iter().map(|(_, row)| row).collect()
 }
 
-impl Problem<'_> {
-    /// The best end, if the model has features with no start.
-    pub(crate) fn scan_features(&self, blank: &Solution, known: &[bool]) -> Result<Option<Solution>> {
-        let model = self.model;
-        let is_open = known.contains(&false) && self.request.goal == Goal::Likelihood;
-        let features = if is_open && model.is_nonlinear() { model.features() } else { Vec::new() };
-        if features.is_empty() {
-            return Ok(None);
+/// Scans for the peaks and waves that have no start. A model with none gets the usual starts.
+pub struct Features;
+
+impl Search for Features {
+    fn improve(&self, problem: &Problem, outset: Outset, _: Solution) -> Result<Solution> {
+        match scan_features(problem, outset.blank, outset.known)? {
+            Some(scanned) => HeavyTails.improve(problem, outset, scanned),
+            None => search_starts(problem, outset),
         }
-        let table = representative(model, self.data, !self.data.layout.is_plain());
-        let (placers, orders) = (Vec::new(), vec![Vec::new(); model.columns.len()]);
-        let mut scanner = Scanner { problem: self, blank, table: &table, placers, orders };
-        let mut start = blank.values.clone();
-        features.iter().take(MOST_FEATURES).for_each(|feature| scanner.add(feature, known, &mut start));
-        if scanner.placers.is_empty() {
-            return Ok(None);
-        }
-        scanner.run(start, known).map(Some)
     }
+}
+
+/// The best end, if the model has features with no start.
+fn scan_features(problem: &Problem, blank: &Solution, known: &[bool]) -> Result<Option<Solution>> {
+    let model = problem.model;
+    let is_open = known.contains(&false) && problem.request.goal == Goal::Likelihood;
+    let features = if is_open && model.is_nonlinear() { model.features() } else { Vec::new() };
+    if features.is_empty() {
+        return Ok(None);
+    }
+    let table = representative(model, problem.data, !problem.data.layout.is_plain());
+    let (placers, orders) = (Vec::new(), vec![Vec::new(); model.columns.len()]);
+    let mut scanner = Scanner { problem: problem, blank, table: &table, placers, orders };
+    let mut start = blank.values.clone();
+    features.iter().take(MOST_FEATURES).for_each(|feature| scanner.add(feature, known, &mut start));
+    if scanner.placers.is_empty() {
+        return Ok(None);
+    }
+    scanner.run(start, known).map(Some)
 }
 
 impl<'a> Scanner<'a> {
@@ -97,10 +113,10 @@ impl<'a> Scanner<'a> {
         best = self.finish(best)?;
         // What lies under the features may have many maxima of its own.
         let has_mixture = !problem.model.root.mixtures().is_empty();
-        if best.is_regular() && !has_mixture && !problem.is_soon_beaten(blank, known, &best)? {
+        if best.is_regular() && !has_mixture && !is_soon_beaten(problem, blank, known, &best)? {
             return Ok(best);
         }
-        let mut found = Solution { seen: Vec::new(), ..problem.search_all(blank, known)? };
+        let mut found = Solution { seen: Vec::new(), ..search_starts(problem, Outset { blank, known })? };
         if penalised_loglik(&found) > penalised_loglik(&best) + 1e-6 {
             best.replace(found.clone());
             best = self.improve(best)?;
@@ -167,7 +183,7 @@ impl<'a> Scanner<'a> {
         for start in [self.start(values, &self.absent(0)), with_heights] {
             let known: Vec<bool> =
                 known.iter().zip(&start.held).map(|(&known, &held)| known || held).collect();
-            current = problem.maximize_once(start, &known)?;
+            current = maximize_once(problem, start, &known)?;
             if current.loglik.is_finite() {
                 break;
             }
@@ -180,7 +196,7 @@ impl<'a> Scanner<'a> {
                 if k > 0 && absent == self.absent(k) {
                     next.keep_worthier(current);
                 } else if next.loglik.is_nan() {
-                    next = problem.maximize_from(self.start(current.values, &absent), 2)?;
+                    next = maximize_from(problem, self.start(current.values, &absent), Effort::Brief)?;
                 }
                 current = next;
             }
@@ -211,15 +227,15 @@ impl<'a> Scanner<'a> {
         for k in 0..self.placers.len() {
             for values in self.placers[k].mirrored(&best.values) {
                 if self.problem.value(&values)? > 1e-3 - best.loglik {
-                    best.keep_worthier(self.problem.maximize_from(self.start(values, &[]), 0)?);
+                    best.keep_worthier(maximize_from(self.problem, self.start(values, &[]), Effort::Glance)?);
                 }
             }
         }
         let seen = std::mem::take(&mut best.seen);
-        best = self.problem.maximize_from(self.start(best.values, &[]), 12)?;
+        best = maximize_from(self.problem, self.start(best.values, &[]), Effort::Full)?;
         for k in 0..self.placers.len() {
             for values in self.placers[k].rewound(&best.values) {
-                let turned = self.problem.maximize_from(self.start(values, &[]), 12)?;
+                let turned = maximize_from(self.problem, self.start(values, &[]), Effort::Full)?;
                 if penalised_loglik(&turned) > penalised_loglik(&best) - 1e-6 {
                     best = turned;
                 }
@@ -235,17 +251,17 @@ impl<'a> Scanner<'a> {
         let base = self.without(k, values, &pinned)?;
         let mut best = self.blank.clone();
         for values in self.sightings(k, &base.values)? {
-            let placed = problem.maximize_from(self.start(values, &pinned), 0)?;
+            let placed = maximize_from(problem, self.start(values, &pinned), Effort::Glance)?;
             // Freeing its shape does not triple what a feature gains.
             if placed.loglik.is_nan()
                 || 3.0 * (placed.loglik - base.loglik + CLOSE) < best.loglik - base.loglik
             {
                 continue;
             }
-            let mut end = problem.maximize_from(self.start(placed.values, absent), 0)?;
+            let mut end = maximize_from(problem, self.start(placed.values, absent), Effort::Glance)?;
             let slack = if problem.data.len() <= FEW { CLOSE } else { 0.0 };
             if !end.is_regular() && end.loglik > penalised_loglik(&best) - slack {
-                end = problem.maximize_from(self.start(end.values, absent), 2)?;
+                end = maximize_from(problem, self.start(end.values, absent), Effort::Brief)?;
             }
             best.keep_worthier(end);
         }
@@ -258,11 +274,12 @@ impl<'a> Scanner<'a> {
         let broad = placer.placed(values, &Sign::covering(placer.ends)).unwrap_or_else(|| values.to_vec());
         let (heights, mut flat) = (self.heights(k), broad.clone());
         heights.iter().for_each(|&i| flat[i] = self.nothing(i));
-        let base = self.problem.maximize_from(self.start(flat, &[pinned, &heights].concat()), 0)?;
+        let base =
+            maximize_from(self.problem, self.start(flat, &[pinned, &heights].concat()), Effort::Glance)?;
         if base.loglik.is_finite() {
             Ok(base)
         } else {
-            self.problem.maximize_from(self.start(broad, pinned), 0)
+            maximize_from(self.problem, self.start(broad, pinned), Effort::Glance)
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The starts that put one of a curve's peaks or waves where the residuals show one.
 
-use super::residuals::{Residuals, Sign};
+use super::residuals::{Residuals, Sign, residuals_at};
 use super::scan::{Scanner, rising};
 use crate::error::Result;
 use crate::fit::CLOSE;
@@ -13,7 +13,6 @@ const TRIES: usize = 6;
 const PAIRED: usize = 3;
 /// How far the centre of a lopsided peak may lie from the middle of the stretch that shows it, in spans.
 const ASIDE: f64 = 0.6;
-
 /// The drifts that are tried to either side, from the covariate's whole range down, and the ratio of each to the next.
 const TILTS: i32 = 16;
 const TILT_RATIO: f64 = 1.5;
@@ -23,7 +22,7 @@ type Start = (f64, Vec<f64>);
 
 impl Scanner<'_> {
     /// The `base` values with feature `k` at each of the likeliest places.
-    pub(crate) fn sightings(&mut self, k: usize, base: &[f64]) -> Result<Vec<Vec<f64>>> {
+    pub fn sightings(&mut self, k: usize, base: &[f64]) -> Result<Vec<Vec<f64>>> {
         let mut starts = Vec::<Start>::new();
         for signs in self.signs(k, base)? {
             self.problem.control.check()?;
@@ -52,7 +51,7 @@ impl Scanner<'_> {
         let feature = self.placers[k].feature;
         let order: Vec<usize> =
             self.orders[feature.column].iter().copied().filter(|&row| is_counted(row)).collect();
-        self.problem.residuals(feature, base, self.table, (&self.table.columns[feature.column], &order))
+        residuals_at(self.problem, feature, base, self.table, (&self.table.columns[feature.column], &order))
     }
 
     /// What the residuals show of a feature, in lists that each get their tries, since bounds may rule one out.
@@ -78,7 +77,7 @@ impl Scanner<'_> {
         let (residuals, band) = match &warp {
             Some(warp) => {
                 let along = (&warp.angles[..], &rising(&warp.angles)[..]);
-                (self.problem.residuals(placer.feature, base, self.table, along)?, warp.band(band))
+                (residuals_at(self.problem, placer.feature, base, self.table, along)?, warp.band(band))
             }
             None => (self.residuals(k, base, |_| true)?, band),
         };
@@ -143,7 +142,7 @@ impl Scanner<'_> {
             let share = |row: usize| (other[row] - low) / (high - low) - 0.5;
             let along: Vec<f64> = (0..self.table.len).map(|row| x[row] - drift * share(row)).collect();
             let residuals =
-                self.problem.residuals(placer.feature, base, self.table, (&along, &rising(&along)))?;
+                residuals_at(self.problem, placer.feature, base, self.table, (&along, &rising(&along)))?;
             found.extend(residuals.peaks().next().map(|sign| (sign, drift)));
         }
         found.sort_by(|a, b| b.0.gain.total_cmp(&a.0.gain));

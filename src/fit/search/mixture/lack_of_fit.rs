@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use crate::expr::{Differentiator, Graph, Machine, Tape};
 use crate::family::Side;
-use crate::fit::Problem;
-use crate::fit::estimates::Estimates;
+use crate::fit::{Estimates, Problem};
 use crate::model::{Scope, compiled};
 
 /// Excesses that are worth a component's move, and the least gain of one.
@@ -14,17 +13,17 @@ const MOST_EXCESSES: usize = 8;
 const LEAST_GAIN: f64 = 1.0;
 
 /// A place between two values of the column, and the share of the rows below it.
-pub(crate) type Cut = (f64, f64);
+pub type Cut = (f64, f64);
 
 /// A stretch of the column with more rows than the fit expects.
-pub(crate) struct Excess {
+pub struct Excess {
     pub ranks: Range<f64>,
     /// The share of its rows that are not expected.
     pub share: f64,
     pub gain: f64,
 }
 
-pub(crate) struct LackOfFit {
+pub struct LackOfFit {
     /// For each component, the log-likelihood that would go with it, as its weight's error tells.
     pub worth: Vec<f64>,
     /// The most to be gained by giving any one stretch of the column its observed share.
@@ -63,36 +62,33 @@ impl LackOfFit {
     }
 }
 
-impl Problem<'_> {
-    /// For a model that is one mixture of one column. Gains are those of the rows at hand, even if they
-    /// stand for more.
-    pub(crate) fn lack_of_fit(&self, estimates: &Estimates, cuts: &[Cut]) -> LackOfFit {
-        let model = self.model;
-        let tape: Arc<Tape> = compiled(&[model], "misfit", || {
-            let graph = Graph::default();
-            let scope = Scope::new(&graph, model);
-            let mut differentiator = Differentiator::new(&graph, &scope.params);
-            let shares = scope.shares(model.root.mixtures()[0]).into_iter();
-            let slopes: Vec<_> = shares.flat_map(|share| differentiator.gradient(share.ln())).collect();
-            let x = scope.columns[0];
-            let below = scope.tail(&model.root.factors()[0], x, Side::Lower, false);
-            Tape::new(&graph, &slopes, &[x.within(f64::MIN, f64::MAX).select(below, graph.number(0.0).lt(x))])
-        });
-        let mut machine = Machine::new(&tape, &model.inputs(&estimates.values));
-        let (slopes, factor): (Vec<f64>, _) = (machine.outputs().collect(), self.row_factor());
-        let worth = slopes.chunks(estimates.values.len()).map(|slope| {
-            let variance = factor * estimates.covariance.quadratic(slope);
-            if variance > 0.0 { 0.5 / variance } else { 0.0 }
-        });
-        let mut lack_of_fit =
-            LackOfFit { worth: worth.collect(), greatest: LEAST_GAIN, excesses: Vec::new() };
-        let [low, high] = self.data.outer_edges(self.model, 0);
-        let (places, seen): (Vec<f64>, Vec<f64>) =
-            [&[(low, 0.0)], cuts, &[(high, 1.0)]].concat().into_iter().unzip();
-        let mut expected = machine.apply(&places);
-        let inside = expected[cuts.len() + 1] - expected[0];
-        expected.iter_mut().for_each(|below| *below /= inside);
-        lack_of_fit.scan(&seen, &expected, estimates.size / factor);
-        lack_of_fit
-    }
+/// For a model that is one mixture of one column. Gains are those of the rows at hand, even if they
+/// stand for more.
+pub fn measure_lack_of_fit(problem: &Problem, estimates: &Estimates, cuts: &[Cut]) -> LackOfFit {
+    let model = problem.model;
+    let tape: Arc<Tape> = compiled(&[model], "misfit", || {
+        let graph = Graph::default();
+        let scope = Scope::new(&graph, model);
+        let mut differentiator = Differentiator::new(&graph, &scope.params);
+        let shares = scope.shares(model.root.mixtures()[0]).into_iter();
+        let slopes: Vec<_> = shares.flat_map(|share| differentiator.gradient(share.ln())).collect();
+        let x = scope.columns[0];
+        let below = scope.tail(&model.root.factors()[0], x, Side::Lower, false);
+        Tape::new(&graph, &slopes, &[x.within(f64::MIN, f64::MAX).select(below, graph.number(0.0).lt(x))])
+    });
+    let mut machine = Machine::new(&tape, &model.inputs(&estimates.values));
+    let (slopes, factor): (Vec<f64>, _) = (machine.outputs().collect(), problem.row_factor());
+    let worth = slopes.chunks(estimates.values.len()).map(|slope| {
+        let variance = factor * estimates.covariance.quadratic(slope);
+        if variance > 0.0 { 0.5 / variance } else { 0.0 }
+    });
+    let mut lack_of_fit = LackOfFit { worth: worth.collect(), greatest: LEAST_GAIN, excesses: Vec::new() };
+    let [low, high] = problem.data.outer_edges(problem.model, 0);
+    let (places, seen): (Vec<f64>, Vec<f64>) =
+        [&[(low, 0.0)], cuts, &[(high, 1.0)]].concat().into_iter().unzip();
+    let mut expected = machine.apply(&places);
+    let inside = expected[cuts.len() + 1] - expected[0];
+    expected.iter_mut().for_each(|below| *below /= inside);
+    lack_of_fit.scan(&seen, &expected, estimates.size / factor);
+    lack_of_fit
 }

@@ -1,10 +1,11 @@
 //! Starts that differ from a mixture's best maximum by one move of a component.
 
 use super::lack_of_fit::{Excess, LackOfFit};
-use super::partition::{Partitioner, Shares};
+use super::partition::Partitioner;
+use crate::fit::start::Shares;
 use crate::math::linalg::dot;
 
-pub(crate) enum Move<'a> {
+pub enum Move<'a> {
     /// Two components trade places.
     Trade(usize, usize),
     /// One leaves for a stretch that the fit does not explain.
@@ -15,7 +16,7 @@ pub(crate) enum Move<'a> {
 
 impl LackOfFit {
     /// The moves onto an excess, the most promising first.
-    pub(crate) fn covers(&self) -> Vec<Move<'_>> {
+    pub fn covers(&self) -> Vec<Move<'_>> {
         let mut all: Vec<_> =
             (0..self.worth.len()).flat_map(|k| self.excesses.iter().map(move |excess| (k, excess))).collect();
         let promise = |&(k, excess): &(usize, &Excess)| excess.gain / (self.worth[k] + 1.0);
@@ -25,7 +26,7 @@ impl LackOfFit {
 }
 
 /// Sets side by side each two components that share many rows, and lets the `spare` one split each other.
-pub(crate) fn splits(shares: &[Vec<f64>], spare: Option<usize>) -> impl Iterator<Item = Move<'static>> {
+pub fn splits(shares: &[Vec<f64>], spare: Option<usize>) -> impl Iterator<Item = Move<'static>> {
     let sizes: Vec<f64> = shares.iter().map(|share| share.iter().sum()).collect();
     let pairs = (0..shares.len()).flat_map(|a| (0..shares.len()).map(move |b| (a, b)));
     let is_wanted = move |&(a, b): &(usize, usize)| {

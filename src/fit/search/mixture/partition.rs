@@ -1,46 +1,12 @@
 //! Ways to share the rows among a mixture's components, each of which gives a start.
 
 use super::lack_of_fit::Cut;
-use crate::expr::Rows;
+use crate::fit::start::Shares;
 use crate::model::{Mixture, Model, Table};
 use crate::random::Stream;
 
-/// A column for each component of each mixture: its share of each row.
-pub(crate) type Shares = Vec<Vec<f64>>;
-
-pub(crate) fn even_shares(model: &Model, rows: usize) -> Shares {
-    model
-        .root
-        .mixtures()
-        .iter()
-        .flat_map(|m| vec![vec![1.0 / m.parts.len() as f64; rows]; m.parts.len()])
-        .collect()
-}
-
-/// A representative table followed by even shares.
-pub fn evenly_shared(model: &Model, table: &Table) -> Table<'static> {
-    Table::of(
-        with_shares(model, table, &even_shares(model, table.len))
-            .columns()
-            .iter()
-            .map(|column| column.to_vec())
-            .collect(),
-    )
-}
-
-/// A representative table as a [`Starter`](crate::fit::Starter) reads it.
-pub(crate) fn with_shares<'a>(model: &Model, table: &'a Table, shares: &'a Shares) -> Rows<'a> {
-    let own = table
-        .columns
-        .iter()
-        .map(|column| &**column)
-        .chain(std::iter::repeat(&[][..]))
-        .take(2 * model.columns.len() + 2);
-    Rows::new(own.chain(shares.iter().map(|column| &column[..])), table.len)
-}
-
 /// One mixture's rows, in the order of its first column.
-pub(crate) struct Partitioner<'a> {
+pub struct Partitioner<'a> {
     pub components: usize,
     columns: Vec<(&'a [f64], f64)>,
     weights: Option<&'a [f64]>,

@@ -1,0 +1,75 @@
+//! Estimates that need no search: order statistics, and the moments of a multivariate normal.
+
+mod gaussian;
+mod order;
+
+pub use order::edge_law;
+
+use self::gaussian::{gaussian_covariance, gaussian_moments};
+use self::order::{order_statistics, rest_ends};
+use super::problem::Problem;
+use crate::error::Result;
+use crate::family::Irregular;
+use crate::math::linalg::Matrix;
+use crate::model::{Arg, Model, Part};
+
+/// Parameters estimated in closed form, by the factor of the model that they belong to.
+#[derive(Clone)]
+pub struct Exact {
+    pub factor: usize,
+    pub params: Vec<usize>,
+}
+
+/// The parameter that `arg` is, if nothing else depends on it.
+fn own(model: &Model, arg: &Arg) -> Option<usize> {
+    arg.as_param().filter(|&i| model.parameters[i].uses == 1 && model.measured_params().all(|own| own != i))
+}
+
+/// Estimates what it can in closed form, and holds it.
+pub fn solve_exactly(problem: &Problem, values: &mut [f64], held: &mut [bool]) -> Result<Vec<Exact>> {
+    let (mut solved, layout) = (Vec::new(), &problem.data.layout);
+    for (factor, part) in problem.model.root.factors().iter().enumerate() {
+        let is_positive = || problem.column(layout.weight_column()).all(|weight| weight > 0.0);
+        let params = match part {
+            Part::Leaf(leaf)
+                if leaf.family.irregularity().is_some()
+                    && layout.is_exact(leaf.column)
+                    && leaf.truncation == [None, None]
+                    && is_positive() =>
+            {
+                order_statistics(problem, leaf, values, held)?
+            }
+            Part::Gaussian(gaussian) if layout.groups.len() == 1 && !problem.request.needs_scores => {
+                gaussian_moments(problem, gaussian, factor, values, held)?
+            }
+            _ => continue,
+        };
+        params.iter().for_each(|&i| held[i] = true);
+        solved.extend((!params.is_empty()).then_some(Exact { factor, params }));
+    }
+    for part in problem.model.root.factors() {
+        if let Part::Leaf(leaf) = part {
+            rest_ends(problem, leaf, values, held)?;
+        }
+    }
+    Ok(solved)
+}
+
+/// The covariance of a closed form's estimates. `size` is the effective number of rows.
+pub fn exact_covariance(problem: &Problem, exact: &Exact, values: &[f64], size: f64) -> Matrix {
+    let (model, count) = (problem.model, exact.params.len());
+    match &model.root.factors()[exact.factor] {
+        Part::Leaf(leaf) if leaf.family.irregularity() == Some(Irregular::Corner) => {
+            Matrix::from_fn(1, |_, _| model.value(&leaf.args[1], values).powi(2) / size)
+        }
+        // The gaps beyond the extremes are Dirichlet shares of the true width, which is estimated without bias.
+        Part::Leaf(leaf) => {
+            let n = problem.data.size;
+            let width = (model.value(&leaf.args[1], values) - model.value(&leaf.args[0], values))
+                / (n + 1.0 - count as f64);
+            Matrix::from_fn(count, |i, j| width * width * if i == j { n } else { 1.0 } / (n + 2.0))
+        }
+        Part::Gaussian(gaussian) => gaussian_covariance(model, gaussian, values, count, size),
+        _ => unreachable!("only leaves and normals have closed forms"),
+    }
+}
