@@ -3,6 +3,7 @@
 
 use super::estimates::score_variance;
 use super::maximize::maximize_as_written;
+use super::tolerances::TIE;
 use super::{Coordinates, Problem, Request, Solution};
 use crate::error::{Cause, Error, Result};
 use crate::expr::{Graph, Machine, Tape, Tier};
@@ -169,7 +170,7 @@ fn best_anchored(problem: &Problem, anchored: &Anchored) -> Result<Solution> {
     let second = maximize(&request)?;
     Ok(first
         .ok()
-        .filter(|first| first.is_regular() && !(second.loglik > first.loglik + 1e-6))
+        .filter(|first| first.is_regular() && !(second.loglik > first.loglik + TIE))
         .unwrap_or(second))
 }
 

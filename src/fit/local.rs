@@ -2,6 +2,7 @@
 
 use super::diagnose::{Finding, Stop, reciprocal_reach};
 use super::nonsmooth::{Contact, converge_among_kinks, converge_within_limits, escapes, fence_ends, sharpen};
+use super::tolerances::MANY_ROWS;
 use super::{Coordinates, Likelihood, Plan, Problem, Solution};
 use crate::error::{Cause, Error, Result};
 use crate::family::Irregular;
@@ -10,6 +11,10 @@ use crate::model::{Leaf, Purpose, Transform};
 use crate::optimize::{
     Bounds, Effort, Found, Function, Method, Minimum, Objective, Quadratic, Verdict, converge, search,
 };
+
+/// The smoothing that is left of a corner after a short run, and after any other.
+const ROUGH_CORNER: f64 = 5e-3;
+const SHARP_CORNER: f64 = 1e-10;
 
 /// Lets a search without Hessians use the tape, in coordinates of about one sigma from its start.
 struct Plain<'a, 'b>(&'a mut Likelihood<'b>, Quadratic);
@@ -36,8 +41,8 @@ fn descend(
     let Solution { values, held, smoothing, contact, .. } = solution;
     let coordinates = Coordinates::new(problem.model, held);
     let plan = Plan { purpose, rounded: problem.model.is_irregular(held), ..problem.plan(held) };
-    let is_rounded = plan.rounded;
-    let is_cheap = problem.data.len() > 20_000
+    let is_smoothed = plan.rounded;
+    let is_cheap = problem.data.len() > MANY_ROWS
         && !plan.tape_unless_stopped(problem.model, problem.control)?.reads_rows(crate::expr::Tier::Step);
     let mut objective = problem.likelihood(plan);
     // A corner need only be spread over some rows. A barrier needs its width to stay clear of floats.
@@ -51,14 +56,14 @@ fn descend(
             .filter(is_edged)
             .any(|leaf| problem.data.layout.has_exact(leaf.column))
     };
-    let widest = if is_rounded && !has_barrier() { 0.5 / (problem.data.len() as f64).sqrt() } else { 1.0 };
+    let widest = if is_smoothed && !has_barrier() { 0.5 / (problem.data.len() as f64).sqrt() } else { 1.0 };
     let smoothing = smoothing.min(widest);
     (objective.origin, objective.smoothing) = (values.to_vec(), [smoothing, 0.0]);
     let (mut x, mut bounds) = coordinates.outset(values);
     for k in (0..x.len()).filter(|&k| coordinates.parameter(k).transform == Transform::Reciprocal) {
         bounds[k].upper = bounds[k].upper.min(reciprocal_reach(problem, origin[coordinates.free[k]]));
     }
-    let fences = if is_rounded { fence_ends(problem, &coordinates, &mut bounds)? } else { Vec::new() };
+    let fences = if is_smoothed { fence_ends(problem, &coordinates, &mut bounds)? } else { Vec::new() };
     fences.iter().for_each(|&(k, _)| x[k] = bounds[k].clamp(x[k]));
     if let Some(method) = problem.request.method.filter(|_| !x.is_empty()) {
         x = approach(&mut objective, method, &x, &bounds)?.map_or(x, |found| found.x);
@@ -71,7 +76,7 @@ fn descend(
     *contact = Contact::default();
     if matches!(minimum.verdict, Verdict::Unfinished | Verdict::Invalid | Verdict::Degenerate(_))
         && effort >= Effort::Brief
-        && !is_rounded
+        && !is_smoothed
         && !problem.model.margins(held).is_empty()
         && let Some(found) = converge_within_limits(problem, &mut objective, &minimum, &bounds)?
     {
@@ -92,8 +97,8 @@ fn descend(
     {
         minimum = converge(&mut objective, &minimum.x, &bounds, problem.data.size, effort)?;
     }
-    if is_rounded && matches!(minimum.verdict, Verdict::Regular { .. }) {
-        let finest = if effort == Effort::Glance { 5e-3 } else { 1e-10 };
+    if is_smoothed && matches!(minimum.verdict, Verdict::Regular { .. }) {
+        let finest = if effort == Effort::Glance { ROUGH_CORNER } else { SHARP_CORNER };
         sharpen(problem, &mut objective, &mut minimum, &bounds, &coordinates, finest)?;
     }
     let is_on_fence = |&&(k, fence): &&(usize, f64)| minimum.x[k] == fence;
@@ -103,9 +108,9 @@ fn descend(
     if !matches!(minimum.verdict, Verdict::Invalid) {
         coordinates.advance(values, &minimum.x);
     }
-    if is_rounded && minimum.value.is_finite() {
+    if is_smoothed && minimum.value.is_finite() {
         minimum.value = problem.value(values)?;
-        // Rounding gives some probability even to a row that has none.
+        // Smoothing gives some probability even to a row that has none.
         if minimum.value == f64::INFINITY {
             (minimum.value, minimum.verdict) = (f64::NAN, Verdict::Invalid);
         }

@@ -6,6 +6,7 @@ use super::exact::solve_exactly;
 use super::local::maximize_from;
 use super::search::{Outset, leave_inflection, renamed, search_maxima};
 use super::start::fallback;
+use super::tolerances::TIE;
 use super::{Goal, Problem, Request, Solution};
 use crate::error::{Error, Result};
 use crate::optimize::Effort;
@@ -55,7 +56,7 @@ pub(super) fn maximize_as_written(problem: &Problem) -> Result<Solution> {
         let request = Request { method: None, ..problem.request.clone() };
         let is_cautious = problem.is_cautious && problem.request.method.is_some();
         let other = attempt(&Problem { request: &request, is_cautious, ..problem.clone() })?;
-        if problem.request.method.is_some() || other.is_regular() && other.loglik > solution.loglik - 1e-6 {
+        if problem.request.method.is_some() || other.is_regular() && other.loglik > solution.loglik - TIE {
             solution = other;
         }
     }

@@ -22,6 +22,7 @@ mod request;
 mod search;
 mod solution;
 mod start;
+mod tolerances;
 
 pub use anchored::moved_by;
 pub use estimates::{Estimates, fit};
@@ -29,6 +30,7 @@ pub use exact::edge_law;
 pub use objective::{Coordinates, FAR, Goal, Likelihood, Output, Plan};
 pub use problem::Problem;
 pub use request::Request;
-pub use search::{CLOSE, LocalMaximum};
+pub use search::LocalMaximum;
 pub use solution::Solution;
 pub use start::{Starter, evenly_shared, representative};
+pub use tolerances::CLOSE;

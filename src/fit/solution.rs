@@ -2,10 +2,14 @@
 
 use super::exact::Exact;
 use super::nonsmooth::Contact;
+use super::tolerances::TIE;
 use super::{LocalMaximum, Request};
 use crate::error::{Cause, Error};
 use crate::math::linalg::Matrix;
 use crate::model::Purpose;
+
+/// The width, in units of the scale, over which a search from a rough start first smooths a corner.
+const FIRST_SMOOTHING: f64 = 0.1;
 
 #[derive(Clone)]
 pub struct Solution {
@@ -19,7 +23,7 @@ pub struct Solution {
     pub(super) limits: Vec<(usize, f64)>,
     pub(super) contact: Contact,
     pub(super) exact: Vec<Exact>,
-    /// The rounding of corners with which a local search from here begins.
+    /// The smoothing of corners with which a local search from here begins.
     pub(super) smoothing: f64,
     /// A regular verdict's matrices, and the form of the likelihood that gave them.
     pub(super) curvature: Option<(Matrix, Option<Matrix>, Purpose)>,
@@ -40,7 +44,7 @@ impl Solution {
             limits: vec![],
             contact: Contact::default(),
             exact: vec![],
-            smoothing: 0.1,
+            smoothing: FIRST_SMOOTHING,
             curvature: None,
             scores: None,
             seen: vec![],
@@ -78,7 +82,7 @@ impl Solution {
 
     /// Moves to `end` if that is a higher maximum or the only one, and else remembers it.
     pub(super) fn keep_higher(&mut self, end: Self) {
-        let margin = if self.is_regular() { 1e-6 } else { -1e-6 };
+        let margin = if self.is_regular() { TIE } else { -TIE };
         if end.is_regular() && !(end.loglik < self.loglik + margin) {
             self.replace(end);
         } else {

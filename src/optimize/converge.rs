@@ -11,6 +11,16 @@ use crate::math::linalg::{Matrix, packed};
 /// A scaled Hessian with no smaller pivot can be inverted as it is.
 pub const WELL_CONDITIONED: f64 = 1e-7;
 
+/// A round that lowers the objective by less is idle, and so many in a row end the search.
+const LEAST_GAIN: f64 = 1e-6;
+const IDLE_ROUNDS: usize = 3;
+/// The squared distance to the minimum, in sigmas, within which a lasting stall counts as reaching it.
+const NEAR: f64 = 0.05;
+/// A coordinate with less than this share of its first curvature may be on a plateau.
+const FADED: f64 = 1e-6;
+/// It is if going as far again costs less than this.
+const PLATEAU_LOSS: f64 = 1e-7;
+
 /// How long a minimisation goes on, and how closely it looks at where it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
@@ -132,13 +142,14 @@ pub fn converge(
             break;
         }
         let pivot = this.newton.covariance(&mut inner);
-        let is_idle = round > 0 && outcome != Outcome::Exhausted && this.newton.at.value() > before - 1e-6;
+        let is_idle =
+            round > 0 && outcome != Outcome::Exhausted && this.newton.at.value() > before - LEAST_GAIN;
         // A lasting stall this near the minimum is the objective's own rounding, or a kink.
         let is_near = outcome == Outcome::Converged
             || outcome == Outcome::Stalled
                 && is_idle
                 && !this.newton.is_walled
-                && this.newton.decrement < 0.05;
+                && this.newton.decrement < NEAR;
         if is_near && pivot > WELL_CONDITIONED {
             let is_tested = effort > Effort::Glance && !this.objective.is_stiff();
             if is_tested && let Some(coordinate) = this.find_plateau(start)? {
@@ -168,10 +179,10 @@ pub fn converge(
             break;
         }
         idle_rounds = if is_idle { idle_rounds + 1 } else { 0 };
-        if idle_rounds == 3 {
+        if idle_rounds == IDLE_ROUNDS {
             // A stall on a slope is a cliff or a jump, which says nothing of identification.
             let slope = |i: usize| {
-                this.newton.at.gradient()[i].powi(2) - 0.05 * this.newton.at.hessian()[packed(i, i)].abs()
+                this.newton.at.gradient()[i].powi(2) - NEAR * this.newton.at.hessian()[packed(i, i)].abs()
             };
             if !this.newton.is_walled
                 && pivot <= WELL_CONDITIONED
@@ -350,11 +361,11 @@ impl Converger<'_> {
         for k in 0..self.newton.free.len() {
             let i = self.newton.free[k];
             let now = plain.as_ref().map_or(self.newton.at.hessian()[packed(i, i)], |plain| plain[i]);
-            if now < 1e-6 * self.first[i] && self.bounds[i].reach.is_infinite() {
+            if now < FADED * self.first[i] && self.bounds[i].reach.is_infinite() {
                 let mut further = self.x.clone();
                 further[i] += self.x[i] - start[i];
                 self.evaluate(&further)?;
-                if further != self.x && self.found.value() < self.newton.at.value() + 1e-7 {
+                if further != self.x && self.found.value() < self.newton.at.value() + PLATEAU_LOSS {
                     return Ok(Some(i));
                 }
             }

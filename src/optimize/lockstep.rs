@@ -3,7 +3,7 @@
 //! Near a minimum the trust region never binds, so all lanes take Newton's full step at once. A lane
 //! that meets a bound, negative curvature or a poor step goes on under a [`Newton`] of its own.
 
-use super::newton::{blur, tolerance};
+use super::newton::{STEADY, blur, tolerance};
 use super::{Bounds, Newton, Outcome, WELL_CONDITIONED};
 use crate::math::linalg::packed;
 use crate::math::simd::*;
@@ -248,7 +248,7 @@ impl Lockstep {
                     let entry = if i == j { splat(simd, 1.0) / rest.sqrt() } else { rest * before };
                     if i == j {
                         is_full &= entry.simd_gt(0.0) & entry.is_finite();
-                        is_steady &= (before - entry).abs().simd_lt(entry * 0.05);
+                        is_steady &= (before - entry).abs().simd_lt(entry * STEADY);
                     }
                     entry.store_array(&mut l[packed(i, j)]);
                 }

@@ -84,6 +84,13 @@ struct Progress {
     idle: usize,
 }
 
+/// A Hessian is steady if no pivot of its Cholesky factor has changed by this share in a step.
+pub(super) const STEADY: f64 = 0.05;
+/// A step is taken if it gains this share of what it promised.
+const LEAST_RATIO: f64 = 1e-4;
+/// More idle steps than these in a row end a run.
+const IDLE_STEPS: usize = 3;
+
 /// The change that rounding may hide in a sum of `rows` terms.
 #[inline]
 pub(super) fn blur(value: f64, rows: f64) -> f64 {
@@ -148,7 +155,7 @@ impl Newton {
             let gain = if is_finite { self.at.value() - found[0] } else { f64::NEG_INFINITY };
             // Where the value cannot tell, trust the derivatives.
             let ratio = if now.promised < blur && gain > -blur { 1.0 } else { gain / now.promised.abs() };
-            is_accepted = ratio > 1e-4;
+            is_accepted = ratio > LEAST_RATIO;
             self.is_walled = !is_finite || self.is_walled && gain < 1e-6;
             now.radius = match ratio {
                 0.75.. => now.radius.max(3.0 * now.length),
@@ -182,7 +189,7 @@ impl Newton {
         let is_stuck = is_accepted && self.decrement < blur && self.decrement > 0.5 * before;
         now.idle = if is_close || is_stuck || now.promised < 1e-10 && !now.is_cut { now.idle + 1 } else { 0 };
         if is_close && (is_steady && is_accepted || (0..n).all(is_negligible))
-            || now.idle > 3 && is_steady && self.decrement < blur
+            || now.idle > IDLE_STEPS && is_steady && self.decrement < blur
         {
             // The last step is too short to change the Hessian, so it needs no evaluation.
             self.x[..n].copy_from_slice(&self.trial[..n]);
@@ -191,8 +198,8 @@ impl Newton {
         }
         now.steps_left = now.steps_left.saturating_sub(1);
         match () {
-            () if now.idle > 3 && is_close => Some(Outcome::Flat),
-            () if now.idle > 3 || self.trial[..n] == self.x[..n] || !(now.radius > 0.0) => {
+            () if now.idle > IDLE_STEPS && is_close => Some(Outcome::Flat),
+            () if now.idle > IDLE_STEPS || self.trial[..n] == self.x[..n] || !(now.radius > 0.0) => {
                 Some(Outcome::Stalled)
             }
             () => (now.steps_left == 0).then_some(Outcome::Exhausted),
@@ -264,7 +271,7 @@ impl Newton {
                 length += (p[i] * self.scale[free(i)]).powi(2);
                 is_steady &= (std::mem::replace(&mut self.pivots[free(i)], l[i * m + i]) - l[i * m + i])
                     .abs()
-                    < 0.05 * l[i * m + i];
+                    < STEADY * l[i * m + i];
             }
         }
         if !(length <= self.progress.radius.powi(2) && length.is_finite()) {

@@ -8,6 +8,18 @@ use crate::family::Side;
 use crate::fit::Problem;
 use crate::model::{Censoring, Model, Part, Scope, Transform, compiled};
 
+/// A width of so few spacings of floats is none. One that is still shrinking need not have come so far.
+const LEAST_SPACINGS: f64 = 6.0;
+const LEAST_SPACINGS_RUNNING: f64 = 1e3;
+/// Nor need it be below this share of the column's range.
+const LEAST_SHARE_RUNNING: f64 = 1e-7;
+/// A component of so many rows may sit on values that lie close by chance.
+const CHANCE_ROWS: [f64; 2] = [0.2, 4.5];
+/// It does if it is narrower than this share of the range: with no more rows than parameters, and with more.
+const CHANCE_WIDTHS: [f64; 2] = [0.02, 0.002];
+/// Bins cannot tell the width of a component that is narrower than this share of one.
+const LEAST_BINS: f64 = 0.6;
+
 /// A continuous law with a free width.
 struct Watched {
     family: &'static str,
@@ -140,15 +152,19 @@ pub fn find_spike(
         // The spacing of floats where the law lies; a skewed law may be narrow only because it is near 0.
         let spacing = f64::EPSILON
             * if least > 0.0 && greatest > 1e6 * least { least } else { least.abs().max(greatest.abs()) };
-        let is_unresolved = width <= if is_running { 1e3 } else { 6.0 } * spacing
+        let is_unresolved = width
+            <= if is_running { LEAST_SPACINGS_RUNNING } else { LEAST_SPACINGS } * spacing
             || is_running
-                && width < 1e-7 * if law.in_mixture { range } else { f64::from(range == 0.0) * least.abs() };
+                && width
+                    < LEAST_SHARE_RUNNING
+                        * if law.in_mixture { range } else { f64::from(range == 0.0) * least.abs() };
         let is_chance = law.in_mixture
             && free > 1
-            && rows > 0.2
-            && rows < 4.5
-            && width < range * if rows < free as f64 + 0.5 { 0.02 } else { 0.002 };
-        let is_spike = if bin > 0.0 { is_running && width < 0.6 * bin } else { is_unresolved || is_chance };
+            && rows > CHANCE_ROWS[0]
+            && rows < CHANCE_ROWS[1]
+            && width < range * CHANCE_WIDTHS[usize::from(rows >= free as f64 + 0.5)];
+        let is_spike =
+            if bin > 0.0 { is_running && width < LEAST_BINS * bin } else { is_unresolved || is_chance };
         if scales.clone().count() == 0 || !is_spike {
             continue;
         }

@@ -6,9 +6,23 @@ use super::spikes::{find_spike, may_spike};
 use crate::error::{Cause, Error, Result, show};
 use crate::family::Domain;
 use crate::fit::local::maximize_from;
+use crate::fit::tolerances::{DISTINCT, TIE};
 use crate::fit::{Coordinates, FAR, Goal, Problem, Solution};
 use crate::model::{Parameter, Transform};
 use crate::optimize::{Effort, Minimum, Verdict};
+
+/// A loss in log-likelihood from which a move of a parameter is seen to matter.
+const FELT: f64 = 1e-4;
+/// A parameter has slid if going on loses less than this share of what going back does.
+const SLID_SHARE: f64 = 0.01;
+/// The losses, in going all the way to a limit, with which a parameter belongs there.
+const AT_LIMIT: std::ops::Range<f64> = -1e-3..1e-6;
+/// A profile that changes by less, over a good part of a parameter's size, is level.
+const LEVEL: f64 = 1e-7;
+/// The error that rounding leaves in a log-likelihood.
+const ROUNDING: f64 = 1e-9;
+/// Scales in this range are far enough from the ends of floats to go further.
+const ROOMY: std::ops::Range<f64> = 1e-280..1e280;
 
 /// A parameter, and the sign of the change in its value.
 type Move = (usize, f64);
@@ -53,11 +67,11 @@ fn moved(parameter: &Parameter, value: f64, by: f64) -> f64 {
 fn has_slid(loss: impl Fn(f64) -> Result<f64>, back: f64, further: f64) -> Result<bool> {
     // The others may be too far out for the way back to have any value.
     let lost = loss(back)?.min(1.0);
-    Ok(lost > 1e-4 && loss(further)? < 0.01 * lost)
+    Ok(lost > FELT && loss(further)? < SLID_SHARE * lost)
 }
 
 /// How far the reciprocal of a `df` or `size` goes from its `origin` before it is taken to run away.
-/// Beyond that, the probability of a window is mostly rounding.
+/// Beyond that, the probability between the limits of truncation is mostly rounding.
 pub fn reciprocal_reach(problem: &Problem, origin: f64) -> f64 {
     if problem.has_truncation() { 1e3 / origin.min(1.0) } else { f64::INFINITY }
 }
@@ -103,9 +117,8 @@ impl<'a> Stop<'a> {
                 return Ok(Finding::Limit { parameter: way.0, value, limit: self.limit(way) });
             }
         }
-        let has_room = |&(i, _): &Move| {
-            self.parameter(i).transform == Transform::Log && (1e-280..1e280).contains(&at.values[i])
-        };
+        let has_room =
+            |&(i, _): &Move| self.parameter(i).transform == Transform::Log && ROOMY.contains(&at.values[i]);
         let is_open = self.effort > Effort::Glance && !matches!(self.verdict, Verdict::Runaway(_));
         if is_open && !is_certain && !self.far.is_empty() && self.far.iter().all(has_room) {
             return Ok(Finding::Midway);
@@ -127,7 +140,7 @@ impl<'a> Stop<'a> {
 
     /// Whether all rows are censored or binned, and have a probability of 1.
     fn is_certain(&self, at: &Solution) -> bool {
-        (-1e-9..=0.0).contains(&at.loglik) && self.problem.data.layout.has_no_exact()
+        (-ROUNDING..=0.0).contains(&at.loglik) && self.problem.data.layout.has_no_exact()
     }
 
     fn parameter(&self, i: usize) -> &'a Parameter {
@@ -177,7 +190,7 @@ impl<'a> Stop<'a> {
     fn profile_loss(&self, at: &Solution, i: usize, value: f64) -> Result<f64> {
         let found = self.refit(at, i, value)?;
         let loss = at.loglik - found.loglik;
-        Ok(if loss > 1e-3 && found.cause() == Some(Cause::NoConvergence) { f64::NAN } else { loss })
+        Ok(if loss > DISTINCT && found.cause() == Some(Cause::NoConvergence) { f64::NAN } else { loss })
     }
 
     /// The parameters on their way to a limit, where the optimiser found no maximum.
@@ -234,7 +247,7 @@ impl<'a> Stop<'a> {
     }
 
     /// A seeming maximum may lie on a slope too gentle to feel, with rounding for its curvature. So a
-    /// scale that is very uncertain, or has come a long way in a window, is moved to see that it matters.
+    /// scale that is very uncertain, or has come a long way under truncation, is moved to see that it matters.
     fn hidden_slide(&self, at: &Solution) -> Result<Option<Move>> {
         const STEP: f64 = 0.5;
         let (Verdict::Regular { inner, basis }, Effort::Long | Effort::Full) = (&self.verdict, self.effort)
@@ -255,8 +268,8 @@ impl<'a> Stop<'a> {
             if !(variance > if basis.is_some() { 0.1 } else { 4.0 } || has_gone(5.0)) {
                 continue;
             }
-            // Far out, the probability of a window has few digits left.
-            let noise = if has_gone(10.0) { 1e-3 } else { 1e-9 };
+            // Far out, the probability between the limits has few digits left.
+            let noise = if has_gone(10.0) { DISTINCT } else { ROUNDING };
             let loss = |by: f64| self.profile_loss(at, i, moved(parameter, value, by));
             let (below, above) = (loss(-STEP)?, loss(STEP)?);
             let (near, sign) = (below.min(above), if below < above { -1.0 } else { 1.0 });
@@ -264,7 +277,7 @@ impl<'a> Stop<'a> {
                 continue;
             }
             // A shallow maximum is nearly level too. But it sinks to a plateau, or the ground changes further out.
-            let (far, least) = (loss(4.0 * STEP * sign)?, noise.max(1e-6));
+            let (far, least) = (loss(4.0 * STEP * sign)?, noise.max(TIE));
             if !(far.abs() > 0.1 || near > least && far > least) {
                 return Ok(Some((i, if drift.abs() > 2.0 { drift.signum() } else { sign })));
             }
@@ -283,7 +296,7 @@ impl<'a> Stop<'a> {
             _ => vec![],
         };
         for value in places {
-            if (-1e-3..1e-6).contains(&self.loss(at, i, value)?) {
+            if AT_LIMIT.contains(&self.loss(at, i, value)?) {
                 return Ok(Some(value));
             }
         }
@@ -311,7 +324,7 @@ impl<'a> Stop<'a> {
                 ([-0.5, 0.5].map(|by| moved(self.parameter(i), at.values[i], by)), vec![]);
             for value in [self.origin[i], below, above] {
                 let found = self.refit(at, i, value)?;
-                if !((at.loglik - found.loglik).abs() < 1e-7) {
+                if !((at.loglik - found.loglik).abs() < LEVEL) {
                     continue 'scales;
                 }
                 let has_moved = |&j: &usize| {
@@ -331,7 +344,7 @@ impl<'a> Stop<'a> {
         let is_checked =
             self.effort >= Effort::Long && self.free.len() > 1 && !self.problem.data.layout.is_plain();
         for &i in self.free.iter().filter(|&&i| is_checked && at.values[i] == f64::INFINITY) {
-            if self.profile_loss(at, i, 3.0)?.abs() < 1e-9 {
+            if self.profile_loss(at, i, 3.0)?.abs() < ROUNDING {
                 return Ok(Some(self.unidentified(self.free.to_vec())));
             }
         }

@@ -4,6 +4,7 @@ use super::kinks::walk_kinks;
 use crate::error::Result;
 use crate::family::Irregular;
 use crate::fit::local::approach;
+use crate::fit::tolerances::TIE;
 use crate::fit::{Coordinates, Goal, Likelihood, Output, Plan, Problem};
 use crate::math::linalg::{Matrix, packed};
 use crate::optimize::{Bounds, Effort, Method, Minimum, Objective, Quadratic, Verdict, converge};
@@ -36,7 +37,7 @@ pub fn escapes(
     Ok(None)
 }
 
-/// An end of a support stops mattering beyond a window, or a histogram's outer edge. Narrows the
+/// An end of a support stops mattering beyond a limit of truncation, or a histogram's outer edge. Narrows the
 /// `bounds` to those, and gives each coordinate that it has fenced with the place of its fence.
 pub fn fence_ends(
     problem: &Problem,
@@ -67,7 +68,7 @@ pub fn fence_ends(
     Ok(fences)
 }
 
-/// Follows a minimum as its rounding shrinks to `finest`, and takes the curvature that gives errors.
+/// Follows a minimum as its smoothing shrinks to `finest`, and takes the curvature that gives errors.
 pub fn sharpen(
     problem: &Problem,
     objective: &mut Likelihood,
@@ -91,7 +92,7 @@ pub fn sharpen(
         let next = objective.smoothing[0] / f64::min(shrink, 6.0 * objective.smoothing[0] / finest);
         let onward = (objective.smoothing[0] - next) / fall;
         (fall, objective.smoothing[0]) = (objective.smoothing[0] - next, next);
-        // Once it has found its corner, the minimum nears it in step with the rounding.
+        // Once it has found its corner, the minimum nears it in step with the smoothing.
         let ahead: Vec<f64> = (0..m).map(|k| pinned[k].clamp(minimum.x[k] + pace[k] * onward)).collect();
         let mut reached = converge(objective, &ahead, &pinned, problem.data.size, Effort::Brief)?;
         if matches!(reached.verdict, Verdict::Invalid) {
@@ -99,7 +100,7 @@ pub fn sharpen(
         }
         let before = pace;
         pace = reached.x.iter().zip(&minimum.x).map(|(now, before)| now - before).collect();
-        // Away from every corner, the pace falls as the square of the rounding.
+        // Away from every corner, the pace falls as the square of the smoothing.
         let is_smooth = |k: usize| pace[k].abs() < 0.25 * onward * before[k].abs();
         let is_still = |k: usize| pace[k].powi(2) * first[k] < if is_smooth(k) { 1e-12 } else { 1e-18 };
         stills = if (0..m).all(is_still) { stills + 1 } else { 0 };
@@ -110,7 +111,7 @@ pub fn sharpen(
         shrink = if margin > 1.0 { f64::min(6.0 * margin, 1e3) } else { 6.0 };
         minimum.x = reached.x;
         if !ends.is_empty() {
-            // An end that rests on the data has a curvature that grows as the rounding shrinks.
+            // An end that rests on the data has a curvature that grows as the smoothing shrinks.
             let now = curvatures(objective, &minimum.x)?;
             ends.iter().for_each(|&k| rests[k] = now[k] > 3.0 * last[k] || now[k] > 1e4 * first[k]);
             last = now;
@@ -204,7 +205,7 @@ fn verified(
         let Some(found) = found.filter(|found| found.failure.is_none()) else { return Ok(None) };
         minimum = converge(objective, &found.x, bounds, problem.data.size, Effort::Glance)?;
         if !matches!(minimum.verdict, Verdict::Regular { .. }) {
-            if minimum.value < found.value - 1e-6 {
+            if minimum.value < found.value - TIE {
                 return Ok(None);
             }
             (minimum.x, minimum.value) = (found.x, found.value);

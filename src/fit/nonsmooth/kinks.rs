@@ -119,7 +119,7 @@ impl Walker<'_, '_> {
         (0..x.len()).map(|k| self.bounds[k].clamp(x[k] + sigmas * along[k] / scale)).collect()
     }
 
-    /// The nearest `count` kinks of one kink that can be reached by way of `covariance`, each with its signed
+    /// The nearest `count` rows of kink `which` that can be reached by way of `covariance`, each with its signed
     /// distance in sigmas. Of tied rows it gives one.
     fn nearest(&mut self, x: &[f64], which: usize, covariance: &Matrix, count: usize) -> Vec<(f64, Kink)> {
         let (mut found, whole) = (Vec::new(), self.covariance.clone());
@@ -215,7 +215,7 @@ pub fn walk_kinks(
     let (model, layout, held) = (problem.model, &problem.data.layout, &objective.plan.held);
     let coordinates = Coordinates::new(model, held);
     let is_exact: Vec<bool> = (0..model.modelled).map(|c| layout.has_exact(c)).collect();
-    let made = compiled(&[model], ("hinges", held, &is_exact), || {
+    let made = compiled(&[model], ("kinks", held, &is_exact), || {
         let graph = Graph::default();
         let scope = Scope::new(&graph, model);
         let free: Vec<_> = coordinates.free.iter().map(|&i| scope.params[i]).collect();

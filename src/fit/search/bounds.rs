@@ -1,18 +1,16 @@
 //! The search for a maximum on a parameter's bound, or away from the bound that a local search ended on.
 
-use super::maxima::CLOSE;
 use super::{Outset, Search};
 use crate::error::Result;
 use crate::family::Domain;
 use crate::fit::local::maximize_from;
+use crate::fit::tolerances::{CLOSE, MANY_ROWS, TIE};
 use crate::fit::{Goal, Problem, Solution};
 use crate::model::{Leaf, Model};
 use crate::optimize::Effort;
 
 /// The most bounds that are tried.
 const MOST_BOUNDS: usize = 12;
-/// From this many rows on, a curve's bounds are left to the search among its starts.
-const MANY: usize = 20_000;
 /// A walk away from a bound multiplies its distance by this, at most so many times.
 const STRIDE: f64 = 3.0;
 const MOST_STRIDES: usize = 40;
@@ -59,7 +57,8 @@ impl Search for OnBounds {
             return Ok(best);
         }
         let components = model.variance_components(known);
-        let is_curve = problem.data.len() < MANY && model.is_nonlinear() && model.root.mixtures().is_empty();
+        let is_curve =
+            problem.data.len() < MANY_ROWS && model.is_nonlinear() && model.root.mixtures().is_empty();
         let suspects = (0..known.len()).filter(|i| !known[*i] && (is_curve || components.contains(i)));
         let bounds = suspects.flat_map(|i| model.bounds_of(i).into_iter().map(move |bound| (i, bound)));
         for (i, (bound, inward)) in bounds.take(MOST_BOUNDS) {
@@ -71,7 +70,7 @@ impl Search for OnBounds {
             for values in profile_peaks(problem, blank, &best, i, &places)? {
                 let start = Solution { values, ..blank.clone() };
                 let look = maximize_from(problem, start.clone(), Effort::Glance)?;
-                let is_higher = look.loglik > best.loglik + 1e-6;
+                let is_higher = look.loglik > best.loglik + TIE;
                 best.keep_higher(if is_higher { maximize_from(problem, start, Effort::Full)? } else { look });
             }
         }

@@ -1,11 +1,11 @@
 //! Further starts for a column with heavy tails or a corner, whose likelihood may have several maxima.
 
-use super::maxima::CLOSE;
 use super::single::maximize_once;
 use super::{Outset, Search};
 use crate::error::{Cause, Result};
 use crate::fit::diagnose::find_spike;
 use crate::fit::local::maximize_from;
+use crate::fit::tolerances::{CLOSE, MANY_ROWS, TIE};
 use crate::fit::{Goal, Problem, Solution};
 use crate::model::{Leaf, Model, Part};
 use crate::optimize::Effort;
@@ -13,8 +13,6 @@ use crate::optimize::Effort;
 /// On fewer rows than this, a Student's t may have a maximum on any cluster. On more, it takes a
 /// cluster that holds about half of them.
 const FEW: usize = 25;
-/// From this many rows on, chance makes no rival places for a location.
-const MANY: usize = 20_000;
 
 impl Model {
     /// The Student's t columns whose `df` is sought, each with that parameter.
@@ -130,7 +128,7 @@ impl Search for HeavyTails {
                 }
             }
             // Between two limits, the heaviest tails can look much like the lightest.
-            if problem.cuts(leaf) == 2 && problem.data.len() < MANY {
+            if problem.cuts(leaf) == 2 && problem.data.len() < MANY_ROWS {
                 let few = problem.sorted(leaf.column, (problem.data.len() / 48) | 1);
                 let [_, mu, sigma] = covering(f64::INFINITY, &few);
                 let other = if first[df] < 1.5 { 200.0 } else { 0.03 };
@@ -140,7 +138,7 @@ impl Search for HeavyTails {
                 challenge(problem, &mut best, Solution { values, ..blank.clone() })?;
             }
         }
-        if problem.data.len() >= MANY && best.is_regular() {
+        if problem.data.len() >= MANY_ROWS && best.is_regular() {
             return Ok(best);
         }
         let rugged = model.rugged_locations(known);
@@ -150,7 +148,7 @@ impl Search for HeavyTails {
                 false => search_places(problem, blank, [i, column], &mut best)?,
             }
         }
-        // A window may show nothing but one heavy tail. A local search that sets out toward the wrong side of it
+        // Truncation may show nothing but one heavy tail. A local search that sets out toward the wrong side of it
         // ends on a lesser maximum or, if the scale is free, slides away to a level density.
         let has_slid = !best.is_regular() || !best.limits.is_empty();
         for part in model.root.factors() {
@@ -168,7 +166,7 @@ impl Search for HeavyTails {
     }
 }
 
-/// Climbs with a column's location, parameter `i`, starting beyond either end of its values.
+/// Searches with a column's location, parameter `i`, starting beyond either end of its values.
 fn search_sides(
     problem: &Problem,
     blank: &Solution,
@@ -186,7 +184,7 @@ fn search_sides(
     Ok(())
 }
 
-/// Climbs from the few values of a column that serve best as its location, parameter `i`.
+/// Searches from the few values of a column that serve best as its location, parameter `i`.
 fn search_places(
     problem: &Problem,
     blank: &Solution,
@@ -217,7 +215,7 @@ fn search_places(
     Ok(())
 }
 
-/// In a window, the likelihood sags between the rows, so that a corner has a maximum on many of them.
+/// Under truncation, the likelihood sags between the rows, so that a corner has a maximum on many of them.
 /// It is held on rows all through the column, and then on each of the best one's neighbours.
 fn search_corners(
     problem: &Problem,
@@ -254,10 +252,10 @@ fn search_corners(
     })
 }
 
-/// Replaces `best` if a quick climb from `start` finds a higher maximum, or the only one.
+/// Replaces `best` if a short run from `start` finds a higher maximum, or the only one.
 fn challenge(problem: &Problem, best: &mut Solution, start: Solution) -> Result<()> {
     let look = maximize_from(problem, start.clone(), Effort::Glance)?;
-    if is_better(problem, &look, best) || look.loglik > best.loglik + 1e-6 && !is_spike(problem, &look) {
+    if is_better(problem, &look, best) || look.loglik > best.loglik + TIE && !is_spike(problem, &look) {
         let values = if look.is_regular() { look.values } else { start.values.clone() };
         let found = maximize_from(problem, Solution { values, ..start }, Effort::Full)?;
         keep_better(problem, best, found);
@@ -274,10 +272,10 @@ fn keep_better(problem: &Problem, best: &mut Solution, found: Solution) {
 /// A likelihood that rises for ever toward a limiting law beats a lesser maximum. On a few rows, that
 /// is too hard to tell from a spike.
 fn is_better(problem: &Problem, found: &Solution, best: &Solution) -> bool {
-    let is_higher = found.loglik > best.loglik + 1e-6;
+    let is_higher = found.loglik > best.loglik + TIE;
     match (found.is_regular(), best.is_regular()) {
         (true, true) => is_higher,
-        (true, false) => found.loglik > best.loglik - 1e-6 || is_spike(problem, best),
+        (true, false) => found.loglik > best.loglik - TIE || is_spike(problem, best),
         (false, _) => {
             is_higher
                 && problem.data.size >= FEW as f64

@@ -7,17 +7,14 @@ use crate::error::{Error, Result};
 use crate::expr::{Graph, Machine, Tape};
 use crate::fit::estimates::estimates_at;
 use crate::fit::maximize::maximize;
+use crate::fit::tolerances::{CLOSE, DISTINCT};
 use crate::fit::{Estimates, Problem, Solution, representative};
 use crate::model::{Scope, compiled};
 use crate::random::Seed;
 use crate::real;
 
-/// How far below a fit another maximum still counts: the reach of a five-sigma interval.
-pub const CLOSE: f64 = 12.5;
 /// The most that a fit reports.
 const MOST_MAXIMA: usize = 24;
-/// Ends whose log-likelihoods differ by more than this are not one maximum.
-const LEVEL: f64 = 1e-3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -76,7 +73,7 @@ fn confirmed(problem: &Problem, end: &LocalMaximum, own: &Solution) -> Result<Op
         if values[i] * own.values[i] < 0.0 && problem.model.is_nonlinear() {
             let mut mirrored = values.clone();
             mirrored[i] = -values[i];
-            if (problem.value(&mirrored)? + end.loglik).abs() < LEVEL {
+            if (problem.value(&mirrored)? + end.loglik).abs() < DISTINCT {
                 values = mirrored;
             }
         }
@@ -91,7 +88,7 @@ fn confirmed(problem: &Problem, end: &LocalMaximum, own: &Solution) -> Result<Op
 /// Whether it is one of the `known`. Maxima that give each row the same probability are one, whatever
 /// their values: components may have swapped names, or a phase gone once round.
 fn is_among(problem: &Problem, maximum: &LocalMaximum, known: &[LocalMaximum]) -> Result<bool> {
-    for other in known.iter().filter(|other| (other.loglik - maximum.loglik).abs() < LEVEL) {
+    for other in known.iter().filter(|other| (other.loglik - maximum.loglik).abs() < DISTINCT) {
         if other.values == maximum.values || separation(problem, &other.values, &maximum.values)? < 0.1 {
             return Ok(true);
         }

@@ -13,7 +13,7 @@ mod short_run;
 mod single;
 
 pub use curve::{leave_inflection, searched_rows};
-pub use maxima::{CLOSE, LocalMaximum, report};
+pub use maxima::{LocalMaximum, report};
 pub use mixture::renamed;
 
 use self::bounds::OnBounds;

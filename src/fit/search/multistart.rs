@@ -1,8 +1,8 @@
-//! Climbs from many starts, a batch at a time, until more are unlikely to find a higher maximum.
+//! Local searches from many starts, a batch at a time, until more are unlikely to find a higher maximum.
 
 use super::mixture::{
-    DECISIVE, LackOfFit, Move, Partitioner, SHORT_EM, measure_lack_of_fit, run_em, splits, suits_em,
-    unlike_pairs, verify_em_ends,
+    LackOfFit, Move, Partitioner, SHORT_EM, measure_lack_of_fit, run_em, splits, suits_em, unlike_pairs,
+    verify_em_ends,
 };
 use super::short_run::short_run;
 use crate::error::{Cause, Result};
@@ -10,10 +10,13 @@ use crate::expr::Tier;
 use crate::fit::diagnose::spurious_penalty;
 use crate::fit::estimates::estimates_at;
 use crate::fit::start::{Shares, fallback, memberships, start_values};
+use crate::fit::tolerances::DECISIVE;
 use crate::fit::{Problem, Solution, Starter, representative};
 use crate::model::Table;
 use crate::random::{Seed, Stream};
 
+/// Short runs that end within this of each other, in log-likelihood, have reached the same maximum.
+const REPEAT: f64 = 1e-4;
 const BATCH: usize = 8;
 pub(super) const MOST_BATCHES: usize = 20;
 
@@ -69,7 +72,7 @@ pub(super) fn rated(problem: &Problem, solution: Solution) -> Result<End> {
     Ok(End { penalised_loglik: solution.loglik - penalty, unexplained: 0.0, is_vote: true, solution })
 }
 
-/// The ends of all the climbs, from at most so many batches of starts, in their [`End::order`].
+/// The ends of all the local searches, from at most so many batches of starts, in their [`End::order`].
 pub(super) fn multistart(
     problem: &Problem,
     blank: &Solution,
@@ -107,7 +110,7 @@ impl Multistart<'_> {
             self.partition(tried..wanted, is_symmetric)?;
             tried = wanted;
             while self.found[0].is_regular()
-                && self.found[0].penalised_loglik > polished + 1e-4
+                && self.found[0].penalised_loglik > polished + REPEAT
                 && spare > 0
                 && !self.partitioners.is_empty()
             {
@@ -128,12 +131,12 @@ impl Multistart<'_> {
     /// How often the best maximum has been reached.
     fn repeats(&self) -> usize {
         let is_best = |other: &&End| {
-            other.is_regular() && self.found[0].penalised_loglik - other.penalised_loglik < 1e-4
+            other.is_regular() && self.found[0].penalised_loglik - other.penalised_loglik < REPEAT
         };
         self.found.iter().filter(is_best).count()
     }
 
-    /// Climbs from these partitions. Among alike components, a mirrored one ends as its twin does.
+    /// Searches from these partitions. Among alike components, a mirrored one ends as its twin does.
     fn partition(&mut self, indices: std::ops::Range<usize>, is_symmetric: bool) -> Result<()> {
         let partitioners = &self.partitioners;
         let is_twin = |index: usize| is_symmetric && partitioners.iter().all(|each| each.is_mirror(index));
@@ -149,7 +152,7 @@ impl Multistart<'_> {
         Ok(())
     }
 
-    /// Climbs from the best maximum's neighbours, and tells whether it is beyond doubt.
+    /// Searches from the best maximum's neighbours, and tells whether it is beyond doubt.
     fn polish(&mut self) -> Result<bool> {
         let (problem, best, first) = (self.problem, &self.found[0], &self.partitioners[0]);
         let is_lone = problem.model.columns.len() == 1;
@@ -171,7 +174,7 @@ impl Multistart<'_> {
         moves.extend(lack_of_fit.iter().flat_map(LackOfFit::covers).take(if is_clear { 1 } else { BATCH }));
         let mut ends = self.run_from(moves.len(), |k| (moves[k].applied(&shares, first), None))?;
         ends.retain(|end| end.is_regular());
-        let lesser = ends.extract_if(.., |end| end.penalised_loglik <= height + 1e-4);
+        let lesser = ends.extract_if(.., |end| end.penalised_loglik <= height + REPEAT);
         let is_other = |end: &End| end.penalised_loglik < height;
         self.neighbours.extend(lesser.filter(is_other).map(|end| End { is_vote: false, ..end }));
         let is_beyond_doubt = is_clear && ends.is_empty();
@@ -184,20 +187,20 @@ impl Multistart<'_> {
         Ok(is_beyond_doubt)
     }
 
-    /// A rival that fits the data as well is nearly the same density. So it can be another maximum only
+    /// Another end that fits the data as well is nearly the same density. So it can be another maximum only
     /// if some component is ill determined, and it can gain only what the best leaves unexplained.
     fn is_clear(&self, lack_of_fit: &LackOfFit) -> bool {
         let best = self.found[0].penalised_loglik;
-        let is_rival = |other: &End| {
+        let is_close = |other: &End| {
             other.cause() != Some(Cause::Collapsed)
-                && (1e-4..).contains(&(best - other.penalised_loglik).abs())
+                && (REPEAT..).contains(&(best - other.penalised_loglik).abs())
                 && other.penalised_loglik > best - DECISIVE
         };
         self.partitioners.len() == 1
             && self.repeats() >= 2 + usize::from(self.unlike[0].is_empty())
             && lack_of_fit.greatest < 12.0
             && lack_of_fit.worth.iter().all(|&worth| worth > 3.0 * lack_of_fit.greatest.max(5.0))
-            && !self.found.iter().any(is_rival)
+            && !self.found.iter().any(is_close)
     }
 
     /// The ends from `count` starts, each of which is shares of the rows and perhaps a stream for random guesses.

@@ -1,8 +1,9 @@
-//! A quick look from one of a search's many starts.
+//! A short run from one of a search's many starts.
 
 use super::multistart::{End, rated};
 use crate::error::Result;
 use crate::fit::local::maximize_from;
+use crate::fit::tolerances::TIE;
 use crate::fit::{Coordinates, Problem, Solution};
 use crate::optimize::{Effort, Newton, Objective, Outcome, Quadratic};
 
@@ -30,7 +31,7 @@ fn destination<'s>(
     coordinates.free.iter().enumerate().all(is_met).then_some(other)
 }
 
-/// Like a [`Problem::maximize_from`] of no effort, but it stops as soon as it heads for an end that is `known`.
+/// Like [`maximize_from`] at [`Effort::Glance`], but it stops as soon as it heads for an end that is `known`.
 pub(super) fn short_run(problem: &Problem, mut solution: Solution, known: &[End]) -> Result<End> {
     if known.is_empty() || problem.model.is_irregular(&solution.held) {
         return rated(problem, maximize_from(problem, solution, Effort::Glance)?);
@@ -58,7 +59,7 @@ pub(super) fn short_run(problem: &Problem, mut solution: Solution, known: &[End]
         Some(_) => coordinates.advance(&mut solution.values, &newton.x),
     }
     // A ridge, as where a component has vanished, is the same end anywhere along it.
-    let is_same = |other: &&End| !other.is_regular() && (other.loglik + newton.at.value()).abs() < 1e-6;
+    let is_same = |other: &&End| !other.is_regular() && (other.loglik + newton.at.value()).abs() < TIE;
     match known.iter().find(is_same).filter(|_| matches!(outcome, Some(Outcome::Stalled | Outcome::Flat))) {
         Some(other) => Ok(other.clone()),
         None => rated(problem, maximize_from(problem, solution, Effort::Glance)?),

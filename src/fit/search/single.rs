@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::expr::Tier;
 use crate::fit::local::maximize_from;
 use crate::fit::start::{fallback, start_evenly};
+use crate::fit::tolerances::MANY_ROWS;
 use crate::fit::{Goal, Problem, Solution, representative};
 use crate::optimize::Effort;
 
@@ -23,7 +24,7 @@ pub(super) fn maximize_once(problem: &Problem, mut solution: Solution, known: &[
     if known.contains(&false) {
         let is_weighted = !problem.data.layout.is_plain();
         // A few rows give a good start, but only all can show that one lies at a limit.
-        let few = (problem.data.len() > 20_000 && !model.is_irregular(&solution.held))
+        let few = (problem.data.len() > MANY_ROWS && !model.is_irregular(&solution.held))
             .then(|| problem.thinned(2000))
             .flatten();
         for data in few.iter().map(|(data, _)| data).chain([problem.data]) {

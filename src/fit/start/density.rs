@@ -2,6 +2,7 @@
 
 use super::loose::within;
 use crate::error::Result;
+use crate::fit::tolerances::DISTINCT;
 use crate::model::{Model, Unit};
 use crate::random::Stream;
 
@@ -79,7 +80,7 @@ pub(super) fn search_shapes(
         trial.copy_from_slice(values);
         changes.for_each(|(hunch, value)| trial[hunch.parameter] = value);
         let value = Some(judge(&mut trial)?).filter(|value| value.is_finite()).unwrap_or(f64::NAN);
-        if value < best - 1e-3 || best.is_nan() || is_jump && !value.is_nan() {
+        if value < best - DISTINCT || best.is_nan() || is_jump && !value.is_nan() {
             best = value;
             values.copy_from_slice(&trial);
         }

@@ -2,6 +2,7 @@
 
 use super::density::Judge;
 use crate::error::Result;
+use crate::fit::tolerances::DISTINCT;
 use crate::model::Model;
 use crate::random::Stream;
 
@@ -28,7 +29,7 @@ pub(super) fn search_loose(
         let mut trial = values.to_vec();
         which.iter().for_each(|&i| trial[i] = within(model, i, candidate));
         let value = judge(&mut trial)?;
-        if value < best - 1e-3
+        if value < best - DISTINCT
             || best == f64::INFINITY && (which.len() == loose.len() && candidate == 1.0 || which.is_empty())
         {
             best = value.min(f64::INFINITY);

@@ -13,6 +13,7 @@ use crate::error::{Cause, Result};
 use crate::expr::{Graph, Machine, Tape, Tier};
 use crate::fit::local::maximize_from;
 use crate::fit::start::within;
+use crate::fit::tolerances::{DISTINCT, TIE};
 use crate::fit::{Coordinates, Problem, Solution, Starter, representative};
 use crate::model::{Leaf, Scope, Table, compiled};
 use crate::optimize::Effort;
@@ -76,14 +77,14 @@ impl Search for Curves {
         let mut best =
             if is_spike(problem, &first)? { Solution { loglik: f64::NEG_INFINITY, ..first } } else { first };
         for other in [Some(&found[0]), highest].into_iter().flatten() {
-            if !(best.is_regular() && thinned.is_none() && other.loglik < best.loglik + 1e-6) {
+            if !(best.is_regular() && thinned.is_none() && other.loglik < best.loglik + TIE) {
                 let further = maximize_from(
                     problem,
                     Solution { values: other.values.clone(), ..blank.clone() },
                     Effort::Full,
                 )?;
                 let is_higher =
-                    further.loglik > best.loglik + 1e-6 || best.loglik.is_nan() && further.is_regular();
+                    further.loglik > best.loglik + TIE || best.loglik.is_nan() && further.is_regular();
                 if is_higher && !is_spike(problem, &further)? {
                     best.replace(further);
                 }
@@ -110,7 +111,7 @@ pub fn leave_inflection(problem: &Problem, stopped: Solution) -> Result<Solution
         let (mut moved, value) = (start.clone(), stopped.values[i]);
         (moved.values[i], moved.held[i]) = (within(model, i, value + side * value.abs().max(1.0)), true);
         let beside = maximize_from(problem, moved, Effort::Glance)?;
-        if beside.loglik > stopped.loglik * problem.gain + 1e-3 {
+        if beside.loglik > stopped.loglik * problem.gain + DISTINCT {
             let found =
                 maximize_from(problem, Solution { values: beside.values, ..start.clone() }, Effort::Full)?;
             if found.is_regular() {
@@ -129,7 +130,7 @@ fn is_soon_beaten(problem: &Problem, blank: &Solution, known: &[bool], best: &So
         thinned.as_ref().map_or((problem.data, &problem.setting), |(data, setting)| (data, setting));
     let few = Problem { data, setting: setting.clone(), is_cautious: false, ..problem.clone() };
     for end in multistart(&few, blank, known, 1)? {
-        if -problem.value(&end.values)? > best.loglik + 1e-3 {
+        if -problem.value(&end.values)? > best.loglik + DISTINCT {
             return Ok(true);
         }
     }

@@ -10,11 +10,11 @@ use super::residuals::Sign;
 use crate::error::Result;
 use crate::fit::local::maximize_from;
 use crate::fit::search::heavy_tails::HeavyTails;
-use crate::fit::search::mixture::DECISIVE;
 use crate::fit::search::single::maximize_once;
 use crate::fit::search::{Outset, Search, search_starts};
 use crate::fit::start::within;
-use crate::fit::{CLOSE, Goal, Problem, Solution, representative};
+use crate::fit::tolerances::{CLOSE, DECISIVE, DISTINCT, TIE};
+use crate::fit::{Goal, Problem, Solution, representative};
 use crate::model::{Feature, Table};
 use crate::optimize::Effort;
 
@@ -31,7 +31,7 @@ fn penalised_loglik(end: &Solution) -> f64 {
 
 impl Solution {
     fn keep_worthier(&mut self, mut end: Self) {
-        if penalised_loglik(&end) > penalised_loglik(self) + 1e-6 {
+        if penalised_loglik(&end) > penalised_loglik(self) + TIE {
             self.replace(end);
         } else {
             self.seen.append(&mut end.seen);
@@ -117,13 +117,13 @@ impl<'a> Scanner<'a> {
             return Ok(best);
         }
         let mut found = Solution { seen: Vec::new(), ..search_starts(problem, Outset { blank, known })? };
-        if penalised_loglik(&found) > penalised_loglik(&best) + 1e-6 {
+        if penalised_loglik(&found) > penalised_loglik(&best) + TIE {
             best.replace(found.clone());
             best = self.improve(best)?;
             best = self.finish(best)?;
         }
         // The scan's form of a maximum has the plainest signs and phases, so it wins a tie.
-        if best.loglik.is_nan() || found.loglik > best.loglik + 1e-6 {
+        if best.loglik.is_nan() || found.loglik > best.loglik + TIE {
             found.seen.clone_from(&best.seen);
             found.note(&best);
             return Ok(found);
@@ -214,7 +214,7 @@ impl<'a> Scanner<'a> {
             let before = penalised_loglik(&best);
             let moved = self.relocate(k, &best.values, &[])?;
             best.keep_worthier(moved);
-            idle = if penalised_loglik(&best) > before + 1e-3 { 1 } else { idle + 1 };
+            idle = if penalised_loglik(&best) > before + DISTINCT { 1 } else { idle + 1 };
         }
         Ok(best)
     }
@@ -226,7 +226,7 @@ impl<'a> Scanner<'a> {
         }
         for k in 0..self.placers.len() {
             for values in self.placers[k].mirrored(&best.values) {
-                if self.problem.value(&values)? > 1e-3 - best.loglik {
+                if self.problem.value(&values)? > DISTINCT - best.loglik {
                     best.keep_worthier(maximize_from(self.problem, self.start(values, &[]), Effort::Glance)?);
                 }
             }
@@ -236,7 +236,7 @@ impl<'a> Scanner<'a> {
         for k in 0..self.placers.len() {
             for values in self.placers[k].rewound(&best.values) {
                 let turned = maximize_from(self.problem, self.start(values, &[]), Effort::Full)?;
-                if penalised_loglik(&turned) > penalised_loglik(&best) - 1e-6 {
+                if penalised_loglik(&turned) > penalised_loglik(&best) - TIE {
                     best = turned;
                 }
             }

@@ -3,7 +3,7 @@
 use super::residuals::{Residuals, Sign, residuals_at};
 use super::scan::{Scanner, rising};
 use crate::error::Result;
-use crate::fit::CLOSE;
+use crate::fit::tolerances::CLOSE;
 use crate::math::moments::extremes;
 use crate::model::Motif;
 

@@ -11,7 +11,7 @@ use crate::optimize::Effort;
 
 /// A dip takes its shape from each of so many runs of neighbouring rows, and from the runs between those.
 const RUNS: [usize; 2] = [4, 12];
-/// The best of those, which are climbed with the shape set free.
+/// The best of those, which are fitted with the shape set free.
 const FINALISTS: usize = 3;
 
 /// Looks for a higher maximum at which some yield is negative.

@@ -3,6 +3,7 @@
 use crate::error::Result;
 use crate::fit::local::maximize_from;
 use crate::fit::maximize::maximize;
+use crate::fit::tolerances::TIE;
 use crate::fit::{Problem, Solution};
 use crate::model::{Mixture, Part, Weight};
 use crate::optimize::Effort;
@@ -40,14 +41,14 @@ fn interchangeable(
 }
 
 /// Gives interchangeable components the places nearest their starts, or else the order of their first
-/// parameters, so that names do not depend on which climb won.
+/// parameters, so that names do not depend on which start won.
 pub fn ordered(problem: &Problem, values: &[f64], held: &[bool]) -> Vec<f64> {
     let (model, mut values) = (problem.model, values.to_vec());
     for mixture in model.root.mixtures() {
         let components: Vec<_> = interchangeable(problem, mixture, held).into_iter().flatten().collect();
         let count = components.len();
         let pairs = (0..count).flat_map(|a| (a + 1..count).map(move |b| (a, b)));
-        // With starts, one round of swaps may not converge it.
+        // With starts, one round of swaps may not be enough.
         for (a, b) in pairs.cycle().take(count.pow(3)) {
             let ((key, first), (other, second)) = (&components[a], &components[b]);
             let gain = |(&i, &j): (&usize, &usize)| {
@@ -85,6 +86,6 @@ pub(super) fn in_order(problem: &Problem, solution: Solution) -> Solution {
         maximize_from(problem, Solution { values, curvature: None, ..solution.clone() }, Effort::Full);
     sorted
         .ok()
-        .filter(|sorted| sorted.is_regular() && sorted.loglik > solution.loglik - 1e-6)
+        .filter(|sorted| sorted.is_regular() && sorted.loglik > solution.loglik - TIE)
         .unwrap_or(solution)
 }

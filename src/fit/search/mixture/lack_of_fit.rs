@@ -66,7 +66,7 @@ impl LackOfFit {
 /// stand for more.
 pub fn measure_lack_of_fit(problem: &Problem, estimates: &Estimates, cuts: &[Cut]) -> LackOfFit {
     let model = problem.model;
-    let tape: Arc<Tape> = compiled(&[model], "misfit", || {
+    let tape: Arc<Tape> = compiled(&[model], "lack of fit", || {
         let graph = Graph::default();
         let scope = Scope::new(&graph, model);
         let mut differentiator = Differentiator::new(&graph, &scope.params);

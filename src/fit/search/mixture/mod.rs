@@ -20,13 +20,12 @@ use super::multistart::{End, MOST_BATCHES, multistart, rated};
 use super::{Outset, Search};
 use crate::error::{Cause, Result};
 use crate::fit::local::maximize_from;
+use crate::fit::tolerances::{DECISIVE, DISTINCT, TIE};
 use crate::fit::{Problem, Solution};
 use crate::optimize::Effort;
 
 /// The search runs on this many rows, and on more only if they leave the choice open.
 const FIRST_ROWS: usize = 6_000;
-/// The lead in log-likelihood over any other maximum, on those rows, that converges the choice.
-pub const DECISIVE: f64 = 10.0;
 
 /// A multistart from partitions of the rows, for components that have no start.
 pub struct Mixtures;
@@ -51,19 +50,19 @@ fn search_mixtures(problem: &Problem, blank: &Solution, known: &[bool]) -> Resul
         let lead = DECISIVE * problem.data.len() as f64 / data.len() as f64;
         let few = Problem { data: &data, setting, ..problem.clone() };
         let found = multistart(&few, blank, known, MOST_BATCHES)?;
-        let rivals = found.iter().filter(|other| {
+        let close = found.iter().filter(|other| {
             other.is_vote
                 && other.is_regular()
-                && (1e-3..lead).contains(&(found[0].loglik - other.loglik).abs())
+                && (DISTINCT..lead).contains(&(found[0].loglik - other.loglik).abs())
         });
         let is_vague = |best: &Solution| {
             found.iter().any(|other| {
                 other.cause() == Some(Cause::NoConvergence)
                     && (other.loglik - best.loglik).abs() < lead
-                    && other.loglik < best.loglik - 1e-3
+                    && other.loglik < best.loglik - DISTINCT
             })
         };
-        if found[0].is_regular() && rivals.count() == 0 && !is_vague(&found[0]) {
+        if found[0].is_regular() && close.count() == 0 && !is_vague(&found[0]) {
             let on_all_rows = |end: &End| {
                 maximize_from(problem, Solution { values: end.values.clone(), ..blank.clone() }, Effort::Full)
             };
@@ -86,7 +85,7 @@ fn undecided<'e>(problem: &Problem, found: &'e [End]) -> Result<Vec<&'e End>> {
     const SIGMAS: f64 = 3.0;
     let (best, mut undecided) = (&found[0], Vec::new());
     let mut maxima: Vec<&End> = found.iter().filter(|end| end.is_regular()).collect();
-    maxima.dedup_by(|a, b| (a.loglik - b.loglik).abs() < 1e-3);
+    maxima.dedup_by(|a, b| (a.loglik - b.loglik).abs() < DISTINCT);
     for &end in &maxima[1..] {
         let gap = (best.loglik - end.loglik) / problem.row_factor();
         if gap > 0.0 && gap < SIGMAS * separation(problem, &best.values, &end.values)? {
@@ -108,8 +107,8 @@ fn choose(problem: &Problem, mut found: Vec<End>, blank: &Solution) -> Result<So
     {
         return Ok(found.into_iter().find(is_collapsed).expect("some collapsed").solution);
     }
-    // The quick looks did not tell why they failed, and one may yet lead higher.
-    let bar = if found[0].is_regular() { found[0].penalised_loglik + 1e-6 } else { f64::NEG_INFINITY };
+    // The short runs did not tell why they failed, and one may yet lead higher.
+    let bar = if found[0].is_regular() { found[0].penalised_loglik + TIE } else { f64::NEG_INFINITY };
     let is_unfinished = |end: &&mut End| matches!(end.cause(), Some(Cause::NoConvergence | Cause::Unbounded));
     for end in found.iter_mut().filter(is_unfinished).filter(|end| end.penalised_loglik > bar).take(3) {
         *end = rated(

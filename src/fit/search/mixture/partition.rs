@@ -38,10 +38,10 @@ impl<'a> Partitioner<'a> {
             })
             .collect();
         ranks.iter_mut().for_each(|rank| *rank /= total);
-        let spread = |values: &[f64]| {
+        let range = |values: &[f64]| {
             crate::math::moments::extremes(values).into_iter().reduce(|a, b| b - a).unwrap_or(1.0).max(1e-300)
         };
-        let columns = columns.iter().map(|&c| (&*table.columns[c], spread(&table.columns[c]))).collect();
+        let columns = columns.iter().map(|&c| (&*table.columns[c], range(&table.columns[c]))).collect();
         let mut this = Self {
             components: mixture.parts.len(),
             columns,
@@ -126,11 +126,11 @@ impl<'a> Partitioner<'a> {
         self.assign(|at| cuts.iter().filter(|&&cut| self.ranks[at] > cut).count())
     }
 
-    /// All components but the last get half of a window each, and the last gets the rest.
-    fn windows(&self, windows: &[[f64; 2]]) -> Shares {
+    /// All components but the last get half of a stretch each, and the last gets the rest.
+    fn on_stretches(&self, stretches: &[[f64; 2]]) -> Shares {
         let last = self.components - 1;
         let mut shares = self.assign(|at| {
-            windows.iter().position(|w| (w[0]..=w[1]).contains(&self.ranks[at])).unwrap_or(last)
+            stretches.iter().position(|w| (w[0]..=w[1]).contains(&self.ranks[at])).unwrap_or(last)
         });
         shares[..last].iter_mut().flatten().for_each(|share| *share *= 0.5);
         shares[last].iter_mut().for_each(|share| *share = 0.5 + 0.5 * *share);
@@ -140,7 +140,7 @@ impl<'a> Partitioner<'a> {
     /// The nearest of centres that are drawn far apart, as in k-means++.
     fn nearest(&self, random: &[f64]) -> Shares {
         let distance = |a: usize, b: usize| {
-            self.columns.iter().map(|(x, spread)| ((x[a] - x[b]) / spread).powi(2)).sum::<f64>()
+            self.columns.iter().map(|(x, range)| ((x[a] - x[b]) / range).powi(2)).sum::<f64>()
         };
         let mut nearest = vec![(f64::INFINITY, 0); self.order.len()];
         let mut centre = self.ranks.partition_point(|&rank| rank < random[0]).min(self.order.len() - 1);
@@ -199,18 +199,18 @@ impl<'a> Partitioner<'a> {
                 }
                 self.cut(&gaps.iter().take(k - 1).map(|&at| self.ranks[at - 1]).collect::<Vec<_>>())
             }
-            4 | 5 => self.windows(&bumps(0)),
-            6 | 7 => self.windows(
+            4 | 5 => self.on_stretches(&bumps(0)),
+            6 | 7 => self.on_stretches(
                 &(1..k)
                     .map(|j| [0.5 - 0.4 * j as f64 / k as f64, 0.5 + 0.4 * j as f64 / k as f64])
                     .collect::<Vec<_>>(),
             ),
             _ => match index / 2 % 4 {
-                0 => self.windows(&bumps(index / 8)),
+                0 => self.on_stretches(&bumps(index / 8)),
                 1 => self.nearest(&random),
                 2 if self.columns.len() > 1 => self.nearest(&random),
                 2 => self.cut(&random[..k - 1]),
-                _ => self.windows(&(0..k - 1).map(drawn).collect::<Vec<_>>()),
+                _ => self.on_stretches(&(0..k - 1).map(drawn).collect::<Vec<_>>()),
             },
         };
         // Components may be of different families, so each way is also tried with the roles changed.
