@@ -13,7 +13,7 @@ use crate::fit::embedding::true_values;
 use crate::model::Dataset;
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
-use crate::simulate::{self, FitSpec, Limits, Many, Results, ToySpec, Toys};
+use crate::simulate::{self, FitSpec, Limits, Many, Results, Status, ToySpec, Toys};
 
 /// A row each for the log-likelihood, the values and the errors, with a column for each fit; and the statuses.
 type Table<'py> = (Bound<'py, PyAny>, Bound<'py, PyArray1<u8>>);
@@ -30,11 +30,11 @@ fn tabulate<'py>(
     let (out, mut status) = (figures.values(), Vec::with_capacity(count));
     run(py, options, |control| {
         control.run_each(job, |unit| {
-            for (fit, &code) in unit.figures.chunks(width).zip(&unit.status) {
+            for (fit, &own) in unit.figures.chunks(width).zip(&unit.status) {
                 fit.iter().enumerate().for_each(|(k, &figure)| {
-                    out[k * count + status.len()] = if code == 0 { figure } else { f64::NAN }
+                    out[k * count + status.len()] = if own == Status::Ok { figure } else { f64::NAN }
                 });
-                status.push(code);
+                status.push(own.code());
             }
         })
     })?;
@@ -221,5 +221,5 @@ pub fn freed(spec: &PyModelSpec) -> Result<PyDefinition> {
 
 #[pyfunction]
 pub fn statuses() -> Vec<&'static str> {
-    simulate::STATUSES.into()
+    Status::ALL.map(Status::name).into()
 }

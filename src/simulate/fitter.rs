@@ -11,8 +11,8 @@ use super::interleaved::{Bundle, Interleaved};
 use super::sets::Sets;
 use super::tally::Tallies;
 use super::toys::hints::named;
-use super::{FitSpec, Results};
-use crate::error::{Error, Result};
+use super::{FitSpec, Results, Status};
+use crate::error::Result;
 use crate::expr::{Machine, Tier};
 use crate::fit::{Coordinates, FAR, Goal, Plan, Request, Starter, evenly_shared, representative};
 use crate::math::linalg::Matrix;
@@ -118,7 +118,7 @@ impl Fitter {
 
     fn fit_apart(&mut self, sets: &Sets, out: &mut Results, control: &Control) -> Result<()> {
         let (count, mut own) = (self.known.len(), Results::default());
-        let (mut figures, mut status) = (vec![0.0; sets.len * (1 + 2 * count)], vec![0; sets.len]);
+        let (mut figures, mut status) = (vec![0.0; sets.len * (1 + 2 * count)], vec![Status::Ok; sets.len]);
         for (part, fit_spec, fitter) in &mut self.parts {
             own.clear();
             fitter.fit(&fit_spec.coordinates(), &sets.of_part(part), &mut own, control)?;
@@ -131,7 +131,7 @@ impl Fitter {
             status
                 .iter_mut()
                 .zip(&own.status)
-                .filter(|(first, _)| **first == 0)
+                .filter(|(first, _)| **first == Status::Ok)
                 .for_each(|(first, own)| *first = *own);
         }
         self.bundle.release();
@@ -157,12 +157,12 @@ impl Fitter {
         }
         for (lane, figures) in out.figures[first..].chunks_mut(width).enumerate() {
             let is_done = lanes >> lane & 1 == 1 && self.finish(sets.model, coordinates, lane, figures);
-            out.status.push(if is_done { 0 } else { self.fit_alone(sets, lane, figures, control)? });
+            out.status.push(if is_done { Status::Ok } else { self.fit_alone(sets, lane, figures, control)? });
         }
         Ok(())
     }
 
-    fn fit_alone(&self, sets: &Sets, lane: usize, figures: &mut [f64], control: &Control) -> Result<u8> {
+    fn fit_alone(&self, sets: &Sets, lane: usize, figures: &mut [f64], control: &Control) -> Result<Status> {
         figures.fill(f64::NAN);
         let found = sets.problem(lane, &self.request, control).and_then(|problem| {
             let mut solution = problem.solve()?;
@@ -178,12 +178,9 @@ impl Fitter {
                 let (values, errors) = figures[1..].split_at_mut(self.known.len());
                 values.copy_from_slice(&estimates.values);
                 errors.iter_mut().enumerate().for_each(|(i, error)| *error = estimates.error(i));
-                Ok(0)
+                Ok(Status::Ok)
             }
-            Err(Error::Fit(cause, _)) => Ok(1 + cause as u8),
-            Err(Error::Data(_)) => Ok(6),
-            Err(Error::Model(_)) => Ok(7),
-            Err(error) => Err(error),
+            Err(error) => Status::of(error),
         }
     }
 

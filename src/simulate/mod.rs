@@ -7,11 +7,13 @@ mod interleaved;
 mod many;
 mod sets;
 mod spec;
+mod status;
 mod tally;
 mod toys;
 
 pub use goodness::{Goodness, Test, goodness};
 pub use many::Many;
-pub use spec::{FitSpec, Results, STATUSES};
+pub use spec::{FitSpec, Results};
+pub use status::Status;
 pub use toys::spec::{Limits, ToySpec};
 pub use toys::{Toys, refit_bias};

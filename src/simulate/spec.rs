@@ -4,21 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Status;
 use crate::error::Result;
 use crate::fit::{Coordinates, Goal, Request, Starter};
 use crate::model::{Independent, Leaf, Mixture, Model, Part, Weight};
-
-/// A fit's status is an index into these: `Cause`'s names follow "ok" in order.
-pub const STATUSES: [&str; 8] = [
-    "ok",
-    "unbounded",
-    "collapsed",
-    "separation",
-    "not identified",
-    "no convergence",
-    "bad data",
-    "invalid model",
-];
 
 /// How each data set of a batch is fitted.
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,7 +27,7 @@ pub struct FitSpec {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Results {
     pub figures: Vec<f64>,
-    pub status: Vec<u8>,
+    pub status: Vec<Status>,
 }
 
 impl Results {

@@ -17,7 +17,7 @@ use super::goodness::scores::{Examiner, Scoring};
 use super::many::unit_size;
 use super::sets::Sets;
 use super::{FitSpec, Limits, Results, ToySpec};
-use crate::error::{Cause, Result};
+use crate::error::Result;
 use crate::fit::Estimates;
 use crate::fit::embedding::true_values;
 use crate::model::{Independent, Model, Part};
@@ -174,10 +174,8 @@ impl Job for Toys {
                 }
             }
             if self.report == Report::Ratio {
-                // A likelihood that levels off still has a highest value.
-                let counts = [0, 1 + Cause::NotIdentified as u8, 1 + Cause::Separation as u8];
                 let loglik = |which: usize, k: usize| {
-                    if counts.contains(&fits[which].status[k]) {
+                    if fits[which].status[k].has_supremum() {
                         fits[which].figures[k * self.fit_specs[which].width()]
                     } else {
                         f64::NAN
