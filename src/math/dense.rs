@@ -1,7 +1,11 @@
-//! What regression does with matrices of up to thousands of rows, in an order that no CPU changes.
+//! What regression does with matrices of up to thousands of rows.
+
+use faer::{MatMut, MatRef};
 
 use crate::error::Result;
-use crate::math::linalg::{Matrix, dot, dot_with};
+use crate::math::cholesky::{decompose, explicit};
+use crate::math::linalg::{Matrix, dot};
+use crate::math::product::{LARGE, add_product};
 use crate::parallel::Control;
 use crate::vectorized;
 
@@ -66,9 +70,9 @@ impl Matrix {
     pub fn covariance_and_correlation(&self) -> [Self; 2] {
         let lengths = self.column_lengths();
         let units = Self::from_fn(self.size, |j, i| self[i][j] / lengths[j]);
-        let cosine =
-            |i: usize, j: usize| if i == j { 1.0 } else { dot(&units[i], &units[j]).clamp(-1.0, 1.0) };
-        let correlation = Self::from_fn(self.size, cosine);
+        let mut correlation = units.symmetric_product(&units);
+        correlation.values.iter_mut().for_each(|cosine| *cosine = cosine.clamp(-1.0, 1.0));
+        (0..self.size).for_each(|i| correlation[(i, i)] = 1.0);
         let scaled = |i: usize, j: usize| match lengths[i] * lengths[j] {
             0.0 => 0.0,
             both => both * correlation[i][j],
@@ -95,36 +99,53 @@ pub struct Factor {
     pub growth: Vec<f64>,
 }
 
+/// Gives a panel of the inverse's rows, from `first` on, what they owe to the rows before it.
+fn begin_units(l: &[f64], inverse: &mut Matrix, first: usize) {
+    let (size, rows) = (inverse.size, LARGE.min(inverse.size - first));
+    let (known, panel) = inverse.values[..(first + rows) * size].split_at_mut(first * size);
+    let (known, l) =
+        (MatRef::from_row_major_slice(known, first, size), MatRef::from_row_major_slice(l, size, size));
+    // A stretch of columns at a time, which skips the zeros above the diagonal.
+    for from in (0..first).step_by(4 * LARGE) {
+        let (depth, width) = (first - from, (first - from).min(4 * LARGE));
+        let out = MatMut::from_row_major_slice_mut(panel, rows, size).subcols_mut(from, width);
+        add_product(
+            out,
+            -1.0,
+            l.submatrix(first, from, rows, depth),
+            known.submatrix(from, from, depth, width),
+        );
+    }
+}
+
 impl Factor {
     /// Factors the first `size` rows of `gram`, and leaves out each column that rounding would swamp.
     pub fn new(gram: &Matrix, size: usize, control: &Control) -> Result<Self> {
         const MAX_GROWTH: f64 = 1e13;
-        let (mut lower, mut inverse) = (Matrix::zeros(size), Matrix::zeros(size));
-        let mut growth = vec![f64::INFINITY; size];
-        for j in 0..size {
-            let (earlier, row) = lower.values[..(j + 1) * size].split_at_mut(j * size);
-            let (units, unit) = inverse.values[..(j + 1) * size].split_at_mut(j * size);
-            unit[j] = 1.0;
-            let pivot = vectorized!(simd => {
-                for k in 0..j {
-                    let earlier = &earlier[k * size..][..=k];
-                    if earlier[k] > 0.0 {
-                        row[k] = (gram[j][k] - dot_with(simd, &row[..k], earlier)) / earlier[k];
-                        add_scaled(unit, -row[k], &units[k * size..][..=k]);
-                    }
-                }
-                gram[j][j] - dot_with(simd, &row[..j], row)
-            });
-            let terms: f64 = (0..=j).map(|k| unit[k] * unit[k] * gram[k][k]).sum();
-            if pivot * MAX_GROWTH > terms {
-                (row[j], growth[j]) = (pivot.sqrt(), terms / pivot);
-                unit[..=j].iter_mut().for_each(|entry| *entry /= row[j]);
-            }
-            if j >= 128 {
+        let mut l: Vec<f64> = (0..size).flat_map(|i| &gram[i][..size]).copied().collect();
+        let (mut inverse, mut growth) = (Matrix::zeros(size), vec![f64::INFINITY; size]);
+        let diagonal: Vec<f64> = (0..size).map(|k| gram[k][k]).collect();
+        decompose(&mut l, size, |j, pivot, l| {
+            let first = j - j % LARGE;
+            if j == first && j > 0 {
                 control.check()?;
+                begin_units(l, &mut inverse, first);
             }
-        }
-        Ok(Self { lower, inverse, growth })
+            let (units, unit) = inverse.values[..j * size + j + 1].split_at_mut(j * size);
+            unit[j] = 1.0;
+            vectorized!(_ => for k in first..j {
+                add_scaled(unit, -l[j * size + k], &units[k * size..][..=k]);
+            });
+            let terms: f64 = unit.iter().zip(&diagonal).map(|(entry, square)| entry * entry * square).sum();
+            let is_admitted = pivot * MAX_GROWTH > terms;
+            if is_admitted {
+                growth[j] = terms / pivot;
+                let length = pivot.sqrt();
+                unit.iter_mut().for_each(|entry| *entry /= length);
+            }
+            Ok::<_, crate::error::Error>(is_admitted)
+        })?;
+        Ok(Self { lower: explicit(&l, size, size, 0.0), inverse, growth })
     }
 
     /// The factor of a matrix too small to be worth interrupting.
@@ -166,5 +187,31 @@ impl Factor {
 
     pub fn log_determinant(&self) -> f64 {
         (0..self.lower.size).map(|j| 2.0 * pxfm::f_log(self.lower[j][j])).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::cholesky::tests::assert_close;
+
+    #[test]
+    fn a_factor_leaves_out_the_columns_that_earlier_ones_span() {
+        for size in [9, 5 * LARGE + 9] {
+            // Each seventh column is the sum of the two before it.
+            let (is_spanned, free) =
+                (|j: usize| j % 7 == 6, |j: usize, row: usize| 0.5f64.powi(j.abs_diff(row) as i32));
+            let entry =
+                |j, row| if is_spanned(j) { free(j - 1, row) + free(j - 2, row) } else { free(j, row) };
+            let columns = Matrix::from_fn(size, entry);
+            let gram = columns.symmetric_product(&columns);
+            let Factor { lower, inverse, growth } = Factor::of(&gram);
+            assert!((0..size).all(|j| growth[j].is_infinite() == is_spanned(j)));
+            assert_close(&lower.symmetric_product(&lower), &gram);
+            assert_close(
+                &inverse.around(&gram),
+                &Matrix::from_fn(size, |i, j| f64::from(i == j && !is_spanned(i))),
+            );
+        }
     }
 }

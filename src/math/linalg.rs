@@ -1,4 +1,4 @@
-//! Dense matrices, in loops of our own: they allocate little, and give the same bits on any CPU.
+//! Square matrices and their simplest arithmetic. `product.rs` and `cholesky.rs` have the rest.
 
 use std::ops::{Index, IndexMut};
 
@@ -49,43 +49,6 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     if a.len() < 2 * LANES { a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b) } else { long(a, b) }
 }
 
-/// Overwrites the lower triangle of `a` with its Cholesky factor, the diagonal inverted. Gives the
-/// least pivot, or `None` if `a` is not positive definite.
-#[inline(always)]
-pub fn factor(a: &mut [f64], n: usize) -> Option<f64> {
-    let mut least = f64::INFINITY;
-    // By columns, since the entries of one do not wait for each other.
-    for j in 0..n {
-        let (own, below) = a[j * n..n * n].split_at_mut(n);
-        let rest = own[j] - dot(&own[..j], &own[..j]);
-        if !(rest > 0.0 && rest < f64::INFINITY) {
-            return None;
-        }
-        (own[j], least) = (1.0 / rest.sqrt(), least.min(rest));
-        for i in 0..n - j - 1 {
-            let row = &mut below[i * n..=i * n + j];
-            row[j] = (row[j] - dot(&row[..j], &own[..j])) * own[j];
-        }
-    }
-    Some(least)
-}
-
-/// Solves `L y = x` in place, for a factor from [`factor`].
-#[inline(always)]
-pub fn forward(l: &[f64], n: usize, x: &mut [f64]) {
-    for i in 0..n {
-        x[i] = (x[i] - dot(&l[i * n..i * n + i], &x[..i])) * l[i * n + i];
-    }
-}
-
-/// Solves `L' y = x` in place.
-#[inline(always)]
-pub fn backward(l: &[f64], n: usize, x: &mut [f64]) {
-    for i in (0..n).rev() {
-        x[i] = (i + 1..n).fold(x[i], |rest, k| rest - l[k * n + i] * x[k]) * l[i * n + i];
-    }
-}
-
 impl Matrix {
     pub fn from_fn(size: usize, mut entry: impl FnMut(usize, usize) -> f64) -> Self {
         let mut values = Vec::with_capacity(size * size);
@@ -118,11 +81,6 @@ impl Matrix {
         Self::from_fn(self.size, |i, j| self[(j, i)])
     }
 
-    pub fn times(&self, other: &Self) -> Self {
-        let columns = other.transposed();
-        Self::from_fn(self.size, |i, j| dot(&self[i], &columns[j]))
-    }
-
     /// `self x`, in as many rows and columns as `x` has.
     pub fn apply(&self, x: &[f64]) -> Vec<f64> {
         (0..x.len()).map(|i| dot(&self[i], x)).collect()
@@ -131,12 +89,6 @@ impl Matrix {
     /// `x' self x`
     pub fn quadratic(&self, x: &[f64]) -> f64 {
         x.iter().enumerate().map(|(i, own)| own * dot(&self[i], x)).sum()
-    }
-
-    /// `self middle self'`, for a symmetric `middle`.
-    pub fn around(&self, middle: &Self) -> Self {
-        let left = Self::from_fn(self.size, |i, j| dot(&self[i], &middle[j]));
-        Self::from_fn(self.size, |i, j| dot(&left[i.max(j)], &self[i.min(j)]))
     }
 
     /// The rows and columns in `kept`.
@@ -156,44 +108,6 @@ impl Matrix {
         for (a, &i) in places.iter().enumerate() {
             places.iter().enumerate().for_each(|(b, &j)| self[(i, j)] = block[(a, b)]);
         }
-    }
-
-    /// The lower triangular factor, if the matrix is positive definite.
-    pub fn cholesky(&self) -> Option<Self> {
-        let mut l = self.clone();
-        factor(&mut l.values, self.size)?;
-        Some(Self::from_fn(self.size, |i, j| {
-            if i == j {
-                1.0 / l[(i, i)]
-            } else if j < i {
-                l[(i, j)]
-            } else {
-                0.0
-            }
-        }))
-    }
-
-    /// A lower triangular factor of a covariance, with a column of zeros for each dependent variable.
-    pub fn root(&self) -> Self {
-        let mut l = Self::zeros(self.size);
-        for j in 0..self.size {
-            let pivot = self[(j, j)] - dot(&l[j][..j], &l[j][..j]);
-            for i in (j..self.size).filter(|_| pivot > 1e-14 * self[(j, j)]) {
-                l[(i, j)] = (self[(i, j)] - dot(&l[i][..j], &l[j][..j])) / pivot.sqrt();
-            }
-        }
-        l
-    }
-
-    /// The inverse of a symmetric matrix, if it is positive definite.
-    pub fn inverse(&self) -> Option<Self> {
-        let (n, mut l, mut inverse) = (self.size, self.values.clone(), Self::identity(self.size));
-        factor(&mut l, n)?;
-        for row in inverse.values.chunks_mut(n.max(1)) {
-            forward(&l, n, row);
-            backward(&l, n, row);
-        }
-        Some(Self::from_fn(n, |i, j| inverse[(i.max(j), i.min(j))]))
     }
 }
 
@@ -226,23 +140,5 @@ impl IndexMut<(usize, usize)> for Matrix {
     #[inline]
     fn index_mut(&mut self, (i, j): (usize, usize)) -> &mut f64 {
         &mut self.values[i * self.size + j]
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn assert_close(a: &Matrix, b: &Matrix) {
-        assert!(a.values.iter().zip(&b.values).all(|(a, b)| (a - b).abs() < 1e-9), "{a:?} is not {b:?}");
-    }
-
-    #[test]
-    fn factorisations_reproduce_the_matrix() {
-        let hilbert = Matrix::from_fn(5, |i, j| 1.0 / (i + j + 1) as f64);
-        let l = hilbert.cholesky().unwrap();
-        assert_close(&l.times(&l.transposed()), &hilbert);
-        assert_close(&hilbert.times(&hilbert.inverse().unwrap()), &Matrix::identity(5));
-        assert!(Matrix::from_fn(2, |i, j| if i == j { 1.0 } else { 2.0 }).inverse().is_none());
     }
 }

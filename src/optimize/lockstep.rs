@@ -5,6 +5,7 @@
 
 use super::newton::{STEADY, blur, tolerance};
 use super::{Bounds, Newton, Outcome, WELL_CONDITIONED};
+use crate::math::cholesky::lanes::{backward, factor, forward};
 use crate::math::linalg::packed;
 use crate::math::simd::*;
 use crate::vectorized;
@@ -56,30 +57,6 @@ pub struct Lockstep {
     pub x: Vec<Lanes>,
     pub value: Lanes,
     pub covariance: Vec<Lanes>,
-}
-
-/// Solves `L y = x` in place.
-#[inline(always)]
-fn forward<S: Simd>(simd: S, l: &[Lanes], x: &mut [Lanes]) {
-    for i in 0..x.len() {
-        let mut rest = load(simd, &x[i]);
-        for k in 0..i {
-            rest -= load(simd, &l[packed(i, k)]) * load(simd, &x[k]);
-        }
-        (rest * load(simd, &l[packed(i, i)])).store_array(&mut x[i]);
-    }
-}
-
-/// Solves `L' y = x` in place.
-#[inline(always)]
-fn backward<S: Simd>(simd: S, l: &[Lanes], x: &mut [Lanes]) {
-    for i in (0..x.len()).rev() {
-        let mut rest = load(simd, &x[i]);
-        for k in i + 1..x.len() {
-            rest -= load(simd, &l[packed(k, i)]) * load(simd, &x[k]);
-        }
-        (rest * load(simd, &l[packed(i, i)])).store_array(&mut x[i]);
-    }
 }
 
 /// Adds Chebyshev's correction to a Newton `step` where it `is_wanted`. The change in the Hessian gives
@@ -238,20 +215,16 @@ impl Lockstep {
                 gained &= load(simd, entry).is_finite();
             }
             let (mut is_full, mut is_steady) = (value.is_finite(), Mask::splat(simd, self.steps > 0));
+            // The step's room keeps the last factor's diagonal meanwhile.
             for i in 0..n {
-                for j in 0..=i {
-                    let mut rest = load(simd, &found[1 + n + packed(i, j)]);
-                    for k in 0..j {
-                        rest -= load(simd, &l[packed(i, k)]) * load(simd, &l[packed(j, k)]);
-                    }
-                    let before = load(simd, &l[packed(j, j)]);
-                    let entry = if i == j { splat(simd, 1.0) / rest.sqrt() } else { rest * before };
-                    if i == j {
-                        is_full &= entry.simd_gt(0.0) & entry.is_finite();
-                        is_steady &= (before - entry).abs().simd_lt(entry * STEADY);
-                    }
-                    entry.store_array(&mut l[packed(i, j)]);
-                }
+                step[i] = l[packed(i, i)];
+            }
+            l.copy_from_slice(&found[1 + n..]);
+            factor(simd, l, n);
+            for i in 0..n {
+                let (before, entry) = (load(simd, &step[i]), load(simd, &l[packed(i, i)]));
+                is_full &= entry.simd_gt(0.0) & entry.is_finite();
+                is_steady &= (before - entry).abs().simd_lt(entry * STEADY);
                 (-load(simd, &found[1 + i])).store_array(&mut step[i]);
             }
             forward(simd, l, step);

@@ -4,7 +4,8 @@
 //! The objective is taken to be a negative log-likelihood, so that a change of 1/2 is one sigma.
 
 use super::{Bounds, trust};
-use crate::math::linalg::{backward, dot, factor, forward, packed};
+use crate::math::cholesky::{self, backward, factor, forward};
+use crate::math::linalg::{dot, packed};
 
 /// A value, a gradient and a Hessian's lower triangle by rows, one after the other.
 #[derive(Clone, Debug)]
@@ -321,17 +322,10 @@ impl Newton {
         if factor(l, m).is_none() {
             return 0.0;
         }
-        let (column, mut least) = (&mut rest[..m], 1.0f64);
-        for i in 0..m {
-            (0..m).for_each(|k| column[k] = f64::from(k == i));
-            forward(l, m, column);
-            backward(l, m, column);
-            (i..m).for_each(|k| {
-                (covariance[free[i] * n + free[k]], covariance[free[k] * n + free[i]]) =
-                    (column[k], column[k])
-            });
-            least = least.min(1.0 / (l[i * m + i] * hessian[packed(free[i], free[i])] * l[i * m + i]));
-        }
-        least
+        cholesky::invert(l, m, &mut rest[..m], |i, j, entry| {
+            (covariance[free[i] * n + free[j]], covariance[free[j] * n + free[i]]) = (entry, entry);
+        });
+        let pivot = |i: usize| 1.0 / (l[i * m + i] * hessian[packed(free[i], free[i])] * l[i * m + i]);
+        (0..m).map(pivot).fold(1.0, f64::min)
     }
 }

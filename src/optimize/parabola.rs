@@ -5,7 +5,8 @@
 
 use super::search::Unbounded;
 use crate::error::Result;
-use crate::math::linalg::{backward, dot, factor, forward};
+use crate::math::cholesky::{backward, factor, forward};
+use crate::math::linalg::dot;
 
 /// The most variables, since a stencil grows as their square.
 const MAX_SIZE: usize = 50;

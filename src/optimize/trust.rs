@@ -1,6 +1,7 @@
 //! The step that minimises a quadratic inside a ball (Moré and Sorensen 1983).
 
-use crate::math::linalg::{backward, dot, factor, forward};
+use crate::math::cholesky::{backward, factor, forward};
+use crate::math::linalg::dot;
 
 /// Minimises `g'p + p'Ap / 2` over `|p| <= radius`, roughly. `l` and `spare` are room to work in.
 pub(super) fn solve(

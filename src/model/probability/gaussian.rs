@@ -2,6 +2,7 @@
 
 use crate::expr::Expr;
 use crate::family::{Family, Normal, Side};
+use crate::math::cholesky;
 use crate::math::linalg::Matrix;
 use crate::math::special::HALF_LOG_TAU;
 use crate::model::spec::pairs;
@@ -29,12 +30,7 @@ impl<'g> Scope<'g> {
         for ((j, i), corr) in gaussian.pairs().zip(&gaussian.corr) {
             factor[i][j] = self.eval(corr);
         }
-        for i in 0..factor.len() {
-            for j in 0..=i {
-                let rest = (0..j).fold(factor[i][j], |rest, k| rest - factor[i][k] * factor[j][k]);
-                factor[i][j] = if i == j { rest.sqrt() } else { rest / factor[j][j] };
-            }
-        }
+        cholesky::symbolic(&mut factor, Expr::sqrt);
         factor
     }
 

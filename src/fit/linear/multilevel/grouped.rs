@@ -5,14 +5,16 @@
 //! so the criterion stays smooth however small the residual noise is.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 
 use super::layout::Groups;
 use crate::design::panel::{ROWS, Strip, add_cross_products};
 use crate::design::{Block, Design};
 use crate::error::Result;
+use crate::math::cholesky::{decompose, lanes};
 use crate::math::dense::add_scaled;
 use crate::math::elementary::log;
-use crate::math::linalg::Matrix;
+use crate::math::linalg::{Matrix, packed};
 use crate::math::simd::*;
 use crate::parallel::Control;
 use crate::vectorized;
@@ -21,6 +23,7 @@ use crate::vectorized;
 pub const MAX_WIDTH: usize = 8;
 
 type Small<S, const Q: usize> = [[V<S>; Q]; Q];
+type Triangle = [Lanes; MAX_WIDTH * (MAX_WIDTH + 1) / 2];
 
 /// Calls a method whose second generic argument is the number of effects a group.
 macro_rules! with_width {
@@ -49,25 +52,24 @@ pub struct Grouped {
 /// no data gets rows of zeros.
 fn triangulate(squares: &[f64], r: &mut [[f64; MAX_WIDTH]], c: &mut [f64]) {
     let (q, m) = (r.len(), c.len() / r.len());
+    let mut l = [0.0; MAX_WIDTH * MAX_WIDTH];
+    l[..q * q].copy_from_slice(&squares[..q * q]);
+    let Ok(()) = decompose(&mut l, q, |i, pivot, _| Ok::<_, Infallible>(pivot > 1e-12 * squares[i * q + i]));
     for i in 0..q {
-        let left = |r: &[[f64; MAX_WIDTH]], j: usize| {
-            squares[i * q + j] - (0..i).map(|k| r[k][i] * r[k][j]).sum::<f64>()
-        };
-        let pivot = left(r, i);
-        let scale = if pivot > 1e-12 * squares[i * q + i] { 1.0 / pivot.sqrt() } else { 0.0 };
-        (i..q).for_each(|j| r[i][j] = left(r, j) * scale);
+        let scale = l[i * q + i];
+        r[i][i] = if scale > 0.0 { 1.0 / scale } else { 0.0 };
+        (i + 1..q).for_each(|j| r[i][j] = l[j * q + i]);
         let (earlier, row) = c[..(i + 1) * m].split_at_mut(i * m);
         (0..i).for_each(|k| add_scaled(row, -r[k][i], &earlier[k * m..]));
         row.iter_mut().for_each(|entry| *entry *= scale);
     }
 }
 
-/// The Cholesky factor of `I + R Λ Λ' R'` with its diagonal inverted, and its determinant.
+/// Sets `l` to the Cholesky factor of `I + R Λ Λ' R'`, and gives its determinant.
 #[inline(always)]
-fn factor<S: Simd, const Q: usize>(r: &[Lanes], block: &Small<S, Q>) -> (Small<S, Q>, V<S>) {
+fn factor<S: Simd, const Q: usize>(r: &[Lanes], block: &Small<S, Q>, l: &mut Triangle) -> V<S> {
     let simd = block[0][0].simd;
-    let (mut b, mut l) = ([[splat(simd, 0.0); Q]; Q], [[splat(simd, 0.0); Q]; Q]);
-    let mut determinant = splat(simd, 1.0);
+    let mut b = [[splat(simd, 0.0); Q]; Q];
     for i in 0..Q {
         for k in i..Q {
             for j in 0..Q {
@@ -75,30 +77,20 @@ fn factor<S: Simd, const Q: usize>(r: &[Lanes], block: &Small<S, Q>) -> (Small<S
             }
         }
         for j in 0..=i {
-            let mut entry = inner(&b[i], &b[j]) + f64::from(i == j);
-            for k in 0..j {
-                entry = (-l[i][k]).mul_add(l[j][k], entry);
-            }
-            if i == j {
-                determinant *= entry;
-                l[i][i] = splat(simd, 1.0) / entry.sqrt();
-            } else {
-                l[i][j] = entry * l[j][j];
-            }
+            (inner(&b[i], &b[j]) + f64::from(i == j)).store_array(&mut l[packed(i, j)]);
         }
     }
-    (l, determinant)
+    lanes::factor(simd, l, Q)
 }
 
 #[inline(always)]
-fn forward<S: Simd, const Q: usize>(l: &Small<S, Q>, mut x: [V<S>; Q]) -> [V<S>; Q] {
-    for i in 0..Q {
-        for k in 0..i {
-            x[i] = (-l[i][k]).mul_add(x[k], x[i]);
-        }
-        x[i] *= l[i][i];
+fn forward<S: Simd, const Q: usize>(l: &Triangle, x: [V<S>; Q]) -> [V<S>; Q] {
+    let (simd, mut solved) = (x[0].simd, [[0.0; LANES]; Q]);
+    for k in 0..Q {
+        x[k].store_array(&mut solved[k]);
     }
-    x
+    lanes::forward(simd, l, &mut solved);
+    load_column(simd, &solved)
 }
 
 #[inline(always)]
@@ -195,15 +187,14 @@ impl Grouped {
     fn add_between<S: Simd, const Q: usize>(&self, simd: S, block: &Matrix, out: &mut Matrix) -> f64 {
         let (m, block) = (out.size, broadcast::<S, Q>(simd, block));
         let (mut strips, columns, stride) = (Strip::padded(m), (0..m).collect::<Vec<_>>(), Q * (Q + m));
-        let mut log_determinant = splat(simd, 0.0);
+        let (mut log_determinant, mut l) = (splat(simd, 0.0), [[0.0; LANES]; _]);
         for batch in self.packed.chunks(ROWS / LANES / Q * stride) {
             let mut logs = splat(simd, 0.0);
             for (v, eight) in batch.chunks_exact(stride).enumerate() {
                 let (r, c) = eight.split_at(Q * Q);
-                let (l, determinant) = factor(r, &block);
-                logs += log(determinant);
+                logs += log(factor(r, &block, &mut l));
                 for j in 0..m {
-                    let column = forward(&l, load_column(simd, &c.as_chunks().0[j]));
+                    let column = forward::<S, Q>(&l, load_column(simd, &c.as_chunks().0[j]));
                     for k in 0..Q {
                         strips[j].set(v * Q + k, column[k]);
                     }
@@ -242,10 +233,11 @@ impl Grouped {
         mut kept: Option<&mut Vec<f64>>,
     ) -> Matrix {
         let (block, zeros) = (broadcast::<S, Q>(simd, block), [splat(simd, 0.0); Q]);
-        let mut sums = [zeros; Q];
+        let (mut sums, mut l) = ([zeros; Q], [[0.0; LANES]; _]);
         for eight in self.packed.chunks_exact(Q * (Q + self.within.size)) {
             let (r, c) = eight.split_at(Q * Q);
-            let ((l, _), mut whitened) = (factor(r, &block), [zeros; Q]);
+            let mut whitened = [zeros; Q];
+            factor(r, &block, &mut l);
             for j in 0..Q {
                 for k in 0..=j {
                     whitened[j][k] = load(simd, &r[k * Q + j]);
