@@ -170,7 +170,10 @@ fn fit<'py>(py: Python<'py>, problem: GivenProblem, options: Options) -> PyResul
     let summary = run(py, &options, |control| problem.summary(control))?;
     let (solution, figures) = (summary.solution, PyDict::new(py));
     figures.set_item("coefficients", solution.coefficients)?;
-    figures.set_item("root", solution.root.values.into_pyarray(py))?;
+    match summary.arrow_root {
+        Some(root) => figures.set_item("arrow_root", (root.diagonal, root.rows))?,
+        None => figures.set_item("root", solution.root.values.into_pyarray(py))?,
+    }
     figures.set_item("errors", summary.errors)?;
     figures.set_item("statistics", summary.statistics)?;
     figures.set_item("pvalues", summary.pvalues)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Digest;
 use crate::error::Result;
-use crate::real;
+use crate::real::{self, Real};
 use crate::refuse;
 
 #[derive(Serialize, Deserialize)]
@@ -38,7 +38,27 @@ pub struct Regression {
     /// Of each grouping's standard deviations, and then of sigma.
     #[serde(with = "real::many")]
     sd_errors: Vec<f64>,
+    /// Format 1 has none, and took the variances as known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    satterthwaite: Option<Satterthwaite>,
     digest: Digest,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Satterthwaite {
+    points: Vec<Point>,
+    #[serde(with = "real::many")]
+    weights: Vec<f64>,
+    residual_df: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Point {
+    #[serde(with = "real::one")]
+    sigma: f64,
+    covariance_roots: Vec<Vec<Real>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -131,6 +151,18 @@ impl Grouping {
 }
 
 impl Regression {
+    fn has_points_of_its_own_sizes(
+        &self,
+        Satterthwaite { points, weights, residual_df }: &Satterthwaite,
+    ) -> bool {
+        let roots = self.groupings.iter().map(|grouping| &grouping.covariance_root);
+        let sizes = [&self.covariance_root].into_iter().chain(roots).map(Vec::len);
+        points.len() > 1
+            && weights.len() == (points.len() - 1).pow(2)
+            && *residual_df >= 1.0
+            && points.iter().all(|point| point.covariance_roots.iter().map(Vec::len).eq(sizes.clone()))
+    }
+
     /// Refuses parts that do not belong together.
     pub fn checked(self) -> Result<Self> {
         if !["gaussian", "binomial", "poisson"].contains(&self.family.as_str()) {
@@ -144,6 +176,7 @@ impl Regression {
             ("groupings", self.groupings.iter().all(Grouping::is_whole)),
             ("terms", self.terms.groups.is_empty() != is_multilevel),
             ("sd_errors", self.sd_errors.len() == sds + usize::from(is_multilevel)),
+            ("satterthwaite", self.satterthwaite.iter().all(|own| self.has_points_of_its_own_sizes(own))),
             ("analysis", self.analysis.is_some() == (self.family == "gaussian" && !is_multilevel)),
         ];
         match rules.into_iter().find(|(_, holds)| !holds) {

@@ -55,7 +55,7 @@ impl Problem<'_> {
         }
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let (n, p, name) = (self.design.rows, self.design.width(), &self.response_name);
         let needed = (p + usize::from(self.family == Family::Gaussian)).max(1);
         if n < needed {

@@ -3,6 +3,7 @@
 use super::family::Family;
 use super::problem::Problem;
 use crate::error::Result;
+use crate::fit::linear::absorbed::{self, ArrowRoot};
 use crate::fit::linear::{Solution, least_squares};
 use crate::math::dense::add_scaled;
 use crate::math::special::{f_sf, t_sf};
@@ -13,6 +14,8 @@ use crate::vectorized;
 /// A fit with what its table shows.
 pub struct Summary {
     pub solution: Solution,
+    /// Stands for the solution's `root`, in a linear model with a factor of many levels.
+    pub arrow_root: Option<ArrowRoot>,
     pub errors: Vec<f64>,
     /// Each coefficient over its error, and the two-sided p-value of that.
     pub statistics: Vec<f64>,
@@ -36,21 +39,37 @@ impl Problem<'_> {
         self.family == Family::Gaussian && self.groupings.is_empty()
     }
 
-    pub fn summary(&self, control: &Control) -> Result<Summary> {
+    /// The fit, and for a linear model the sum of squares that it explains beyond any intercept.
+    fn solve(&self, control: &Control) -> Result<(Solution, Option<ArrowRoot>, Option<f64>)> {
+        if self.is_linear() {
+            self.check()?;
+            let y = self.observed();
+            if let Some((solution, root)) = absorbed::fit(&self.design, &y, control)? {
+                let centre =
+                    if self.design.has_intercept() { y.iter().sum::<f64>() / y.len() as f64 } else { 0.0 };
+                let explained =
+                    y.iter().zip(&solution.residuals).map(|(y, r)| (y - centre - r).powi(2)).sum();
+                return Ok((solution, Some(root), Some(explained)));
+            }
+        }
         let prepared = self.prepare(false, control)?;
-        let solution = prepared.fit_observed(control)?;
+        let explained = self.is_linear().then(|| least_squares::explained(&self.design, &prepared.basis));
+        Ok((prepared.fit_observed(control)?, None, explained))
+    }
+
+    pub fn summary(&self, control: &Control) -> Result<Summary> {
+        let (solution, arrow_root, explained) = self.solve(control)?;
         let left = (self.design.rows - self.design.width()) as f64;
         let dfs = match &solution.satterthwaite {
             Some(satterthwaite) => satterthwaite.coefficient_dfs(),
             None => vec![if self.is_linear() { left } else { f64::INFINITY }; self.design.width()],
         };
-        let errors = solution.errors();
+        let errors = arrow_root.as_ref().map_or_else(|| solution.errors(), ArrowRoot::errors);
         let statistics: Vec<_> =
             solution.coefficients.iter().zip(&errors).map(|(value, error)| value / error).collect();
         let pvalues = statistics.iter().zip(dfs).map(|(t, df)| 2.0 * t_sf(t.abs(), df)).collect();
-        let analysis = self.is_linear().then(|| {
+        let analysis = explained.map(|explained| {
             let slopes = (self.design.width() - usize::from(self.design.has_intercept())) as f64;
-            let explained = least_squares::explained(&self.design, &prepared.basis);
             let (total, f) =
                 (explained + solution.deviance, (explained / slopes) / (solution.deviance / left));
             let adjusted = (explained - solution.deviance * slopes / left) / total;
@@ -65,7 +84,7 @@ impl Problem<'_> {
         });
         let trials = self.trials.as_deref().filter(|trials| trials.iter().any(|&m| m != 1.0));
         let fingerprint = fingerprint(&self.response) ^ trials.map_or(0, fingerprint).rotate_left(1);
-        Ok(Summary { solution, errors, statistics, pvalues, analysis, fingerprint })
+        Ok(Summary { solution, arrow_root, errors, statistics, pvalues, analysis, fingerprint })
     }
 }
 

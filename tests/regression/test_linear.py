@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 import verosim as vs
 from formulaic import model_matrix
 from numpy.testing import assert_allclose
@@ -177,3 +178,37 @@ def test_a_fit_prints_and_pickles():
     assert copy.to_dict()["f_test"]["df"] == [5, 14]
     assert_allclose(copy.predict(data), data.y - fit.residuals)
     assert "&lt;b&gt;" in fit._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "right", ["g", "0 + g", "x + g + h", "g + stamp", "x:g + h", "0 + g + x + offset(x * x)"]
+)
+def test_a_factor_of_many_levels_gives_the_fit_of_its_dummies(rng, right):
+    level, x = rng.permutation(np.arange(900) % 150), rng.normal(size=900)
+    table = pd.DataFrame({"g": [f"g{k:03}" for k in level], "x": x, "h": rng.choice(list("abc"), 900)})
+    table["stamp"], table["y"] = (
+        1e6 + rng.normal(size=900),
+        rng.normal(size=150)[level] + x + rng.normal(size=900),
+    )
+    fit = vs.regress(f"y ~ {right}", table)
+    # The peer cannot take a column far from 0, so it gets one that only moves the intercept.
+    moved = table.assign(stamp=table.stamp - 1e6, y=table.y - x * x * ("offset" in right))
+    peer = smf.ols("y ~ " + right.removesuffix(" + offset(x * x)"), moved).fit()
+    names = [name for name in fit.params if name != "Intercept" or "stamp" not in right]
+    for own, theirs in ((fit.params, peer.params), (fit.errors, peer.bse)):
+        assert_allclose([own[name] for name in names], theirs[names], rtol=1e-8, atol=1e-11)
+    assert_allclose([fit.loglik, fit.sigma], [peer.llf, peer.scale**0.5], rtol=1e-11)
+    assert_allclose(fit.residuals, peer.resid, atol=1e-9)
+    if "0 +" not in right:
+        assert_allclose([fit.r_squared, fit.f_test.statistic], [peer.rsquared, peer.fvalue])
+    band = fit.predict(table[:5], "confidence")
+    widths = np.diff(peer.get_prediction(moved[:5]).conf_int()).ravel()
+    assert_allclose(band.upper - band.lower, widths, rtol=1e-8)
+
+
+def test_a_column_that_a_wide_factor_spans_is_named(rng):
+    level = np.arange(900) % 150
+    table = {"y": rng.normal(size=900), "g": level.astype(str), "x": rng.normal(size=150)[level]}
+    with pytest.raises(vs.FitError, match="'x'") as refusal:
+        vs.regress("y ~ g + x", table)
+    assert refusal.value.cause == "not identified"

@@ -25,7 +25,7 @@ from verosim._regression import _compare
 from verosim._regression._as_model import model_fit
 from verosim._regression._parts import FTest, GroupEffects, Prediction, StudentEstimate
 from verosim._regression._predict import predict
-from verosim._regression._recipe import Recipe
+from verosim._regression._recipe import Recipe, covariance_root
 
 _TITLES = {"gaussian": "Linear", "binomial": "Logistic", "poisson": "Poisson"}
 
@@ -192,10 +192,10 @@ class RegressionFit(Fit):
         return value - reach, value + reach
 
     def _covariance(self) -> Floats:
-        return core.covariance(self._figures["root"])[0].reshape(len(self.params), len(self.params))
+        return core.covariance(covariance_root(self._figures))[0].reshape(len(self.params), len(self.params))
 
     def _root(self) -> Floats:
-        return np.ascontiguousarray(np.reshape(self._figures["root"], (len(self.params),) * 2).T)
+        return np.ascontiguousarray(np.reshape(covariance_root(self._figures), (len(self.params),) * 2).T)
 
     def _source(self, what: str) -> Problem:
         """The rows, which the user shares and so may have changed."""

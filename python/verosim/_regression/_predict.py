@@ -16,6 +16,7 @@ from verosim._formula._design import Coder
 from verosim._formula._factors import UNSEEN
 from verosim._formula._terms import name_of
 from verosim._regression._parts import Prediction
+from verosim._regression._recipe import covariance_root
 
 if TYPE_CHECKING:
     from verosim._regression._fit import RegressionFit
@@ -50,10 +51,12 @@ def predict(
                 parts.append((beside(designs).by_level(codes, len(effects.levels)), effects._effects))
             else:
                 uncertain.append(beside(designs))
-        covariances = figures["sigma"], [figures["root"], *(effects._root for effects in fit.random.values())]
-        band = level, uncertain, varies, covariances, fit._residual_df, figures.get("satterthwaite")
-        offset = coder.offset(terms)
-        found = core.predict(fit.family, parts, offset, band if interval else None, (None, None, None))
+        band = None
+        if interval:
+            roots = [covariance_root(figures), *(effects._root for effects in fit.random.values())]
+            df, satterthwaite = fit._residual_df, figures.get("satterthwaite")
+            band = level, uncertain, varies, (figures["sigma"], roots), df, satterthwaite
+        found = core.predict(fit.family, parts, coder.offset(terms), band, (None, None, None))
     except DataError as error:
         raise coder.columns.explain(error) from None
     return found[0] if interval is None else Prediction(found[0], found[1], found[2], interval, level)

@@ -1,9 +1,12 @@
-"""What a regression keeps of its formula and rows."""
+"""What a regression keeps of its formula, its rows and its figures."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from verosim._data._tables import Floats
 from verosim._formula._coding import Coding
 from verosim._formula._terms import Formula
 
@@ -21,3 +24,14 @@ class Recipe(NamedTuple):
     groupings: list[tuple[str, list[list[str]], list[Any]]]
     rows: int
     dropped: int
+
+
+def covariance_root(figures: dict[str, Any]) -> Floats:
+    """`F` row by row, where `F' F` is the covariance. Beside a wide factor it is formed only on demand."""
+    if "root" not in figures:
+        diagonal, rows = figures["arrow_root"]
+        root = np.diag(diagonal)
+        for number, entries in rows:
+            root[number] = entries
+        figures["root"] = root.ravel()
+    return np.asarray(figures["root"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from verosim._formula._coding import Coding
 from verosim._formula._terms import Factor, Formula, GroupTerm, Term
-from verosim._regression._recipe import Recipe
+from verosim._regression._recipe import Recipe, covariance_root
 
 Record = dict[str, Any]
 
@@ -99,6 +99,16 @@ def _summaries(coding: Coding) -> Record:
     }
 
 
+def _satterthwaite(points: list[Any], weights: Any, residual_df: float) -> Record:
+    own = [{"sigma": sigma, "covariance_roots": [root.tolist() for root in roots]} for sigma, roots in points]
+    return {"points": own, "weights": weights.tolist(), "residual_df": residual_df}
+
+
+def _read_satterthwaite(points: list[Record], weights: list[float], residual_df: float) -> tuple[Any, ...]:
+    own = [(float(p["sigma"]), [np.array(_floats(root)) for root in p["covariance_roots"]]) for p in points]
+    return own, np.array(_floats(weights)), residual_df
+
+
 def record(recipe: Recipe, figures: Record) -> str:
     """As JSON, which the core checks and puts in a file."""
     terms, coding, analysis = recipe.terms, recipe.coding, figures["analysis"]
@@ -133,12 +143,13 @@ def record(recipe: Recipe, figures: Record) -> str:
             {"name": name} | {key: figures[own][i] for key, own in _COEFFICIENT.items()}
             for i, name in enumerate(recipe.names)
         ],
-        "covariance_root": figures["root"].tolist(),
+        "covariance_root": covariance_root(figures).tolist(),
         **{key: figures[key] for key in ("loglik", "deviance", "sigma")},
         "analysis": analysis
         and {key: int(x) if key.endswith("df") else x for key, x in zip(_ANALYSIS, analysis, strict=True)},
         "groupings": groupings,
         "sd_errors": figures["errors"][len(recipe.names) :],
+        "satterthwaite": figures["satterthwaite"] and _satterthwaite(*figures["satterthwaite"]),
         "digest": f"{figures['fingerprint']:016x}",
     }
     return json.dumps(_spelled(saved))
@@ -193,6 +204,7 @@ def restore(text: str) -> tuple[Recipe, Record]:
         **{key: float(saved[key]) for key in ("loglik", "deviance", "sigma")},
         "root": np.array(saved["covariance_root"], float),
         "analysis": saved["analysis"] and [float(saved["analysis"][key]) for key in _ANALYSIS],
+        "satterthwaite": saved.get("satterthwaite") and _read_satterthwaite(**saved["satterthwaite"]),
         "fingerprint": int(saved["digest"], 16),
         "variations": [
             (

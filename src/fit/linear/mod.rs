@@ -3,6 +3,7 @@
 // `zip` is not always inlined, and a call in a kernel spills every vector register.
 #![allow(clippy::needless_range_loop)]
 
+pub mod absorbed;
 pub mod least_squares;
 pub mod multilevel;
 
