@@ -4,6 +4,7 @@
 #[cfg(feature = "python")]
 mod bindings;
 pub mod classify;
+pub mod data;
 pub mod design;
 pub mod error;
 pub mod expr;

@@ -13,7 +13,7 @@ use super::run::{Options, run};
 use super::storage::{from_json, to_json};
 use crate::error::Result;
 use crate::fit::{Estimates, Request};
-use crate::inference::{self, Nesting, Profiler, exact_interval, fingerprint, with_refit};
+use crate::inference::{self, Nesting, Profiler, exact_interval, with_refit};
 use crate::model::{Dataset, Measured, Model};
 use crate::optimize::Method;
 use crate::parallel::Control;
@@ -155,7 +155,7 @@ impl Traits {
 }
 
 fn fingerprints(model: &Model, data: &Dataset, control: &Control) -> Result<Vec<u64>> {
-    (0..model.columns.len()).map(|column| fingerprint(data, column, control)).collect()
+    (0..model.columns.len()).map(|column| data.fingerprint(column, control)).collect()
 }
 
 /// Gives the estimates, and a digest of each column.

@@ -4,8 +4,6 @@
 //! a negative binomial. So the wider model is fitted to reproduce the narrower one's log-density, on
 //! rows drawn from that.
 
-use std::borrow::Cow;
-
 use crate::error::{Error, Result};
 use crate::fit::{Goal, Problem, Request, Solution};
 use crate::model::{Dataset, Model, Observations};
@@ -62,8 +60,7 @@ pub(crate) fn targets(
         Dataset::new(wider, &Observations::plain(columns.iter().map(|x| &x[..])))?;
     let mut groups: Vec<_> = groups.iter().map(|group| group.thinned(1)).collect();
     for group in &mut groups {
-        group.columns[layout.extra_column()] =
-            Cow::Owned(kept(&terms).into_iter().map(|term| term + log_rate).collect());
+        group.targets = kept(&terms).into_iter().map(|term| term + log_rate).collect();
     }
     Ok(Dataset { layout, groups, size })
 }

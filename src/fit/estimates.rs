@@ -137,12 +137,11 @@ pub(super) fn estimates_at(problem: &Problem, solution: &Solution) -> Result<Est
             })
             .collect()
     });
-    let weights = problem
-        .data
-        .groups
-        .iter()
-        .flat_map(|group| group.columns[problem.data.layout.weight_column()].iter());
-    let size = if problem.gain == 1.0 { problem.data.size } else { weights.sum::<f64>() * problem.gain };
+    let size = if problem.gain == 1.0 {
+        problem.data.size
+    } else {
+        problem.data.weights().sum::<f64>() * problem.gain
+    };
     let root = (basis.is_some() && solution.exact.is_empty())
         .then(|| outer.times(&robust.as_ref().unwrap_or(&plain).root()).spread(&coordinates.free, count));
     for i in (0..count).filter(|_| root.is_some()) {

@@ -32,11 +32,9 @@ impl<'a> Problem<'a> {
         request: &'a Request,
         control: &'a Control<'a>,
     ) -> Self {
-        let total = |column: usize| {
-            data.groups.iter().flat_map(|group| group.columns[column].iter()).map(|w| w.abs()).sum::<f64>()
-        };
         let gain = if data.layout.weighted && !data.is_empty() {
-            total(data.layout.weight_column()) / total(data.layout.extra_column())
+            let variances = data.groups.iter().flat_map(|table| table.variances.iter());
+            data.weights().map(f64::abs).sum::<f64>() / variances.map(|variance| variance.abs()).sum::<f64>()
         } else {
             1.0
         };
@@ -113,13 +111,7 @@ impl<'a> Problem<'a> {
     ) -> Option<(Dataset<'static>, Vec<f64>)> {
         // An odd step is less likely to fall in with a pattern in the rows.
         let step = (self.data.len() / rows) | 1;
-        if step < 3
-            || self
-                .data
-                .groups
-                .iter()
-                .any(|group| group.columns[self.data.layout.weight_column()].last().is_some_and(|&w| w < 0.0))
-        {
+        if step < 3 || self.data.groups.iter().any(|group| group.weights.last().is_some_and(|&w| w < 0.0)) {
             return None;
         }
         let groups = self.data.groups.iter().map(|group| thin(group, step)).collect();

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Censoring, Dataset, Layout, Model, Scope, Table, compiled};
+use super::{Censoring, Dataset, Model, Scope, Table, compiled};
+use crate::data::Schema;
 use crate::error::{Error, Result, show};
 use crate::expr::{BLOCK, Expr, Graph, Machine, Tape};
 use crate::refuse;
@@ -35,13 +36,6 @@ impl<T> Tests<T> {
 }
 
 impl Model {
-    pub fn missing(&self, column: usize, row: usize) -> Error {
-        Error::Data(format!(
-            "{} has a missing value at row {row}; remove it, or pass missing=\"drop\" to a fit",
-            self.label(column)
-        ))
-    }
-
     /// The constants and then `values` of the parameters: the constant tier of a [`Scope::new`].
     pub fn inputs(&self, values: &[f64]) -> Vec<f64> {
         [&self.constants[..], values].concat()
@@ -105,10 +99,7 @@ impl Model {
             let value = match kinds[c] {
                 Censoring::Above => format!("a value above {first}"),
                 Censoring::Below => format!("a value of at most {first}"),
-                Censoring::Between => format!(
-                    "a value from {first} to {}",
-                    show(group.columns[Layout::upper(data.layout.width, c)][at])
-                ),
+                Censoring::Between => format!("a value from {first} to {}", show(group.upper(c)[at])),
                 _ => first,
             };
             let (label, row, spec) = (self.label(c), group.row_number(at), self.factor_law(k));

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::dataset::Kinds;
 use super::resolved::Shape;
 use super::{
     Censoring, Column, Dataset, Layout, Model, Observations, Part, Purpose, Scope, Source, compiled,
 };
+use crate::data::Kinds;
 use crate::error::{Result, show};
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Side;

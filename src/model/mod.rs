@@ -2,19 +2,19 @@
 //! expressions (`Scope`).
 
 mod cache;
-mod dataset;
 mod density;
 mod diagnose;
 mod evaluate;
 mod probability;
 mod resolve;
 mod resolved;
+mod schema;
 mod spec;
 mod structure;
 mod values;
 
+pub use crate::data::{Censoring, Column, Dataset, Layout, Observations, Table};
 pub use cache::{compiled, try_compiled};
-pub use dataset::{Censoring, Column, Dataset, Layout, Observations, Table};
 pub use density::units::Unit;
 pub use evaluate::{Pointwise, Query};
 pub use probability::Purpose;

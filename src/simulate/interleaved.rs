@@ -110,10 +110,11 @@ impl Interleaved {
         }
     }
 
-    pub fn interleave_tables(&mut self, groups: [Option<&Table>; LANES]) {
-        let width = groups.iter().flatten().map(|group| group.columns.len()).max().unwrap_or(0);
-        self.interleave(groups.map(|group| group.map_or(0, |group| group.len)), width, |c, lane| {
-            groups[lane].and_then(|group| group.columns.get(c)).map_or(&[], |column| column)
+    pub fn interleave_tables(&mut self, tables: [Option<&Table>; LANES]) {
+        let rows = tables.map(|table| table.map(Table::rows).unwrap_or_default());
+        let width = rows.iter().map(|rows| rows.columns().len()).max().unwrap_or(0);
+        self.interleave(rows.each_ref().map(Rows::len), width, |c, lane| {
+            rows[lane].columns().get(c).copied().unwrap_or_default()
         });
     }
 

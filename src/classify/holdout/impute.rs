@@ -4,7 +4,7 @@
 
 use crate::classify::Class;
 use crate::error::Result;
-use crate::expr::{Expr, Graph, Machine, Rows, Tape};
+use crate::expr::{Expr, Graph, Machine, Tape};
 use crate::family::Side;
 use crate::model::{Censoring, Dataset, Mixture, Model, Part, Scope, compiled};
 use crate::parallel::Control;
@@ -66,10 +66,8 @@ pub(super) fn complete(class: &Class, data: &Dataset, seed: Seed, control: &Cont
     let copies_a_draw = (data.size / MAX_DRAWS).max(1.0);
     for (table, (group, kinds)) in data.groups.iter().zip(&layout.groups).enumerate() {
         let (is_exact, mut picks) = (kinds.iter().all(|&kind| kind == Censoring::Exact), Vec::new());
-        let (weights, variances) =
-            (&group.columns[layout.weight_column()], &group.columns[layout.extra_column()]);
-        // The row that holds a histogram's outer edges has a negative variance.
-        for row in (0..group.len).filter(|&row| variances[row] > 0.0) {
+        let (weights, variances) = (&group.weights, &group.variances);
+        for row in (0..group.len - usize::from(group.edges.is_some())).filter(|&row| variances[row] != 0.0) {
             let (weight, copies) = (weights[row], (weights[row] * (weights[row] / variances[row])).round());
             let draws = if is_exact { 1.0 } else { (copies / copies_a_draw).ceil() };
             picks.extend(std::iter::repeat_n(row, draws as usize));
@@ -79,9 +77,7 @@ pub(super) fn complete(class: &Class, data: &Dataset, seed: Seed, control: &Cont
         if picks.is_empty() {
             continue;
         }
-        let pick =
-            |column: &[f64]| picks.iter().filter_map(|&row| column.get(row).copied()).collect::<Vec<f64>>();
-        let known: Vec<Vec<f64>> = group.columns.iter().map(|column| pick(column)).collect();
+        let known = group.picked(picks.iter().copied());
         let mut drawn = vec![vec![0.0; picks.len()]; model.columns.len()];
         let tape = compiled(&[model], ("impute", kinds), || {
             let graph = Graph::default();
@@ -90,7 +86,7 @@ pub(super) fn complete(class: &Class, data: &Dataset, seed: Seed, control: &Cont
             Tape::new(&graph, &[], &columns)
         });
         Machine::new(&tape, &model.inputs(&class.values)).fill(
-            &Rows::new(known.iter().map(|column| &column[..]), picks.len()),
+            &known.rows(),
             seed.nth(table as u64),
             &mut drawn.iter_mut().map(|column| &mut column[..]).collect::<Vec<_>>(),
             control,

@@ -114,7 +114,7 @@ pub(super) fn assess(
     };
     let table = &data.groups[0];
     let columns: Vec<&[f64]> = table.columns.iter().map(|column| &**column).collect();
-    let (rows, counts) = (rule_rows(rule, side, &columns, table.len), columns[layout.weight_column()]);
+    let (rows, counts) = (rule_rows(rule, side, &columns, table.len), &*table.weights);
     let rows = [Rows::new(rows.columns().iter().copied().chain([counts]), table.len)];
     let mut machine = Machine::new(tape, &rule.inputs());
     machine.run(Tier::Data, &rows, control)?;

@@ -32,7 +32,7 @@ pub(super) fn gaussian_moments(
     let tape = compiled(&[model], ("moments", factor, layout), || {
         let graph = Graph::default();
         let scope = Scope::new(&graph, model);
-        let sample = Sample::new(scope.columns[0], 0, layout.weights(&scope, 0));
+        let sample = Sample::new(scope.columns[0], 0, scope.weights(layout, 0));
         let mean = |i: usize| {
             if means.is_empty() {
                 scope.eval(&gaussian.mu[i])

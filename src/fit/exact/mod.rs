@@ -29,7 +29,7 @@ fn own(model: &Model, arg: &Arg) -> Option<usize> {
 pub fn solve_exactly(problem: &Problem, values: &mut [f64], held: &mut [bool]) -> Result<Vec<Exact>> {
     let (mut solved, layout) = (Vec::new(), &problem.data.layout);
     for (factor, part) in problem.model.root.factors().iter().enumerate() {
-        let is_positive = || problem.column(layout.weight_column()).all(|weight| weight > 0.0);
+        let is_positive = || problem.data.weights().all(|weight| weight > 0.0);
         let params = match part {
             Part::Leaf(leaf)
                 if leaf.family.irregularity().is_some()

@@ -37,10 +37,9 @@ fn weighted_median(x: Vec<f64>, weights: Vec<f64>) -> f64 {
 
 fn column_median(problem: &Problem, column: usize) -> f64 {
     match (&problem.data.groups[..], &problem.data.layout) {
-        (_, layout) if layout.weighted => weighted_median(
-            problem.column(column).collect(),
-            problem.column(layout.weight_column()).collect(),
-        ),
+        (_, layout) if layout.weighted => {
+            weighted_median(problem.column(column).collect(), problem.data.weights().collect())
+        }
         ([only], _) => moments::median(&only.columns[column]),
         _ => moments::median(&problem.column(column).collect::<Vec<_>>()),
     }
@@ -53,7 +52,7 @@ pub(super) fn rest_ends(problem: &Problem, leaf: &Leaf, values: &mut [f64], held
     if leaf.family.irregularity() != Some(Irregular::Edges)
         || !layout.has_exact(column)
         || problem.is_constant(column)
-        || problem.column(layout.weight_column()).any(|weight| weight < 0.0)
+        || problem.data.weights().any(|weight| weight < 0.0)
     {
         return Ok(());
     }

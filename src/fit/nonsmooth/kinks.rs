@@ -67,7 +67,8 @@ impl Walker<'_, '_> {
     }
 
     fn plane(&mut self, x: &[f64], (row, which): Kink) -> Plane {
-        let (cells, mut found) = (self.table.columns.iter().map(|column| column.get(row..=row)), None);
+        let (rows, mut found) = (self.table.rows(), None);
+        let cells = rows.columns().iter().map(|column| column.get(row..=row));
         self.planes(x, &Rows::new(cells.map(Option::unwrap_or_default), 1), which, |_, plane| {
             found = Some(plane.clone())
         });

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::data::Field;
 use crate::error::Result;
 use crate::expr::{Differentiator, Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Smoothing;
@@ -20,7 +21,7 @@ const MANY_PARAMETERS: usize = 40;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Goal {
     Likelihood,
-    /// To make each row's log-probability equal to the table's extra column.
+    /// To make each row's log-probability equal to the table's target.
     Match,
 }
 
@@ -100,12 +101,13 @@ impl Plan {
         let (penalty, constraints) = (coordinates.bind(&mut scope, &x), scope.constraints(model));
         let tables =
             || self.layout.groups.iter().enumerate().map(|(table, kinds)| (table, scope.on(table, kinds)));
-        let extra = |table| graph.column(table, self.layout.extra_column());
         let (mut value, mut size) = (graph.number(0.0), graph.number(1.0));
         for (table, scope) in tables() {
-            size = size + graph.number(1.0).sum(table, self.layout.weights(&scope, table).map(Expr::abs));
+            size = size + graph.number(1.0).sum(table, scope.weights(&self.layout, table).map(Expr::abs));
             if self.goal == Goal::Match {
-                let lack_of_fit = (scope.row_term(&model.root) - extra(table)).square().sum(table, None);
+                let lack_of_fit = (scope.row_term(&model.root) - scope.field(table, Field::Target))
+                    .square()
+                    .sum(table, None);
                 value = value + lack_of_fit * 0.5 + scope.invalidity(model, table);
             }
         }
@@ -145,7 +147,11 @@ impl Plan {
             let scores = differentiator.gradient(scope.row_term(&model.root));
             let products = (0..m).flat_map(|i| (0..=i).map(move |j| (i, j)));
             for (entry, (i, j)) in variance.iter_mut().zip(products) {
-                let weighted = if self.layout.weighted { scores[i] * extra(table) } else { scores[i] };
+                let weighted = if self.layout.weighted {
+                    scores[i] * scope.field(table, Field::Variance)
+                } else {
+                    scores[i]
+                };
                 *entry = *entry + (weighted * scores[j]).sum(table, None);
             }
         }

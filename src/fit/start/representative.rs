@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::math::moments::extremes;
-use crate::model::{Censoring, Dataset, Layout, Model, Table};
+use crate::model::{Censoring, Dataset, Model, Table};
 
 const EVERYWHERE: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 
@@ -12,7 +12,7 @@ const EVERYWHERE: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 fn reach(data: &Dataset, column: usize) -> [f64; 2] {
     let [mut first, mut last] = [f64::INFINITY, f64::NEG_INFINITY];
     for (group, kinds) in data.groups.iter().zip(&data.layout.groups) {
-        let (own, upper) = (&group.columns[column], &group.columns[Layout::upper(data.layout.width, column)]);
+        let (own, upper) = (&*group.columns[column], group.upper(column));
         let (lows, highs): (&[f64], &[f64]) = match kinds[column] {
             Censoring::Exact => (own, own),
             Censoring::Between => (own, upper),
@@ -49,7 +49,7 @@ pub fn representative<'a>(model: &Model, data: &'a Dataset<'a>, is_weighted: boo
                     let (rounds, [first, last]) = (model.is_discrete(c), reaches[c]);
                     let middles = values
                         .iter()
-                        .zip(&*group.columns[Layout::upper(width, c)])
+                        .zip(group.upper(c))
                         .map(|(low, high)| low.max(first).midpoint(high.min(last)));
                     columns[c].extend(middles.map(|x| if rounds { x.ceil() } else { x }));
                 }
@@ -60,8 +60,7 @@ pub fn representative<'a>(model: &Model, data: &'a Dataset<'a>, is_weighted: boo
                 }
                 _ => columns[c].extend_from_slice(values),
             }
-            let weight =
-                |row: usize| group.columns[data.layout.weight_column()].get(row).map_or(1.0, |w| w.max(0.0));
+            let weight = |row: usize| group.weight(row).max(0.0);
             if c < model.modelled {
                 columns[width + c].extend(
                     (0..group.len).map(|row| if kind == Censoring::Absent { 0.0 } else { weight(row) }),

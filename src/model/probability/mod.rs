@@ -362,7 +362,7 @@ impl<'g> Scope<'g> {
         for (table, kinds) in layout.groups.iter().enumerate() {
             let painstaking = purpose == Purpose::Careful;
             let scope = Self { trusting: !painstaking, painstaking, ..self.on(table, kinds) };
-            let weights = layout.weights(self, table);
+            let weights = self.weights(layout, table);
             for part in model.root.factors() {
                 let sum = scope.factor_loglik(part, table, weights, purpose);
                 // A lane with no rows in this table must not take NaN from its statistics.

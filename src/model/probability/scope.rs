@@ -2,10 +2,11 @@
 
 use super::expression::evaluate_with;
 use super::poles::AtPoles;
+use crate::data::Field;
 use crate::expr::{Expr, Graph, Tier};
 use crate::family::{Domain, Irregular, Smoothing};
 use crate::model::resolved::Step;
-use crate::model::{Arg, Censoring, Layout, Leaf, Mixture, Model, Part, Weight};
+use crate::model::{Arg, Censoring, Leaf, Mixture, Model, Part, Weight};
 
 /// A window may lie no further into a tail. The log-density cancels against the log of the window's
 /// probability, and only rounding would be left.
@@ -81,10 +82,9 @@ impl<'g> Scope<'g> {
 
     /// The same, with the columns of another table.
     pub fn on(&self, table: usize, kinds: &[Censoring]) -> Self {
-        let width = self.columns.len();
         Self {
-            columns: (0..width).map(|c| self.graph.column(table, c)).collect(),
-            uppers: (0..kinds.len()).map(|c| self.graph.column(table, Layout::upper(width, c))).collect(),
+            columns: (0..self.columns.len()).map(|c| self.field(table, Field::Value(c))).collect(),
+            uppers: (0..kinds.len()).map(|c| self.field(table, Field::Upper(c))).collect(),
             kinds: kinds.to_vec(),
             ..self.clone()
         }

@@ -105,10 +105,8 @@ fn deviance(model: &Model, values: &[f64], data: &Dataset, c: usize, control: &C
     for (table, group) in
         data.groups.iter().enumerate().filter(|(table, _)| data.layout.groups[*table][c] != Censoring::Absent)
     {
-        for (log, &count) in model
-            .log_probabilities(values, data, table, control)?
-            .into_iter()
-            .zip(&*group.columns[data.layout.weight_column()])
+        for (log, &count) in
+            model.log_probabilities(values, data, table, control)?.into_iter().zip(&*group.weights)
         {
             sum += count * (if count > 0.0 { pxfm::f_log(count) } else { 0.0 } - log);
             total += count.max(0.0);
@@ -248,11 +246,7 @@ impl Examiner {
     }
 
     fn of_stretches(&self, model: &Model, data: &Dataset) -> Vec<f64> {
-        let counts = if data.layout.weighted {
-            joined(data, data.layout.weight_column())
-        } else {
-            vec![1.0; data.len()]
-        };
+        let counts = if data.layout.weighted { data.weights().collect() } else { vec![1.0; data.len()] };
         let ends = |c: usize| [&self.scores[2 * c][..], &self.scores[2 * c + 1]];
         let mut statistics: Vec<f64> =
             (0..model.modelled).map(|c| stretches::anderson_darling(ends(c), &counts)).collect();

@@ -122,11 +122,9 @@ impl CensoringScheme {
                     model.label(c)
                 );
             }
-            let count =
-                |row: usize| group.columns[data.layout.weight_column()].get(row).copied().unwrap_or(1.0);
             rows.extend(
                 (0..group.len)
-                    .map(|row| (group.row_number(row), kinds[c], group.columns[c][row], count(row))),
+                    .map(|row| (group.row_number(row), kinds[c], group.columns[c][row], group.weight(row))),
             );
         }
         rows.sort_unstable_by_key(|row| row.0);

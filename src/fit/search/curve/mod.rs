@@ -28,14 +28,7 @@ fn by_rank(group: &Table, step: usize) -> Table<'static> {
     let mut order: Vec<_> = (0..group.len).step_by(stride).map(key).collect();
     order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let count = group.len.div_ceil(step);
-    let rows = || (0..count).map(|k| order[(2 * k + 1) * order.len() / (2 * count)].1);
-    Table::of(
-        group
-            .columns
-            .iter()
-            .map(|column| rows().filter_map(|row| column.get(row).copied()).collect())
-            .collect(),
-    )
+    group.picked((0..count).map(|k| order[(2 * k + 1) * order.len() / (2 * count)].1))
 }
 
 /// A curve in parameters that have no start may have many maxima, so more starts are tried.
