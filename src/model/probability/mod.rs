@@ -1,5 +1,6 @@
 //! The probability of a row under a model, as an expression.
 
+pub(crate) mod asinh;
 pub(crate) mod dip;
 pub(crate) mod expression;
 pub(crate) mod gaussian;
