@@ -2,6 +2,7 @@
 
 from verosim._base._errors import DataError, FitError, ModelError
 from verosim._base._estimate import Estimate
+from verosim._classify._chart import Chart
 from verosim._classify._classifier import Classifier
 from verosim._classify._rates import Purity, Rate, Rates, Roc
 from verosim._classify._simulation import purity, roc, simulate
@@ -28,6 +29,7 @@ from verosim._saving._files import load, save
 __all__ = [
     "BinomialTest",
     "Censored",
+    "Chart",
     "Classifier",
     "Comparison",
     "Contour",

@@ -7,18 +7,16 @@ use pyo3::prelude::*;
 use pyo3::types::PyType;
 use serde::{Deserialize, Serialize};
 
-use super::arrays::{Held, Output, Vector, vector};
+use super::arrays::{Floats, Held, Output, Vector, vector};
 use super::fit::{PyEstimates, Source};
 use super::model::PyModelSpec;
 use super::run::{Options, run};
 use super::storage::{from_bytes, from_json, to_bytes, to_json};
-use crate::classify::{self, Class, HeldOut, Outlying, Rate, Rule, Size, Target, Truth};
+use crate::classify::{self, Class, Evidence, HeldOut, Rate, Reading, Rule, Size, Target, Truth};
 use crate::error::{Result, check_level};
-use crate::expr::Rows;
-use crate::model::Column;
 use crate::random::Seed;
 
-/// A law, and its estimates if it has free parameters.
+/// A model, and its estimates if it has free parameters.
 #[derive(FromPyObject)]
 pub struct Given<'py>(PyRef<'py, PyModelSpec>, Option<PyRef<'py, PyEstimates>>);
 
@@ -53,14 +51,28 @@ impl PyHeldOut {
         self.0.folds
     }
 
-    /// Whether the rows alone can hold a rate at `target`.
-    fn vouches(&self, is_good: bool, target: f64, level: f64) -> Result<bool> {
-        check_level(level).map(|()| Target { is_good, rate: target, level }.vouched(&self.0).is_some())
+    /// Those of a mixture of kinds.
+    #[staticmethod]
+    fn mixed(kinds: Vec<Self>, shares: Vec<f64>) -> Option<Self> {
+        let kinds: Vec<&HeldOut> = kinds.iter().map(|kind| &*kind.0).collect();
+        HeldOut::mixed(&kinds, &shares).map(|rows| Self(Arc::new(rows)))
+    }
+
+    /// The greatest leniency at which the rows alone hold a rate at its target, if they can.
+    fn vouched(&self, target: Goal) -> Result<Option<f64>> {
+        Ok(checked(target)?.vouched(&self.0))
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyType>, (Vec<u8>,))> {
         Ok((this.get_type(), (to_bytes(this.get())?,)))
     }
+}
+
+/// Whether the rate is alpha, its greatest value, and the level.
+type Goal = (bool, f64, f64);
+
+fn checked((is_good, rate, level): Goal) -> Result<Target> {
+    check_level(level).map(|()| Target { is_good, rate, level })
 }
 
 /// Those of the good class and of the bad.
@@ -76,8 +88,17 @@ pub struct PyRule(Rule);
 #[pymethods]
 impl PyRule {
     #[new]
-    fn new(good: Given, bad: Given, cut: f64, guard: f64) -> Result<Self> {
-        Rule::new([good.class()?, bad.class()?], cut, guard).map(Self)
+    fn new(good: Given, kinds: Vec<(Given, f64)>, cut: f64, guard: f64) -> Result<Self> {
+        let kinds = kinds.iter().map(|(kind, share)| Ok((kind.class()?, *share))).collect::<Result<_>>()?;
+        Rule::new(good.class()?, kinds, cut, guard).map(Self)
+    }
+
+    fn at(&self, cut: f64) -> Self {
+        Self(Rule { cut, ..self.0.clone() })
+    }
+
+    fn require_bad(&self, what: &str) -> Result<()> {
+        self.0.require_bad(what)
     }
 
     /// The rule whose guard lets the good class's rows through.
@@ -90,13 +111,13 @@ impl PyRule {
     fn cross_validate(
         &self,
         py: Python,
-        is_good: bool,
+        side: usize,
         source: Source,
         options: Options,
     ) -> PyResult<Option<PyHeldOut>> {
         let (given, (_, _, data)) = (source.observations(), source.open()?);
         let found =
-            run(py, &options, |control| classify::cross_validate(&self.0, is_good, &given, &data, control))?;
+            run(py, &options, |control| classify::cross_validate(&self.0, side, &given, &data, control))?;
         Ok(found.map(|rows| PyHeldOut(Arc::new(rows))))
     }
 
@@ -105,16 +126,28 @@ impl PyRule {
         self.0.columns()
     }
 
-    fn log_ratio<'py>(
+    #[getter]
+    fn shares(&self) -> &[f64] {
+        self.0.shares()
+    }
+
+    /// Each row's "score", "ratio" or "kind".
+    fn read<'py>(
         &self,
         py: Python<'py>,
         data: Held,
         shape: Vec<usize>,
+        reading: &str,
         options: Options,
     ) -> PyResult<Bound<'py, PyAny>> {
+        let reading = match reading {
+            "score" => Reading::Score,
+            "ratio" => Reading::Ratio,
+            _ => Reading::Kind,
+        };
         let (data, mut out) = (data.observations(), Output::new(py, &shape)?);
-        let ratios = out.values();
-        run(py, &options, |control| self.0.scores(&data, false, ratios, control))?;
+        let values = out.values();
+        run(py, &options, |control| self.0.scores(&data, reading, values, control))?;
         Ok(out.finish())
     }
 
@@ -130,21 +163,42 @@ impl PyRule {
         Ok(PyArray1::from_vec(py, accepted))
     }
 
-    /// `target` is whether the rate is alpha, its greatest value, and the level.
+    /// `evidence` is the class's rows, the leniency that they vouch for, and its goodness of fit.
     fn tuned_cut(
         &self,
         py: Python,
-        target: (bool, f64, f64),
-        rows: Option<PyHeldOut>,
-        goodness: Option<f64>,
+        target: Goal,
+        evidence: (Option<PyHeldOut>, Option<f64>, Option<f64>),
         seed: u64,
         options: Options,
     ) -> PyResult<f64> {
-        let target = Target { is_good: target.0, rate: target.1, level: target.2 };
-        check_level(target.level)?;
-        run(py, &options, |control| {
-            classify::tuned_cut(&self.0, target, rows_of(&rows), goodness, Seed(seed), control)
-        })
+        let (target, (rows, vouched, goodness)) = (checked(target)?, evidence);
+        let evidence = Evidence { rows: rows_of(&rows), vouched, goodness };
+        run(py, &options, |control| classify::tuned_cut(&self.0, target, evidence, Seed(seed), control))
+    }
+
+    fn tail_cut(&self, py: Python, alpha: f64, rows: Option<PyHeldOut>, options: Options) -> PyResult<f64> {
+        run(py, &options, |control| classify::tail_cut(&self.0, alpha, rows_of(&rows), control))
+    }
+
+    fn least_loss_cut(&self, cost: f64, bad_fraction: f64, rows: Labelled) -> Result<f64> {
+        classify::least_loss_cut(&self.0, cost, bad_fraction, rows.each_ref().map(rows_of))
+    }
+
+    /// The threshold; the delay and its error; whether the guard raises alarms; and whether the threshold
+    /// and the delay are those of the rows.
+    fn monitor(
+        &self,
+        py: Python,
+        run_length: f64,
+        rows: Labelled,
+        seed: u64,
+        options: Options,
+    ) -> PyResult<(f64, [f64; 2], bool, [bool; 2])> {
+        let rows = rows.each_ref().map(rows_of);
+        let chart =
+            run(py, &options, |control| classify::monitor(&self.0, run_length, rows, Seed(seed), control))?;
+        Ok((chart.threshold, chart.delay, chart.is_guarded, chart.is_counted))
     }
 
     fn roc<'py>(
@@ -161,33 +215,27 @@ impl PyRule {
         Ok((curve, roc.auc, roc.is_counted, roc.model_auc, roc.counted_auc))
     }
 
-    /// The share of the accepted rows that crowd the tails of the `good` rows, or else of the good model.
     /// `shares` are that of the bad rows already known, and the level of the bound.
     fn unexplained(
         &self,
         py: Python,
         data: Held,
         good: Option<PyHeldOut>,
-        shares: (f64, f64),
+        shares: [f64; 2],
         seed: u64,
         options: Options,
     ) -> PyResult<f64> {
-        let (data, (known, level)) = (data.observations(), shares);
-        let plain =
-            data.columns.iter().map(|column| if let Column::Values(x) = column { Some(*x) } else { None });
-        let Some(columns) = plain.collect::<Option<Vec<_>>>() else { return Ok(0.0) };
-        run(py, &options, |control| {
-            let is_fixed = self.0.classes[0].fit.is_none();
-            let drawn = if is_fixed && good.is_none() {
-                Outlying::drawn(&self.0, Seed(seed).child("tails"), control)?
-            } else {
-                None
-            };
-            let outlying = rows_of(&good).and_then(|rows| rows.outlying.as_ref()).or(drawn.as_ref());
-            let rows = Rows::new(columns, data.len());
-            outlying.map_or(Ok(0.0), |outlying| outlying.unexplained(&self.0, &rows, known, level, control))
-        })
+        let (data, good) = (data.observations(), rows_of(&good));
+        run(py, &options, |control| classify::unexplained(&self.0, &data, good, shares, Seed(seed), control))
     }
+}
+
+/// A chart's sum after each of the `scores`.
+#[pyfunction]
+pub fn cusum<'py>(py: Python<'py>, scores: Floats, threshold: f64) -> Vector<'py> {
+    let mut sums = scores.values().to_vec();
+    classify::cusum(&mut sums, threshold);
+    vector(py, sums)
 }
 
 /// The cuts, alpha and beta; the area; whether each rate is counted; and the area by models and by counts.
@@ -222,6 +270,11 @@ impl PyRate {
         )
     }
 
+    /// The rate of each kind, if it is that of several.
+    fn kinds(&self) -> Vec<Self> {
+        self.0.kinds.iter().map(|(_, rate)| Self(rate.clone())).collect()
+    }
+
     /// The same rate, answering to the errors among these rows at this cut, or to none.
     fn beside(&self, rows: Option<PyHeldOut>, cut: f64, is_good: bool) -> Self {
         let labelled = rows_of(&rows).and_then(|rows| rows.errors(cut, is_good));
@@ -250,25 +303,26 @@ impl PyRate {
     }
 }
 
-/// Alpha and then beta for each rule, from so many draws a class, or to a precision, or else to enough.
+/// Alpha and any beta for each rule, from so many draws a class, or to a precision, or else to enough.
 #[pyfunction]
 pub fn simulate(
     py: Python,
     rules: Vec<PyRef<PyRule>>,
     size: (Option<u64>, Option<f64>),
-    truth: Option<(Given, Given)>,
+    truth: Option<Vec<Given>>,
     pessimistic: bool,
     seed: u64,
     options: Options,
-) -> PyResult<Vec<PyRate>> {
-    let classes = truth.map(|(good, bad)| Ok::<_, PyErr>([good.class()?, bad.class()?])).transpose()?;
+) -> PyResult<Vec<(PyRate, Option<PyRate>)>> {
+    let classes =
+        truth.map(|given| given.iter().map(Given::class).collect::<Result<Vec<_>>>()).transpose()?;
     let truth =
-        classes.as_ref().map_or(if pessimistic { Truth::Pessimistic } else { Truth::Own }, Truth::Given);
+        classes.as_deref().map_or(if pessimistic { Truth::Pessimistic } else { Truth::Own }, Truth::Given);
     let rules: Vec<&Rule> = rules.iter().map(|rule| &rule.0).collect();
     let size = size.0.map(Size::Draws).or(size.1.map(Size::Precision)).unwrap_or(Size::Enough);
     Ok(run(py, &options, |control| classify::simulate(&rules, size, &truth, Seed(seed), control))?
         .into_iter()
-        .map(PyRate)
+        .map(|(alpha, beta)| (PyRate(alpha), beta.map(PyRate)))
         .collect())
 }
 

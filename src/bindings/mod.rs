@@ -42,7 +42,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions! {
         arrays: check_column;
         batch: fit_many, freed, goodness, statuses, toy_ratios, toys;
-        classify: purity, simulate;
+        classify: cusum, purity, simulate;
         fit: adapt, derive, edge_interval, fit, fitted_law, nesting, profile, sandwich_laws, surface;
         functions: minimize, mle, mle_profile;
         groups: distinct, regroup;

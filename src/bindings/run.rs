@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes};
 
-use crate::classify::{Count, Importance, Replicates, Tally};
+use crate::classify::{Count, Cycles, Importance, Replicates, Tally};
 use crate::error::{Error, Result};
 use crate::parallel::{Control, Host, Task, run_encoded};
 use crate::simulate::{Many, Toys};
@@ -131,6 +131,7 @@ pub fn run_units<'py>(
 ) -> PyResult<Bound<'py, PyBytes>> {
     let runners = [
         run_encoded::<Count>,
+        run_encoded::<Cycles>,
         run_encoded::<Importance>,
         run_encoded::<Many>,
         run_encoded::<Replicates>,

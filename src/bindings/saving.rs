@@ -21,27 +21,43 @@ struct Saved(Object);
 #[pyo3(from_item_all)]
 struct Classifier {
     good: Saved,
-    bad: Saved,
+    bad: Option<Saved>,
     cut: f64,
     guard: f64,
     seed: Option<u64>,
     held_out: [Option<PyHeldOut>; 2],
     goodness: [Option<f64>; 2],
+    kinds: Vec<Kind>,
+    alpha: Option<f64>,
 }
 
+/// Its name as JSON, and then the other fields of [`format::Kind`].
+type Kind = (String, f64, Saved, Option<PyHeldOut>, Option<f64>);
+
 impl Classifier {
-    fn record(self) -> format::Classifier {
-        let Self { good: Saved(good), bad: Saved(bad), cut, guard, seed, held_out, goodness } = self;
-        let held_out = held_out.map(|rows| rows.map(|rows| HeldOut::of(&rows.0)));
-        format::Classifier { good, bad, cut, guard, seed, held_out, goodness }
+    fn record(self) -> PyResult<format::Classifier> {
+        let Self { good: Saved(good), bad, cut, guard, seed, held_out, goodness, kinds, alpha } = self;
+        let record = |rows: Option<PyHeldOut>| rows.map(|rows| HeldOut::of(&rows.0));
+        let kind = |(name, amount, Saved(class), rows, goodness): Kind| {
+            Ok(format::Kind { name: from_json(&name)?, amount, class, held_out: record(rows), goodness })
+        };
+        let kinds = kinds.into_iter().map(kind).collect::<PyResult<_>>()?;
+        let (bad, held_out) = (bad.map(|bad| bad.0), held_out.map(record));
+        Ok(format::Classifier { good, bad, cut, guard, seed, held_out, goodness, kinds, alpha })
     }
 
-    fn open(record: format::Classifier) -> Result<Self> {
-        let format::Classifier { good, bad, cut, guard, seed, held_out, goodness } = record;
-        let open = |rows: HeldOut| rows.open().map(|rows| PyHeldOut(Arc::new(rows)));
-        let [of_good, of_bad] = held_out.map(|rows| rows.map(open).transpose());
-        let held_out = [of_good?, of_bad?];
-        Ok(Self { good: Saved(good), bad: Saved(bad), cut, guard, seed, held_out, goodness })
+    fn open(record: format::Classifier) -> PyResult<Self> {
+        let format::Classifier { good, bad, cut, guard, seed, held_out, goodness, kinds, alpha } = record;
+        let open = |rows: Option<HeldOut>| {
+            rows.map(|rows| rows.open().map(|rows| PyHeldOut(Arc::new(rows)))).transpose()
+        };
+        let kind = |format::Kind { name, amount, class, held_out, goodness }| {
+            Ok((to_json(&name)?, amount, Saved(class), open(held_out)?, goodness))
+        };
+        let kinds = kinds.into_iter().map(kind).collect::<PyResult<_>>()?;
+        let [of_good, of_bad] = held_out.map(open);
+        let (bad, held_out) = (bad.map(Saved), [of_good?, of_bad?]);
+        Ok(Self { good: Saved(good), bad, cut, guard, seed, held_out, goodness, kinds, alpha })
     }
 }
 
@@ -68,7 +84,7 @@ impl FromPyObject<'_, '_> for Saved {
                 Object::FunctionFit(FunctionFit::of(bounds, &estimates.0)?)
             }
             "regression" => Object::Regression(from_json(&content.extract::<String>()?)?),
-            _ => Object::Classifier(Box::new(content.extract::<Classifier>()?.record())),
+            _ => Object::Classifier(Box::new(content.extract::<Classifier>()?.record()?)),
         }))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Reading;
 use super::guard::Wall;
 use super::trial::Trial;
 use crate::error::Result;
@@ -13,7 +14,10 @@ use crate::random::Seed;
 use crate::vectorized;
 
 /// Rows drawn from one random stream.
-const CHUNK: u64 = 32 * BLOCK as u64;
+pub(super) const CHUNK: u64 = 32 * BLOCK as u64;
+
+/// The rows that show roughly where a class's scores lie.
+pub(super) const PILOT: u64 = 4096;
 
 pub(super) struct Sampler {
     /// Its row outputs are the truth's columns, their quick score, and where the truth is valid if that can
@@ -153,8 +157,9 @@ impl Drawer {
                 } else {
                     let drawn =
                         Rows::new(self.sources.iter().map(|&c| block.values(c)), block.values(0).len());
-                    let careful =
-                        self.careful.get_or_insert_with(|| trial.rule.scorer(&trial.rule.exact(), true));
+                    let careful = self
+                        .careful
+                        .get_or_insert_with(|| trial.rule.scorer(&trial.rule.exact(), Reading::Score));
                     let scores = careful.block(&drawn, 0).values(0);
                     let (accepted, is_ordinary) = count_above(scores, trial.rule.cut);
                     if !is_ordinary && let Some(row) = scores.iter().position(|score| score.is_nan()) {
@@ -171,6 +176,16 @@ impl Drawer {
             }
         }
         Ok(())
+    }
+}
+
+impl Trial {
+    /// The scores of a few rows.
+    pub fn pilot_scores(&self, rows: u64, seed: Seed, control: &Control) -> Result<Vec<f64>> {
+        let mut scores = Vec::new();
+        Drawer::new(self)
+            .each_block(self, seed.child("scores"), 0..rows, control, |found, _, _| scores.extend(found))?;
+        Ok(scores)
     }
 }
 

@@ -101,6 +101,12 @@ impl Guard {
         self.tail > 0.0
     }
 
+    /// At most the share of the rows of `root`, the good model, that it rejects.
+    pub(super) fn rate(&self, root: &Part) -> f64 {
+        let edges = |part: &Part| if let Part::Gaussian(_) = part { 1 } else { 2 * part.columns().len() };
+        self.tail * root.factors().iter().map(edges).sum::<usize>() as f64
+    }
+
     /// What decides its part of a tape.
     pub(super) fn key(&self) -> [bool; 2] {
         [self.is_on(), self.slack > 0.0]

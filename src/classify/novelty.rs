@@ -3,11 +3,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Rule;
 use super::holdout::{Assessed, are_weights, scaled, thinned};
 use super::rate::ErrorCount;
+use super::{HeldOut, Rule};
 use crate::error::Result;
 use crate::expr::Rows;
+use crate::model::{Column, Observations};
 use crate::parallel::Control;
 use crate::random::Seed;
 
@@ -38,6 +39,26 @@ struct Tail {
     risk: f64,
 }
 
+/// An upper bound at `level` on the share of the accepted rows of `data` that crowd the tails of the `good`
+/// rows, or of a good model that has nothing fitted. A share of them is already `known` to be bad.
+pub fn unexplained(
+    rule: &Rule,
+    data: &Observations,
+    good: Option<&HeldOut>,
+    [known, level]: [f64; 2],
+    seed: Seed,
+    control: &Control,
+) -> Result<f64> {
+    let plain =
+        data.columns.iter().map(|column| if let Column::Values(x) = column { Some(*x) } else { None });
+    let Some(columns) = plain.collect::<Option<Vec<_>>>() else { return Ok(0.0) };
+    let is_fixed = good.is_none() && rule.classes[0].fit.is_none();
+    let drawn = if is_fixed { Outlying::drawn(rule, seed.child("tails"), control)? } else { None };
+    let outlying = good.and_then(|rows| rows.outlying.as_ref()).or(drawn.as_ref());
+    let rows = Rows::new(columns, data.len());
+    outlying.map_or(Ok(0.0), |outlying| outlying.unexplained(rule, &rows, known, level, control))
+}
+
 impl Outlying {
     /// The most good rows that are kept, and the number drawn from a model that has none.
     pub(super) const ROWS: usize = 20_000;
@@ -51,7 +72,7 @@ impl Outlying {
     }
 
     /// Rows drawn from a good class that is taken as true; `None` if it cannot be drawn alone.
-    pub fn drawn(rule: &Rule, seed: Seed, control: &Control) -> Result<Option<Self>> {
+    fn drawn(rule: &Rule, seed: Seed, control: &Control) -> Result<Option<Self>> {
         let good = &rule.classes[0];
         if rule.columns().len() > good.model.modelled {
             return Ok(None);
@@ -97,7 +118,7 @@ impl Outlying {
 
     /// An upper bound at `level` on the share of the accepted `rows` that crowd the good class's tails;
     /// 0 unless there are clearly more than good rows, and a `known` share of bad ones, would put there.
-    pub fn unexplained(
+    fn unexplained(
         &self,
         rule: &Rule,
         rows: &Rows,

@@ -1,6 +1,6 @@
 //! Puts a user's rows to the rule.
 
-use super::Rule;
+use super::{Reading, Rule};
 use crate::error::{Result, show};
 use crate::expr::{BLOCK, Graph, Machine, Rows, Tape};
 use crate::math::simd::*;
@@ -39,10 +39,10 @@ impl Rule {
     /// careful ones run on one with a ratio that is not finite.
     pub fn predict(&self, data: &Observations, out: &mut [bool], control: &Control) -> Result<()> {
         const PART: usize = 64 * BLOCK;
-        let (good, plain) = (self.models()[0], |column: &Column| matches!(column, Column::Values(_)));
+        let (good, plain) = (self.good(), |column: &Column| matches!(column, Column::Values(_)));
         let in_full = |out: &mut [bool]| {
             let mut scores = vec![0.0; out.len()];
-            self.scores(data, true, &mut scores, control)?;
+            self.scores(data, Reading::Score, &mut scores, control)?;
             out.iter_mut().zip(scores).for_each(|(is_accepted, score)| *is_accepted = score > self.cut);
             Ok(())
         };
@@ -72,7 +72,7 @@ impl Rule {
                     let block = quick.block(&rows, part * PART + k * BLOCK);
                     if !decide(block.vectors(0), block.vectors(1), self.cut, out) {
                         let block = full
-                            .get_or_insert_with(|| self.scorer(&kinds, true))
+                            .get_or_insert_with(|| self.scorer(&kinds, Reading::Score))
                             .block(&rows, part * PART + k * BLOCK);
                         out.iter_mut()
                             .zip(block.values(0))
@@ -85,38 +85,38 @@ impl Rule {
         if has_nan.contains(&true) { in_full(out) } else { Ok(()) }
     }
 
-    /// Fills `out` with each row's score, or with `guarded` off its log ratio. A row with a missing
+    /// Fills `out` with each row's `reading`. A row with a missing
     /// or infinite value gets minus infinity if `data` drops such rows, and is else refused.
     pub fn scores(
         &self,
         data: &Observations,
-        guarded: bool,
+        reading: Reading,
         out: &mut [f64],
         control: &Control,
     ) -> Result<()> {
-        let ([good, bad], names) = (self.models(), self.columns());
+        let (good, names) = (self.good(), self.columns());
         let lows: Vec<&[f64]> = data.columns.iter().filter_map(|column| Some(column.limits()?[0])).collect();
         if lows.len() < data.columns.len() {
             refuse!(Data, "a Histogram has no rows to classify");
         }
         let is_censored = |c: usize| matches!(data.columns[c], Column::Censored { .. });
         if (0..lows.len()).any(is_censored) {
-            let columns = self.places(bad).into_iter().flatten().map(|c| data.columns[c]).collect();
-            Dataset::new(
-                bad,
-                &Observations { columns, drop_missing: data.drop_missing, ..Observations::default() },
-            )?;
+            for bad in &self.models()[1..] {
+                let columns = self.places(bad).into_iter().flatten().map(|c| data.columns[c]).collect();
+                let drop_missing = data.drop_missing;
+                Dataset::new(bad, &Observations { columns, drop_missing, ..Observations::default() })?;
+            }
             let sorted = Dataset::new(good, data)?;
             out.fill(f64::NEG_INFINITY);
             for (group, kinds) in sorted.groups.iter().zip(&sorted.layout.groups) {
                 let mut scores = vec![0.0; group.len];
-                self.scorer(kinds, guarded).fill(&group.rows(), Seed(0), &mut [&mut scores], control)?;
+                self.scorer(kinds, reading).fill(&group.rows(), Seed(0), &mut [&mut scores], control)?;
                 scores.into_iter().enumerate().for_each(|(row, score)| out[group.row_number(row)] = score);
             }
         } else {
             let rows = Rows::new(lows.iter().copied(), out.len());
             if out.is_empty()
-                || !self.scorer(&self.exact(), guarded).fill(&rows, Seed(0), &mut [out], control)?
+                || !self.scorer(&self.exact(), reading).fill(&rows, Seed(0), &mut [out], control)?
             {
                 return Ok(());
             }

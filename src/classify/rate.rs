@@ -70,6 +70,8 @@ pub struct Rate {
     /// Those that remain when the rule has seen the rows. Where a rule turns on a few rows, their
     /// cross-validated errors come together, and overstate the least that its rate can be.
     pub apparent: Option<ErrorCount>,
+    /// Where the class is a mixture of kinds: the share and the rate of each.
+    pub kinds: Vec<(f64, Rate)>,
 }
 
 /// How the true rate differs from the simulated one, as the truth varies within its fit's errors.
@@ -106,7 +108,51 @@ impl Rate {
         }
     }
 
+    /// The rate of a mixture of kinds, from their own independent `rates`.
+    pub(super) fn mixed(mut rates: Vec<Self>, shares: &[f64]) -> Self {
+        if rates.len() == 1 {
+            return rates.remove(0);
+        }
+        let total = |of: fn(&Self) -> u64| rates.iter().map(of).sum::<u64>();
+        let mut mixed = Self {
+            events: total(|rate| rate.events),
+            draws: total(|rate| rate.draws),
+            training: rates.iter().map(|rate| rate.training).sum(),
+            kinds: shares.iter().copied().zip(rates).collect(),
+            ..Self::default()
+        };
+        mixed.value = mixed.mean_of_kinds(|rate| rate.value).min(1.0);
+        mixed.mc_error = mixed.error_of_kinds(|rate| rate.mc_error);
+        // A kind that adds next to nothing to the error need not be resolved.
+        let unresolved = mixed.error_of_kinds(|rate| if rate.falls_short { rate.mc_error } else { 0.0 });
+        Self { falls_short: unresolved > 0.5 * mixed.mc_error, ..mixed }
+    }
+
+    fn mean_of_kinds(&self, figure: impl Fn(&Self) -> f64) -> f64 {
+        self.kinds.iter().map(|(share, rate)| share * figure(rate)).sum()
+    }
+
+    fn error_of_kinds(&self, error: impl Fn(&Self) -> f64) -> f64 {
+        self.kinds.iter().fold(0.0, |sum, (share, rate)| pxfm::f_hypot(sum, share * error(rate)))
+    }
+
+    /// A mixture's bound, from that of each kind: their reaches add in squares (Zou and Donner's MOVER).
+    fn bound_of_kinds(&self, bound: fn(&Self, f64, f64) -> f64, tail: f64, side: f64) -> f64 {
+        let middle = |rate: &Self| bound(rate, 0.5, side);
+        let reach = self.error_of_kinds(|rate| bound(rate, tail, side) - middle(rate));
+        (self.mean_of_kinds(middle) + side * reach).clamp(0.0, 1.0)
+    }
+
+    /// Whether the rate would rise if some fitted end of a support lay farther out.
+    pub(super) fn rises_with_an_edge(&self) -> bool {
+        self.fit.edges.iter().any(|&change| change > 0.0)
+            || self.kinds.iter().any(|(_, rate)| rate.rises_with_an_edge())
+    }
+
     pub fn param_error(&self) -> f64 {
+        if !self.kinds.is_empty() {
+            return self.error_of_kinds(Self::param_error);
+        }
         let smooth = if 0.0 < self.value && self.value < 1.0 {
             probit_slope(self.value) * self.fit.spread
         } else {
@@ -133,6 +179,7 @@ impl Rate {
     /// The bound from the Monte Carlo error alone.
     fn sampling_bound(&self, tail: f64, side: f64) -> f64 {
         match self.is_counted {
+            _ if !self.kinds.is_empty() => self.bound_of_kinds(Self::sampling_bound, tail, side),
             true => ErrorCount::new(self.events as f64, 0.0, self.draws as f64).bound(tail, side),
             false => {
                 (self.value * pxfm::f_exp(side * t_isf(tail, 1e3) * self.mc_error / self.value)).min(1.0)
@@ -159,6 +206,9 @@ impl Rate {
 
     /// The bound if the models are true.
     fn model_bound(&self, tail: f64, side: f64) -> f64 {
+        if !self.kinds.is_empty() {
+            return self.bound_of_kinds(Self::model_bound, tail, side);
+        }
         let smooth = self.smooth_bound(tail, side);
         // The ends that move the rate this way add a sum of exponentials, taken as a gamma variable.
         let moves = || self.fit.edges.iter().map(|change| (change * side).max(0.0));

@@ -2,11 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::drawer::{Drawer, unit_rows};
+use super::drawer::{Drawer, PILOT, unit_rows};
 use super::rate::{CONTRADICTION, ErrorCount};
 use super::simulate::class_seed;
 use super::trial::Trial;
-use super::tune::pilot_scores;
 use super::{HeldOut, Rule};
 use crate::error::Result;
 use crate::parallel::{Control, Job};
@@ -40,7 +39,8 @@ pub struct Roc {
 
 #[derive(Serialize, Deserialize)]
 pub struct Tally {
-    trials: [(Trial, Seed); 2],
+    /// By side.
+    trials: Vec<(Trial, Seed)>,
     draws: u64,
     /// A power of two.
     unit: f64,
@@ -86,7 +86,7 @@ impl Job for Tally {
     type Workspace = ();
 
     fn units(&self) -> usize {
-        2 * self.units_each()
+        self.trials.len() * self.units_each()
     }
 
     fn unit_nanos(&self) -> f64 {
@@ -172,12 +172,13 @@ pub fn roc(
     seed: Seed,
     control: &Control,
 ) -> Result<Roc> {
-    let [good, bad] = [true, false]
-        .map(|is_good| Trial::new(rule, is_good, None).map(|trial| (trial, class_seed(seed, is_good))));
-    let trials = [good?, bad?];
+    rule.require_bad("roc")?;
+    let trial = |side| Trial::new(rule, side, None).map(|trial| (trial, class_seed(seed, side)));
+    let trials = (0..rule.classes.len()).map(trial).collect::<Result<Vec<_>>>()?;
     let mut spread = 4.0f64;
     for (trial, seed) in &trials {
-        let mut scores = pilot_scores(trial, *seed, control)?;
+        let mut scores = trial.pilot_scores(PILOT, *seed, control)?;
+        scores.sort_by(f64::total_cmp);
         scores.retain(|score| score.is_finite());
         let width = scores.get(scores.len() * 3 / 4).map_or(0.0, |high| high - scores[scores.len() / 4]);
         spread = if width > 0.0 { spread.min(width) } else { spread };
@@ -185,9 +186,9 @@ pub fn roc(
     let job = Tally { trials, draws, unit: f64::from_bits((spread / 2.0).max(1e-12).to_bits() >> 52 << 52) };
     let (mut drawn, n) = ([vec![0.0; BINS], vec![0.0; BINS]], draws as f64);
     for (unit, found) in control.run(&job)?.into_iter().enumerate() {
-        found
-            .into_iter()
-            .for_each(|(bin, count)| drawn[unit / job.units_each()][usize::from(bin)] += count as f64);
+        let side = unit / job.units_each();
+        let (class, share) = if side == 0 { (0, 1.0) } else { (1, rule.shares()[side - 1]) };
+        found.into_iter().for_each(|(bin, count)| drawn[class][usize::from(bin)] += share * count as f64);
     }
     drawn.iter_mut().flatten().for_each(|count| *count /= n);
     let rows = rows.map(|rows| rows.filter(|rows| rows.scores.iter().any(|score| !score.is_nan())));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::drawer::Sampler;
 use super::rule::Judgement;
-use super::{Class, Rate, Rule};
+use super::{Class, Rate, Reading, Rule};
 use crate::error::Result;
 use crate::expr::Graph;
 use crate::model::{Model, Observations, Scope, Source};
@@ -35,10 +35,10 @@ pub(super) fn by_column(events: &Events, width: usize) -> Vec<Vec<f64>> {
 pub(super) type Found = (Rate, Events);
 
 impl Trial {
-    /// `truth` defaults to the rule's own class.
-    pub fn new(rule: &Rule, is_good: bool, truth: Option<&Class>) -> Result<Self> {
-        let own = &rule.classes[usize::from(!is_good)];
-        let (model, good) = (&truth.unwrap_or(own).model, rule.models()[0]);
+    /// Rows of the class on this `side`, or of a `truth` that stands for it.
+    pub fn new(rule: &Rule, side: usize, truth: Option<&Class>) -> Result<Self> {
+        let class = truth.unwrap_or_else(|| &rule.classes[side]);
+        let (model, good, is_good) = (&class.model, rule.good(), side == 0);
         let drawn = &model.columns[..model.modelled];
         if let Some(name) =
             rule.columns().into_iter().chain(&model.columns).find(|name| !drawn.contains(name))
@@ -60,7 +60,7 @@ impl Trial {
             refuse!(Model, "{} is discrete in the classifier, but continuous in the truth", model.label(c));
         }
         truth.map_or(Ok(()), Class::check)?;
-        let (is_own, truth) = (truth.is_none(), truth.unwrap_or(own).clone());
+        let (is_own, truth) = (truth.is_none(), class.clone());
         Ok(Self { rule: rule.clone(), keeps_events: truth.fit.is_some(), truth, is_good, is_own })
     }
 
@@ -91,9 +91,8 @@ impl Trial {
         (self.rule.key(), self.sources())
     }
 
-    pub fn models(&self) -> [&Model; 3] {
-        let [good, bad] = self.rule.models();
-        [&self.truth.model, good, bad]
+    pub fn models(&self) -> Vec<&Model> {
+        [vec![&*self.truth.model], self.rule.models()].concat()
     }
 
     /// The inputs that [`Trial::draw`] adds to the constant tier.
@@ -132,7 +131,12 @@ impl Trial {
         let (columns, mut scores) =
             (by_column(events, self.width()), vec![0.0; events.len() / (self.width() + 1)]);
         let rows = Observations::plain(self.sources().into_iter().map(|c| &columns[c][..]));
-        self.rule.scores(&Observations { drop_missing: true, ..rows }, true, &mut scores, control)?;
+        self.rule.scores(
+            &Observations { drop_missing: true, ..rows },
+            Reading::Score,
+            &mut scores,
+            control,
+        )?;
         Ok(scores)
     }
 

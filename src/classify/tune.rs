@@ -1,11 +1,11 @@
 //! The cut at which a rate's upper bound meets a target.
 
-use super::drawer::Drawer;
+use super::drawer::PILOT;
 use super::estimator::Estimator;
 use super::rate::{CONTRADICTION, ErrorCount, probit_slope};
 use super::simulate::class_seed;
 use super::trial::{Found, Trial};
-use super::{HeldOut, Rule};
+use super::{HeldOut, Rate, Rule};
 use crate::error::{Error, Result, show};
 use crate::math::special::{normal_cdf, normal_quantile};
 use crate::parallel::Control;
@@ -55,15 +55,6 @@ fn briefly(x: f64) -> String {
     show(format!("{x:.2e}").parse().unwrap_or(x))
 }
 
-/// The scores of a few rows, in order.
-pub(super) fn pilot_scores(trial: &Trial, seed: Seed, control: &Control) -> Result<Vec<f64>> {
-    let mut scores = Vec::new();
-    Drawer::new(trial)
-        .each_block(trial, seed.child("scores"), 0..4096, control, |found, _, _| scores.extend(found))?;
-    scores.sort_by(f64::total_cmp);
-    Ok(scores)
-}
-
 /// Sorts weighted rows by the leniency at which each turns into an error, and gives each the weight before it.
 fn in_order(mut turns: Vec<(f64, f64)>) -> Vec<(f64, f64)> {
     turns.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
@@ -72,7 +63,14 @@ fn in_order(mut turns: Vec<(f64, f64)>) -> Vec<(f64, f64)> {
 }
 
 /// The greatest leniency whose errors among the rows are `allowed`; `None` if no cut has so few.
-fn order_statistic(rows: &HeldOut, target: Target, allowed: impl Fn(ErrorCount) -> bool) -> Option<f64> {
+pub(super) fn order_statistic(
+    rows: &HeldOut,
+    target: Target,
+    allowed: impl Fn(ErrorCount) -> bool,
+) -> Option<f64> {
+    if !allowed(ErrorCount::new(0.0, 0.0, rows.size)) {
+        return None;
+    }
     let (known, unknown): (Vec<_>, Vec<_>) = rows.weighted().partition(|(score, _)| !score.is_nan());
     let unknown = unknown.iter().map(|row| row.1).sum::<f64>();
     let turns = in_order(known.into_iter().map(|(score, weight)| (target.sign() * score, weight)).collect());
@@ -94,25 +92,41 @@ struct Probe {
     hint: Option<f64>,
 }
 
-struct Search<'a> {
+/// The good class, or one kind of the bad.
+struct Side<'a> {
     trial: &'a Trial,
     estimator: Estimator<'a>,
+}
+
+struct Search<'a> {
+    sides: Vec<Side<'a>>,
+    shares: Vec<f64>,
     target: Target,
     control: &'a Control<'a>,
 }
 
 impl Search<'_> {
-    fn rate(&self, at: f64) -> Result<Found> {
-        let mut trial = self.trial.clone();
-        trial.rule.cut = self.target.sign() * at;
-        self.estimator.enough(&trial)
+    /// The rate, and what was found on each side.
+    fn rate(&self, at: f64) -> Result<(Rate, Vec<Found>)> {
+        let find = |side: &Side| {
+            let mut trial = side.trial.clone();
+            trial.rule.cut = self.target.sign() * at;
+            side.estimator.enough(&trial)
+        };
+        let found = self.sides.iter().map(find).collect::<Result<Vec<_>>>()?;
+        Ok((Rate::mixed(found.iter().map(|(rate, _)| rate.clone()).collect(), &self.shares), found))
     }
 
     /// About the leniency at which only this `share` of the errors would remain.
-    fn keeping(&self, (_, events): &Found, share: f64) -> Result<Option<f64>> {
-        let turns =
-            self.trial.scores(events, self.control)?.into_iter().map(|score| self.target.sign() * score);
-        let turns = in_order(turns.zip(self.trial.weights(events)).collect());
+    fn keeping(&self, found: &[Found], share: f64) -> Result<Option<f64>> {
+        let mut turns = Vec::new();
+        for ((Side { trial, .. }, own), (rate, events)) in self.sides.iter().zip(&self.shares).zip(found) {
+            let unit =
+                if found.len() == 1 { 1.0 } else { own * rate.value / trial.weights(events).sum::<f64>() };
+            let weighted = trial.scores(events, self.control)?.into_iter().zip(trial.weights(events));
+            turns.extend(weighted.map(|(score, weight)| (self.target.sign() * score, unit * weight)));
+        }
+        let turns = in_order(turns);
         let Some(&(_, total)) = turns.last() else { return Ok(None) };
         let at = |share: f64| turns[turns.partition_point(|turn| turn.1 <= share * total).max(1) - 1].0;
         // Beyond the errors at hand, go most of the way that an exponential tail would.
@@ -122,12 +136,12 @@ impl Search<'_> {
     }
 
     fn probe(&self, at: f64) -> Result<Probe> {
-        let (found, goal, (tail, side)) = (self.rate(at)?, self.target.rate, self.target.bound());
-        let (rate, per_probit) = (&found.0, probit_slope(goal) / goal);
+        let ((rate, found), goal, (tail, side)) = (self.rate(at)?, self.target.rate, self.target.bound());
+        let per_probit = probit_slope(goal) / goal;
         let bound = rate.bound(tail, side);
         let excess = (normal_quantile(bound.clamp(1e-300, 1.0 - 1e-15)) - normal_quantile(goal)) * per_probit;
         // No cut is stricter than one at which errors cannot even be found.
-        let is_clear = bound > goal && rate.events == 0 && rate.fit.edges.iter().all(|&change| change <= 0.0);
+        let is_clear = bound > goal && rate.events == 0 && !rate.rises_with_an_edge();
         // Errors that a fit's error would multiply many times over need not be placed precisely.
         let tolerance = rate.relative(rate.mc_error.max(0.2 * rate.param_error())).clamp(PRECISION, 0.3);
         let wanted = normal_cdf(normal_quantile(rate.value) - (excess + 0.5 * tolerance) / per_probit);
@@ -242,33 +256,46 @@ impl Target {
     }
 }
 
+/// What a class's cross-validated rows say of a target.
+#[derive(Clone, Copy, Default)]
+pub struct Evidence<'a> {
+    pub rows: Option<&'a HeldOut>,
+    /// From [`Target::vouched`].
+    pub vouched: Option<f64>,
+    /// The p-value of the class's fit, which matters where the rows cannot vouch for any cut.
+    pub goodness: Option<f64>,
+}
+
 /// The cut that is most lenient to the other class, among those that meet the target by the model and by
-/// the class's cross-validated `rows`, if they are given. `goodness` is the p-value of the class's fit,
-/// which matters where the rows cannot vouch for any cut.
+/// any `evidence` of the rows.
 pub fn tuned_cut(
     rule: &Rule,
     target: Target,
-    rows: Option<&HeldOut>,
-    goodness: Option<f64>,
+    evidence: Evidence,
     seed: Seed,
     control: &Control,
 ) -> Result<f64> {
+    if !target.is_good {
+        rule.require_bad("a target for beta")?;
+    }
+    let Evidence { rows, vouched, goodness } = evidence;
     let rows = rows.filter(|rows| !rows.scores.is_empty());
-    let vouched = rows.and_then(|rows| target.vouched(rows));
     if let (Some(rows), None, Some(..=POOR_FIT)) = (rows, vouched, goodness) {
         return Err(target.beyond(rows, "it fails a test of goodness of fit"));
     }
-    let (trial, seed) = (
-        Trial { keeps_events: true, ..Trial::new(rule, target.is_good, None)? },
-        class_seed(seed, target.is_good),
-    );
-    let search =
-        Search { trial: &trial, estimator: Estimator::new(&trial.truth, seed, control)?, target, control };
-    let mut leniencies: Vec<f64> =
-        pilot_scores(&trial, seed, control)?.iter().map(|score| target.sign() * score).collect();
-    if !target.is_good {
-        leniencies.reverse();
+    let (mut trials, mut shares, mut leniencies) = (Vec::new(), Vec::new(), Vec::new());
+    for (side, share) in rule.sides(target.is_good) {
+        let (trial, seed) = (Trial::new(rule, side, None)?, class_seed(seed, side));
+        let scores = trial.pilot_scores((share * PILOT as f64).ceil() as u64, seed, control)?;
+        leniencies.extend(scores.iter().map(|score| target.sign() * score));
+        trials.push((Trial { keeps_events: true, ..trial }, seed));
+        shares.push(share);
     }
+    leniencies.sort_by(f64::total_cmp);
+    let sides = trials
+        .iter()
+        .map(|(trial, seed)| Ok(Side { trial, estimator: Estimator::new(&trial.truth, *seed, control)? }));
+    let search = Search { sides: sides.collect::<Result<_>>()?, shares, target, control };
     let below = leniencies.iter().take_while(|&&at| at == f64::NEG_INFINITY).count();
     let place = ((target.rate * leniencies.len() as f64) as usize).saturating_sub(below);
     leniencies.retain(|at| at.is_finite());

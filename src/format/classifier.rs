@@ -10,7 +10,8 @@ use crate::{classify, real};
 #[serde(deny_unknown_fields)]
 pub struct Classifier {
     pub good: Object,
-    pub bad: Object,
+    /// Unless there are `kinds`, or no bad class.
+    pub bad: Option<Object>,
     #[serde(with = "real::one")]
     pub cut: f64,
     #[serde(with = "real::one")]
@@ -21,6 +22,24 @@ pub struct Classifier {
     pub held_out: [Option<HeldOut>; 2],
     #[serde(default)]
     pub goodness: [Option<f64>; 2],
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kinds: Vec<Kind>,
+    /// The share of good rows that set the cut of one class.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alpha: Option<f64>,
+}
+
+/// A kind of defect.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kind {
+    /// Text, a number or a truth value.
+    pub name: serde_json::Value,
+    /// In proportion to its share of the bad class.
+    pub amount: f64,
+    pub class: Object,
+    pub held_out: Option<HeldOut>,
+    pub goodness: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]

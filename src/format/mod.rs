@@ -8,7 +8,7 @@ mod regression;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::classifier::{Classifier, HeldOut};
+pub use self::classifier::{Classifier, HeldOut, Kind};
 pub use self::fit::{Bounds, FittedRows, FunctionFit, ModelFit};
 pub use self::model::Model;
 pub use self::regression::Regression;

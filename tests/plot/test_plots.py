@@ -305,3 +305,21 @@ def test_a_log_axis_ends_near_the_data_and_not_in_a_tail(tmp_path):
     ]:
         low, high = fit.plot(log=True, **options).get_ylim()
         assert least / 10 < low < least and most < high < 10 * most
+
+
+def test_the_confusion_plot_has_each_class_s_shares():
+    sorter = vs.Classifier(vs.Normal(0, 1), {"$thin$": vs.Normal(-4, 1), "_thick": vs.Normal(4, 1)})
+    ax = sorter.plot(kind="confusion", good=[0, 0, 1, 3], bad={"$thin$": [-4, 0], "_thick": [4]})
+    ax.figure.savefig(io.BytesIO())
+    assert [text.get_text() for text in ax.texts] == ["75%", "0", "25%", "50%", "50%", "0", "0", "0", "100%"]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["good", "$thin$", "_thick"]
+    assert len(steps(sorter.plot())) == 3 and len(steps(vs.Classifier(sorter.good).plot())) == 1
+
+
+def test_a_chart_plots_its_sums_and_alarms():
+    chart, rows = vs.Classifier(vs.Normal(0, 1), vs.Normal(1, 1)).monitor(100, seed=1), Z + (X > 8)
+    path, limit, marks = chart.plot(rows).lines
+    np.testing.assert_array_equal(path.get_ydata(), chart.sums(rows))
+    assert (
+        limit.get_ydata()[0] == chart.threshold and marks.get_xdata().tolist() == chart.alarms(rows).tolist()
+    )

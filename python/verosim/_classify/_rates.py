@@ -13,7 +13,8 @@ from verosim._base._result import Plottable, Report, Result, cell
 from verosim._data._tables import Floats
 from verosim._models._expression import number
 
-Pair = tuple[_core.Rate, _core.Rate]
+# A classifier of one class may have no beta.
+Pair = tuple[_core.Rate, _core.Rate | None]
 
 
 class Count(Estimate):
@@ -133,20 +134,40 @@ class Rate(Estimate):
 class Rates(Result):
     """`alpha`, the share of good items rejected, and `beta`, the share of bad ones accepted. `trust` is
     "data" if they answer to labelled rows, and "model" if they hold only where the models are true.
+    `kinds` has the beta of each kind of defect. With no bad class, `beta` is None.
 
     >>> rates = vs.simulate(vs.Classifier(vs.Normal(0, 1), vs.Normal(4, 1)), n=1e6, seed=1)
     >>> round(rates.alpha.value, 3), rates.trust
     (0.023, 'model')
     """
 
-    _fields = ("alpha", "beta", "trust", "seed")
+    _fields = ("alpha", "beta", "kinds", "trust", "seed")
 
     def __init__(
-        self, rates: Pair, title: str, trust: str, seed: int | None = None, complete: Pair | None = None
+        self,
+        rates: Pair,
+        title: str,
+        trust: str,
+        seed: int | None = None,
+        complete: Pair | None = None,
+        kinds: dict[Any, _core.Rate] | None = None,
     ) -> None:
         # Only rows that were counted have the rates of those that are `complete`, with no missing value.
-        self.alpha, self.beta = (Rate(rate, "count" if complete else "model") for rate in rates)
+        source = "count" if complete else "model"
+        self.alpha, self.beta = Rate(rates[0], source), None if rates[1] is None else Rate(rates[1], source)
+        self.kinds = {name: Rate(rate, source) for name, rate in (kinds or {}).items()}
         self.trust, self.seed, self._title, self._complete = trust, seed, title, complete or rates
+
+    def _beta(self) -> Rate:
+        if self.beta is None:
+            raise ValueError(
+                "these rates have no beta, since the classifier has only a good class; find one with "
+                "simulate(sorter, truth=(good, bad)) or sorter.evaluate(good_rows, bad_rows)"
+            )
+        return self.beta
+
+    def _known(self) -> dict[str, Rate]:
+        return {"alpha": self.alpha} | ({} if self.beta is None else {"beta": self.beta})
 
     def purity(self, bad_to_good: float) -> float:
         """The share of good items among those accepted, if so many bad items come for each good one.
@@ -158,18 +179,22 @@ class Rates(Result):
         if not 0 <= number(bad_to_good, "bad_to_good") < math.inf:
             raise ValueError(f"bad_to_good is {bad_to_good!r}; it must be finite and not negative")
         good = 1 - self.alpha.value
-        return good / (good + self.beta.value * bad_to_good) if good else 0.0
+        return good / (good + self._beta().value * bad_to_good) if good else 0.0
 
     def _basis(self) -> list[str]:
         """Which rates no labelled row has checked."""
-        rates = {"alpha": self.alpha, "beta": self.beta}
-        unchecked = [name for name, rate in rates.items() if rate.source == "model" and not rate.count]
+        unchecked = [
+            name for name, rate in self._known().items() if rate.source == "model" and not rate.count
+        ]
         if len(unchecked) == 2:
             return ["The rates are the models' alone: no labelled rows have checked them."]
         return [f"{name} is the model's alone: no labelled rows have checked it." for name in unchecked]
 
     def _report(self) -> Report:
-        rates = {"alpha (good rejected)": self.alpha, "beta (bad accepted)": self.beta}
+        rates = dict(
+            zip(("alpha (good rejected)", "beta (bad accepted)"), self._known().values(), strict=False)
+        )
+        rates |= {f"  of {name}": rate for name, rate in self.kinds.items() if len(self.kinds) > 1}
         has_count = any(rate.count for rate in rates.values())
         has_fit = not has_count and any(rate.param_error for rate in rates.values())
         rows = []
@@ -179,7 +204,7 @@ class Rates(Result):
             row += [cell(end, 3) for end in rate.interval()]
             rows.append(row + [cell(rate.model.value, 3), str(rate.count or "-")] * has_count)
         header = ["", "rate", "error", *["of draws", "of fit"] * has_fit, "95% from", "to"]
-        notes = self.alpha._notes("alpha") + self.beta._notes("beta") + self._basis()
+        notes = [note for name, rate in self._known().items() for note in rate._notes(name)] + self._basis()
         return Report(self._title, header + ["model", "cross-validated"] * has_count, rows, notes)
 
 
@@ -258,7 +283,8 @@ class Purity(Result):
     def __init__(self, accepted: int, complete: int, n: int, rates: Rates, level: float, seed: int) -> None:
         self.rejected, self.missing, self.n = n - accepted, n - complete, n
         self.rates, self.level, self.seed, self.unexplained = rates, level, seed, 0.0
-        three = [_core.Rate.counted(complete - accepted, complete), *rates._complete]
+        (alpha, beta), simulated = rates._complete, rates._beta()._rate
+        three = [_core.Rate.counted(complete - accepted, complete), alpha, beta or simulated]
         self.value, self.lower, fraction, error, quantiles, self._contradicts_alpha = _core.purity(
             three, level, seed
         )
@@ -275,7 +301,7 @@ class Purity(Result):
             ["purity", cell(self.value, digits)],
             [f"{100 * self.level:g}% lower bound", cell(self.lower, digits)],
         ]
-        notes = self.rates.beta._notes("beta") + self.rates._basis()
+        notes = self.rates._beta()._notes("beta") + self.rates._basis()
         if self.missing:
             notes.append(
                 f"{self.missing:,} rows were rejected for a missing value, and say nothing of the rest."

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from verosim import _core
-from verosim._base._run import Progress, Seed, resolve_seed, whole
+from verosim._base._run import Options, Progress, Seed, resolve_seed, whole
 from verosim._classify._classifier import Classifier, trusts_data
-from verosim._classify._rates import Purity, Rates, Roc
+from verosim._classify._rates import Pair, Purity, Rates, Roc
 from verosim._classify._validation import GOOD, Class
 from verosim._fits._fitting import known_law
 from verosim._models._expression import number
@@ -16,7 +16,7 @@ from verosim._models._expression import number
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-Truth = Sequence[Class] | str | None
+Truth = Sequence[Class | Mapping[Any, Class]] | str | None
 
 MAX_DRAWS = 1e13
 LEAST_RTOL = 1e-4
@@ -26,6 +26,33 @@ def _checked(classifier: object) -> Classifier:
     if not isinstance(classifier, Classifier):
         raise TypeError(f"expected a Classifier, and was given {classifier!r:.80}")
     return classifier
+
+
+def _truth(good: Any, bad: Any, sorters: list[Classifier]) -> list[tuple[Any, _core.Estimates | None]]:
+    """The good class, then the bad one or each of its kinds."""
+    if not isinstance(bad, Mapping):
+        return [known_law(good, "the good truth"), known_law(bad, "the bad truth")]
+    names = next((one._names[1:] for one in sorters), list(bad))
+    if set(names) != set(bad) or any(one._names[1:] != names for one in sorters):
+        raise ValueError(f"the truth has the kinds {list(bad)}, and they must be the classifier's: {names}")
+    return [
+        known_law(good, "the good truth"),
+        *(known_law(bad[name], f"the truth of {name!r}") for name in names),
+    ]
+
+
+def _answering(
+    sorter: Classifier, drawn: tuple[_core.Rate, _core.Rate | None], counts: bool, options: Options
+) -> tuple[Pair, dict[Any, _core.Rate]]:
+    """Both rates and those of the kinds, each beside its cross-validated rows if those count."""
+    (alpha, beta), (good, bad) = drawn, sorter._labelled(options, counts)
+    kinds = {
+        sorter._names[side]: rate.beside(
+            sorter._held_out(side, options) if counts else None, sorter.cut, False
+        )
+        for side, rate in enumerate(beta.kinds() if beta else [], 1)
+    }
+    return (alpha.beside(good, sorter.cut, True), beta and beta.beside(bad, sorter.cut, False)), kinds
 
 
 @overload
@@ -74,7 +101,7 @@ def simulate(
 
     `truth` is a `(good, bad)` pair to draw from while the rule stays as it is, or "pessimistic": each
     fitted parameter one error to the side that raises the rate, which is a scenario and not a bound.
-    A list of classifiers gives a list.
+    A classifier of one class has a beta only against such a truth. A list of classifiers gives a list.
 
     >>> rates = vs.simulate(vs.Classifier(vs.Normal(0, 1), vs.Normal(12, 1), guard=0), rtol=0.003, seed=1)
     >>> f"{rates.beta.value:.0e}"
@@ -86,25 +113,28 @@ def simulate(
     precision = None if rtol is None else number(rtol, "rtol")
     if precision is not None and not LEAST_RTOL <= precision < 1:
         raise ValueError(f"rtol is {rtol!r}; it must be at least {LEAST_RTOL:g} and below 1")
-    pair, is_pessimistic = None, isinstance(truth, str) and truth == "pessimistic"
+    sorters = [_checked(one) for one in (classifier if isinstance(classifier, Sequence) else [classifier])]
+    given, is_pessimistic = None, isinstance(truth, str) and truth == "pessimistic"
     if isinstance(truth, list | tuple) and len(truth) == 2:
-        pair = (known_law(truth[0], "the good truth"), known_law(truth[1], "the bad truth"))
+        given = _truth(truth[0], truth[1], sorters)
     elif truth is not None and not is_pessimistic:
         raise ValueError(f"truth is {truth!r:.80}; it must be a pair (good, bad), 'pessimistic' or None")
-    sorters = [_checked(one) for one in (classifier if isinstance(classifier, Sequence) else [classifier])]
     key, options, counts = (
         resolve_seed(seed),
         (threads, executor, progress),
         trusts_data(trust) and truth is None,
     )
-    labelled = [one._labelled(options, counts) for one in sorters]
     rules = [one._guarded(options) for one in sorters]
-    drawn = _core.simulate(rules, (draws, precision), pair, is_pessimistic, key, options)
+    drawn = _core.simulate(rules, (draws, precision), given, is_pessimistic, key, options)
     size = f", from {draws:,} draws a class" if draws else f", to {100 * precision:g}%" if precision else ""
     title, found = f"{'Pessimistic' if is_pessimistic else 'Simulated'} error rates{size}", []
-    for one, (good, bad), alpha, beta in zip(sorters, labelled, drawn[::2], drawn[1::2], strict=True):
-        rates = alpha.beside(good, one.cut, True), beta.beside(bad, one.cut, False)
-        found.append(Rates(rates, title, "data" if any(rate.count() for rate in rates) else "model", key))
+    has_kinds = given is None or isinstance(truth and truth[1], Mapping)
+    for one, own in zip(sorters, drawn, strict=True):
+        rates, kinds = _answering(one, own, counts, options)
+        if has_kinds and rates[1] and not kinds:
+            kinds = {one._names[1]: rates[1]}
+        trusted = "data" if any(rate and rate.count() for rate in rates) else "model"
+        found.append(Rates(rates, title, trusted, key, kinds=kinds))
     return found if isinstance(classifier, Sequence) else found[0]
 
 
@@ -160,6 +190,7 @@ def purity(
     sorter, key, options = _checked(classifier), resolve_seed(seed), (threads, executor, progress)
     counts, made = trusts_data(trust), sorter._sort(production, "production", missing, threads)
     if rates is None:
+        sorter._rule.require_bad("purity with no rates= (from evaluate, or simulate with truth=)")
         rates = simulate(sorter, seed=key, trust=trust, threads=threads, executor=executor, progress=progress)
     elif not isinstance(rates, Rates):
         raise TypeError(

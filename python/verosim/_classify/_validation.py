@@ -14,7 +14,7 @@ from verosim._models._model import ModelSpec
 
 Class: TypeAlias = ModelSpec | ModelFit
 
-GOOD, BAD = 0, 1
+GOOD = 0
 # Enough to extrapolate their tail.
 TOYS = 200
 # Goodness of fit reads at most so many values, though always so many rows. Where there are more, the
@@ -29,9 +29,9 @@ MIXTURE_PARAMETERS, COLUMN_PARAMETERS = 50, 12
 @dataclass
 class Validation:
     """Each class's cross-validated rows and goodness of fit, found when first needed. None of it depends
-    on the cut, so tuned copies share it."""
+    on the cut, so tuned copies share it. A class's side is its place: the good one, then each kind."""
 
-    classes: tuple[Class, Class]
+    classes: tuple[Class, ...]
     held_out: dict[int, _core.HeldOut | None] = field(default_factory=dict)
     pvalues: dict[int, float | None] = field(default_factory=dict)
 
@@ -40,13 +40,11 @@ class Validation:
         return own if isinstance(own, ModelFit) and own._observed is not None else None
 
     def rows(self, side: int, rule: _core.Rule, options: Options) -> _core.HeldOut | None:
-        """`None` for a class that has no rows. For the bad class, `rule` must have its final guard."""
+        """`None` for a class that has no rows. For a bad class, `rule` must have its final guard."""
         if side not in self.held_out:
             fit = self._fit(side)
             source = None if fit is None else fit._source("a classifier")
-            self.held_out[side] = (
-                None if source is None else rule.cross_validate(side == GOOD, source, options)
-            )
+            self.held_out[side] = None if source is None else rule.cross_validate(side, source, options)
         return self.held_out[side]
 
     def goodness(self, side: int, options: Options) -> float | None:

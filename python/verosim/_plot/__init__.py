@@ -13,6 +13,7 @@ except ImportError as error:
         'plots need matplotlib: run pip install ".[plot]" in a clone of verosim, or pip install matplotlib'
     ) from error
 
+from verosim._classify._chart import Chart
 from verosim._classify._classifier import Classifier
 from verosim._classify._rates import Roc
 from verosim._fits._batch import Fits
@@ -20,13 +21,14 @@ from verosim._fits._fitting import ModelFit
 from verosim._fits._functions import FunctionFit, Minimum, Trace
 from verosim._fits._profile import Contour, Profile, Surface
 from verosim._inference._ratio import RatioTest
-from verosim._plot import _classes, _fits, _likelihood, _regression, _search, _studies
+from verosim._plot import _chart, _classes, _fits, _likelihood, _regression, _search, _studies
 from verosim._plot._search import animate
 from verosim._regression._fit import RegressionFit
 
 __all__ = ["animate", "draw"]
 
 _PAINTERS: dict[type, Callable[..., Axes]] = {
+    Chart: _chart.chart,
     Classifier: _classes.classifier,
     Contour: _likelihood.contour,
     Fits: _studies.fits,

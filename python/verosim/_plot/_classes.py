@@ -1,8 +1,8 @@
-"""A classifier's classes, its accepted region and its ROC curve."""
+"""A classifier's classes, its accepted region, the confusion between its kinds and its ROC curve."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ from verosim._plot._canvas import BLUE, DATA, GREEN, GUIDE, RED, Entries
 
 DRAWS = 100_000
 GRID = 500
+# Green is for what is accepted.
+DEFECTS = (RED, *canvas.COLOURS[3:], GUIDE)
 
 Rows = dict[str, Floats]
 # Each class's label, colour and rows.
@@ -35,21 +37,35 @@ def _model(own: Class) -> ModelSpec:
     return own.model if isinstance(own, ModelFit) else own
 
 
-def _class(sorter: Classifier, which: str, data: Any) -> tuple[str, str, Rows]:
-    model, names = _model(getattr(sorter, which)), sorter._rule.columns
-    name = which if data is not None else f"{which} (simulated)"
+def _class(sorter: Classifier, side: int, label: str, data: Any) -> tuple[str, str, Rows]:
+    model, names = _model(sorter._validation.classes[min(side, len(sorter._amounts))]), sorter.columns
+    name = label if data is not None else f"{label} (simulated)"
     if data is None:
         if set(names) != set(model._columns[: model._modelled]):
             raise DataError("the classes have covariates, which cannot be drawn; pass rows as good= and bad=")
-        data = model.sample(DRAWS, seed=int(which == "bad"))
+        data = model.sample(DRAWS, seed=side)
     columns = read_columns(names, model._table(data))
     rows = {key: values for key, values in zip(names, columns, strict=True) if not isinstance(values, tuple)}
     if len(rows) < len(names):
-        raise DataError(f"{which} has a censored or binned column; the plot needs plain values")
+        raise DataError(f"{label} has a censored or binned column; the plot needs plain values")
     kept = np.logical_and.reduce([np.isfinite(values) for values in rows.values()])
     if not kept.any():
-        raise DataError(f"{which} has no complete row")
-    return name, BLUE if which == "good" else RED, {key: values[kept] for key, values in rows.items()}
+        raise DataError(f"{label} has no complete row")
+    colour = DEFECTS[(side - 1) % len(DEFECTS)] if side else BLUE
+    return name, colour, {key: values[kept] for key, values in rows.items()}
+
+
+def _classes(sorter: Classifier, good: Any, bad: Any) -> Classes:
+    """The good class, then the rows of `bad`, or else each kind."""
+    names = sorter._names[1:]
+    if bad is None:
+        kinds = dict.fromkeys(names)
+    elif isinstance(bad, Mapping) and names and set(bad) == set(names) != set(sorter.columns):
+        kinds = {name: bad[name] for name in names}
+    else:
+        kinds = {names[0] if len(names) == 1 else "bad": bad}
+    given = [(sorter._names[0], good), *kinds.items()]
+    return [_class(sorter, side, str(name), rows) for side, (name, rows) in enumerate(given)]
 
 
 def _scores(sorter: Classifier, rows: Rows) -> Floats:
@@ -67,11 +83,13 @@ def classifier(
     bad: Any = None,
     columns: str | Sequence[str] | None = None,
 ) -> Axes:
-    choice("kind", kind, ("ratio", "columns", "region"))
+    choice("kind", kind, ("ratio", "columns", "region", "confusion"))
     known = result._rule.columns
     asked = known if columns is None else [columns] if isinstance(columns, str) else columns
     names = [canvas.chosen(name, known, "column")[0] for name in asked] or known
-    classes = [_class(result, "good", good), _class(result, "bad", bad)]
+    classes = _classes(result, good, bad)
+    if kind == "confusion":
+        return _confusion(canvas.single(ax), result, classes)
     if kind == "columns":
         return canvas.panels(ax, names, lambda ax, name: _column(ax, result, classes, name))
     if kind == "ratio":
@@ -79,6 +97,23 @@ def classifier(
     if len(set(names[:2])) < 2:
         raise ModelError('a region needs two columns; kind="columns" shows what is accepted of one')
     return _region(canvas.single(ax), result, classes, names[0], names[1])
+
+
+def _confusion(ax: Axes, sorter: Classifier, classes: Classes) -> Axes:
+    names = [str(name) for name in sorter._names] + ["bad"] * (not sorter._amounts)
+    sides = [sorter._assigned(rows.get("", rows), "raise", None) for *_, rows in classes]
+    shares = np.array([np.bincount(own, minlength=len(names)) / len(own) for own in sides])
+    # A root keeps the small shares, which are the errors, in sight.
+    ax.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1.1, aspect="auto")
+    for (row, column), share in np.ndenumerate(shares):
+        text = f"{float(f'{100 * share:.{3 if share > 0.1 else 2}g}'):g}%" if share else "0"
+        ax.text(column, row, text, ha="center", va="center", color="white" if share > 0.45 else DATA)
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if sum(map(len, names)) > 50 else {}
+    ax.set_xticks(range(len(names)), names, parse_math=False, **slant)
+    ax.set_yticks(range(len(classes)), [name for name, *_ in classes], parse_math=False)
+    ax.tick_params(length=0)
+    canvas.name_axes(ax, "sorted as", "true class")
+    return ax
 
 
 def _histogram(ax: Axes, heights: Floats, edges: Floats, colour: str) -> Any:
@@ -102,7 +137,8 @@ def _ratios(ax: Axes, sorter: Classifier, classes: Classes) -> Axes:
         # No bin straddles the cut.
         steps += (np.arcsinh(sorter.cut / unit) - steps[0]) % (steps[1] - steps[0])
     edges, entries = unit * np.sinh(np.append(2 * steps[0] - steps[1], steps)), Entries()
-    for (name, colour, _), own, is_good in zip(classes, scores, (True, False), strict=True):
+    for side, ((name, colour, _), own) in enumerate(zip(classes, scores, strict=True)):
+        is_good = side == 0
         shares = np.histogram(own.clip(edges[0], edges[-1]), edges)[0] / len(own)
         wrong = np.mean((own > sorter.cut) != is_good)
         outcome = f"{name}: {float(f'{100 * wrong:.2g}'):g}% {'rejected' if is_good else 'accepted'}"
@@ -117,7 +153,8 @@ def _ratios(ax: Axes, sorter: Classifier, classes: Classes) -> Axes:
         ax.minorticks_off()
     ax.set(xlim=edges[[0, -1]], yscale="log", ylim=(0.5 / max(map(len, scores)), 6))
     canvas.legend(ax, entries, "upper left")
-    canvas.name_axes(ax, "log likelihood ratio (the end bins hold all beyond)", "share of the class")
+    score = "log likelihood ratio" if sorter._amounts else "log-density"
+    canvas.name_axes(ax, f"{score} (the end bins hold all beyond)", "share of the class")
     return ax
 
 

@@ -7,7 +7,6 @@ import os
 from typing import Any
 
 from verosim._classify._classifier import Classifier
-from verosim._classify._validation import BAD, GOOD
 from verosim._core import Definition, saving
 from verosim._fits._fit import Fit
 from verosim._fits._fitting import ModelFit
@@ -15,7 +14,7 @@ from verosim._fits._functions import Function, FunctionFit
 from verosim._models import _families
 from verosim._models._model import Density, Distribution, Mixture, Model, ModelSpec, MultivariateNormal, make
 from verosim._regression._fit import RegressionFit
-from verosim._saving import _record
+from verosim._saving import _classifiers, _record
 
 MAX_BYTES = 2**28
 
@@ -45,13 +44,7 @@ def _parts(saved: object) -> tuple[str, Any]:
     if isinstance(saved, RegressionFit):
         return "regression", _record.record(saved._recipe, saved._figures)
     if isinstance(saved, Classifier):
-        classes = {"good": _parts(saved.good), "bad": _parts(saved.bad)}
-        options, sides = (None, None, None), (GOOD, BAD)
-        shown = {
-            "held_out": saved._labelled(options),
-            "goodness": [saved._validation.goodness(side, options) for side in sides],
-        }
-        return "classifier", classes | shown | {"cut": saved.cut, "guard": saved.guard, "seed": saved.seed}
+        return "classifier", _classifiers.record(saved, _parts)
     raise TypeError(
         f"save(obj, path) keeps a model, a fit or a classifier, and obj is a {type(saved).__name__}; "
         "any other result has to_dict(), and pickles"
@@ -77,13 +70,7 @@ def _assembled(kind: str, content: Any) -> Any:
         return FunctionFit(Function(None, content[0]), content[1])
     if kind == "regression":
         return RegressionFit(*_record.restore(content), None)
-    classifier = Classifier(
-        _assembled(*content["good"]), _assembled(*content["bad"]), content["cut"], content["guard"]
-    )
-    classifier.seed = content["seed"]
-    classifier._validation.held_out.update(enumerate(content["held_out"]))
-    classifier._validation.pvalues.update(enumerate(content["goodness"]))
-    return classifier
+    return _classifiers.restore(content, _assembled)
 
 
 def _replace(path: str, content: bytes) -> None:

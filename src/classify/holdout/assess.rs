@@ -46,7 +46,7 @@ impl Farthest {
 
 #[derive(Default)]
 pub(in crate::classify) struct Assessed {
-    /// Guarded for a bad row; the guard of the good ones is converged afterwards.
+    /// Guarded for a bad row; the guard of the good ones is set afterwards.
     pub scores: Vec<f64>,
     pub resubstituted: Vec<f64>,
     /// For every `step`th good row: the excess, and minus the good class's log-density.
@@ -60,11 +60,11 @@ pub(in crate::classify) struct Assessed {
 /// The score from the classes' `logs`, NaN if one of those is; and for a good row its distances.
 pub(super) fn outputs<'g>(
     judgement: &Judgement<'_, 'g>,
-    logs: [Expr<'g>; 2],
+    logs: Vec<Expr<'g>>,
     excess: Expr<'g>,
     is_good: bool,
 ) -> Vec<Expr<'g>> {
-    let [good, bad] = logs.map(Expr::gathered);
+    let [good, bad] = [logs[0], judgement.bad(&logs)].map(Expr::gathered);
     let ratio = judgement.if_valid(good.graph.call(&RATIO, &[good, bad]));
     if is_good { vec![ratio, excess, -good] } else { vec![judgement.guarded(ratio)] }
 }
@@ -111,7 +111,7 @@ impl Assessed {
         let tape = compiled(&rule.models(), ("assess", rule.key(), is_good), || {
             let graph = Graph::default();
             let judgement = rule.judge(&rule.row(&graph, &rule.exact()));
-            Tape::new(&graph, &[], &outputs(&judgement, judgement.logs, judgement.excess(), is_good))
+            Tape::new(&graph, &[], &outputs(&judgement, judgement.logs.clone(), judgement.excess(), is_good))
         });
         Self::of(&Machine::new(&tape, &rule.inputs()), rows, is_good.then_some(1), control)
     }

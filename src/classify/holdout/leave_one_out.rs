@@ -62,7 +62,8 @@ fn tape(rule: &Rule, side: usize, has_counts: bool) -> Option<Arc<Tape>> {
     }
     let sample = sample(scope.columns[0]);
     smooth(&mut scope, model, sample.size() - 1.0);
-    let (mut logs, mut edges, mut excess) = (judgement.logs, judgement.edges.clone(), graph.number(-1.0));
+    let (mut logs, mut edges, mut excess) =
+        (judgement.logs.clone(), judgement.edges.clone(), graph.number(-1.0));
     logs[side] = graph.number(0.0);
     for part in model.root.factors() {
         let is_fixed = part.args().iter().all(|arg| arg.params().count() == 0)

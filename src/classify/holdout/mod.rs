@@ -13,7 +13,7 @@ pub(super) use self::assess::Assessed;
 use self::assess::Farthest;
 use super::novelty::Outlying;
 use super::rate::ErrorCount;
-use super::{Class, Rule};
+use super::{Class, Reading, Rule};
 use crate::error::Result;
 use crate::expr::Rows;
 use crate::model::{Dataset, Observations};
@@ -57,7 +57,8 @@ fn resubstitute(rule: &Rule, side: usize, rows: &Rows, control: &Control) -> Res
     }
     // The guard lets every good row through.
     let mut scores = vec![0.0; rows.len()];
-    rule.scorer(&rule.exact(), side == 1).fill(rows, Seed(0), &mut [&mut scores], control)?;
+    let reading = if side == 0 { Reading::Ratio } else { Reading::Score };
+    rule.scorer(&rule.exact(), reading).fill(rows, Seed(0), &mut [&mut scores], control)?;
     Ok(scores)
 }
 
@@ -71,7 +72,7 @@ fn rule_rows<'a>(rule: &Rule, side: usize, columns: &[&'a [f64]], len: usize) ->
 }
 
 /// Gives the guard's slack, and rejects the one row that a guard set by all the others would reject.
-fn settle_guard(rows: &mut Assessed, is_on: bool) -> f64 {
+fn widen_guard(rows: &mut Assessed, is_on: bool) -> f64 {
     let Farthest { row, first, second, .. } = rows.farthest;
     let is_repeated = rows.weights.get(row).is_some_and(|&weight| weight >= 2.0);
     if is_on && first > second && !is_repeated && !rows.scores[row].is_nan() {
@@ -91,18 +92,18 @@ pub(super) fn thinned(values: &[f64], step: usize) -> Vec<f64> {
 /// which have no rows.
 pub fn cross_validate(
     rule: &Rule,
-    is_good: bool,
+    side: usize,
     given: &Observations,
     data: &Dataset,
     control: &Control,
 ) -> Result<Option<HeldOut>> {
-    let (side, own) = (usize::from(!is_good), &rule.classes[usize::from(!is_good)]);
+    let (is_good, own) = (side == 0, &rule.classes[side]);
     if data.is_empty() || given.columns.len() > 1 && given.columns.iter().any(|c| c.limits().is_none()) {
         return Ok(None);
     }
-    // The guard needs only the good class, which then stands in for the other.
+    // The guard needs only the good class, which is then judged alone.
     let has_scores = rule.columns().len() == own.model.columns.len();
-    let alone = (!has_scores).then(|| Rule { classes: [own.clone(), own.clone()], ..rule.clone() });
+    let alone = (!has_scores).then(|| rule.alone());
     if !has_scores && !is_good {
         return Ok(None);
     }
@@ -113,7 +114,7 @@ pub fn cross_validate(
         Some(Err(error)) => return Err(error),
         _ => folds::assess(rule, side, given, control).map(|(rows, folds)| (rows, Some(folds)))?,
     };
-    let slack = settle_guard(&mut rows, rule.guard.is_on());
+    let slack = widen_guard(&mut rows, rule.guard.is_on());
     let outlying = (is_good && has_scores).then(|| Outlying::of(&rows));
     let Assessed { mut scores, mut resubstituted, mut weights, size, .. } = rows;
     let step = scores.len().div_ceil(MAX_KEPT).max(1);
@@ -136,6 +137,34 @@ impl HeldOut {
             refuse!(Argument, "its cross-validated scores do not match their weights, size or slack");
         }
         Ok(())
+    }
+
+    /// The rows of several kinds, as those of their mixture in these `shares`. `None` if one has no scores.
+    pub fn mixed(kinds: &[&Self], shares: &[f64]) -> Option<Self> {
+        if kinds.iter().any(|kind| kind.scores.is_empty()) {
+            return None;
+        }
+        let each = || kinds.iter().zip(shares);
+        let mut weights: Vec<f64> = each()
+            .flat_map(|(kind, share)| kind.weighted().map(move |row| row.1 * share / kind.size))
+            .collect();
+        // Kish's effective sample size.
+        let mut size = each().map(|(kind, share)| share * share / kind.size).sum::<f64>().recip();
+        if weights.iter().all(|weight| (weight / weights[0] - 1.0).abs() < 1e-9) {
+            (weights, size) = (Vec::new(), kinds.iter().map(|kind| kind.size).sum());
+        }
+        let seen = |kind: &&Self| {
+            if kind.resubstituted.is_empty() { kind.scores.clone() } else { kind.resubstituted.clone() }
+        };
+        Some(Self {
+            scores: kinds.iter().flat_map(|kind| kind.scores.clone()).collect(),
+            resubstituted: kinds.iter().flat_map(seen).collect(),
+            weights,
+            size,
+            folds: kinds.iter().filter_map(|kind| kind.folds).min(),
+            slack: 0.0,
+            outlying: None,
+        })
     }
 
     /// Each score, with the number of the `size` rows that it stands for.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::map::Map;
 use super::proposal::{Proposal, SAMPLE};
-use super::{Points, is_event};
+use super::{Points, is_event, spaced};
 use crate::classify::Rate;
 use crate::classify::plain::KEPT;
 use crate::classify::trial::{Events, Found, Trial};
@@ -70,19 +70,6 @@ impl Sums {
     }
 }
 
-/// Picks `count` places evenly spaced in cumulated weight, from an `offset` between 0 and 1. Gives each
-/// place that was picked, and how many times.
-fn spaced(weights: &[f64], count: usize, offset: f64) -> impl Iterator<Item = (usize, f64)> {
-    let spacing = weights.iter().sum::<f64>() / count as f64;
-    let mut left = spacing * offset;
-    weights.iter().enumerate().filter_map(move |(at, own)| {
-        left -= own;
-        let times = (-left / spacing).ceil();
-        left += times.max(0.0) * spacing;
-        (times > 0.0).then_some((at, times))
-    })
-}
-
 impl Job for Importance {
     const NAME: &'static str = "importance";
     type Output = Sums;
@@ -121,16 +108,15 @@ impl Job for Importance {
             };
             let (count, offset) = (KEPT.div_ceil(self.units()), (unit as f64 * 0.618_034 + 0.5).fract());
             if self.trial.keeps_events && sample == unit {
-                for (at, times) in spaced(&weights, count, offset) {
-                    map.keep(rows[at], times * weight / count as f64, &mut found.kept);
+                for copies in spaced(&weights, count, offset).chunk_by(usize::eq) {
+                    map.keep(rows[copies[0]], copies.len() as f64 * weight / count as f64, &mut found.kept);
                 }
             }
             if self.is_learning {
                 // The roots of the weights go half way to the ideal, and let no few points take over.
                 let roots: Vec<f64> = weights.iter().map(|weight| weight.sqrt()).collect();
-                for (at, times) in spaced(&roots, count / 2, offset) {
-                    (0..times as usize)
-                        .for_each(|_| found.cloud.extend(points.iter().map(|axis| axis[rows[at]])));
+                for at in spaced(&roots, count / 2, offset) {
+                    found.cloud.extend(points.iter().map(|axis| axis[rows[at]]));
                 }
             }
             sums = sums.add(found);

@@ -22,6 +22,7 @@ const FAR: f64 = -1e200;
 #[derive(Clone, Hash, PartialEq, Serialize, Deserialize)]
 pub(super) enum Guide {
     /// The log ratio in favour of the other class, or of one of its components.
+    /// A path that is not empty begins with the side of a class.
     Toward(Path),
     /// The guard's excess.
     Outward,
@@ -30,13 +31,22 @@ pub(super) enum Guide {
 impl Guide {
     fn height<'g>(&self, trial: &Trial, judgement: &Judgement<'_, 'g>) -> Expr<'g> {
         let Self::Toward(path) = self else { return judgement.excess() };
-        let (own, other) = (usize::from(!trial.is_good), usize::from(trial.is_good));
-        let (scope, goal) = (&judgement.scopes[other], narrowed(&trial.rule.models()[other].root, path));
-        let ratio = scope.log_probability(&goal).plus(-judgement.logs[own]).gathered();
+        let (models, [good, bad]) =
+            (trial.rule.models(), [judgement.logs[0], judgement.bad(&judgement.logs)]);
+        let goals: Vec<_> = match path.split_first() {
+            Some((&side, rest)) => vec![(&judgement.scopes[side], narrowed(&models[side].root, rest))],
+            None => (trial.rule.sides(!trial.is_good).into_iter())
+                .map(|(side, _)| (&judgement.scopes[side], models[side].root.clone()))
+                .collect(),
+        };
+        let (own, whole) = if trial.is_good { (good, bad) } else { (bad, good) };
+        let other = if let [(scope, goal)] = &goals[..] { scope.log_probability(goal) } else { whole };
+        let ratio = other.plus(-own).gathered();
         let ratio = if trial.is_good { ratio } else { judgement.guarded(ratio) };
         // Outside the goal's support or its guard, the way leads toward its middle.
-        let distance = Edges::usual(scope.graph, &goal).excess(scope, &goal) + 2.0;
-        scope.number(FAR).lt(ratio).select(ratio, distance.min(1e100) * FAR)
+        let distances = goals.iter().map(|(scope, goal)| Edges::usual(scope.graph, goal).excess(scope, goal));
+        let distance = distances.reduce(Expr::min).unwrap_or(ratio.number(0.0)) + 2.0;
+        ratio.number(FAR).lt(ratio).select(ratio, distance.min(1e100) * FAR)
     }
 }
 

@@ -37,6 +37,19 @@ const MAX_CLOUDS: usize = 32;
 /// Points in the space of normals, a vector for each dimension.
 type Points = Vec<Vec<f64>>;
 
+/// Systematic resampling: picks `count` places evenly spaced in cumulated weight, from an `offset` between
+/// 0 and 1. A heavy place is picked many times in a row.
+fn spaced(weights: &[f64], count: usize, offset: f64) -> Vec<usize> {
+    let (total, mut picks, mut reached) = (weights.iter().sum::<f64>(), Vec::with_capacity(count), 0.0);
+    for (at, weight) in weights.iter().enumerate() {
+        reached += weight / total * count as f64;
+        while picks.len() < count && picks.len() as f64 + offset < reached {
+            picks.push(at);
+        }
+    }
+    picks
+}
+
 /// Whether a score is an error. One that is NaN is of a row with no valid arguments, far enough out
 /// that plain draws met none, and counts as neither.
 fn is_event(trial: &Trial, score: f64) -> bool {
@@ -45,8 +58,15 @@ fn is_event(trial: &Trial, score: f64) -> bool {
 
 /// A search toward each component of the other class, and one within each of the truth's.
 fn component_searches(trial: &Trial) -> Vec<Search> {
-    let other = &trial.rule.models()[usize::from(trial.is_good)].root;
-    let toward = paths(other).into_iter().map(|path| Search::Splitting(Guide::Toward(path), Vec::new()));
+    let others = trial.rule.sides(!trial.is_good);
+    let goals = others.iter().flat_map(|&(side, _)| {
+        let mut within = paths(&trial.rule.classes[side].model.root);
+        if within.is_empty() && others.len() > 1 {
+            within.push(Path::new());
+        }
+        within.into_iter().map(move |path| [vec![side], path].concat())
+    });
+    let toward = goals.map(|path| Search::Splitting(Guide::Toward(path), Vec::new()));
     let own = paths(&trial.truth.model.root).into_iter().filter_map(|path| picks(&trial.truth, &path));
     toward.chain(own.map(|picks| Search::Splitting(Guide::Toward(Path::new()), picks))).collect()
 }

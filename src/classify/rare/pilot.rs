@@ -2,11 +2,13 @@
 //!
 //! A pilot's rate must be unbiased, counting 0 where it finds nothing. So no stage may be tried again.
 
+use rand::RngExt;
+use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
 use super::components::Pick;
 use super::map::{Guide, Map};
-use super::{Points, is_event};
+use super::{Points, is_event, spaced};
 use crate::classify::trial::Trial;
 use crate::error::Result;
 use crate::math::special::normal_quantile;
@@ -47,6 +49,7 @@ struct Swarm<'a> {
     map: &'a mut Map,
     picks: &'a [Pick],
     stream: Stream,
+    rng: Xoshiro256PlusPlus,
     effort: Effort,
     points: Points,
     scores: Vec<f64>,
@@ -84,19 +87,11 @@ impl Swarm<'_> {
 
     /// Redraws the swarm in proportion to `weights`, and gives their mean.
     fn resample(&mut self, weights: &[f64]) -> f64 {
-        let (total, mut offset) = (weights.iter().sum::<f64>(), [0.0]);
-        self.stream.uniforms(&mut offset);
-        let (mut chosen, mut reached) = (Vec::with_capacity(self.effort.size), 0.0);
-        for (i, weight) in weights.iter().enumerate() {
-            reached += weight / total * self.effort.size as f64;
-            while chosen.len() < self.effort.size && chosen.len() as f64 + offset[0] < reached {
-                chosen.push(i);
-            }
-        }
+        let chosen = spaced(weights, self.effort.size, self.rng.random());
         for values in self.points.iter_mut().chain([&mut self.scores, &mut self.heights]) {
             *values = chosen.iter().map(|&i| values[i]).collect();
         }
-        total / weights.len() as f64
+        weights.iter().sum::<f64>() / weights.len() as f64
     }
 
     fn count(&self, holds: impl Fn(f64) -> bool) -> usize {
@@ -225,6 +220,7 @@ impl Search {
             map,
             picks: if let Self::Splitting(_, picks) = self { picks } else { &[] },
             stream: seed.stream(0),
+            rng: seed.child("offsets").rng(),
             effort,
             points: Vec::new(),
             scores: Vec::new(),
