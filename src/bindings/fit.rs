@@ -13,7 +13,7 @@ use super::run::{Options, run};
 use super::storage::{from_json, to_json};
 use crate::error::Result;
 use crate::fit::{Estimates, Request};
-use crate::inference::{self, Nesting, Profiler, exact_interval, with_refit};
+use crate::inference::{self, Nesting, Profiler, with_refit};
 use crate::model::{Dataset, Measured, Model};
 use crate::optimize::Method;
 use crate::parallel::Control;
@@ -217,7 +217,7 @@ impl Source<'_> {
 pub fn profile(py: Python, source: Source, question: Question, options: Options) -> PyResult<Answer> {
     let (model, estimates, data) = source.open()?;
     run(py, &options, |control| {
-        let exact = |i, level| exact_interval(&model, estimates, i, level);
+        let exact = |i, level| crate::fit::edge_interval(&model, estimates, i, level);
         let parameters = &inference::profiled_parameters(&model, &data, estimates, control)?;
         with_refit(&model, &data, estimates, control, |refit| {
             question.put(&mut Profiler { parameters, estimates, refit }, &exact)
@@ -234,7 +234,7 @@ pub fn edge_interval(
     level: f64,
 ) -> Result<Option<[f64; 2]>> {
     let model = spec.model()?;
-    Ok(exact_interval(&model, estimates.checked(model.parameters.len())?, i, level))
+    Ok(crate::fit::edge_interval(&model, estimates.checked(model.parameters.len())?, i, level))
 }
 
 /// Gives "regular", "boundary", "irregular" or "separate", and the parameter or the reason.

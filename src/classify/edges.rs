@@ -8,6 +8,7 @@ use super::propagate::Again;
 use super::reweigh::Reweigher;
 use super::trial::{Trial, by_column};
 use crate::error::Result;
+use crate::family::Side;
 use crate::fit::{Estimates, edge_law};
 use crate::model::{Independent, Leaf, Model, Transform};
 use crate::parallel::Control;
@@ -26,11 +27,15 @@ pub(super) struct Edge {
 /// Parameter `i` so many `errors` out, if it is one-sided.
 fn outward(model: &Model, fit: &Estimates, i: usize, errors: f64) -> Option<f64> {
     let (value, parameter) = (fit.values[i], &model.parameters[i]);
-    let is_df =
-        |leaf: &&Leaf| leaf.family.tail_argument().is_some_and(|k| leaf.args[k].as_param() == Some(i));
+    let is_df = |leaf: &&Leaf| {
+        leaf.family
+            .heavy_tails()
+            .and_then(|tails| tails.power)
+            .is_some_and(|k| leaf.args[k].as_param() == Some(i))
+    };
     let moved = match (parameter.transform, value) {
         _ if !fit.at_bound[i] => {
-            let is_low = edge_law(model, i)?.0.args[0].as_param() == Some(i);
+            let is_low = edge_law(model, i)?.1 == Side::Lower;
             value + if is_low { -errors } else { errors } * fit.error(i)
         }
         // What was never seen in so many rows may well happen once in as many.

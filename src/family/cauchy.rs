@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_PI, PI};
 
 use super::shared::smooth::smooth;
 use super::shared::{LOCATION_SCALE, robust_location_scale};
-use super::{Argument, Family, Measurement, Sample, Side};
+use super::{Argument, Family, HeavyTails, Measurement, Sample, Side};
 use crate::expr::Expr;
 use crate::function;
 use crate::math::simd::*;
@@ -47,8 +47,8 @@ impl Family for Cauchy {
         LOCATION_SCALE
     }
 
-    fn is_heavy_tailed(&self) -> bool {
-        true
+    fn heavy_tails(&self) -> Option<HeavyTails> {
+        Some(HeavyTails { location: 0, scale: 1, power: None })
     }
 
     fn measurement(&self) -> Option<Measurement> {

@@ -3,14 +3,14 @@
 use std::f64::consts::LN_2;
 
 use super::shared::LOCATION_SCALE;
-use super::{Argument, Family, Irregular, Measurement, Sample, Side, Smoothing};
+use super::{Argument, Family, Measurement, OrderStatistic, Ranked, Sample, Side, Smoothing};
 use crate::expr::Expr;
 use crate::function;
 use crate::math::elementary::log1p;
 use crate::math::simd::*;
 
 function!(
-    /// `|z|` less the log of what rounding leaves of the density, `1 - width fade`. Its curvature counts
+    /// `|z|` less the log of what smoothing leaves of the density, `1 - width fade`. Its curvature counts
     /// only where `curved` is true.
     BLENDED,
     0.5,
@@ -27,7 +27,7 @@ function!(
     [((width / y).square() + 1e-7) / y * _curved]
 );
 
-/// The share of the hyperbola in a rounded corner. It has no tails in closed form, but it keeps some
+/// The share of the hyperbola in a smoothed corner. It has no tails in closed form, but it keeps some
 /// curvature far from every row, and so finds the middle of a level stretch.
 const REACH: f64 = 0.03;
 
@@ -92,8 +92,16 @@ impl Family for Laplace {
         Some(vec![loc, if fitted[1] { sample.mean_without_row((x - loc).abs(), args[1]) } else { args[1] }])
     }
 
-    fn irregularity(&self) -> Option<Irregular> {
-        Some(Irregular::Corner)
+    fn corner(&self) -> Option<usize> {
+        Some(0)
+    }
+
+    fn order_statistic(&self, argument: usize) -> Option<OrderStatistic> {
+        (argument == 0).then_some(OrderStatistic::Median)
+    }
+
+    fn order_covariance(&self, args: &[f64], sample: Ranked) -> [f64; 2] {
+        [args[1].powi(2) / sample.effective_rows, 0.0]
     }
 
     fn smoothed_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], smoothing: Smoothing<'g>) -> Expr<'g> {
@@ -118,11 +126,11 @@ impl Family for Laplace {
         let (log, share) =
             (self.log_tail(x, args, side), smoothing.width.square() * smoothing.expected.negated());
         let narrow = self.log_tail(x.standardize(args[0], args[1]), &[x.number(0.0), smoothing.width], side);
-        let rounded = log + ((narrow - log).exp() * -share).ln_1p() - (-share).ln_1p();
+        let smoothed = log + ((narrow - log).exp() * -share).ln_1p() - (-share).ln_1p();
         // The corner's spike of curvature is left out of the rows, so it must be left out of each tail
-        // that holds the corner too. The two then cancel on average, under any window or censoring.
+        // that holds the corner too. The two then cancel on average, under any truncation or censoring.
         let holds_corner = side.mirror(x - args[0]).lt(0.0).negated();
         let spike = holds_corner.select(-log, 0.0).exp() * holds_corner - 1.0;
-        rounded + mean_curvature(args, smoothing) * spike.frozen()
+        smoothed + mean_curvature(args, smoothing) * spike.frozen()
     }
 }

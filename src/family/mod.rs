@@ -9,6 +9,7 @@ mod cauchy;
 mod chi_squared;
 mod domain;
 mod exponential;
+mod facts;
 mod gamma;
 mod gumbel;
 mod laplace;
@@ -25,6 +26,7 @@ mod weibull;
 
 pub use all::find;
 pub use domain::{Argument, Domain};
+pub use facts::{End, Glimpse, HeavyTails, OrderStatistic, Ranked};
 pub use normal::{Normal, normal_cdf, normal_log_cdf, normal_quantile};
 pub use sample::Sample;
 
@@ -48,15 +50,6 @@ impl Side {
     }
 }
 
-/// A way in which a likelihood is not smooth.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Irregular {
-    /// The two arguments are the ends of the support.
-    Edges,
-    /// The density has a corner at the first argument.
-    Corner,
-}
-
 /// What was read in an outside measurement, for which a family stands as a constraint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measurement {
@@ -68,7 +61,7 @@ pub enum Measurement {
     Count,
 }
 
-/// How a fit rounds a corner off while it searches.
+/// How a fit smooths a corner while it searches.
 #[derive(Clone, Copy)]
 pub struct Smoothing<'g> {
     /// In units of the scale.
@@ -89,17 +82,6 @@ pub trait Family: Sync {
 
     fn is_discrete(&self) -> bool {
         false
-    }
-
-    /// Whether its tails fall as a power, so that its likelihood may peak at any cluster of values.
-    /// Its last two arguments are then a location and a scale.
-    fn is_heavy_tailed(&self) -> bool {
-        false
-    }
-
-    /// The argument that sets the power of its heavy tails, if one does.
-    fn tail_argument(&self) -> Option<usize> {
-        None
     }
 
     /// The ends of the support, both included.
@@ -163,17 +145,58 @@ pub trait Family: Sync {
         None
     }
 
-    fn irregularity(&self) -> Option<Irregular> {
+    /// How the lower and the upper end of its support move.
+    fn ends(&self) -> [End; 2] {
+        [End::Fixed; 2]
+    }
+
+    /// The argument at which its density has a corner.
+    fn corner(&self) -> Option<usize> {
         None
     }
 
-    /// `logpdf` with its corner, if it has one, rounded off.
+    fn heavy_tails(&self) -> Option<HeavyTails> {
+        None
+    }
+
+    /// The argument along which its likelihood may have several maxima, or none.
+    fn searched_argument(&self) -> Option<usize> {
+        None
+    }
+
+    /// Starts that may lead higher than the arguments that were `found`, while the searched one is free. The
+    /// usual sample should get none: one that does is fitted alone, and not in a batch's lanes.
+    fn other_starts(&self, _: Glimpse, _found: &[f64]) -> Vec<Vec<f64>> {
+        Vec::new()
+    }
+
+    /// One more for a column that is cut off on both sides, from which the searched argument is held at first.
+    fn start_between_limits(&self, _: Glimpse, _found: &[f64]) -> Option<Vec<f64>> {
+        None
+    }
+
+    /// The estimate of an argument from exact rows that share all the arguments, if it is one of their values.
+    fn order_statistic(&self, _argument: usize) -> Option<OrderStatistic> {
+        None
+    }
+
+    /// The variance of each such estimate, and the covariance of two.
+    fn order_covariance(&self, _args: &[f64], _: Ranked) -> [f64; 2] {
+        [f64::NAN; 2]
+    }
+
+    /// How far beyond such an estimate of an end the true one lies, at most, with probability `level`.
+    fn end_gap(&self, _args: &[f64], _: Ranked, _level: f64) -> f64 {
+        f64::NAN
+    }
+
+    /// `logpdf` with its corner, if it has one, smoothed.
     fn smoothed_logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>], _: Smoothing<'g>) -> Expr<'g> {
         self.logpdf(x, args)
     }
 
-    /// `log_tail` with its corners rounded off, at any finite `x`. A corner's must match `smoothed_logpdf`,
-    /// or rounding would cost likelihood only while the corner is inside a window, and push it out.
+    /// `log_tail` with its corners smoothed, at any finite `x`. A corner's must match `smoothed_logpdf`,
+    /// or smoothing would cost likelihood only while the corner is between the limits, and push it out.
     fn smoothed_log_tail<'g>(
         &self,
         x: Expr<'g>,

@@ -8,7 +8,7 @@ use super::shared::logs::log_peak;
 use super::shared::robust_location_scale;
 use super::shared::smooth::smooth;
 use super::shared::tails::{Tail, tail_function, with_position};
-use super::{Argument, Domain, Family, Measurement, Sample, Side};
+use super::{Argument, Domain, Family, Glimpse, HeavyTails, Measurement, Sample, Side};
 use crate::expr::{Derivatives, Expr, Function, Tier};
 use crate::math::simd::*;
 use crate::math::special::{HALF_LOG_TAU, Jet, Point, Real, Shapes, Tails, log_rising, log1p_over};
@@ -16,6 +16,10 @@ use crate::{function, vectorized};
 
 /// An `r` that may stand for 0 in a division.
 const TINY: f64 = 1e-100;
+/// On fewer rows than this, there may be a maximum on any cluster. On more, it takes one of about half of them.
+const FEW: usize = 25;
+/// A maximum at a lower `df` may have a second one beside it, with light tails.
+const HEAVY: f64 = 1.5;
 
 /// The tails of `|z|`. Where `z²` would overflow, they follow their power law.
 #[inline(always)]
@@ -128,6 +132,24 @@ fn either_tail<'g>(x: Expr<'g>, args: &[Expr<'g>], side: Side, tail: fn(Side) ->
     x.graph.call(&CDF, &[z, r, peak(r), tail(side).flags(x)[1]])
 }
 
+/// A start of `df`, `mu` and `sigma` that covers the values.
+fn covering(df: f64, x: &[f64]) -> [f64; 3] {
+    let mean = x.iter().sum::<f64>() / x.len() as f64;
+    [df, mean, (x.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / x.len() as f64 / (1.0 + 1.0 / df)).sqrt()]
+}
+
+/// A heavy-tailed start on the tightest cluster of this size among sorted values.
+fn on_cluster(x: &[f64], size: usize) -> Option<[f64; 3]> {
+    let (size, mut least, mut first) = (size.max(2), f64::INFINITY, None);
+    for (at, (low, high)) in x.iter().zip(x.get(size - 1..)?).enumerate() {
+        let is_tighter = (low < high) & (high - low < least);
+        (least, first) = std::hint::select_unpredictable(is_tighter, (high - low, Some(at)), (least, first));
+    }
+    let tightest = &x[first?..][..size];
+    let [df, mu, sigma] = covering(0.2 + size as f64 / x.len() as f64, tightest);
+    Some([df, mu, 1.5 * sigma])
+}
+
 pub struct StudentT;
 
 impl Family for StudentT {
@@ -145,12 +167,8 @@ impl Family for StudentT {
         }
     }
 
-    fn is_heavy_tailed(&self) -> bool {
-        true
-    }
-
-    fn tail_argument(&self) -> Option<usize> {
-        Some(0)
+    fn heavy_tails(&self) -> Option<HeavyTails> {
+        Some(HeavyTails { location: 1, scale: 2, power: Some(0) })
     }
 
     fn measurement(&self) -> Option<Measurement> {
@@ -200,9 +218,34 @@ impl Family for StudentT {
         // This mean rises from 0.85 for the normal law to 1.39 at one degree of freedom.
         let weight = sample.mean(sample.x.standardize(mu, spread).square().ln_1p());
         // A few rows often have several maxima, and a heavy, narrow start finds the highest most often.
-        let few = sample.size().lt(25.0);
+        let few = sample.size().lt(FEW as f64);
         let r = given[0]
             .map_or(few.select(0.67, ((weight - 0.85) * 1.9).max(0.05)), |df| sample.mean(df.recip()));
         vec![spread.select(r.recip(), 1.0), mu, spread * few.select(0.6, (r * 0.32 + 0.68).recip())]
+    }
+
+    fn searched_argument(&self) -> Option<usize> {
+        Some(0)
+    }
+
+    fn other_starts(&self, column: Glimpse, found: &[f64]) -> Vec<Vec<f64>> {
+        let (x, is_few, mut starts) = (column.sorted(), column.rows < FEW, Vec::new());
+        if is_few || found[0] < HEAVY {
+            starts.extend([200.0, 2.0].map(|df| covering(df, &x)));
+        }
+        let n = x.len();
+        let sizes = if is_few { vec![2, 3, n / 2, 3 * n / 4] } else { vec![2 * n / 5, n / 2] };
+        // The middle of a Student's t itself gives a start about a third as wide.
+        let is_tight = |start: &[f64; 3]| is_few || start[2] < 0.2 * found[2];
+        starts.extend(sizes.into_iter().filter_map(|size| on_cluster(&x, size)).filter(is_tight));
+        starts.dedup();
+        starts.into_iter().map(Vec::from).collect()
+    }
+
+    /// Between two limits, the heaviest tails can look much like the lightest.
+    fn start_between_limits(&self, column: Glimpse, found: &[f64]) -> Option<Vec<f64>> {
+        let [_, mu, sigma] = covering(f64::INFINITY, &column.sorted());
+        let df: f64 = if found[0] < HEAVY { 200.0 } else { 0.03 };
+        Some(vec![df, mu, sigma / df.min(1.0).sqrt()])
     }
 }

@@ -1,7 +1,7 @@
 //! The uniform law: density `1 / (high - low)` between the two.
 
 use super::logistic::Logistic;
-use super::{Argument, Domain, Family, Irregular, Measurement, Sample, Side, Smoothing};
+use super::{Argument, Domain, End, Family, Measurement, OrderStatistic, Ranked, Sample, Side, Smoothing};
 use crate::expr::Expr;
 
 pub struct Uniform;
@@ -67,8 +67,23 @@ impl Family for Uniform {
         Some(vec![end(0), end(1)])
     }
 
-    fn irregularity(&self) -> Option<Irregular> {
-        Some(Irregular::Edges)
+    fn ends(&self) -> [End; 2] {
+        [End::Jump(0), End::Jump(1)]
+    }
+
+    fn order_statistic(&self, argument: usize) -> Option<OrderStatistic> {
+        Some([OrderStatistic::Least, OrderStatistic::Greatest][argument])
+    }
+
+    /// The gaps beyond the extremes are Dirichlet shares of the true width, which is estimated without bias.
+    fn order_covariance(&self, args: &[f64], Ranked { rows, estimated, .. }: Ranked) -> [f64; 2] {
+        let width = (args[1] - args[0]) / (rows + 1.0 - estimated as f64);
+        [rows, 1.0].map(|share| width * width * share / (rows + 2.0))
+    }
+
+    /// A gap passes `t` fitted widths with probability `(1 + t)^-(rows + 1 - estimated)`.
+    fn end_gap(&self, args: &[f64], Ranked { rows, estimated, .. }: Ranked, level: f64) -> f64 {
+        (args[1] - args[0]) * pxfm::f_expm1(-pxfm::f_log1p(-level) / (rows + (1.0 - estimated as f64)))
     }
 
     /// Adds a barrier that keeps both ends off the data.

@@ -2,7 +2,6 @@
 
 use super::Problem;
 use crate::error::Result;
-use crate::family::Irregular;
 use crate::model::Part;
 use crate::refuse;
 
@@ -30,7 +29,7 @@ pub(super) fn check_searchable(problem: &Problem, held: &[bool]) -> Result<()> {
         );
     }
     let leaves = model.root.mixtures().into_iter().flat_map(|mixture| &mixture.parts).flat_map(Part::leaves);
-    if let Some(i) = leaves.flat_map(|leaf| leaf.irregular_params(Irregular::Edges)).find(|&i| !held[i]) {
+    if let Some(i) = leaves.flat_map(|leaf| leaf.edge_params()).find(|&i| !held[i]) {
         refuse!(
             Limit,
             "{} is an end of a Uniform inside a Mixture, where the likelihood jumps at every value; give the ends as numbers",

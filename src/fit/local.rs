@@ -5,7 +5,6 @@ use super::nonsmooth::{Contact, converge_among_kinks, converge_within_limits, es
 use super::tolerances::MANY_ROWS;
 use super::{Coordinates, Likelihood, Plan, Problem, Solution};
 use crate::error::{Cause, Error, Result};
-use crate::family::Irregular;
 use crate::math::linalg::packed;
 use crate::model::{Leaf, Purpose, Transform};
 use crate::optimize::{
@@ -47,7 +46,7 @@ fn descend(
     let mut objective = problem.likelihood(plan);
     // A corner need only be spread over some rows. A barrier needs its width to stay clear of floats.
     let has_barrier = || {
-        let is_edged = |leaf: &&Leaf| leaf.family.irregularity() == Some(Irregular::Edges);
+        let is_edged = |leaf: &&Leaf| leaf.family.has_jumps();
         problem
             .model
             .root

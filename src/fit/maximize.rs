@@ -9,6 +9,7 @@ use super::start::fallback;
 use super::tolerances::TIE;
 use super::{Goal, Problem, Request, Solution};
 use crate::error::{Error, Result};
+use crate::model::Structure;
 use crate::optimize::Effort;
 use crate::refuse;
 
@@ -75,7 +76,8 @@ fn attempt(problem: &Problem) -> Result<Solution> {
     check_searchable(problem, &blank.held)?;
     let is_known = |i: usize| blank.held[i] || model.parameters[i].transform.can_start(blank.values[i]);
     let known: Vec<bool> = (0..blank.values.len()).map(is_known).collect();
-    search_maxima(problem, Outset { blank: &blank, known: &known })
+    let structure = Structure::new(model, &known, &blank.held);
+    search_maxima(problem, Outset { blank: &blank, known: &known, structure: &structure })
 }
 
 /// No events are an observation too, if the model says how many to expect: the yields go to their floors.

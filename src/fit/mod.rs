@@ -26,7 +26,7 @@ mod tolerances;
 
 pub use anchored::moved_by;
 pub use estimates::{Estimates, fit};
-pub use exact::edge_law;
+pub use exact::{edge_interval, edge_law};
 pub use objective::{Coordinates, FAR, Goal, Likelihood, Output, Plan};
 pub use problem::Problem;
 pub use request::Request;

@@ -139,10 +139,19 @@ impl<'a> Problem<'a> {
         })
     }
 
-    /// Every `step`th value of a column, in order.
+    /// Every `step`th value of a column, table by table.
+    pub(super) fn every(&self, column: usize, step: usize) -> Vec<f64> {
+        self.data
+            .groups
+            .iter()
+            .flat_map(|group| group.columns[column].iter().step_by(step))
+            .copied()
+            .collect()
+    }
+
+    /// The same, in order.
     pub(super) fn sorted(&self, column: usize, step: usize) -> Vec<f64> {
-        let each = self.data.groups.iter().map(|group| group.columns[column].iter().step_by(step));
-        let mut x: Vec<f64> = each.flatten().copied().collect();
+        let mut x = self.every(column, step);
         x.sort_by(f64::total_cmp);
         x
     }

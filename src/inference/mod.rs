@@ -20,6 +20,6 @@ pub use nesting::{Nesting, nesting};
 pub use parts::with_refit;
 pub use profile::{Profiler, Refit};
 pub use ratio::{NullDistribution, Scaled};
-pub use refit::{ModelRefit, exact_interval, profiled_parameters};
+pub use refit::{ModelRefit, profiled_parameters};
 pub use sandwich::sandwich_laws;
 pub use surface::surface;

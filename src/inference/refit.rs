@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::Refit;
 use crate::error::{Cause, Error, Result};
 use crate::fit::{Estimates, Problem, Request, edge_law};
-use crate::model::{Dataset, Leaf, Model, Parameter, Transform};
+use crate::model::{Dataset, Model, Parameter, Structure, Transform};
 use crate::parallel::Control;
 
 /// The refits that are remembered as starts.
@@ -65,17 +65,11 @@ impl<'a> ModelRefit<'a> {
 
     /// Whether the likelihood may have several maxima, or plateaus beside its maximum.
     fn may_be_multimodal(&self) -> bool {
-        let is_rugged = |leaf: &&Leaf| {
-            leaf.truncation != [None, None]
-                || leaf.family.is_heavy_tailed()
-                || leaf.family.density().is_some()
-        };
         // Many rows of every kind keep any plateau far from an interval's ends.
         let is_scarce = self.data.groups.iter().any(|group| group.len < 1000);
+        let unknown = vec![false; self.centre.len()];
         is_scarce && !self.data.layout.is_plain()
-            || self.model.is_nonlinear()
-            || !self.model.root.mixtures().is_empty()
-            || self.model.root.leaves().iter().any(is_rugged)
+            || Structure::new(self.model, &unknown, &unknown).has_rugged_profiles()
     }
 
     /// The starts that the model gives, with the rest left to the data.
@@ -187,21 +181,4 @@ pub fn profiled_parameters(
         }
     }
     Ok(parameters)
-}
-
-/// The interval from the exact law of an end of a uniform column, if parameter `i` is one.
-pub fn exact_interval(model: &Model, estimates: &Estimates, i: usize, level: f64) -> Option<[f64; 2]> {
-    let (leaf, offset) = edge_law(model, i).filter(|_| !estimates.at_bound[i])?;
-    let [low, high] = [0, 1].map(|k| model.value(&leaf.args[k], &estimates.values));
-    let gap = (high - low) * pxfm::f_expm1(-pxfm::f_log1p(-level) / (estimates.size + offset));
-    // Only an end that is an extreme of exact data has this law, and then its error is about one gap.
-    if estimates.error(i) * estimates.size > (high - low) * (1.0 + 2.0 / estimates.size) {
-        return None;
-    }
-    let parameter = &model.parameters[i];
-    Some(if leaf.args[0].as_param() == Some(i) {
-        [(low - gap).max(parameter.lower), low]
-    } else {
-        [high, (high + gap).min(parameter.upper)]
-    })
 }

@@ -27,4 +27,5 @@ pub use spec::formula::{Formula, Param};
 pub use spec::{Component, ModelSpec};
 pub use structure::anchors::{Anchor, Anchored, Mooring};
 pub use structure::features::{Feature, Motif, Probe};
+pub use structure::maxima::{Reason, Structure};
 pub use structure::parts::Independent;

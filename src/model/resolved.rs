@@ -12,7 +12,7 @@ use super::probability::selection::Truncation;
 use super::probability::ufunc::UFUNCS;
 use super::{Constraint, Measured, ModelSpec};
 use crate::error::{Error, Result};
-use crate::family::{Family, Irregular};
+use crate::family::Family;
 use crate::real::Real;
 use crate::refuse;
 
@@ -263,18 +263,6 @@ impl Part {
     }
 }
 
-impl Leaf {
-    /// The parameters at which its likelihood is irregular in the given way.
-    pub fn irregular_params(&self, kind: Irregular) -> impl Iterator<Item = usize> {
-        let count = match self.family.irregularity().filter(|&own| own == kind) {
-            Some(Irregular::Edges) => 2,
-            Some(Irregular::Corner) => 1,
-            None => 0,
-        };
-        self.args[..count].iter().flat_map(Arg::params)
-    }
-}
-
 impl Model {
     /// Whether its data is a table, and not one bare column.
     pub fn is_table(&self) -> bool {
@@ -300,27 +288,6 @@ impl Model {
             .factors()
             .iter()
             .find_map(|part| if let Part::Mixture(m) = part { m.extended.then_some(m) } else { None })
-    }
-
-    /// The parameters that move the ends of the support.
-    pub fn edge_params(&self) -> Vec<usize> {
-        self.root.leaves().iter().flat_map(|leaf| leaf.irregular_params(Irregular::Edges)).collect()
-    }
-
-    /// The parameters that move the corner of a family.
-    pub fn corner_params(&self) -> Vec<usize> {
-        let measured = self.constraints.iter().flat_map(|own| own.irregular_params(Irregular::Corner));
-        self.root
-            .leaves()
-            .iter()
-            .flat_map(|leaf| leaf.irregular_params(Irregular::Corner))
-            .chain(measured)
-            .collect()
-    }
-
-    /// Whether a parameter that is not `held` sits at a corner or an edge of a density.
-    pub fn is_irregular(&self, held: &[bool]) -> bool {
-        self.corner_params().into_iter().chain(self.edge_params()).any(|i| !held[i])
     }
 
     /// The parameters that move a kink of a `Density`.

@@ -1,11 +1,13 @@
 //! A model's expressions at given values of its parameters.
 
+use smallvec::SmallVec;
+
 use super::probability::ufunc::UFUNCS;
 use super::resolved::{Shape, Step};
-use super::{Arg, Mixture, Model, Part, Scope, Weight, cache, compiled};
+use super::{Arg, Leaf, Mixture, Model, Part, Scope, Weight, cache, compiled};
 use crate::error::show;
 use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
-use crate::family::{Domain, Irregular};
+use crate::family::Domain;
 
 impl Arg {
     /// Its value, and its gradient in the parameters. It must use no column.
@@ -106,29 +108,17 @@ impl Model {
         self.root.args().into_iter().filter(is_moved).any(has_kink) || !self.kink_params().is_empty()
     }
 
-    /// The free locations of heavy-tailed columns whose scale is given, and of Laplace columns in a
-    /// window, each with its column. Their likelihood may peak at any cluster of values.
-    pub fn rugged_locations(&self, known: &[bool]) -> Vec<(usize, usize)> {
-        let of = |part: &Part| {
-            let Part::Leaf(leaf) = part else { return None };
-            let [.., location, scale] = &leaf.args[..] else { return None };
-            let is_rugged = match leaf.family.is_heavy_tailed() {
-                true => scale.params().all(|i| known[i]),
-                false => {
-                    leaf.family.irregularity() == Some(Irregular::Corner) && leaf.truncation != [None, None]
-                }
-            };
-            location.as_param().filter(|&i| is_rugged && !known[i]).map(|i| (i, leaf.column))
-        };
-        self.root.factors().iter().filter_map(of).collect()
-    }
-
     /// Whether some argument or shape is a curve in the parameters, so that there may be many maxima.
     pub fn is_nonlinear(&self) -> bool {
         self.root.leaves().into_iter().any(|leaf| match &leaf.family {
             Shape::Density(density) => density.is_curved,
             Shape::Family(_) => leaf.args.iter().any(|arg| arg.degree() == 3),
         })
+    }
+
+    /// The value of each of a leaf's arguments.
+    pub fn arguments(&self, leaf: &Leaf, values: &[f64]) -> SmallVec<[f64; 4]> {
+        leaf.args.iter().map(|arg| self.value(arg, values)).collect()
     }
 
     /// The value of an argument, or NaN if that differs by row.

@@ -14,12 +14,18 @@ use super::toys::hints::named;
 use super::{FitSpec, Results, Status};
 use crate::error::Result;
 use crate::expr::{Machine, Tier};
+use crate::family::Glimpse;
 use crate::fit::{Coordinates, FAR, Goal, Plan, Request, Starter, evenly_shared, representative};
 use crate::math::linalg::Matrix;
 use crate::math::simd::LANES;
-use crate::model::{Censoring, Constraint, Independent, Layout, Model, Part, Transform};
+use crate::model::{Censoring, Constraint, Independent, Layout, Leaf, Model, Part, Reason, Transform};
 use crate::optimize::{LaneSet, Lockstep};
 use crate::parallel::Control;
+
+/// With more parameters, a fit costs enough to be made alone.
+const MAX_LANE_PARAMETERS: usize = 40;
+/// A component whose scale has moved further, in its logarithm, may have shrunk onto a few rows.
+const FAR_IN_MIXTURE: f64 = 2.0;
 
 pub struct Fitter {
     request: Request,
@@ -29,7 +35,7 @@ pub struct Fitter {
     /// Whether the model is one that lanes can fit.
     is_simple: bool,
     is_mixture: bool,
-    has_free_tails: bool,
+    has_free_shapes: bool,
     starter: Option<(bool, Arc<Starter>, Machine)>,
     objective: Option<(Layout, Machine)>,
     lockstep: Lockstep,
@@ -48,23 +54,23 @@ pub struct Fitter {
 impl Fitter {
     pub(super) fn new(fit_spec: &FitSpec) -> Self {
         let quick = fit_spec.guessing();
-        let (model, known) = (&fit_spec.model, quick.known());
+        let (model, known, structure) = (&fit_spec.model, quick.known(), quick.structure());
         let (m, is_mixture) =
-            (fit_spec.held.iter().filter(|&&held| !held).count(), !model.root.mixtures().is_empty());
+            (fit_spec.held.iter().filter(|&&held| !held).count(), structure.has(Reason::Mixture));
         let mut has_gaussian = false;
         model.root.walk(&mut |part| {
             has_gaussian |= matches!(part, Part::Gaussian(_))
                 && part.args().iter().flat_map(|arg| arg.params()).any(|i| !fit_spec.held[i])
         });
-        let (is_curve, is_started) = (model.is_nonlinear(), model.has_started_shapes(&quick.start));
+        let (is_curve, is_started) = (structure.has(Reason::Curve), model.has_started_shapes(&quick.start));
         let is_simple = !(fit_spec.sandwich
             || is_started && known.contains(&false)
             || has_gaussian
             || model.constraints.iter().any(Constraint::has_ends)
-            || model.is_irregular(&fit_spec.held)
+            || !structure.nonsmooth.is_empty()
             || quick.needs_search()
-            || m > 40);
-        let has_free_tails = model.free_tails(&known).next().is_some();
+            || m > MAX_LANE_PARAMETERS);
+
         let reads_rows = || {
             let layout = Layout { groups: smallvec![smallvec![Censoring::Exact]], width: 1, weighted: false };
             Plan::new(&layout, &fit_spec.held, Goal::Likelihood).tape(model).reads_rows(Tier::Step)
@@ -79,10 +85,13 @@ impl Fitter {
         };
         Self {
             parts: parts.into_iter().map(with_fitter).collect(),
-            tallies: (model.columns.len() == 1 && model.is_discrete(0) && m <= 40 && reads_rows())
-                .then(Tallies::default),
+            tallies: (model.columns.len() == 1
+                && model.is_discrete(0)
+                && m <= MAX_LANE_PARAMETERS
+                && reads_rows())
+            .then(Tallies::default),
             starts: vec![quick.start.iter().map(|start| start.unwrap_or(f64::NAN)).collect(); LANES],
-            has_free_tails,
+            has_free_shapes: structure.has(Reason::FreeShape),
             request: fit_spec.request(),
             hinted: fit_spec.hinted_request(),
             known,
@@ -268,8 +277,8 @@ impl Fitter {
         let (values, errors) = rest.split_at_mut(self.known.len());
         // The errors' places hold the coordinates meanwhile.
         let x = &mut errors[..m];
-        // A component that has moved far from where it began may have shrunk onto a few rows.
-        let far = if self.is_mixture { 2.0 } else { FAR };
+
+        let far = if self.is_mixture { FAR_IN_MIXTURE } else { FAR };
         for (k, x) in x.iter_mut().enumerate() {
             *x = found.x[k][lane];
             if x.abs() >= far && coordinates.parameter(k).transform.is_relative() {
@@ -297,7 +306,13 @@ impl Fitter {
             errors[i] = if parameter.is_on_bound(values[i], error) { f64::NAN } else { error };
         }
         loglik[0] = -found.value[lane];
-        let (rows, every) = (self.bundle.len(lane), |c, step| self.bundle.every(lane, c, step));
-        !(self.has_free_tails && model.has_multimodal_tails(&self.known, values, rows, every))
+        let has_other_starts = |(leaf, _): (&Leaf, usize)| {
+            let column = Glimpse {
+                rows: self.bundle.len(lane),
+                every: &|step| self.bundle.every(lane, leaf.column, step),
+            };
+            !leaf.family.other_starts(column, &model.arguments(leaf, values)).is_empty()
+        };
+        !(self.has_free_shapes && model.searched_params(&self.known).any(has_other_starts))
     }
 }

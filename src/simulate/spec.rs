@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Status;
 use crate::error::Result;
 use crate::fit::{Coordinates, Goal, Request, Starter};
-use crate::model::{Independent, Leaf, Mixture, Model, Part, Weight};
+use crate::model::{Independent, Mixture, Model, Part, Structure, Weight};
 
 /// How each data set of a batch is fitted.
 #[derive(Clone, Serialize, Deserialize)]
@@ -75,14 +75,18 @@ impl FitSpec {
             .collect()
     }
 
+    pub(super) fn structure(&self) -> Structure {
+        Structure::new(&self.model, &self.known(), &self.held)
+    }
+
+    /// The parameters inside expressions, for which no family has a start.
+    fn loose(&self) -> Vec<usize> {
+        Starter::new(&self.model, &self.known(), false).loose.clone()
+    }
+
     /// Whether starts would have to be searched for.
     pub fn needs_search(&self) -> bool {
-        let known = self.known();
-        self.model.component_params().into_iter().any(|i| !known[i])
-            || !Starter::new(&self.model, &known, false).loose.is_empty()
-            || !self.model.rugged_locations(&known).is_empty()
-            || !self.model.variance_components(&known).is_empty()
-            || self.model.is_nonlinear() && known.contains(&false)
+        self.structure().needs_search() || !self.loose().is_empty()
     }
 
     /// Takes the true `values` as hints, if starts would have to be searched for. They keep each component
@@ -96,7 +100,7 @@ impl FitSpec {
                 && values[i] < parameter.upper
         };
         // The values of a component that is absent say nothing of where a fit would put it.
-        let is_converged = |mixture: &Mixture, part: &Part, weight: &Weight| {
+        let is_present = |mixture: &Mixture, part: &Part, weight: &Weight| {
             let amount = match weight {
                 Weight::Given(arg) => model.value(arg, values),
                 Weight::Share(i) => values[*i],
@@ -104,12 +108,12 @@ impl FitSpec {
             };
             part.args().iter().flat_map(|arg| arg.params()).all(|i| is_inside(i) && !(amount <= 1e-9))
         };
-        let are_converged =
-            |m: &&Mixture| m.parts.iter().zip(&m.weights).all(|(part, weight)| is_converged(m, part, weight));
+        let are_present =
+            |m: &&Mixture| m.parts.iter().zip(&m.weights).all(|(part, weight)| is_present(m, part, weight));
         let mixtures = model.root.mixtures();
         let is_whole = mixtures.is_empty() || !values.iter().any(|value| value.is_nan());
         let rugged = model.rugged_locations(&self.known());
-        if self.needs_search() && is_whole && mixtures.iter().all(are_converged) {
+        if self.needs_search() && is_whole && mixtures.iter().all(are_present) {
             let mut hints = self.start.clone();
             for ((start, parameter), &value) in hints.iter_mut().zip(&model.parameters).zip(values) {
                 *start = parameter.transform.can_start(value).then_some(value).or(*start);
@@ -125,15 +129,7 @@ impl FitSpec {
     /// The parameters that the data give no start, if the maximum is the same from any: as for the
     /// coefficients of a generalised linear model.
     pub(super) fn guessable(&self) -> Vec<usize> {
-        let (model, is_heavy) = (&self.model, |leaf: &&Leaf| leaf.family.is_heavy_tailed());
-        if model.is_nonlinear()
-            || !model.variance_components(&self.known()).is_empty()
-            || !model.root.mixtures().is_empty()
-            || model.root.leaves().iter().any(is_heavy)
-        {
-            return vec![];
-        }
-        Starter::new(model, &self.known(), false).loose.clone()
+        if self.structure().depends_on_start() { Vec::new() } else { self.loose() }
     }
 
     /// The same, with its guesses for starts.

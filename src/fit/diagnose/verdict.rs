@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 
 use super::spikes::{find_spike, may_spike};
 use crate::error::{Cause, Error, Result, show};
-use crate::family::Domain;
 use crate::fit::local::maximize_from;
 use crate::fit::tolerances::{DISTINCT, TIE};
 use crate::fit::{Coordinates, FAR, Goal, Problem, Solution};
@@ -305,11 +304,11 @@ impl<'a> Stop<'a> {
 
     /// Such a scale cannot be infinite, which would leave the location no meaning.
     fn is_scale_of_free_location(&self, at: &Solution, i: usize) -> bool {
-        self.problem.model.root.leaves().iter().any(|leaf| match (&leaf.args[..], leaf.family.arguments()) {
-            ([.., location, scale], [.., argument, _]) if argument.domain == Domain::Real => {
-                scale.as_param() == Some(i) && location.params().any(|own| !at.held[own])
-            }
-            _ => false,
+        self.problem.model.root.leaves().iter().any(|leaf| {
+            leaf.family.location_scale().is_some_and(|[location, scale]| {
+                leaf.args[scale].as_param() == Some(i)
+                    && leaf.args[location].params().any(|own| !at.held[own])
+            })
         })
     }
 

@@ -3,13 +3,13 @@
 mod gaussian;
 mod order;
 
-pub use order::edge_law;
+pub use order::{edge_interval, edge_law};
 
 use self::gaussian::{gaussian_covariance, gaussian_moments};
 use self::order::{order_statistics, rest_ends};
-use super::problem::Problem;
+use super::Problem;
 use crate::error::Result;
-use crate::family::Irregular;
+use crate::family::Ranked;
 use crate::math::linalg::Matrix;
 use crate::model::{Arg, Model, Part};
 
@@ -32,7 +32,7 @@ pub fn solve_exactly(problem: &Problem, values: &mut [f64], held: &mut [bool]) -
         let is_positive = || problem.data.weights().all(|weight| weight > 0.0);
         let params = match part {
             Part::Leaf(leaf)
-                if leaf.family.irregularity().is_some()
+                if !leaf.family.is_smooth()
                     && layout.is_exact(leaf.column)
                     && leaf.truncation == [None, None]
                     && is_positive() =>
@@ -59,15 +59,10 @@ pub fn solve_exactly(problem: &Problem, values: &mut [f64], held: &mut [bool]) -
 pub fn exact_covariance(problem: &Problem, exact: &Exact, values: &[f64], size: f64) -> Matrix {
     let (model, count) = (problem.model, exact.params.len());
     match &model.root.factors()[exact.factor] {
-        Part::Leaf(leaf) if leaf.family.irregularity() == Some(Irregular::Corner) => {
-            Matrix::from_fn(1, |_, _| model.value(&leaf.args[1], values).powi(2) / size)
-        }
-        // The gaps beyond the extremes are Dirichlet shares of the true width, which is estimated without bias.
         Part::Leaf(leaf) => {
-            let n = problem.data.size;
-            let width = (model.value(&leaf.args[1], values) - model.value(&leaf.args[0], values))
-                / (n + 1.0 - count as f64);
-            Matrix::from_fn(count, |i, j| width * width * if i == j { n } else { 1.0 } / (n + 2.0))
+            let sample = Ranked { rows: problem.data.size, effective_rows: size, estimated: count };
+            let [variance, covariance] = leaf.family.order_covariance(&model.arguments(leaf, values), sample);
+            Matrix::from_fn(count, |i, j| if i == j { variance } else { covariance })
         }
         Part::Gaussian(gaussian) => gaussian_covariance(model, gaussian, values, count, size),
         _ => unreachable!("only leaves and normals have closed forms"),

@@ -2,21 +2,41 @@
 
 use super::own;
 use crate::error::{Result, show};
-use crate::family::Irregular;
-use crate::fit::Problem;
+use crate::family::{OrderStatistic, Ranked, Side};
+use crate::fit::{Estimates, Problem};
 use crate::math::moments;
 use crate::model::{Censoring, Leaf, Model, Part};
 use crate::refuse;
 
-/// If parameter `i` is an end of a plain uniform column: that column's leaf, and the exponent `m`
-/// in the exact law of the end's error, P(error > t × width) = (1 + t)^-m, less the rows.
-pub fn edge_law(model: &Model, i: usize) -> Option<(&Leaf, f64)> {
+/// If parameter `i` is an end of a plain column, whose error has an exact law: that column's leaf, and which end.
+pub fn edge_law(model: &Model, i: usize) -> Option<(&Leaf, Side)> {
     model.root.factors().iter().find_map(|part| {
         let Part::Leaf(leaf) = part else { return None };
+        let end = leaf
+            .family
+            .jumps()
+            .into_iter()
+            .position(|end| end.is_some_and(|k| leaf.args[k].as_param() == Some(i)))?;
         let is_plain = leaf.truncation == [None, None]
             && leaf.args.iter().all(|arg| arg.is_constant() || own(model, arg).is_some());
-        let is_end = leaf.irregular_params(Irregular::Edges).any(|own| own == i);
-        (is_plain && is_end).then(|| (leaf, 1.0 - leaf.irregular_params(Irregular::Edges).count() as f64))
+        is_plain.then_some((leaf, [Side::Lower, Side::Upper][end]))
+    })
+}
+
+/// The interval from that law, if parameter `i` is such an end.
+pub fn edge_interval(model: &Model, estimates: &Estimates, i: usize, level: f64) -> Option<[f64; 2]> {
+    let (leaf, side) = edge_law(model, i).filter(|_| !estimates.at_bound[i])?;
+    let (args, rows) = (model.arguments(leaf, &estimates.values), estimates.size);
+    let [Some(low), Some(high)] = leaf.family.jumps().map(|end| Some(args[end?])) else { return None };
+    // Only an end that is an extreme of exact data has this law, and then its error is about one gap.
+    if estimates.error(i) * rows > (high - low) * (1.0 + 2.0 / rows) {
+        return None;
+    }
+    let sample = Ranked { rows, effective_rows: rows, estimated: leaf.edge_params().count() };
+    let (gap, parameter) = (leaf.family.end_gap(&args, sample, level), &model.parameters[i]);
+    Some(match side {
+        Side::Lower => [(low - gap).max(parameter.lower), low],
+        Side::Upper => [high, (high + gap).min(parameter.upper)],
     })
 }
 
@@ -46,10 +66,10 @@ fn column_median(problem: &Problem, column: usize) -> f64 {
 }
 
 /// Holds an end of a support on the outermost exact value, if no row is censored toward it. Under any
-/// window, the likelihood then never falls as that end moves in.
+/// truncation, the likelihood then never falls as that end moves in.
 pub(super) fn rest_ends(problem: &Problem, leaf: &Leaf, values: &mut [f64], held: &mut [bool]) -> Result<()> {
     let (model, layout, column) = (problem.model, &problem.data.layout, leaf.column);
-    if leaf.family.irregularity() != Some(Irregular::Edges)
+    if !leaf.family.has_jumps()
         || !layout.has_exact(column)
         || problem.is_constant(column)
         || problem.data.weights().any(|weight| weight < 0.0)
@@ -61,7 +81,8 @@ pub(super) fn rest_ends(problem: &Problem, leaf: &Leaf, values: &mut [f64], held
             .groups
             .iter()
             .all(|kinds| [Censoring::Exact, Censoring::Absent, away].contains(&kinds[column]));
-        let Some(i) = own(model, &leaf.args[k]).filter(|&i| !held[i] && is_open) else { continue };
+        let end = leaf.family.jumps()[k].and_then(|end| own(model, &leaf.args[end]));
+        let Some(i) = end.filter(|&i| !held[i] && is_open) else { continue };
         let ends = problem.extremes_of(column, |kind| kind == Censoring::Exact)?;
         // The barrier of a search for the other end needs some room at this one too.
         let [low, high] = problem.extremes(column)?;
@@ -79,26 +100,29 @@ pub(super) fn order_statistics(
     held: &[bool],
 ) -> Result<Vec<usize>> {
     let (model, mut params, mut ends) = (problem.model, Vec::new(), None);
-    let is_corner = leaf.family.irregularity() == Some(Irregular::Corner);
-    for (k, arg) in leaf.args.iter().enumerate().take(if is_corner { 1 } else { 2 }) {
-        let is_alone = if is_corner {
-            leaf.args[1].columns().count() == 0
-        } else {
-            arg.as_param().is_some_and(|i| edge_law(model, i).is_some())
+    for (k, arg) in leaf.args.iter().enumerate() {
+        let (Some(statistic), Some(i)) =
+            (leaf.family.order_statistic(k), own(model, arg).filter(|&i| !held[i]))
+        else {
+            continue;
         };
-        let Some(i) = own(model, arg).filter(|&i| !held[i] && is_alone) else { continue };
-        let estimate = if is_corner {
-            column_median(problem, leaf.column)
-        } else {
-            ends.insert(ends.map_or_else(|| problem.extremes(leaf.column), Ok)?)[k]
+        let estimate = match statistic {
+            OrderStatistic::Median if leaf.args.iter().all(|arg| arg.columns().count() == 0) => {
+                column_median(problem, leaf.column)
+            }
+            OrderStatistic::Least | OrderStatistic::Greatest if edge_law(model, i).is_some() => {
+                let extremes = ends.insert(ends.map_or_else(|| problem.extremes(leaf.column), Ok)?);
+                extremes[usize::from(statistic == OrderStatistic::Greatest)]
+            }
+            _ => continue,
         };
         values[i] = estimate.clamp(model.parameters[i].lower, model.parameters[i].upper);
         params.push(i);
     }
-    if !is_corner
+    if let [Some(low), Some(high)] = leaf.family.jumps()
         && !params.is_empty()
         && problem.is_constant(leaf.column)
-        && model.value(&leaf.args[0], values) == model.value(&leaf.args[1], values)
+        && model.value(&leaf.args[low], values) == model.value(&leaf.args[high], values)
     {
         model.check_finite(problem.data)?;
         let (label, value) = (model.label(leaf.column), show(values[params[0]]));

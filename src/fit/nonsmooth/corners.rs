@@ -2,7 +2,6 @@
 
 use super::kinks::walk_kinks;
 use crate::error::Result;
-use crate::family::Irregular;
 use crate::fit::local::approach;
 use crate::fit::tolerances::TIE;
 use crate::fit::{Coordinates, Goal, Likelihood, Output, Plan, Problem};
@@ -45,12 +44,11 @@ pub fn fence_ends(
     bounds: &mut [Bounds],
 ) -> Result<Vec<(usize, f64)>> {
     let (model, mut fences) = (problem.model, Vec::new());
-    for leaf in
-        model.root.leaves().into_iter().filter(|leaf| leaf.family.irregularity() == Some(Irregular::Edges))
-    {
+    for leaf in model.root.leaves().into_iter().filter(|leaf| leaf.family.has_jumps()) {
         for (side, edge) in problem.data.outer_edges(problem.model, leaf.column).into_iter().enumerate() {
             let is_own = |&i: &usize| model.parameters[i].uses == 1;
-            let found = leaf.args[side].as_param().filter(is_own).map(|i| coordinates.free.binary_search(&i));
+            let end = leaf.family.jumps()[side].and_then(|k| leaf.args[k].as_param());
+            let found = end.filter(is_own).map(|i| coordinates.free.binary_search(&i));
             let Some(Ok(k)) = found else { continue };
             let limit = leaf.truncation[side].as_ref().map_or(edge, |limit| model.value(limit, &[]));
             let fence = if side == 0 { edge.max(limit) } else { edge.min(limit) };

@@ -2,11 +2,10 @@
 
 use super::{Outset, Search};
 use crate::error::Result;
-use crate::family::Domain;
 use crate::fit::local::maximize_from;
 use crate::fit::tolerances::{CLOSE, MANY_ROWS, TIE};
 use crate::fit::{Goal, Problem, Solution};
-use crate::model::{Leaf, Model};
+use crate::model::{Reason, Structure};
 use crate::optimize::Effort;
 
 /// The most bounds that are tried.
@@ -15,41 +14,18 @@ const MOST_BOUNDS: usize = 12;
 const STRIDE: f64 = 3.0;
 const MOST_STRIDES: usize = 40;
 
-impl Model {
-    /// The unknown parameters with a bound that add to a scale which differs by row, as the variance between
-    /// studies does. Rows of each precision then favour a value of their own.
-    pub fn variance_components(&self, known: &[bool]) -> Vec<usize> {
-        let mut found = Vec::new();
-        let has_location =
-            |leaf: &&Leaf| leaf.family.arguments().iter().any(|own| own.domain == Domain::Real);
-        for leaf in self.root.leaves().into_iter().filter(has_location) {
-            let args = leaf.args.iter().zip(leaf.family.arguments());
-            let scales = args
-                .filter(|(arg, argument)| argument.domain == Domain::Positive && arg.columns().count() > 0);
-            found.extend(scales.flat_map(|(arg, _)| arg.params()));
-        }
-        found.retain(|&i| !known[i] && !self.bounds_of(i).is_empty());
-        found.sort_unstable();
-        found.dedup();
-        found
-    }
-
-    /// The bounds that a parameter can lie on, each with the way inward.
-    fn bounds_of(&self, i: usize) -> Vec<(f64, f64)> {
-        let parameter = &self.parameters[i];
-        let is_reached = |&(end, _): &(f64, f64)| end.is_finite() && parameter.transform.can_start(end);
-        [(parameter.lower, 1.0), (parameter.upper, -1.0)].into_iter().filter(is_reached).collect()
-    }
-}
-
 /// Tries the bounds of a curve, and the whole range of a variance component.
 pub(super) struct OnBounds;
 
 impl Search for OnBounds {
+    fn suits(&self, structure: &Structure) -> bool {
+        structure.has(Reason::UnstartedCurve) || structure.has(Reason::VarianceComponent)
+    }
+
     fn improve(
         &self,
         problem: &Problem,
-        Outset { blank, known }: Outset,
+        Outset { blank, known, .. }: Outset,
         mut best: Solution,
     ) -> Result<Solution> {
         let model = problem.model;

@@ -5,12 +5,17 @@ use crate::error::Result;
 use crate::fit::local::maximize_from;
 use crate::fit::nonsmooth::{KINK_GAIN, walk_kinks};
 use crate::fit::{Coordinates, Problem, Solution};
+use crate::model::{Reason, Structure};
 use crate::optimize::Effort;
 
 /// Walks from a maximum to the best of its neighbours.
 pub(super) struct Kinks;
 
 impl Search for Kinks {
+    fn suits(&self, structure: &Structure) -> bool {
+        structure.has(Reason::Kink) || !structure.nonsmooth.is_empty()
+    }
+
     fn improve(&self, problem: &Problem, outset: Outset, mut best: Solution) -> Result<Solution> {
         let seen = std::mem::take(&mut best.seen);
         Ok(Solution { seen, ..search_kinks(problem, outset.blank, best)? })

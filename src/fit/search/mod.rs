@@ -2,8 +2,8 @@
 //! They note the lesser maxima that they meet, which [`report`] verifies and tells apart.
 
 mod bounds;
+mod column;
 mod curve;
-mod heavy_tails;
 mod kinks;
 mod maxima;
 mod mixture;
@@ -17,15 +17,15 @@ pub use maxima::{LocalMaximum, report};
 pub use mixture::renamed;
 
 use self::bounds::OnBounds;
-use self::curve::{Curves, Features};
-use self::heavy_tails::HeavyTails;
+use self::column::{Locations, OtherStarts};
+use self::curve::{Curves, scan_features};
 use self::kinks::Kinks;
 use self::mixture::{Dips, Mixtures};
 use self::recover::recover;
 use self::single::SingleStart;
-use super::problem::Problem;
-use super::solution::Solution;
+use super::{Problem, Solution};
 use crate::error::Result;
+use crate::model::Structure;
 
 /// What every search sets out from.
 #[derive(Clone, Copy)]
@@ -34,32 +34,42 @@ pub struct Outset<'a> {
     pub blank: &'a Solution,
     /// The parameters that are held, or have a start.
     pub known: &'a [bool],
+    pub structure: &'a Structure,
 }
 
 /// One way to look for a higher maximum.
 trait Search {
+    fn suits(&self, structure: &Structure) -> bool;
+
     /// The `best` end so far, or a better one. The first search is given the blank start.
     fn improve(&self, problem: &Problem, outset: Outset, best: Solution) -> Result<Solution>;
 }
 
 /// The best end of all the searches that suit the problem.
 pub fn search_maxima(problem: &Problem, outset: Outset) -> Result<Solution> {
-    let best = run_searches(&[&Features, &Dips, &OnBounds, &Kinks], problem, outset)?;
-    if best.loglik.is_nan() && best.failure.is_none() {
-        recover(problem, best, outset.known)
-    } else {
-        Ok(best)
-    }
+    let first = match scan_features(problem, outset)? {
+        Some(scanned) => run_searches(&[&OtherStarts, &Locations], problem, outset, scanned)?,
+        None => search_starts(problem, outset)?,
+    };
+    let best = run_searches(&[&Dips, &OnBounds, &Kinks], problem, outset, first)?;
+    if best.loglik.is_nan() && best.failure.is_none() { recover(problem, best, outset) } else { Ok(best) }
 }
 
 /// The best end from the starts that suit the model, with no regard to a curve's peaks and waves.
 fn search_starts(problem: &Problem, outset: Outset) -> Result<Solution> {
-    match problem.model.component_params().into_iter().all(|i| outset.known[i]) {
-        true => run_searches(&[&SingleStart, &HeavyTails, &Curves], problem, outset),
-        false => run_searches(&[&Mixtures], problem, outset),
-    }
+    let searches: &[&dyn Search] = match Mixtures.suits(outset.structure) {
+        true => &[&Mixtures],
+        false => &[&SingleStart, &OtherStarts, &Locations, &Curves],
+    };
+    run_searches(searches, problem, outset, outset.blank.clone())
 }
 
-fn run_searches(searches: &[&dyn Search], problem: &Problem, outset: Outset) -> Result<Solution> {
-    searches.iter().try_fold(outset.blank.clone(), |best, search| search.improve(problem, outset, best))
+fn run_searches(
+    searches: &[&dyn Search],
+    problem: &Problem,
+    outset: Outset,
+    best: Solution,
+) -> Result<Solution> {
+    let mut suited = searches.iter().filter(|search| search.suits(outset.structure));
+    suited.try_fold(best, |best, search| search.improve(problem, outset, best))
 }

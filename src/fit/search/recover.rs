@@ -5,7 +5,6 @@ use super::single::maximize_once;
 use super::{Outset, Search};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Graph, Machine, Tape, Tier};
-use crate::family::Irregular;
 use crate::fit::local::maximize_from;
 use crate::fit::start::{clearing_moves, free_thresholds};
 use crate::fit::{Problem, Solution};
@@ -14,8 +13,8 @@ use crate::optimize::Effort;
 use crate::refuse;
 
 /// After a start with no value: blames the data if they are at fault, and else tries broader starts.
-pub(super) fn recover(problem: &Problem, failed: Solution, known: &[bool]) -> Result<Solution> {
-    let model = problem.model;
+pub(super) fn recover(problem: &Problem, failed: Solution, outset: Outset) -> Result<Solution> {
+    let (model, known) = (problem.model, outset.known);
     model.check_finite(problem.data)?;
     let scaled = |factor: f64| {
         let mut values = failed.values.clone();
@@ -34,7 +33,7 @@ pub(super) fn recover(problem: &Problem, failed: Solution, known: &[bool]) -> Re
             return Ok(found);
         }
     }
-    if let Some(found) = clear_thresholds(problem, &failed, known)? {
+    if let Some(found) = clear_thresholds(problem, &failed, outset)? {
         return Ok(found);
     }
     for group in &problem.data.groups {
@@ -68,9 +67,9 @@ pub(super) fn recover(problem: &Problem, failed: Solution, known: &[bool]) -> Re
 }
 
 /// The maximum from a start whose thresholds are clear of the rows, after one that has `failed`.
-fn clear_thresholds(problem: &Problem, failed: &Solution, known: &[bool]) -> Result<Option<Solution>> {
+fn clear_thresholds(problem: &Problem, failed: &Solution, outset: Outset) -> Result<Option<Solution>> {
     for moves in clearing_moves(problem, &free_thresholds(problem, failed)) {
-        let (mut start, mut known) = (failed.clone(), known.to_vec());
+        let (mut start, mut known) = (failed.clone(), outset.known.to_vec());
         for &(i, place) in &moves {
             let parameter = &problem.model.parameters[i];
             (start.values[i], known[i]) = (place.clamp(parameter.lower, parameter.upper), true);
@@ -82,7 +81,7 @@ fn clear_thresholds(problem: &Problem, failed: &Solution, known: &[bool]) -> Res
             } else {
                 first
             };
-            let found = Curves.improve(problem, Outset { blank: &start, known: &known }, first)?;
+            let found = Curves.improve(problem, Outset { blank: &start, known: &known, ..outset }, first)?;
             if !found.loglik.is_nan() {
                 return Ok(Some(found));
             }
@@ -100,7 +99,7 @@ fn is_in_support(problem: &Problem, values: &[f64]) -> Result<bool> {
             let scope = Scope::new(&graph, model).on(0, kinds);
             let holds = |part: &Part| {
                 let exact = part.leaves().into_iter().filter(|leaf| kinds[leaf.column] == Censoring::Exact);
-                let is_moved = |leaf: &Leaf| leaf.irregular_params(Irregular::Edges).count() > 0;
+                let is_moved = |leaf: &Leaf| leaf.edge_params().count() > 0;
                 exact
                     .map(|leaf| if is_moved(leaf) { graph.number(1.0) } else { scope.in_support(leaf) })
                     .reduce(Expr::or)

@@ -7,12 +7,17 @@ use crate::fit::local::maximize_from;
 use crate::fit::start::{fallback, start_evenly};
 use crate::fit::tolerances::MANY_ROWS;
 use crate::fit::{Goal, Problem, Solution, representative};
+use crate::model::Structure;
 use crate::optimize::Effort;
 
 /// The first search of most models, and the only one of many.
 pub(super) struct SingleStart;
 
 impl Search for SingleStart {
+    fn suits(&self, _: &Structure) -> bool {
+        true
+    }
+
     fn improve(&self, problem: &Problem, outset: Outset, start: Solution) -> Result<Solution> {
         maximize_once(problem, start, outset.known)
     }

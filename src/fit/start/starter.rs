@@ -98,7 +98,7 @@ impl<'g> Builder<'g, '_> {
         }
         let (mut x, (columns, mut weights)) =
             (self.scope.columns[leaf.column], self.weights(leaf.column, shares));
-        if weights.is_some() && leaf.family.irregularity().is_none() {
+        if weights.is_some() && leaf.family.is_smooth() {
             // A censoring limit, or a row that belongs to another component, may lie outside the support.
             let (inside, harmless) = self.scope.interior(leaf);
             (x, weights) = (harmless, weights.map(|weights| weights * inside));

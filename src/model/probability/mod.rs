@@ -17,7 +17,7 @@ use self::selection::{Truncation, meet};
 use self::ufunc::log_gamma;
 use super::{Censoring, Layout, Leaf, Mixture, Model, Part, Scope};
 use crate::expr::{Expr, Tier};
-use crate::family::{Irregular, Sample, Side};
+use crate::family::{Sample, Side};
 use crate::function;
 use crate::math::special::log1mexp;
 
@@ -116,13 +116,9 @@ impl<'g> Scope<'g> {
     /// A tail of the leaf's family, or its log, at any finite `x`.
     pub(super) fn family_tail(&self, leaf: &Leaf, x: Expr<'g>, side: Side, log: bool) -> Expr<'g> {
         let (family, args) = (&leaf.family, self.args(&leaf.args));
-        let is_sharp = match family.irregularity() {
-            // With no exact values there is no corner in the likelihood.
-            Some(Irregular::Corner) => !self.never_exact.contains(&leaf.column),
-            // It has a kink wherever an end passes a row's limit.
-            Some(Irregular::Edges) => x.varies() && args.iter().any(|end| end.tier() == Tier::Step),
-            None => false,
-        };
+        // With no exact values there is no corner in the likelihood. It has a kink wherever a jump passes a row's limit.
+        let is_sharp = family.corner().is_some() && !self.never_exact.contains(&leaf.column)
+            || x.varies() && family.jumps().into_iter().flatten().any(|end| args[end].tier() == Tier::Step);
         if let Some(smoothing) = self.smoothing.filter(|_| log && is_sharp) {
             return family.smoothed_log_tail(x, &args, side, smoothing);
         }
@@ -333,7 +329,7 @@ impl<'g> Scope<'g> {
         purpose: Purpose,
     ) -> Expr<'g> {
         let Part::Leaf(leaf) = part else { return self.row_term(part).sum(table, weights) };
-        let is_rounded = self.smoothing.is_some() && leaf.family.irregularity().is_some();
+        let is_rounded = self.smoothing.is_some() && !leaf.family.is_smooth();
         if purpose == Purpose::Careful || is_rounded || self.kinds[leaf.column] != Censoring::Exact {
             return self.row_term(part).sum(table, weights);
         }

@@ -4,7 +4,7 @@ use super::expression::evaluate_with;
 use super::poles::AtPoles;
 use crate::data::Field;
 use crate::expr::{Expr, Graph, Tier};
-use crate::family::{Domain, Irregular, Smoothing};
+use crate::family::{Domain, Smoothing};
 use crate::model::resolved::Step;
 use crate::model::{Arg, Censoring, Leaf, Mixture, Model, Part, Weight};
 
@@ -235,8 +235,10 @@ impl<'g> Scope<'g> {
         title: &str,
         require: &mut impl FnMut(String, Expr<'g>, Expr<'g>, &'static str),
     ) {
-        if leaf.family.irregularity() == Some(Irregular::Edges) && !leaf.args.iter().all(Arg::is_constant) {
-            let width = self.eval(&leaf.args[1]) - self.eval(&leaf.args[0]);
+        if let [Some(low), Some(high)] = leaf.family.jumps()
+            && !leaf.args.iter().all(Arg::is_constant)
+        {
+            let width = self.eval(&leaf.args[high]) - self.eval(&leaf.args[low]);
             require(
                 format!("{title}'s high less its low"),
                 width,

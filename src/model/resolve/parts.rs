@@ -6,7 +6,7 @@ use smallvec::smallvec;
 
 use super::{MAX_PARTS, Resolver};
 use crate::error::{Result, show};
-use crate::family::{self, Domain, Irregular};
+use crate::family::{self, Domain};
 use crate::model::density::Density;
 use crate::model::probability::gaussian::is_correlation;
 use crate::model::resolved::Shape;
@@ -95,7 +95,7 @@ impl Resolver {
             self.argument(slot, || path(site.prefix, argument.name), argument.domain, what)
         });
         let args = args.collect::<Result<_>>()?;
-        if let (Some(Irregular::Edges), [Some(low), Some(high)]) = (family.irregularity(), slots)
+        if let [Some(Some(low)), Some(Some(high))] = family.jumps().map(|end| Some(&slots[end?]))
             && let Some((low, high)) = low.as_number().zip(high.as_number())
             && !Domain::Positive.admits(high - low)
         {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Tape, Tier};
-use crate::family::{Family, Irregular, Measurement, Normal, Side};
+use crate::family::{Family, Measurement, Normal, Side};
 use crate::model::{Arg, Censoring, Definition, Formula, Leaf, Model, ModelSpec, Part, Scope, compiled};
 use crate::real::Real;
 use crate::refuse;
@@ -72,7 +72,7 @@ impl Constraint {
 
     /// Whether its error has ends, which bound the parameter and move with the reading.
     pub fn has_ends(&self) -> bool {
-        self.leaf().is_some_and(|leaf| leaf.family.irregularity() == Some(Irregular::Edges))
+        self.leaf().is_some_and(|leaf| leaf.family.has_jumps())
     }
 
     /// The values that could have given its reading.
@@ -113,9 +113,9 @@ impl Constraint {
         }
     }
 
-    /// The parameters at which its log-likelihood is irregular in the given way.
-    pub fn irregular_params(&self, kind: Irregular) -> impl Iterator<Item = usize> {
-        let is_so = self.leaf().is_some_and(|leaf| leaf.family.irregularity() == Some(kind));
+    /// The parameters at which its log-likelihood has a corner.
+    pub fn corner_params(&self) -> impl Iterator<Item = usize> {
+        let is_so = self.leaf().is_some_and(|leaf| leaf.family.corner().is_some());
         self.of.iter().filter_map(Arg::as_param).filter(move |_| is_so)
     }
 }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::formula::Node;
 use super::{Slot, gaussian_names, part_prefix, path, weight_name};
 use crate::error::{Result, show};
-use crate::family::{self, Domain, Irregular};
+use crate::family::{self, Domain};
 use crate::model::{Definition, Formula, Model, ModelSpec, Param, Part};
 use crate::real::Real;
 use crate::refuse;
@@ -122,9 +122,7 @@ fn release(
     };
     match spec {
         ModelSpec::Family { name, args } => {
-            let Some(family) = family::find(name)
-                .filter(|own| !(in_mixture && own.irregularity() == Some(Irregular::Edges)))
-            else {
+            let Some(family) = family::find(name).filter(|own| !(in_mixture && own.has_jumps())) else {
                 return;
             };
             for (slot, argument) in args

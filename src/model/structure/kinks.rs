@@ -1,7 +1,6 @@
 //! Kinks and jumps. A kink is an expression that changes sign at one.
 
 use crate::expr::Expr;
-use crate::family::Irregular;
 use crate::model::probability::expression::evaluate;
 use crate::model::resolved::Step;
 use crate::model::{Arg, Part, Scope};
@@ -55,12 +54,11 @@ impl<'g> Scope<'g> {
         for leaf in root.leaves().into_iter().filter(|leaf| is_exact[leaf.column]) {
             let (x, args) = (self.columns[leaf.column], self.args(&leaf.args));
             found.extend(leaf.family.density().into_iter().flat_map(|density| density.kinks(x, &args)));
-            // By itself a corner's likelihood is concave, and a plain location in a window has a search of its own.
-            let is_cut = leaf.truncation != [None, None] && leaf.args[0].as_param().is_none();
-            let may_sag = is_cut || !root.mixtures().is_empty() || leaf.args[0].degree() > 1;
-            found.extend(
-                (may_sag && leaf.family.irregularity() == Some(Irregular::Corner)).then(|| x - args[0]),
-            );
+            let Some(corner) = leaf.family.corner() else { continue };
+            // By itself a corner's likelihood is concave, and a plain truncated location has a search of its own.
+            let is_cut = leaf.truncation != [None, None] && leaf.args[corner].as_param().is_none();
+            let may_sag = is_cut || !root.mixtures().is_empty() || leaf.args[corner].degree() > 1;
+            found.extend(may_sag.then(|| x - args[corner]));
         }
         found
     }

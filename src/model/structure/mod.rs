@@ -4,4 +4,6 @@ pub(crate) mod anchors;
 pub(crate) mod features;
 pub(crate) mod kinks;
 pub(crate) mod margins;
+pub(crate) mod maxima;
+mod nonsmooth;
 pub(crate) mod parts;

@@ -5,7 +5,7 @@ mod residuals;
 mod scan;
 mod sightings;
 
-pub use scan::Features;
+pub use scan::scan_features;
 
 use super::multistart::{MOST_BATCHES, multistart};
 use super::{Outset, Search};
@@ -15,7 +15,7 @@ use crate::fit::local::maximize_from;
 use crate::fit::start::within;
 use crate::fit::tolerances::{DISTINCT, TIE};
 use crate::fit::{Coordinates, Problem, Solution, Starter, representative};
-use crate::model::{Leaf, Scope, Table, compiled};
+use crate::model::{Leaf, Scope, Structure, Table, compiled};
 use crate::optimize::Effort;
 
 /// The log of how many times denser than any regular peak a spike is.
@@ -35,10 +35,15 @@ fn by_rank(group: &Table, step: usize) -> Table<'static> {
 pub struct Curves;
 
 impl Search for Curves {
+    /// A model that is no curve gets more starts too, if its first has failed.
+    fn suits(&self, _: &Structure) -> bool {
+        true
+    }
+
     fn improve(
         &self,
         problem: &Problem,
-        Outset { blank, known }: Outset,
+        Outset { blank, known, .. }: Outset,
         first: Solution,
     ) -> Result<Solution> {
         let is_curved =

@@ -5,7 +5,6 @@ use std::f64::consts::{PI, TAU};
 
 use crate::error::Result;
 use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
-use crate::family::Domain;
 use crate::fit::Problem;
 use crate::math::fourier;
 use crate::model::{Feature, Scope, Table, compiled};
@@ -104,10 +103,10 @@ pub(super) fn residuals_at(
         args[feature.arg] = args[feature.arg] + shift[0];
         let logpdf = leaf.family.logpdf(scope.columns[leaf.column], &args);
         let mut score = Differentiator::new(&graph, &shift).gradient(logpdf)[0];
-        let is_location = matches!(leaf.family.arguments().get(feature.arg..), Some([own, _]) if own.domain == Domain::Real);
+        let own = leaf.family.location_scale().filter(|&[location, _]| location == feature.arg);
         let (x, scale) =
-            (scope.columns[leaf.column], if is_location { args[feature.arg + 1] } else { graph.number(1.0) });
-        if is_location && leaf.family.is_heavy_tailed() {
+            (scope.columns[leaf.column], own.map_or(graph.number(1.0), |[_, scale]| args[scale]));
+        if own.is_some() && leaf.family.heavy_tails().is_some() {
             // This score falls off again, so a strong peak would look like none.
             score = ((x - args[feature.arg]) / scale).max(-OUTLYING).min(OUTLYING) / scale;
         }

@@ -9,13 +9,12 @@ use super::placing::Placer;
 use super::residuals::Sign;
 use crate::error::Result;
 use crate::fit::local::maximize_from;
-use crate::fit::search::heavy_tails::HeavyTails;
 use crate::fit::search::single::maximize_once;
-use crate::fit::search::{Outset, Search, search_starts};
+use crate::fit::search::{Outset, search_starts};
 use crate::fit::start::within;
 use crate::fit::tolerances::{CLOSE, DECISIVE, DISTINCT, TIE};
 use crate::fit::{Goal, Problem, Solution, representative};
-use crate::model::{Feature, Table};
+use crate::model::{Feature, Reason, Table};
 use crate::optimize::Effort;
 
 /// The most features that are placed, and the most times that all are moved again.
@@ -56,23 +55,11 @@ pub(super) fn rising(x: &[f64]) -> Vec<usize> {
     rows.into_iter().map(|(_, row)| row).collect()
 }
 
-/// Scans for the peaks and waves that have no start. A model with none gets the usual starts.
-pub struct Features;
-
-impl Search for Features {
-    fn improve(&self, problem: &Problem, outset: Outset, _: Solution) -> Result<Solution> {
-        match scan_features(problem, outset.blank, outset.known)? {
-            Some(scanned) => HeavyTails.improve(problem, outset, scanned),
-            None => search_starts(problem, outset),
-        }
-    }
-}
-
 /// The best end, if the model has features with no start.
-fn scan_features(problem: &Problem, blank: &Solution, known: &[bool]) -> Result<Option<Solution>> {
-    let model = problem.model;
-    let is_open = known.contains(&false) && problem.request.goal == Goal::Likelihood;
-    let features = if is_open && model.is_nonlinear() { model.features() } else { Vec::new() };
+pub fn scan_features(problem: &Problem, outset: Outset) -> Result<Option<Solution>> {
+    let (model, Outset { blank, known, structure }) = (problem.model, outset);
+    let is_open = structure.has(Reason::UnstartedCurve) && problem.request.goal == Goal::Likelihood;
+    let features = if is_open { model.features() } else { Vec::new() };
     if features.is_empty() {
         return Ok(None);
     }
@@ -84,7 +71,7 @@ fn scan_features(problem: &Problem, blank: &Solution, known: &[bool]) -> Result<
     if scanner.placers.is_empty() {
         return Ok(None);
     }
-    scanner.run(start, known).map(Some)
+    scanner.run(start, outset).map(Some)
 }
 
 impl<'a> Scanner<'a> {
@@ -104,19 +91,19 @@ impl<'a> Scanner<'a> {
         self.placers.push(placer);
     }
 
-    fn run(&mut self, start: Vec<f64>, known: &[bool]) -> Result<Solution> {
-        let (problem, blank) = (self.problem, self.blank);
+    fn run(&mut self, start: Vec<f64>, outset: Outset) -> Result<Solution> {
+        let (problem, Outset { blank, known, structure }) = (self.problem, outset);
         let mut best = self.build(start, known)?;
         if self.placers.len() > 1 {
             best = self.improve(best)?;
         }
         best = self.finish(best)?;
         // What lies under the features may have many maxima of its own.
-        let has_mixture = !problem.model.root.mixtures().is_empty();
+        let has_mixture = structure.has(Reason::Mixture);
         if best.is_regular() && !has_mixture && !is_soon_beaten(problem, blank, known, &best)? {
             return Ok(best);
         }
-        let mut found = Solution { seen: Vec::new(), ..search_starts(problem, Outset { blank, known })? };
+        let mut found = Solution { seen: Vec::new(), ..search_starts(problem, outset)? };
         if penalised_loglik(&found) > penalised_loglik(&best) + TIE {
             best.replace(found.clone());
             best = self.improve(best)?;

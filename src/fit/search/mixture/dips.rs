@@ -6,7 +6,7 @@ use crate::fit::local::maximize_from;
 use crate::fit::search::{Outset, Search};
 use crate::fit::start::{even_shares, start_evenly, start_values};
 use crate::fit::{Goal, Problem, Solution, representative};
-use crate::model::{Mixture, Weight};
+use crate::model::{Mixture, Reason, Structure, Weight};
 use crate::optimize::Effort;
 
 /// A dip takes its shape from each of so many runs of neighbouring rows, and from the runs between those.
@@ -18,10 +18,14 @@ const FINALISTS: usize = 3;
 pub struct Dips;
 
 impl Search for Dips {
+    fn suits(&self, structure: &Structure) -> bool {
+        structure.has(Reason::Dip)
+    }
+
     fn improve(
         &self,
         problem: &Problem,
-        Outset { blank, known }: Outset,
+        Outset { blank, known, .. }: Outset,
         mut best: Solution,
     ) -> Result<Solution> {
         let mut first = 0;

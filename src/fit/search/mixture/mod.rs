@@ -22,6 +22,7 @@ use crate::error::{Cause, Result};
 use crate::fit::local::maximize_from;
 use crate::fit::tolerances::{DECISIVE, DISTINCT, TIE};
 use crate::fit::{Problem, Solution};
+use crate::model::{Reason, Structure};
 use crate::optimize::Effort;
 
 /// The search runs on this many rows, and on more only if they leave the choice open.
@@ -31,7 +32,16 @@ const FIRST_ROWS: usize = 6_000;
 pub struct Mixtures;
 
 impl Search for Mixtures {
-    fn improve(&self, problem: &Problem, Outset { blank, known }: Outset, _: Solution) -> Result<Solution> {
+    fn suits(&self, structure: &Structure) -> bool {
+        structure.has(Reason::UnstartedComponent)
+    }
+
+    fn improve(
+        &self,
+        problem: &Problem,
+        Outset { blank, known, .. }: Outset,
+        _: Solution,
+    ) -> Result<Solution> {
         let found = search_mixtures(problem, blank, known)?;
         if !(found.is_regular() && problem.model.is_irregular(&blank.held)) {
             return Ok(found);

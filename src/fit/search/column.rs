@@ -1,84 +1,18 @@
-//! Further starts for a column with heavy tails or a corner, whose likelihood may have several maxima.
+//! Further starts for one column, whose family says that its likelihood may have several maxima.
 
 use super::single::maximize_once;
 use super::{Outset, Search};
 use crate::error::{Cause, Result};
+use crate::family::Glimpse;
 use crate::fit::diagnose::find_spike;
 use crate::fit::local::maximize_from;
 use crate::fit::tolerances::{CLOSE, MANY_ROWS, TIE};
 use crate::fit::{Goal, Problem, Solution};
-use crate::model::{Leaf, Model, Part};
+use crate::model::{Part, Reason, Structure};
 use crate::optimize::Effort;
 
-/// On fewer rows than this, a Student's t may have a maximum on any cluster. On more, it takes a
-/// cluster that holds about half of them.
+/// On fewer rows than this, any start is worth a local search, and a spike cannot be told from a runaway.
 const FEW: usize = 25;
-
-impl Model {
-    /// The Student's t columns whose `df` is sought, each with that parameter.
-    pub fn free_tails(&self, known: &[bool]) -> impl Iterator<Item = (&Leaf, usize)> {
-        self.root.factors().iter().filter_map(move |part| {
-            let Part::Leaf(leaf) = part else { return None };
-            leaf.args[leaf.family.tail_argument()?].as_param().filter(|&i| !known[i]).map(|i| (leaf, i))
-        })
-    }
-
-    /// Whether a fit of `rows` rows that has reached `values` would try further starts for a Student's t.
-    /// `every` gives every so many values of a column, table by table.
-    pub fn has_multimodal_tails(
-        &self,
-        known: &[bool],
-        values: &[f64],
-        rows: usize,
-        every: impl Fn(usize, usize) -> Vec<f64>,
-    ) -> bool {
-        self.free_tails(known).any(|(leaf, df)| {
-            !heavy_tail_starts(
-                rows,
-                |step| every(leaf.column, step),
-                [values[df], self.value(&leaf.args[2], values)],
-            )
-            .is_empty()
-        })
-    }
-}
-
-/// Starts of a Student's t on the other side of the maximum that has been found at `df` and `sigma`.
-fn heavy_tail_starts(rows: usize, every: impl Fn(usize) -> Vec<f64>, [df, sigma]: [f64; 2]) -> Vec<[f64; 3]> {
-    // Whole numbers in the floats' order sort faster than they do. The change is its own inverse.
-    let flip = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
-    let mut keys: Vec<i64> = every((rows / 48) | 1).into_iter().map(|x| flip(x.to_bits() as i64)).collect();
-    keys.sort_unstable();
-    let x: Vec<f64> = keys.into_iter().map(|key| f64::from_bits(flip(key) as u64)).collect();
-    let (n, mut starts) = (x.len(), Vec::new());
-    if rows < FEW || df < 1.5 {
-        starts.extend([200.0, 2.0].map(|df| covering(df, &x)));
-    }
-    let sizes = if rows < FEW { vec![2, 3, n / 2, 3 * n / 4] } else { vec![2 * n / 5, n / 2] };
-    // The middle of a Student's t itself gives a start about a third as wide.
-    let is_tight = |start: &[f64; 3]| rows < FEW || start[2] < 0.2 * sigma;
-    starts.extend(sizes.into_iter().filter_map(|size| on_cluster(&x, size)).filter(is_tight));
-    starts.dedup();
-    starts
-}
-
-/// A start of `df`, `mu` and `sigma` that covers the values.
-fn covering(df: f64, x: &[f64]) -> [f64; 3] {
-    let mean = x.iter().sum::<f64>() / x.len() as f64;
-    [df, mean, (x.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / x.len() as f64 / (1.0 + 1.0 / df)).sqrt()]
-}
-
-/// A heavy-tailed start on the tightest cluster of this size among sorted values.
-fn on_cluster(x: &[f64], size: usize) -> Option<[f64; 3]> {
-    let (size, mut least, mut first) = (size.max(2), f64::INFINITY, None);
-    for (at, (low, high)) in x.iter().zip(x.get(size - 1..)?).enumerate() {
-        let is_tighter = (low < high) & (high - low < least);
-        (least, first) = std::hint::select_unpredictable(is_tighter, (high - low, Some(at)), (least, first));
-    }
-    let tightest = &x[first?..][..size];
-    let [df, mu, sigma] = covering(0.2 + size as f64 / x.len() as f64, tightest);
-    Some([df, mu, 1.5 * sigma])
-}
 
 /// Whether a start is near enough in height to a maximum, judged on a few rows, to be worth a local search.
 fn is_contender(problem: &Problem, start: &[f64], best: &Solution) -> Result<bool> {
@@ -94,23 +28,29 @@ fn is_contender(problem: &Problem, start: &[f64], best: &Solution) -> Result<boo
     Ok(few.value(start)? < few.value(&best.values)? + 2.0 + 0.3 * problem.data.size)
 }
 
-/// Tries other tails, and other places for a location.
-pub(super) struct HeavyTails;
+/// Tries the starts that a family offers once it has seen the first maximum.
+pub(super) struct OtherStarts;
 
-impl Search for HeavyTails {
+impl Search for OtherStarts {
+    fn suits(&self, structure: &Structure) -> bool {
+        structure.has(Reason::FreeShape)
+    }
+
     fn improve(
         &self,
         problem: &Problem,
-        Outset { blank, known }: Outset,
+        Outset { blank, known, .. }: Outset,
         mut best: Solution,
     ) -> Result<Solution> {
         if problem.request.goal != Goal::Likelihood {
             return Ok(best);
         }
         let (model, first) = (problem.model, best.values.clone());
-        for (leaf, df) in model.free_tails(known) {
-            let found = [first[df], model.value(&leaf.args[2], &first)];
-            let starting = |start: [f64; 3]| {
+        for (leaf, searched) in model.searched_params(known) {
+            let found = model.arguments(leaf, &first);
+            let column =
+                Glimpse { rows: problem.data.len(), every: &|step| problem.every(leaf.column, step) };
+            let starting = |start: Vec<f64>| {
                 let mut values = first.clone();
                 for (arg, value) in leaf.args.iter().zip(start) {
                     let Some(i) = arg.as_param().filter(|&i| !known[i]) else { continue };
@@ -118,27 +58,40 @@ impl Search for HeavyTails {
                 }
                 Solution { values, ..blank.clone() }
             };
-            for start in
-                heavy_tail_starts(problem.data.len(), |step| problem.sorted(leaf.column, step), found)
-                    .into_iter()
-                    .map(starting)
-            {
+            for start in leaf.family.other_starts(column, &found).into_iter().map(starting) {
                 if is_contender(problem, &start.values, &best)? {
                     challenge(problem, &mut best, start)?;
                 }
             }
-            // Between two limits, the heaviest tails can look much like the lightest.
-            if problem.cuts(leaf) == 2 && problem.data.len() < MANY_ROWS {
-                let few = problem.sorted(leaf.column, (problem.data.len() / 48) | 1);
-                let [_, mu, sigma] = covering(f64::INFINITY, &few);
-                let other = if first[df] < 1.5 { 200.0 } else { 0.03 };
-                let mut start = starting([other, mu, sigma / other.min(1.0).sqrt()]);
-                start.held[df] = true;
+            if problem.cuts(leaf) == 2
+                && problem.data.len() < MANY_ROWS
+                && let Some(mut start) = leaf.family.start_between_limits(column, &found).map(starting)
+            {
+                start.held[searched] = true;
                 let values = maximize_from(problem, start, Effort::Glance)?.values;
                 challenge(problem, &mut best, Solution { values, ..blank.clone() })?;
             }
         }
-        if problem.data.len() >= MANY_ROWS && best.is_regular() {
+        Ok(best)
+    }
+}
+
+/// Tries other places for the location of heavy tails, or of a corner.
+pub(super) struct Locations;
+
+impl Search for Locations {
+    fn suits(&self, structure: &Structure) -> bool {
+        structure.has(Reason::HeavyTails) || structure.has(Reason::RuggedLocation)
+    }
+
+    fn improve(
+        &self,
+        problem: &Problem,
+        Outset { blank, known, .. }: Outset,
+        mut best: Solution,
+    ) -> Result<Solution> {
+        let model = problem.model;
+        if problem.request.goal != Goal::Likelihood || problem.data.len() >= MANY_ROWS && best.is_regular() {
             return Ok(best);
         }
         let rugged = model.rugged_locations(known);
@@ -153,12 +106,10 @@ impl Search for HeavyTails {
         let has_slid = !best.is_regular() || !best.limits.is_empty();
         for part in model.root.factors() {
             let Part::Leaf(leaf) = part else { continue };
-            let (true, [.., location, _]) = (leaf.family.is_heavy_tailed(), &leaf.args[..]) else {
-                continue;
-            };
+            let Some(tails) = leaf.family.heavy_tails() else { continue };
             let is_cut = leaf.truncation != [None, None] || !problem.data.layout.has_exact(leaf.column);
             let is_doubtful = |&i: &usize| !known[i] && (has_slid || rugged.contains(&(i, leaf.column)));
-            if let Some(i) = location.as_param().filter(is_doubtful).filter(|_| is_cut) {
+            if let Some(i) = leaf.args[tails.location].as_param().filter(is_doubtful).filter(|_| is_cut) {
                 search_sides(problem, blank, known, [i, leaf.column], &mut best)?;
             }
         }
