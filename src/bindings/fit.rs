@@ -45,20 +45,18 @@ impl PyEstimates {
 
     /// NaN in the rows of parameters on a bound.
     fn covariance<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let (count, mut covariance) = (self.0.values.len(), self.0.covariance.clone());
-        for i in (0..self.checked(count)?.values.len()).filter(|&i| self.0.at_bound[i]) {
+        let count = self.0.values.len();
+        let mut covariance = self.checked(count)?.uncertainty.covariance()?;
+        for i in (0..count).filter(|&i| self.0.at_bound[i]) {
             (0..count).for_each(|j| covariance.set_both(i, j, f64::NAN));
         }
         matrix(py, &covariance)
     }
 
     fn root<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        self.0
-            .root
-            .as_ref()
-            .filter(|_| !self.0.at_bound.contains(&true))
-            .map(|root| matrix(py, root))
-            .transpose()
+        let uncertainty = &self.checked(self.0.values.len())?.uncertainty;
+        let is_wanted = uncertainty.has_root() && !self.0.at_bound.contains(&true);
+        is_wanted.then(|| matrix(py, &uncertainty.root()?)).transpose()
     }
 
     /// The values and the log-likelihood of each other maximum.

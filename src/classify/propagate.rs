@@ -66,14 +66,14 @@ fn scales(model: &Model, fit: &Estimates) -> Vec<f64> {
 }
 
 /// Independent one-sigma moves of the coordinates.
-fn directions(model: &Model, fit: &Estimates) -> Vec<Vec<f64>> {
-    let (scales, columns) = (scales(model, fit), fit.root().transposed());
+fn directions(model: &Model, fit: &Estimates) -> Result<Vec<Vec<f64>>> {
+    let (scales, columns) = (scales(model, fit), fit.uncertainty.root()?.transposed());
     let direction = |j: usize| {
         (0..scales.len())
             .map(|i| if scales[i] == 0.0 { 0.0 } else { columns[(j, i)] * scales[i] / fit.error(i) })
             .collect::<Vec<_>>()
     };
-    (0..scales.len()).map(direction).filter(|direction| direction.iter().any(|&by| by != 0.0)).collect()
+    Ok((0..scales.len()).map(direction).filter(|direction| direction.iter().any(|&by| by != 0.0)).collect())
 }
 
 /// Where a rule's errors begin.
@@ -114,7 +114,7 @@ impl<'a> Propagator<'a> {
     pub fn new(truth: &'a Class, seed: Seed) -> Result<Option<Self>> {
         let (model, Some(fit)) = (&truth.model, truth.fit.as_deref()) else { return Ok(None) };
         // A sandwich ties the parts together, and a root is of the whole.
-        let mut parts = if fit.inflation.is_empty() && fit.root.is_none() {
+        let mut parts = if fit.inflation.is_empty() && !fit.uncertainty.has_root() {
             model.independent_parts()?
         } else {
             Vec::new()
@@ -122,13 +122,13 @@ impl<'a> Propagator<'a> {
         let mut all = Vec::new();
         for (k, part) in parts.iter().enumerate() {
             all.extend(
-                directions(&part.model, &fit.restricted(&part.params)).into_iter().map(|own| (k, own)),
+                directions(&part.model, &fit.restricted(&part.params))?.into_iter().map(|own| (k, own)),
             );
         }
         if parts.is_empty() {
             let (params, columns) = ((0..fit.values.len()).collect(), (0..model.columns.len()).collect());
             parts.push(Independent { model: model.clone(), params, columns });
-            all.extend(directions(model, fit).into_iter().map(|own| (0, own)));
+            all.extend(directions(model, fit)?.into_iter().map(|own| (0, own)));
         }
         Ok(Some(Self { truth, fit, parts, directions: all, shift: OnceCell::new(), seed }))
     }

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::exact::exact_covariance;
+use super::exact::exact_uncertainty;
 use super::maximize::solve;
 use super::parts::fit_apart;
 use super::search::report;
-use super::{Coordinates, LocalMaximum, Output, Plan, Problem, Request, Solution};
+use super::{Coordinates, LocalMaximum, Output, Plan, Problem, Request, Solution, Uncertainty};
 use crate::error::{Error, Result};
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Model};
@@ -18,8 +18,7 @@ use crate::real;
 pub struct Estimates {
     #[serde(with = "real::many")]
     pub values: Vec<f64>,
-    /// Zero in the rows of parameters on a bound: the others' errors hold with those fixed.
-    pub covariance: Matrix,
+    pub uncertainty: Uncertainty,
     pub at_bound: Vec<bool>,
     /// In words, the limits of arguments that the maximum rests on. The covariance is that along them.
     #[serde(default)]
@@ -31,10 +30,6 @@ pub struct Estimates {
     /// Each sandwich variance over the Hessian's; empty if the errors are the Hessian's.
     #[serde(with = "real::many")]
     pub inflation: Vec<f64>,
-    /// A matrix whose product with its transpose is the covariance, kept where the estimates are so
-    /// nearly collinear that the covariance itself has lost digits.
-    #[serde(default)]
-    pub root: Option<Matrix>,
     /// The other maxima that come close to this one or pass it, the highest first.
     #[serde(default)]
     pub others: Vec<LocalMaximum>,
@@ -43,30 +38,17 @@ pub struct Estimates {
 impl Estimates {
     /// NaN on a bound.
     pub fn error(&self, i: usize) -> f64 {
-        match (self.covariance[(i, i)], &self.root) {
-            _ if self.at_bound[i] => f64::NAN,
-            // An error may be a float where its square is not.
-            (variance, Some(root)) if !variance.is_normal() => {
-                root[i].iter().fold(0.0, |sum, &x| pxfm::f_hypot(sum, x))
-            }
-            (variance, _) => variance.max(0.0).sqrt(),
-        }
-    }
-
-    /// Columns of independent one-sigma changes in the parameters.
-    pub fn root(&self) -> Matrix {
-        self.root.clone().unwrap_or_else(|| self.covariance.root())
+        if self.at_bound[i] { f64::NAN } else { self.uncertainty.error(i) }
     }
 
     /// Those of some parameters alone.
     pub fn restricted(&self, kept: &[usize]) -> Self {
         Self {
             values: kept.iter().map(|&i| self.values[i]).collect(),
-            covariance: self.covariance.restricted(kept),
+            uncertainty: self.uncertainty.restricted(kept),
             at_bound: kept.iter().map(|&i| self.at_bound[i]).collect(),
             at_limit: self.at_limit.clone(),
             inflation: kept.iter().filter_map(|&i| self.inflation.get(i).copied()).collect(),
-            root: None,
             others: Vec::new(),
             ..*self
         }
@@ -76,7 +58,7 @@ impl Estimates {
     pub fn is_for(&self, count: usize) -> bool {
         self.values.len() == count
             && self.at_bound.len() == count
-            && self.root.iter().chain([&self.covariance]).all(|matrix| matrix.has_size(count))
+            && self.uncertainty.is_for(count)
             && self.others.iter().all(|other| other.values.len() == count)
             && [0, count].contains(&self.inflation.len())
     }
@@ -125,17 +107,14 @@ pub(super) fn estimates_at(problem: &Problem, solution: &Solution) -> Result<Est
         .then(|| solution.scores.clone().map_or_else(|| score_variance(problem, solution), Ok))
         .transpose()?
         .map(|scores| plain.around(&scores));
-    let in_full = |inner: &Matrix| outer.around(inner).spread(&coordinates.free, count);
-    let mut covariance = in_full(robust.as_ref().unwrap_or(&plain));
+    let mut covariance = outer.around(robust.as_ref().unwrap_or(&plain));
     let inflation = robust.as_ref().map_or(Vec::new(), |_| {
-        let plain = in_full(&plain);
-        (0..count)
-            .map(|i| {
-                Some(covariance[(i, i)] / plain[(i, i)])
-                    .filter(|r| r.is_finite())
-                    .unwrap_or(1.0 / problem.gain)
-            })
-            .collect()
+        let (plain, mut inflation) = (outer.around(&plain), vec![1.0 / problem.gain; count]);
+        for (k, &i) in coordinates.free.iter().enumerate() {
+            let ratio = covariance[(k, k)] / plain[(k, k)];
+            inflation[i] = if ratio.is_finite() { ratio } else { inflation[i] };
+        }
+        inflation
     });
     let size = if problem.gain == 1.0 {
         problem.data.size
@@ -143,14 +122,15 @@ pub(super) fn estimates_at(problem: &Problem, solution: &Solution) -> Result<Est
         problem.data.weights().sum::<f64>() * problem.gain
     };
     let root = (basis.is_some() && solution.exact.is_empty())
-        .then(|| outer.times(&robust.as_ref().unwrap_or(&plain).root()).spread(&coordinates.free, count));
-    for i in (0..count).filter(|_| root.is_some()) {
+        .then(|| outer.times(&robust.as_ref().unwrap_or(&plain).root()));
+    for i in (0..covariance.size).filter(|_| root.is_some()) {
         // Terms that overflow may do so with both signs.
         covariance[(i, i)] = covariance[(i, i)].min(f64::INFINITY);
     }
-    for exact in &solution.exact {
-        covariance.set_block(&exact.params, &exact_covariance(problem, exact, &values, size));
-    }
+    let searched = (coordinates.free.to_vec(), Uncertainty::Dense { covariance, root });
+    let exact =
+        solution.exact.iter().map(|own| (own.params.clone(), exact_uncertainty(problem, own, &values, size)));
+    let mut uncertainty = Uncertainty::of_groups(count, exact.chain([searched]).collect());
     let edges = model.edge_params();
     let at_bound: Vec<bool> = model
         .parameters
@@ -158,23 +138,20 @@ pub(super) fn estimates_at(problem: &Problem, solution: &Solution) -> Result<Est
         .zip(&values)
         .enumerate()
         .map(|(i, (parameter, &value))| {
-            parameter.is_on_bound(value, covariance[(i, i)].sqrt())
+            parameter.is_on_bound(value, uncertainty.at(i, i).sqrt())
                 || solution.contact.pinned.contains(&i)
-                || edges.contains(&i) && covariance[(i, i)] == 0.0
+                || edges.contains(&i) && uncertainty.at(i, i) == 0.0
         })
         .collect();
-    for i in (0..count).filter(|&i| at_bound[i]) {
-        (0..count).for_each(|j| covariance.set_both(i, j, 0.0));
-    }
+    (0..count).filter(|&i| at_bound[i]).for_each(|i| uncertainty.hold(i));
     Ok(Estimates {
         values,
-        covariance,
+        uncertainty,
         at_bound,
         at_limit: solution.contact.limits.clone(),
         loglik: solution.loglik,
         size: problem.data.size,
         inflation,
-        root,
         others: Vec::new(),
     })
 }

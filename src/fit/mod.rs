@@ -23,6 +23,7 @@ mod search;
 mod solution;
 mod start;
 mod tolerances;
+mod uncertainty;
 
 pub use anchored::moved_by;
 pub use estimates::{Estimates, fit};
@@ -34,3 +35,4 @@ pub use search::LocalMaximum;
 pub use solution::Solution;
 pub use start::{Starter, evenly_shared, representative};
 pub use tolerances::CLOSE;
+pub use uncertainty::{Blocks, OfMoments, Uncertainty};

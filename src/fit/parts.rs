@@ -1,9 +1,8 @@
 //! Wide models, whose independent parts are fitted one by one.
 
 use super::estimates::{Estimates, fit_whole};
-use super::{LocalMaximum, Request};
+use super::{LocalMaximum, Request, Uncertainty};
 use crate::error::Result;
-use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Independent};
 use crate::parallel::Control;
 
@@ -25,24 +24,21 @@ pub(super) fn fit_apart(
     };
     let fits = control.map(parts.len(), ((5000 + data.len()) * parts.len()) as f64, || (), fit_part)?;
     let count = request.start.len();
-    let zeros = || Matrix::zeros(count);
+    let groups = fits.iter().map(|(fit, own)| (own.to_vec(), fit.uncertainty.clone()));
     let mut whole = Estimates {
         values: vec![0.0; count],
-        covariance: zeros(),
+        uncertainty: Uncertainty::of_groups(count, groups.collect()),
         at_bound: vec![false; count],
         at_limit: fits.iter().flat_map(|(fit, _)| fit.at_limit.clone()).collect(),
         loglik: fits.iter().map(|(fit, _)| fit.loglik).sum(),
         size: data.size,
         inflation: Vec::new(),
-        root: fits.iter().any(|(fit, _)| fit.root.is_some()).then(zeros),
         others: Vec::new(),
     };
     for (fit, own) in &fits {
         for (a, &i) in own.iter().enumerate() {
             (whole.values[i], whole.at_bound[i]) = (fit.values[a], fit.at_bound[a]);
         }
-        whole.covariance.set_block(own, &fit.covariance);
-        whole.root.iter_mut().for_each(|root| root.set_block(own, &fit.root()));
     }
     // Each differs from the fit in one part.
     for (fit, own) in &fits {

@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Digest;
+use super::uncertainty::{self, Block, Rows};
 use crate::error::{Result, show};
 use crate::fit::{Estimates, LocalMaximum};
-use crate::math::linalg::Matrix;
 use crate::model::Model;
 use crate::real::{self, Real};
 use crate::refuse;
@@ -33,9 +33,12 @@ pub struct FunctionFit {
 #[serde(deny_unknown_fields)]
 struct Figures {
     parameters: Vec<Parameter>,
-    covariance: Vec<Vec<Real>>,
+    /// Empty if there are `blocks`.
+    covariance: Rows,
     /// A matrix `R` with a row for each parameter, where `R R'` is the covariance.
-    root: Option<Vec<Vec<Real>>>,
+    root: Option<Rows>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    blocks: Vec<Block>,
     #[serde(with = "real::one")]
     loglik: f64,
     n: f64,
@@ -105,15 +108,13 @@ impl Figures {
             at_bound: own.at_bound[i],
             inflation: own.inflation.get(i).copied().map(Real),
         };
-        let rows = |matrix: &Matrix| {
-            (0..matrix.size).map(|i| matrix[i].iter().copied().map(Real).collect()).collect()
-        };
-        let (covariance, root) = (rows(&own.covariance), own.root.as_ref().map(rows));
+        let (covariance, root, blocks) = uncertainty::write(&own.uncertainty);
         let parameters = names.into_iter().enumerate().map(parameter).collect();
         Ok(Self {
             parameters,
             covariance,
             root,
+            blocks,
             loglik: own.loglik,
             n: own.size,
             other_maxima: own
@@ -129,17 +130,13 @@ impl Figures {
         let order =
             places(&names(bounds), self.parameters.iter().map(|parameter| &parameter.name), "estimates")?;
         let (count, parameters) = (order.len(), || order.iter().map(|&i| &self.parameters[i]));
-        let is_square =
-            |rows: &Vec<Vec<Real>>| rows.len() == count && rows.iter().all(|row| row.len() == count);
-        if !self.root.iter().chain([&self.covariance]).all(is_square) {
-            refuse!(Argument, "its covariance and any root must have {count} rows and columns");
-        }
-        let covariance = Matrix::from_fn(count, |i, j| self.covariance[order[i]][order[j]].0);
+        let values: Vec<f64> = parameters().map(|parameter| parameter.value).collect();
+        let uncertainty = uncertainty::read((&self.covariance, &self.root, &self.blocks), &order, &values)?;
         for (i, (Parameter { name, value, .. }, (_, lower, upper))) in parameters().zip(bounds).enumerate() {
             if !(lower..=upper).contains(&value) {
                 refuse!(Argument, "'{name}' is {}, which is outside its range", show(*value));
             }
-            if covariance[(i, i)].is_nan() {
+            if uncertainty.at(i, i).is_nan() {
                 refuse!(Argument, "the variance of '{name}' is NaN");
             }
         }
@@ -155,9 +152,8 @@ impl Figures {
         };
         let estimates = Estimates {
             others: self.other_maxima.iter().map(in_order).collect(),
-            root: self.root.as_ref().map(|root| Matrix::from_fn(count, |i, j| root[order[i]][j].0)),
-            values: parameters().map(|parameter| parameter.value).collect(),
-            covariance,
+            values,
+            uncertainty,
             at_bound: parameters().map(|parameter| parameter.at_bound).collect(),
             at_limit: self.at_limit.clone(),
             loglik: self.loglik,

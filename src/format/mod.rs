@@ -5,6 +5,7 @@ mod classifier;
 mod fit;
 mod model;
 mod regression;
+mod uncertainty;
 
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use super::Refit;
 use crate::error::{Result, show};
-use crate::fit::{CLOSE, Estimates, LocalMaximum};
+use crate::fit::{CLOSE, Estimates, LocalMaximum, Uncertainty};
 use crate::math::linalg::Matrix;
 use crate::model::Parameter;
 use crate::optimize::converge;
@@ -197,13 +197,12 @@ impl Blackbox<'_> {
         let at_bound = self.parameters.iter().zip(&x).map(|(p, &x)| x == p.lower || x == p.upper).collect();
         let mut estimates = Estimates {
             values: x,
-            covariance,
+            uncertainty: Uncertainty::Dense { covariance, root },
             at_bound,
             at_limit: Vec::new(),
             loglik: -value,
             size,
             inflation: Vec::new(),
-            root,
             others: Vec::new(),
         };
         for Minimum { x, value, .. } in others {

@@ -102,7 +102,7 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
         }
     }
     // Where the first-order effect of some change vanishes, the lack of fit is far from its own parabola.
-    let changes = exactly.root().transposed();
+    let changes = exactly.uncertainty.root()?.transposed();
     for change in (0..changes.size).map(|j| &changes[j]) {
         let [ahead, back] =
             [0.05, -0.05].map(|by| problem.value(&moved_by(&exactly.values, |i| by * change[i], &far)));

@@ -256,7 +256,7 @@ impl<'a> Profiler<'a> {
         let (axes, estimates) = ([self.axis(i), self.axis(j)], self.estimates);
         let turn = (axes[0].parameter.transform == Transform::Reciprocal)
             != (axes[1].parameter.transform == Transform::Reciprocal);
-        let rho = Some(estimates.covariance[(i, j)] / estimates.error(i) / estimates.error(j))
+        let rho = Some(estimates.uncertainty.at(i, j) / estimates.error(i) / estimates.error(j))
             .filter(|rho| rho.abs() < 1.0)
             .unwrap_or(0.0);
         let (rho, mut outline) = (if turn { -rho } else { rho }, Vec::new());

@@ -70,7 +70,7 @@ fn tangents(null: Fitted, alt: Fitted, control: &Control) -> Result<Vec<Vec<f64>
         };
         Ok((0..centre.len()).map(difference).collect())
     };
-    columns(&refit(null, false, control)?.root()).into_iter().map(tangent).collect()
+    columns(&refit(null, false, control)?.uncertainty.root()?).into_iter().map(tangent).collect()
 }
 
 /// Orthonormal vectors.
@@ -111,15 +111,15 @@ struct Whitener {
 }
 
 impl Whitener {
-    fn new(fit: &Estimates) -> Self {
+    fn new(fit: &Estimates) -> Result<Self> {
         let unit = |i: usize| if fit.error(i) > 0.0 { 1.0 / fit.error(i) } else { 0.0 };
         let mut this =
             Self { units: (0..fit.values.len()).map(unit).collect(), q: Basis::default(), r: vec![] };
-        for column in columns(&fit.root()) {
+        for column in columns(&fit.uncertainty.root()?) {
             let amounts = this.q.extend(this.in_units(&column), 1e-14);
             this.r.extend((amounts.len() > this.r.len()).then_some(amounts));
         }
-        this
+        Ok(this)
     }
 
     fn in_units(&self, change: &[f64]) -> Vec<f64> {
@@ -157,8 +157,9 @@ pub fn sandwich_laws(
     control: &Control,
 ) -> Result<Vec<Scaled>> {
     let (plain, robust) = (refit(alt, false, control)?, refit(alt, true, control)?);
-    let whitener = Whitener::new(&plain);
-    let spread: Vec<_> = columns(&robust.root()).iter().map(|change| whitener.apply(change)).collect();
+    let whitener = Whitener::new(&plain)?;
+    let spread: Vec<_> =
+        columns(&robust.uncertainty.root()?).iter().map(|change| whitener.apply(change)).collect();
     let mut untested = Basis::default();
     for tangent in tangents(null, alt, control)? {
         untested.extend(whitener.apply(&tangent), DEPENDENT);
@@ -178,6 +179,6 @@ pub fn sandwich_laws(
         return Ok(vec![whole, seen]);
     }
     // Half the time the estimate would cross the bound, and the fit then gains nothing by this direction.
-    untested.extend(whitener.apply(&plain.covariance[i]), DEPENDENT);
+    untested.extend(whitener.apply(&plain.uncertainty.covariance()?[i]), DEPENDENT);
     Ok(vec![whole, law_beside(&untested, &spread, size)])
 }

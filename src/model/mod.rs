@@ -24,7 +24,7 @@ pub use resolved::{Arg, Definition, Gaussian, Leaf, Mixture, Model, Parameter, P
 pub use spec::constraint::{Constraint, Measured};
 pub(crate) use spec::formula::Node;
 pub use spec::formula::{Formula, Param};
-pub use spec::{Component, ModelSpec};
+pub use spec::{Component, ModelSpec, pair_at, pair_place, pairs};
 pub use structure::anchors::{Anchor, Anchored, Mooring};
 pub use structure::features::{Feature, Motif, Probe};
 pub use structure::maxima::{Reason, Structure};

@@ -77,32 +77,3 @@ fn correlations(model: &Model, gaussian: &Gaussian, values: &[f64]) -> Matrix {
         .for_each(|((i, j), corr)| matrix.set_both(i, j, model.value(corr, values)));
     matrix
 }
-
-/// Each sigma and correlation is, to first order, a sum of products of standardised columns, and
-/// Isserlis's theorem gives the covariances of those.
-pub(super) fn gaussian_covariance(
-    model: &Model,
-    gaussian: &Gaussian,
-    values: &[f64],
-    count: usize,
-    size: f64,
-) -> Matrix {
-    let r = correlations(model, gaussian, values);
-    let sigma: Vec<f64> = gaussian.sigma.iter().map(|arg| model.value(arg, values)).collect();
-    let sigmas = (0..sigma.len()).map(|i| vec![(sigma[i] / 2.0, i, i)]);
-    let corrs =
-        gaussian.pairs().map(|(i, j)| vec![(1.0, i, j), (-r[(i, j)] / 2.0, i, i), (-r[(i, j)] / 2.0, j, j)]);
-    let forms: Vec<_> = sigmas.chain(corrs).collect();
-    let means = count - forms.len();
-    Matrix::from_fn(count, |a, b| match (a.checked_sub(means), b.checked_sub(means)) {
-        (None, None) => sigma[a] * sigma[b] * r[(a, b)] / size,
-        (Some(a), Some(b)) => {
-            let pairs = forms[a.max(b)].iter().flat_map(|p| forms[a.min(b)].iter().map(move |q| (p, q)));
-            pairs
-                .map(|(&(s, i, j), &(t, k, l))| s * t * (r[(i, k)] * r[(j, l)] + r[(i, l)] * r[(j, k)]))
-                .sum::<f64>()
-                / size
-        }
-        _ => 0.0,
-    })
-}

@@ -5,9 +5,9 @@ mod order;
 
 pub use order::{edge_interval, edge_law};
 
-use self::gaussian::{gaussian_covariance, gaussian_moments};
+use self::gaussian::gaussian_moments;
 use self::order::{order_statistics, rest_ends};
-use super::Problem;
+use super::{OfMoments, Problem, Uncertainty};
 use crate::error::Result;
 use crate::family::Ranked;
 use crate::math::linalg::Matrix;
@@ -56,15 +56,20 @@ pub fn solve_exactly(problem: &Problem, values: &mut [f64], held: &mut [bool]) -
 }
 
 /// The covariance of a closed form's estimates. `size` is the effective number of rows.
-pub fn exact_covariance(problem: &Problem, exact: &Exact, values: &[f64], size: f64) -> Matrix {
+pub fn exact_uncertainty(problem: &Problem, exact: &Exact, values: &[f64], size: f64) -> Uncertainty {
     let (model, count) = (problem.model, exact.params.len());
     match &model.root.factors()[exact.factor] {
         Part::Leaf(leaf) => {
             let sample = Ranked { rows: problem.data.size, effective_rows: size, estimated: count };
             let [variance, covariance] = leaf.family.order_covariance(&model.arguments(leaf, values), sample);
-            Matrix::from_fn(count, |i, j| if i == j { variance } else { covariance })
+            Matrix::from_fn(count, |i, j| if i == j { variance } else { covariance }).into()
         }
-        Part::Gaussian(gaussian) => gaussian_covariance(model, gaussian, values, count, size),
+        Part::Gaussian(gaussian) => Uncertainty::Moments(OfMoments {
+            columns: gaussian.columns.len(),
+            values: exact.params.iter().map(|&i| values[i]).collect(),
+            rows: size,
+            shrinkage: 0.0,
+        }),
         _ => unreachable!("only leaves and normals have closed forms"),
     }
 }

@@ -191,6 +191,19 @@ pub fn pairs(size: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..size).flat_map(move |i| (i + 1..size).map(move |j| (i, j)))
 }
 
+/// Where the pair `i < j` stands among the [`pairs`].
+pub fn pair_place(size: usize, i: usize, j: usize) -> usize {
+    i * (2 * size - i - 1) / 2 + (j - i - 1)
+}
+
+/// The pair that stands at a `place` among the [`pairs`].
+pub fn pair_at(size: usize, place: usize) -> (usize, usize) {
+    // Counted from the end, the rows hold 1, 2, 3, ... pairs.
+    let back = size * (size - 1) / 2 - 1 - place;
+    let row = ((8 * back + 1).isqrt() - 1) / 2;
+    (size - 2 - row, size - 1 - (back - row * (row + 1) / 2))
+}
+
 /// The name of a left-out argument, or the prefix of what lies under `part`.
 pub(super) fn path(prefix: &str, part: &str) -> String {
     if prefix.is_empty() { part.into() } else { [prefix, ".", part].concat() }

@@ -79,7 +79,7 @@ pub fn measure_lack_of_fit(problem: &Problem, estimates: &Estimates, cuts: &[Cut
     let mut machine = Machine::new(&tape, &model.inputs(&estimates.values));
     let (slopes, factor): (Vec<f64>, _) = (machine.outputs().collect(), problem.row_factor());
     let worth = slopes.chunks(estimates.values.len()).map(|slope| {
-        let variance = factor * estimates.covariance.quadratic(slope);
+        let variance = factor * estimates.uncertainty.variance_of(slope);
         if variance > 0.0 { 0.5 / variance } else { 0.0 }
     });
     let mut lack_of_fit = LackOfFit { worth: worth.collect(), greatest: LEAST_GAIN, excesses: Vec::new() };
