@@ -21,13 +21,14 @@ from verosim._inference._summaries import BinomialTest, Description, binomtest, 
 from verosim._models import _families
 from verosim._models._expression import Expression, Param, col
 from verosim._models._families import *  # noqa: F403
-from verosim._models._model import Density, Distribution, Mixture, Model, MultivariateNormal
+from verosim._models._model import Categorical, Density, Distribution, Mixture, Model, MultivariateNormal
 from verosim._regression._fit import RegressionFit
 from verosim._regression._regress import regress
 from verosim._saving._files import load, save
 
 __all__ = [
     "BinomialTest",
+    "Categorical",
     "Censored",
     "Chart",
     "Classifier",

@@ -111,7 +111,8 @@ impl HeldColumn<'_> {
     }
 }
 
-/// A `verosim._data._observed.Observed`: columns, counts, weights, whether to drop missing rows, and their index.
+/// A `verosim._data._observed.Observed`: columns, counts, weights, whether to drop missing rows, their index
+/// and their levels.
 #[derive(FromPyObject)]
 pub struct Held<'py>(
     pub Vec<HeldColumn<'py>>,
@@ -119,6 +120,7 @@ pub struct Held<'py>(
     pub Option<Floats<'py>>,
     pub bool,
     #[expect(dead_code, reason = "only Python pairs rows by their index")] Bound<'py, PyAny>,
+    #[expect(dead_code, reason = "the model has learnt them by now")] Bound<'py, PyAny>,
 );
 
 impl Held<'_> {

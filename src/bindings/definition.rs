@@ -7,6 +7,7 @@ use pyo3::types::PyType;
 
 use super::model::PyModelSpec;
 use super::storage::{from_json, to_json};
+use crate::data::Level;
 use crate::error::Result;
 use crate::format;
 use crate::model::{Component, Definition, Formula, Model, ModelSpec, Param};
@@ -139,6 +140,11 @@ impl PyDefinition {
     #[staticmethod]
     fn density(logpdf: Given, low: f64, high: f64) -> Result<Self> {
         Self::from_spec(ModelSpec::Density { logpdf: logpdf.0, support: [Real(low), Real(high)] })
+    }
+
+    #[staticmethod]
+    fn categorical(levels: Vec<Level>, probs: Vec<Option<Given>>) -> Result<Self> {
+        Self::from_spec(ModelSpec::Categorical { levels, probs: slots(probs) })
     }
 
     #[staticmethod]

@@ -8,6 +8,7 @@ mod errors;
 mod fit;
 mod functions;
 mod groups;
+mod levels;
 mod model;
 mod profile;
 mod regression;
@@ -46,6 +47,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
         fit: adapt, derive, edge_interval, fit, fitted_law, nesting, profile, sandwich_laws, surface;
         functions: minimize, mle, mle_profile;
         groups: distinct, regroup;
+        levels: level_codes;
         run: run_units;
         statistics: binomtest, clopper_pearson, cumulative, describe, ratio_critical, ratio_pvalues, reach, two_sided;
     }

@@ -1,6 +1,7 @@
 //! The base class of distributions and models. Its methods are here, not in Python, so that a call
 //! on a small array costs a fraction of a microsecond.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,6 +17,7 @@ use super::arrays::{Floats, Held, HeldColumn, Output, slices};
 use super::definition::{Defined, Given, PyDefinition};
 use super::run::{Options, run};
 use super::storage::to_json;
+use crate::data::Level;
 use crate::error::Result;
 use crate::family::Side;
 use crate::model::{Model, Observations, Pointwise, Query};
@@ -72,7 +74,7 @@ impl PyModelSpec {
             answer(data, out.values())?;
             if shape.is_empty() { Ok(PyFloat::new(py, out.values()[0]).into_any()) } else { Ok(out.finish()) }
         };
-        if !model.is_table() {
+        if takes_bare_numbers(&model) {
             if let Ok(x) = x.cast::<PyFloat>() {
                 let mut out = [0.0];
                 answer(&Observations::plain([&[x.value()][..]]), &mut out)?;
@@ -87,6 +89,11 @@ impl PyModelSpec {
             &held.0[0];
         shaped(&held.observations(), first.shape())
     }
+}
+
+/// Whether its data are one column of numbers, which need nothing of Python's layer.
+fn takes_bare_numbers(model: &Model) -> bool {
+    !model.is_table() && !model.has_levels()
 }
 
 /// A seed that no other call gets, in this process or another.
@@ -194,7 +201,7 @@ methods! {
     fn loglik(this: &Bound<Self>, data: &Any, threads: Option<&Any>) -> PyResult<f64> {
         let (py, model) = (this.py(), this.get().model()?);
         let sum = |data: &Observations| this.get().work(py, data.len(), threads, |kept, control| kept.loglik(&model, data, control));
-        match Floats::exactly(data).filter(|x| x.shape().len() == 1 && !model.is_table()) {
+        match Floats::exactly(data).filter(|x| x.shape().len() == 1 && takes_bare_numbers(&model)) {
             Some(x) => sum(&Observations::plain([x.values()])),
             None => sum(&this.call_method1(intern!(py, "_observe"), (data,))?.extract::<Held>()?.observations()),
         }
@@ -222,7 +229,7 @@ methods! {
         let given = slices(&covariates);
         this.get().work(py, n, threads, |kept, control| kept.sample(&model, &given, seed, &mut out, control))?;
         drop(out);
-        if !model.is_table() {
+        if takes_bare_numbers(&model) {
             return Ok(columns.remove(0).finish());
         }
         let table = PyDict::new(py);
@@ -250,6 +257,20 @@ methods! {
     #[getter]
     fn free(&self) -> Result<Vec<String>> {
         Ok(self.model()?.parameters.iter().map(|parameter| parameter.name.clone()).collect())
+    }
+
+    #[getter]
+    fn _has_levels(&self) -> bool {
+        matches!(&self.defined, Defined::Resolved(model) if model.has_levels())
+    }
+
+    fn _levels(&self, column: usize) -> Result<Option<Vec<Level>>> {
+        Ok(self.model()?.levels(column).map(<[_]>::to_vec))
+    }
+
+    /// With the levels that were `seen` in each column, wherever it has none.
+    fn _learning(&self, seen: HashMap<String, Vec<Level>>) -> Result<PyDefinition> {
+        self.model()?.learning(|name| seen.get(name).map(Vec::as_slice)).map(PyDefinition::of)
     }
 
     fn _is_discrete(&self, column: usize) -> Result<bool> {

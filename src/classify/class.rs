@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::expr::{Expr, Graph, Tier};
 use crate::family::Domain;
 use crate::fit::Estimates;
-use crate::model::{Model, Scope, Table};
+use crate::model::{Model, Scope, Table, Weight};
 use crate::{real, refuse};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,6 +35,15 @@ impl Class {
     /// The same model, known to have these values.
     pub fn at(&self, values: Vec<f64>) -> Self {
         Self { model: self.model.clone(), values, fit: None, rows: self.rows }
+    }
+
+    /// The same class, which also knows the levels that only some of `all` have seen, as having had no rows.
+    pub fn widened(&self, all: &[Self]) -> Result<Self> {
+        if !self.model.has_levels() {
+            return Ok(self.clone());
+        }
+        let models: Vec<&Model> = all.iter().map(|class| &*class.model).collect();
+        Ok(Self { model: self.model.widened(&models)?.into(), ..self.clone() })
     }
 
     pub fn check(&self) -> Result<()> {
@@ -68,6 +77,10 @@ impl Class {
 /// at 1. What one class never showed would else have an infinite ratio, and overrule every other column.
 pub(super) fn smooth<'g>(scope: &mut Scope<'g>, model: &Model, rows: Expr<'g>) {
     for leaf in model.root.leaves().into_iter().filter(|leaf| leaf.family.is_discrete()) {
+        if let Some((_, weights)) = leaf.categorical() {
+            smooth_levels(scope, weights, rows);
+            continue;
+        }
         for (arg, argument) in leaf.args.iter().zip(leaf.family.arguments()) {
             let Some(i) = arg.as_param() else { continue };
             let value = scope.params[i];
@@ -81,5 +94,20 @@ pub(super) fn smooth<'g>(scope: &mut Scope<'g>, model: &Model, rows: Expr<'g>) {
                 _ => value,
             };
         }
+    }
+}
+
+/// Gives half a row to each level of a fitted `Categorical` that has none.
+fn smooth_levels<'g>(scope: &mut Scope<'g>, weights: &[Weight], rows: Expr<'g>) {
+    if weights.iter().all(|weight| weight.share().is_none()) {
+        return;
+    }
+    for weight in weights {
+        let p = match (weight.share(), weight.given().and_then(|arg| arg.as_constant())) {
+            (Some(i), _) => &mut scope.params[i],
+            (_, Some(i)) => &mut scope.constants[i],
+            _ => continue,
+        };
+        *p = p.equals(0.0).select(0.5 / (rows + 1.0), *p);
     }
 }

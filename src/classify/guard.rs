@@ -132,6 +132,10 @@ pub(super) struct Edges<'g> {
 
 /// The leaf's median, its two edges, and the least unit of its excess.
 fn marks<'g>(scope: &Scope<'g>, leaf: &Leaf, tail: Expr<'g>) -> [Expr<'g>; 4] {
+    // Levels have no tails.
+    if leaf.categorical().is_some() {
+        return [0.0, f64::NEG_INFINITY, f64::INFINITY, 1.0].map(|mark| scope.number(mark));
+    }
     let quantile = |p, side| scope.leaf_quantile(leaf, p, side, false);
     let least = scope.number(if leaf.family.is_discrete() { 1.0 } else { f64::MIN_POSITIVE });
     [

@@ -13,7 +13,7 @@ use super::trial::{Events, Found, Trial, by_column};
 use crate::error::Result;
 use crate::fit::Estimates;
 use crate::math::special::{normal_cdf, normal_quantile};
-use crate::model::{Independent, Model};
+use crate::model::{Independent, Model, Weight};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::simulate::refit_bias;
@@ -39,7 +39,7 @@ pub(super) struct Propagator<'a> {
     seed: Seed,
 }
 
-/// The parameters after a move of each one's coordinate, with each mixture's weights keeping their sum.
+/// The parameters after a move of each one's coordinate, with each set of shares keeping their sum.
 fn moved(model: &Model, values: &[f64], moves: &[f64]) -> Vec<f64> {
     let step = |(i, &by): (usize, &f64)| {
         let (parameter, value) = (&model.parameters[i], values[i]);
@@ -49,9 +49,10 @@ fn moved(model: &Model, values: &[f64], moves: &[f64]) -> Vec<f64> {
         parameter.at(value, parameter.bounds(value).clamp(parameter.transform.coordinate(value, value) + by))
     };
     let mut new: Vec<f64> = moves.iter().enumerate().map(step).collect();
-    for mixture in model.root.mixtures() {
-        let (rest, total) = (model.remainder(mixture, &new), mixture.shares().map(|i| new[i]).sum::<f64>());
-        mixture.shares().for_each(|i| new[i] *= rest / total);
+    for weights in model.root.simplexes() {
+        let shares = || weights.iter().filter_map(Weight::share);
+        let (rest, total) = (model.remainder(weights, &new), shares().map(|i| new[i]).sum::<f64>());
+        shares().for_each(|i| new[i] *= rest / total);
     }
     new
 }

@@ -175,6 +175,7 @@ impl Rule {
         let classes = [vec![good], kinds].concat();
         classes.iter().try_for_each(Class::check)?;
         classes[1..].iter().try_for_each(|bad| check_comparable(&classes[0].model, &bad.model))?;
+        let classes: Vec<Class> = classes.iter().map(|own| own.widened(&classes)).collect::<Result<_>>()?;
         let total = amounts.iter().sum::<f64>();
         if let Some(&amount) = amounts.iter().find(|&&amount| !(amount > 0.0 && amount / total > 0.0)) {
             refuse!(Argument, "a kind's share is {}; each must be positive and finite", show(amount));

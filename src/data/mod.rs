@@ -4,12 +4,14 @@
 mod dataset;
 mod fingerprint;
 mod layout;
+mod levels;
 mod observations;
 mod sort;
 mod table;
 
 pub use dataset::Dataset;
 pub use layout::{Censoring, Kinds, Layout};
+pub use levels::Level;
 pub use observations::{Column, Observations};
 pub use table::{Field, Table};
 

@@ -5,6 +5,7 @@ mod all;
 mod bernoulli;
 mod beta;
 mod binomial;
+mod categorical;
 mod cauchy;
 mod chi_squared;
 mod domain;
@@ -25,6 +26,7 @@ mod uniform;
 mod weibull;
 
 pub use all::find;
+pub use categorical::Categorical;
 pub use domain::{Argument, Domain};
 pub use facts::{End, Glimpse, HeavyTails, OrderStatistic, Ranked};
 pub use normal::{Normal, normal_cdf, normal_log_cdf, normal_quantile};

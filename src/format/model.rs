@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::data;
 use crate::model::{self, Definition, Formula, Measured, ModelSpec, Node};
 use crate::real::Real;
 
@@ -27,6 +28,7 @@ enum Names {
 enum Law {
     Family { name: String, args: Vec<Argument> },
     Density { logpdf: Expression, support: [Real; 2] },
+    Categorical { levels: Vec<Level>, probs: Vec<Argument> },
     Truncated { law: Box<Law>, low: Argument, high: Argument },
     Selected { law: Box<Law>, low: Argument, high: Argument },
     Mixture { components: Vec<Component>, extended: bool },
@@ -39,6 +41,15 @@ struct Component {
     name: String,
     law: Law,
     weight: Argument,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "a level: a boolean, a number or text")]
+enum Level {
+    Flag(bool),
+    Whole(i64),
+    Number(f64),
+    Text(String),
 }
 
 /// `None` if it was left out.
@@ -99,6 +110,10 @@ impl From<ModelSpec> for Law {
         match spec {
             ModelSpec::Family { name, args } => Self::Family { name, args: arguments(args) },
             ModelSpec::Density { logpdf, support } => Self::Density { logpdf: logpdf.into(), support },
+            ModelSpec::Categorical { levels, probs } => Self::Categorical {
+                levels: levels.into_iter().map(Level::from).collect(),
+                probs: arguments(probs),
+            },
             ModelSpec::Truncated { spec, low, high } => {
                 Self::Truncated { law: Box::new((*spec).into()), low: argument(low), high: argument(high) }
             }
@@ -128,6 +143,10 @@ impl From<Law> for ModelSpec {
         match law {
             Law::Family { name, args } => Self::Family { name, args: arguments(args) },
             Law::Density { logpdf, support } => Self::Density { logpdf: logpdf.into(), support },
+            Law::Categorical { levels, probs } => Self::Categorical {
+                levels: levels.into_iter().map(Level::into).collect(),
+                probs: arguments(probs),
+            },
             Law::Truncated { law, low, high } => {
                 Self::Truncated { spec: Box::new((*law).into()), low: argument(low), high: argument(high) }
             }
@@ -148,6 +167,28 @@ impl From<Law> for ModelSpec {
             Law::Joint(parts) => {
                 Self::Joint(parts.into_iter().map(|(columns, law)| (columns, law.into())).collect())
             }
+        }
+    }
+}
+
+impl From<data::Level> for Level {
+    fn from(level: data::Level) -> Self {
+        match level {
+            data::Level::Flag(flag) => Self::Flag(flag),
+            data::Level::Whole(whole) => Self::Whole(whole),
+            data::Level::Number(x) => Self::Number(x.0),
+            data::Level::Text(text) => Self::Text(text),
+        }
+    }
+}
+
+impl From<Level> for data::Level {
+    fn from(level: Level) -> Self {
+        match level {
+            Level::Flag(flag) => Self::Flag(flag),
+            Level::Whole(whole) => Self::Whole(whole),
+            Level::Number(x) => Self::number(x),
+            Level::Text(text) => Self::Text(text),
         }
     }
 }

@@ -106,6 +106,17 @@ impl Model {
             if log == f64::INFINITY {
                 refuse!(Data, "{label} has {value} at row {row}, where the density of {spec} is infinite");
             }
+            if let Some(levels) = self.levels(c) {
+                match levels.iter().find(|level| level.code() == group.columns[c][at]) {
+                    Some(level) => refuse!(
+                        Data,
+                        "{label} has '{level}' at row {row}, which has no probability under {spec}"
+                    ),
+                    None => {
+                        refuse!(Data, "{label} has a level at row {row} that is not among those of {spec}")
+                    }
+                }
+            }
             let whole = if self.is_discrete(c) { " (its values are whole numbers)" } else { "" };
             refuse!(Data, "{label} has {value} at row {row}, which is outside the support of {spec}{whole}");
         }

@@ -292,6 +292,9 @@ impl Pointwise {
                 "tails and quantiles belong to a distribution of one column, not to a model of a table"
             );
         }
+        if model.has_levels() && !matches!(query, Query::Logpdf | Query::Pdf) {
+            refuse!(Model, "a Categorical's levels have no order, so it has no tails or quantiles");
+        }
         // Plain values need no data set, unless something is wrong with them.
         if let (1, [Column::Values(x)]) = (model.columns.len(), &data.columns[..]) {
             let machine = self.machine(model, query, &[Censoring::Exact]);

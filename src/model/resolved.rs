@@ -11,8 +11,9 @@ use super::density::Density;
 use super::probability::selection::Truncation;
 use super::probability::ufunc::UFUNCS;
 use super::{Constraint, Measured, ModelSpec};
+use crate::data::Level;
 use crate::error::{Error, Result};
-use crate::family::Family;
+use crate::family::{Categorical, Family};
 use crate::real::Real;
 use crate::refuse;
 
@@ -45,6 +46,8 @@ pub struct Model {
     pub parameters: Vec<Parameter>,
     /// The modelled columns, then the covariates. A lone distribution's column has an empty name.
     pub columns: Vec<String>,
+    /// The categorical ones among them, each with its levels.
+    pub(super) levels: Vec<(usize, Vec<Level>)>,
     pub modelled: usize,
     /// Equal for models that differ only in names and constants.
     pub(super) key: Vec<u8>,
@@ -69,7 +72,7 @@ pub enum Transform {
     Log,
     Logit,
     Reciprocal,
-    /// One of the free weights of a mixture. They are scaled to add up to what the others leave.
+    /// One of the free weights of a mixture, or probabilities of a `Categorical`. They are scaled to add up to what the others leave.
     Share,
 }
 
@@ -110,6 +113,8 @@ pub struct Leaf {
 pub enum Shape {
     Family(&'static dyn Family),
     Density(Arc<Density>),
+    /// With how each probability is set.
+    Categorical(Arc<Categorical>, Vec<Weight>),
 }
 
 #[derive(Clone, Hash)]
@@ -147,6 +152,7 @@ impl Deref for Shape {
         match self {
             Self::Family(family) => *family,
             Self::Density(density) => &**density,
+            Self::Categorical(family, _) => &**family,
         }
     }
 }
@@ -154,8 +160,13 @@ impl Deref for Shape {
 impl Hash for Shape {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name().hash(state);
-        if let Self::Density(density) = self {
-            density.hash(state);
+        match self {
+            Self::Family(_) => {}
+            Self::Density(density) => density.hash(state),
+            Self::Categorical(family, weights) => {
+                weights.iter().map(|weight| weight.share().is_some()).collect::<Vec<_>>().hash(state);
+                family.codes().iter().for_each(|code| code.to_bits().hash(state));
+            }
         }
     }
 }
@@ -197,6 +208,11 @@ impl Arg {
         matches!(self.0[..], [Step::Constant(_)])
     }
 
+    /// Its place among the model's constants, if it is a plain number.
+    pub fn as_constant(&self) -> Option<usize> {
+        if let [Step::Constant(index)] = self.0[..] { Some(index as usize) } else { None }
+    }
+
     pub fn params(&self) -> impl Iterator<Item = usize> {
         self.0
             .iter()
@@ -233,6 +249,20 @@ impl Part {
         found
     }
 
+    /// The weights of each mixture and the probabilities of each `Categorical`, where some are free shares of 1.
+    pub fn simplexes(&self) -> Vec<&[Weight]> {
+        let mut found = Vec::new();
+        self.walk(&mut |part| {
+            let weights = match part {
+                Self::Mixture(Mixture { weights, .. })
+                | Self::Leaf(Leaf { family: Shape::Categorical(_, weights), .. }) => &weights[..],
+                _ => &[],
+            };
+            found.extend(weights.iter().any(|weight| weight.share().is_some()).then_some(weights));
+        });
+        found
+    }
+
     /// The parts whose log-densities add up to its own.
     pub fn factors(&self) -> &[Self] {
         if let Self::Joint(parts) = self { parts } else { std::slice::from_ref(self) }
@@ -260,6 +290,24 @@ impl Part {
             Self::Joint(_) => {}
         });
         found
+    }
+}
+
+impl Weight {
+    /// The parameter that it is, if it is a free share.
+    pub fn share(&self) -> Option<usize> {
+        if let Self::Share(i) = self { Some(*i) } else { None }
+    }
+
+    pub fn given(&self) -> Option<&Arg> {
+        if let Self::Given(arg) = self { Some(arg) } else { None }
+    }
+}
+
+impl Leaf {
+    /// Its family and how each probability is set, if it is a `Categorical`.
+    pub fn categorical(&self) -> Option<(&Categorical, &[Weight])> {
+        if let Shape::Categorical(family, weights) = &self.family { Some((family, weights)) } else { None }
     }
 }
 
@@ -294,7 +342,7 @@ impl Model {
     pub fn kink_params(&self) -> Vec<usize> {
         let of = |leaf: &Leaf| match &leaf.family {
             Shape::Density(shape) => shape.kink_args().filter_map(|k| leaf.args[k].as_param()).collect(),
-            Shape::Family(_) => Vec::new(),
+            Shape::Family(_) | Shape::Categorical(..) => Vec::new(),
         };
         self.root.leaves().into_iter().flat_map(of).collect()
     }
@@ -320,10 +368,9 @@ impl Model {
         !shapes.is_empty() && shapes.iter().all(|&i| start[i].is_some())
     }
 
-    /// The parameters, less one for each mixture whose free weights must add up to 1.
+    /// The parameters, less one for each set of free shares, which must add up to 1.
     pub fn degrees_of_freedom(&self) -> usize {
-        let tied = self.root.mixtures().into_iter().filter(|m| m.shares().count() > 0);
-        self.parameters.len() - tied.count()
+        self.parameters.len() - self.root.simplexes().len()
     }
 
     /// The names of some parameters, for a message.
@@ -345,6 +392,13 @@ impl Model {
 
     /// Refuses a model with anything free.
     pub fn require_fixed(&self) -> Result<()> {
+        let is_blank = |leaf: &&Leaf| leaf.categorical().is_some_and(|(_, weights)| weights.is_empty());
+        if self.has_levels() && self.root.leaves().iter().any(is_blank) {
+            refuse!(
+                Model,
+                "Categorical() has no levels yet; give it probabilities, or fit it and use the fit's .model"
+            );
+        }
         if !self.parameters.is_empty() {
             let free = self.names(0..self.parameters.len());
             refuse!(

@@ -73,6 +73,9 @@ fn check_incomplete(model: &Model, column: usize, is_binned: bool) -> Result<()>
     {
         refuse!(Model, "{label} is {how}, but the model uses its values through col(); they must be exact");
     }
+    if model.levels(column).is_some() {
+        refuse!(Model, "{label} is {how}, but a Categorical needs each row's level");
+    }
     let mut is_gaussian = false;
     model
         .root

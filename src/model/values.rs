@@ -112,7 +112,7 @@ impl Model {
     pub fn is_nonlinear(&self) -> bool {
         self.root.leaves().into_iter().any(|leaf| match &leaf.family {
             Shape::Density(density) => density.is_curved,
-            Shape::Family(_) => leaf.args.iter().any(|arg| arg.degree() == 3),
+            Shape::Family(_) | Shape::Categorical(..) => leaf.args.iter().any(|arg| arg.degree() == 3),
         })
     }
 
@@ -131,9 +131,9 @@ impl Model {
         }
     }
 
-    /// What a mixture's given weights leave for the others.
-    pub fn remainder(&self, mixture: &Mixture, values: &[f64]) -> f64 {
-        mixture.given().fold(1.0, |rest, arg| rest - self.value(arg, values))
+    /// What the given ones among some weights leave for the others.
+    pub fn remainder(&self, weights: &[Weight], values: &[f64]) -> f64 {
+        weights.iter().filter_map(Weight::given).fold(1.0, |rest, arg| rest - self.value(arg, values))
     }
 
     /// Each component's share of the rows; NaN if that differs by row.
@@ -141,15 +141,15 @@ impl Model {
         let amount = |weight: &Weight| match weight {
             Weight::Given(arg) => self.value(arg, values),
             Weight::Share(i) => values[*i],
-            Weight::Rest => self.remainder(mixture, values).max(0.0),
+            Weight::Rest => self.remainder(&mixture.weights, values).max(0.0),
         };
         let amounts: Vec<f64> = mixture.weights.iter().map(amount).collect();
         amounts.iter().map(|amount| amount / amounts.iter().sum::<f64>()).collect()
     }
 
-    pub fn remainder_gradient(&self, mixture: &Mixture, values: &[f64]) -> Vec<f64> {
+    pub fn remainder_gradient(&self, weights: &[Weight], values: &[f64]) -> Vec<f64> {
         let mut gradient = vec![0.0; values.len()];
-        for arg in mixture.given().filter(|arg| !arg.is_constant()) {
+        for arg in weights.iter().filter_map(Weight::given).filter(|arg| !arg.is_constant()) {
             gradient
                 .iter_mut()
                 .zip(arg.linearize(&self.constants, values).1)
@@ -188,13 +188,11 @@ impl Model {
 impl Mixture {
     /// The parameters that are its free weights.
     pub fn shares(&self) -> impl Iterator<Item = usize> {
-        self.weights.iter().filter_map(|weight| if let Weight::Share(i) = weight { Some(*i) } else { None })
+        self.weights.iter().filter_map(Weight::share)
     }
 
     /// The weights or yields that are given, as numbers or expressions.
     pub fn given(&self) -> impl Iterator<Item = &Arg> {
-        self.weights
-            .iter()
-            .filter_map(|weight| if let Weight::Given(arg) = weight { Some(arg) } else { None })
+        self.weights.iter().filter_map(Weight::given)
     }
 }

@@ -104,7 +104,7 @@ impl FitSpec {
             let amount = match weight {
                 Weight::Given(arg) => model.value(arg, values),
                 Weight::Share(i) => values[*i],
-                Weight::Rest => model.remainder(mixture, values),
+                Weight::Rest => model.remainder(&mixture.weights, values),
             };
             part.args().iter().flat_map(|arg| arg.params()).all(|i| is_inside(i) && !(amount <= 1e-9))
         };

@@ -88,9 +88,11 @@ def since_format_2():
     shapes = {"peak": vs.Normal(0.5, 0.05), "flat": vs.Uniform(0, 1)}
     dip = vs.Mixture(shapes, weights={"peak": vs.Param("signal", lower=-50)}, extended=True)
     lives = vs.Mixture(frail=vs.Exponential(rate=1), sound=vs.Exponential(rate=0.1), weights={"frail": 0.4})
+    levels = vs.Model(g=vs.Categorical(), early=vs.Categorical(), dose=vs.Categorical({0.5: 0.4, 2: 0.6}))
     gamma = vs.fit(vs.Model(a=vs.Gamma(), b=vs.Normal()), BAD, counts=1 + np.arange(60) % 3)
     return {
         "selected": vs.Model(life=lives.truncate(vs.col("entry"), None)),
+        "fit_categorical": vs.fit(levels, TABLE | {"dose": [0.5, 2, 2] * 20}),
         "negative_yield": dip.fix({"signal": -2, "flat.yield": 60}),
         "fit_joint_constraint": vs.fit(vs.Normal(), U, constraints=pair),
         "fit_range": vs.fit(dip, vs.Histogram([9, 12, 25, 14, 8], np.linspace(0.2, 0.8, 6))),

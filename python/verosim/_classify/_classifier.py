@@ -193,7 +193,8 @@ class Classifier(Plottable):
 
     def _read(self, data: Any, missing: str) -> tuple[Observed, tuple[int, ...]]:
         rejects = choice("missing", missing, ("raise", "reject")) == "reject"
-        columns = read_columns(self._rule.columns, known_law(self.good, "good")[0]._table(data), ndim=None)
+        law = known_law(self.good, "good")[0]
+        columns = read_columns(self._rule.columns, law._table(data), None, law)
         return Observed(columns, drop_missing=rejects), first(columns[0]).shape
 
     def _readings(self, data: Any, reading: str, missing: str, threads: int | None) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from verosim import _core
 from verosim._base._errors import DataError
+from verosim._data._levels import encode
 from verosim._data._tables import (
     Floats,
     Table,
@@ -24,6 +25,8 @@ from verosim._data._tables import (
 )
 
 Column: TypeAlias = Floats | tuple[str, Floats, Floats]
+# The levels that occur in each categorical column, by its name.
+Seen: TypeAlias = dict[str, list[Any]]
 
 
 class Censored:
@@ -186,21 +189,36 @@ class Observed(NamedTuple):
     drop_missing: bool = False
     # The rows' pandas index, which any series that is paired with them must share.
     pandas_index: Any = None
+    levels: Seen | None = None
 
 
 def prepare(
-    values: Any, what: str, ndim: int | None = 1, law: _core.ModelSpec | None = None, place: int = 0
+    values: Any,
+    what: str,
+    ndim: int | None = 1,
+    law: _core.ModelSpec | None = None,
+    place: int = 0,
+    seen: Seen | None = None,
 ) -> Column:
-    """One column, of `ndim` dimensions unless that is None. It is at `place` among those of `law`."""
+    """One column, of `ndim` dimensions unless that is None. It is at `place` among those of `law`.
+
+    If it is categorical, its levels are noted in `seen`.
+    """
     if not isinstance(values, (Censored, Histogram)) and is_binned(values):
         values = _from_uhi(
             values, what, law is not None and place < law._modelled and law._is_discrete(place)
         )
     if isinstance(values, Histogram):
         return ("histogram", values.counts, values.edges)
-    prepared: Column = (
-        ("censored", values.low, values.high) if isinstance(values, Censored) else floats(values, what)
-    )
+    prepared: Column
+    if isinstance(values, Censored):
+        prepared = ("censored", values.low, values.high)
+    elif law is not None and law._has_levels and law._levels(place) is not None:
+        prepared, levels = encode(values, what)
+        if seen is not None:
+            seen[law._columns[place]] = levels
+    else:
+        prepared = floats(values, what)
     if ndim is not None and first(prepared).ndim != ndim:
         raise DataError(
             f"{what} has shape {first(prepared).shape}; it must be {('one', 'two')[ndim - 1]}-dimensional"
@@ -213,7 +231,11 @@ def first(prepared: Column) -> Floats:
 
 
 def read_columns(
-    names: Sequence[str], data: Any, ndim: int | None = 1, law: _core.ModelSpec | None = None
+    names: Sequence[str],
+    data: Any,
+    ndim: int | None = 1,
+    law: _core.ModelSpec | None = None,
+    seen: Seen | None = None,
 ) -> list[Column]:
     """The named columns of a table; or, if the first name is empty, `data` itself as the one column.
 
@@ -225,10 +247,10 @@ def read_columns(
             raise DataError(
                 "the data is a table; give a distribution one of its columns, or name them in a Model"
             )
-        return [prepare(data, label(None), ndim, law)]
+        return [prepare(data, label(None), ndim, law, 0, seen)]
     table = data if isinstance(data, Table) else Table(data)
     columns = {
-        label(name): prepare(table.raw(name), label(name), ndim, law, c) for c, name in enumerate(names)
+        label(name): prepare(table.raw(name), label(name), ndim, law, c, seen) for c, name in enumerate(names)
     }
     rows = {
         what: first(c) for what, c in columns.items() if not (isinstance(c, tuple) and c[0] == "histogram")

@@ -175,7 +175,7 @@ def observe(law: ModelSpec, data: Any, counts: Any, weights: Any, missing: str) 
 
     indices = {"the data": observed.pandas_index}
     counts, weights = beside(counts, "counts"), beside(weights, "weights")
-    return Observed(observed.columns, counts, weights, drops, shared_index(indices))
+    return Observed(observed.columns, counts, weights, drops, shared_index(indices), observed.levels)
 
 
 def fit(

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from verosim import _core
 from verosim._base._errors import DataError
 from verosim._base._run import Progress
-from verosim._data._labels import MISSING, Labels, coded, crossed
-from verosim._data._observed import Censored, Column, Observed, first, prepare
+from verosim._data._labels import MISSING, Labels, coded, crossed, exact
+from verosim._data._observed import Censored, Column, Observed, Seen, first, prepare
 from verosim._data._tables import Floats, Table, floats, index_of, is_frame, is_table, label, shared_index
 from verosim._fits._batch import Fits
 from verosim._fits._fitting import ModelFit, drops_missing, fit_observed, observe, wants_sandwich
@@ -32,7 +32,7 @@ def _changed(observed: Observed, change: Callable[[Floats], Floats]) -> Observed
     counts, weights = (
         None if values is None else change(values) for values in (observed.counts, observed.weights)
     )
-    return Observed(columns, counts, weights, observed.drop_missing)
+    return Observed(columns, counts, weights, observed.drop_missing, levels=observed.levels)
 
 
 class Slices(NamedTuple):
@@ -79,7 +79,9 @@ def _is_ragged(values: Any) -> bool:
     return is_list and (len(set(map(len, values))) > 1 or any(isinstance(row, Censored) for row in values))
 
 
-def _end_to_end(rows: Any, what: str) -> Any:
+def _end_to_end(rows: Any, what: str, has_levels: bool) -> Any:
+    if has_levels:
+        return np.concatenate([exact(row, what).astype(object) for row in rows])
     columns = [prepare(row, f"{what}, in data set {index},") for index, row in enumerate(rows)]
     low, high = (np.concatenate([c[side] if isinstance(c, tuple) else c for c in columns]) for side in (1, 2))
     return Censored(low, high) if any(isinstance(c, tuple) for c in columns) else low
@@ -121,10 +123,14 @@ def _by_row(law: ModelSpec, data: Any, counts: Any, weights: Any, missing: str) 
                 raise DataError(
                     f"{what} has data sets of other lengths than {next(iter(raw))}; they must be equal"
                 )
-        flat = [None if rows is None else _end_to_end(rows, what) for what, rows in (raw | beside).items()]
+        flat = [
+            None if rows is None else _end_to_end(rows, what, law._levels(c) is not None)
+            for c, (what, rows) in enumerate((raw | beside).items())
+        ]
         joined = flat[0] if table is None else dict(zip(names, flat, strict=False))
         return observe(law, joined, flat[-2], flat[-1], missing), np.cumsum([0, *sizes]).astype(np.uintp)
-    columns = [prepare(values, what, ndim=None) for what, values in raw.items()]
+    seen: Seen = {}
+    columns = [prepare(values, what, None, law, c, seen) for c, (what, values) in enumerate(raw.items())]
     if any(isinstance(c, tuple) and c[0] == "histogram" for c in columns):
         raise DataError("fit_many takes rows, not a Histogram; pass the bins as Censored, with counts=")
     shape = first(columns[0]).shape
@@ -143,7 +149,7 @@ def _by_row(law: ModelSpec, data: Any, counts: Any, weights: Any, missing: str) 
         return values.ravel() if values.shape == shape else np.tile(values, shape[0])
 
     counts, weights = (None if values is None else floats(values, what) for what, values in beside.items())
-    return _changed(Observed(columns, counts, weights, drops_missing(missing)), flatten), (
+    return _changed(Observed(columns, counts, weights, drops_missing(missing), levels=seen), flatten), (
         np.arange(shape[0] + 1) * shape[1]
     ).astype(np.uintp)
 
@@ -218,6 +224,7 @@ def fit_many(
             ]
             own = Table(data).raw(others[0]) if len(others) == 1 else data
         observed, offsets, keys = _by_group(data, by, observe(law, own, counts, weights, missing))
+    law = law._knowing(observed)
     if len(offsets) < 2:
         raise DataError("the data is empty: there are no data sets to fit")
     starts = [] if start is None else named_numbers(start, "start")

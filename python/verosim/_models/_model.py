@@ -12,8 +12,18 @@ from verosim import _core
 from verosim._base._errors import DataError, ModelError
 from verosim._base._run import whole
 from verosim._core import Definition
-from verosim._data._observed import Observed, read_columns
-from verosim._data._tables import Floats, Table, floats, index_of, is_frame, is_table, shared_index
+from verosim._data._levels import decode, plain
+from verosim._data._observed import Observed, Seen, read_columns
+from verosim._data._tables import (
+    Floats,
+    Table,
+    floats,
+    index_of,
+    is_frame,
+    is_missing,
+    is_table,
+    shared_index,
+)
 from verosim._models._expression import Argument, Expression, check_name, number, operand, slot
 
 MAX_SAMPLE = 2_000_000_000
@@ -68,22 +78,28 @@ class ModelSpec(_core.ModelSpec):
 
     def _observe(self, data: Any) -> Observed:
         names = self._columns
-        if type(data) is np.ndarray and data.ndim == 1 and not names[0]:
+        if type(data) is np.ndarray and data.ndim == 1 and not names[0] and not self._has_levels:
             return Observed([floats(data, "the data")])
         source = self._table(data)
         if names[0] and not isinstance(source, Table):
             source = Table(source)
-        columns = read_columns(names, source, 1, self)
+        seen: Seen = {}
+        columns = read_columns(names, source, 1, self, seen)
         # A table, once read, knows the index of its series.
-        return Observed(columns, None, None, False, source.index if names[0] else index_of(data))
+        return Observed(columns, None, None, False, source.index if names[0] else index_of(data), seen)
 
     def _points(self, data: Any) -> Observed:
         return Observed(read_columns(self._columns, self._table(data), None, self))
 
+    def _knowing(self, observed: Observed) -> Self:
+        """With the levels of these data, wherever it has none."""
+        return make(type(self), self._learning(observed.levels)) if observed.levels else self
+
     def _adapted(self, observed: Observed, constraints: Mapping[Any, ModelSpec] | None) -> Self:
         """The law whose likelihood these data and constraints give."""
+        own = self._knowing(observed)
         if constraints is None and type(observed.columns[0]) is np.ndarray and len(observed.columns) == 1:
-            return self
+            return own
         if not isinstance(constraints, Mapping | None):
             raise ModelError("constraints must be a dict from parameters' names to distributions")
         laws = [
@@ -93,8 +109,8 @@ class ModelSpec(_core.ModelSpec):
             )
             for key, law in (constraints or {}).items()
         ]
-        definition = _core.adapt(self, observed, laws)
-        return self if definition is None else make(type(self), definition)
+        definition = _core.adapt(own, observed, laws)
+        return own if definition is None else make(type(self), definition)
 
     def _covariates(self, given: Any) -> list[Floats]:
         names = self._columns[self._modelled :]
@@ -104,6 +120,11 @@ class ModelSpec(_core.ModelSpec):
         return whole("n", n, 0, MAX_SAMPLE // self._modelled), self._covariates(given)
 
     def _sampled(self, table: dict[str, Floats]) -> Any:
+        for c, name in enumerate(self._columns if self._has_levels else ()):
+            if (levels := self._levels(c)) is not None:
+                table[name] = decode(table[name], levels)
+        if "" in table:
+            return table[""]
         is_bare = _core.Traits(self).is_bare and len(table) == self._modelled
         return np.column_stack(list(table.values())) if is_bare else table
 
@@ -242,6 +263,33 @@ class Density(Distribution):
         low, high = (far if end is None else number(end, "an end of Density's support") for end, far in ends)
         shape = operand(logpdf(Expression(_core.Formula.x())), "the value of Density's logpdf")
         return make(cls, Definition.density(shape, low, high))
+
+
+class Categorical(Distribution):
+    """A probability for each level of a column of text, booleans or categories.
+
+    `probs` is a dict by level, of numbers or expressions, or of None for those to fit. Without it, a fit
+    takes the levels that its data have.
+
+    >>> vs.fit(vs.Categorical(), ["ok", "dent", "ok", "ok"]).params
+    {'p[dent]': 0.25, 'p[ok]': 0.75}
+    >>> vs.Categorical({"ok": 0.5, "dent": 0.5}).pmf(["dent", "rust"])
+    array([0.5, 0. ])
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, probs: Mapping[Any, Argument] | None = None) -> Self:
+        # A pandas series, as `value_counts` gives, has items too.
+        if probs is not None and not (hasattr(probs, "items") and len(probs)):
+            raise ModelError(
+                f"Categorical's probs is {probs!r:.80}; it must be a dict from levels to probabilities"
+            )
+        items = [] if probs is None else list(probs.items())
+        if any(is_missing(level) for level, _ in items):
+            raise ModelError("a level of Categorical's probs is a missing value; give such rows a name")
+        slots = [slot(p, f"the probability of {level!r}") for level, p in items]
+        return make(cls, Definition.categorical(plain(level for level, _ in items), slots))
 
 
 class MultivariateNormal(Distribution):

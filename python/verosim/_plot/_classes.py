@@ -16,11 +16,13 @@ from verosim._base._run import choice
 from verosim._classify._classifier import Classifier
 from verosim._classify._rates import Roc
 from verosim._classify._validation import Class
+from verosim._data._levels import decode
 from verosim._data._observed import read_columns
 from verosim._data._tables import Floats
 from verosim._fits._fitting import ModelFit
 from verosim._models._model import ModelSpec
 from verosim._plot import _canvas as canvas
+from verosim._plot import _levels
 from verosim._plot._canvas import BLUE, DATA, GREEN, GUIDE, RED, Entries
 
 DRAWS = 100_000
@@ -44,7 +46,7 @@ def _class(sorter: Classifier, side: int, label: str, data: Any) -> tuple[str, s
         if set(names) != set(model._columns[: model._modelled]):
             raise DataError("the classes have covariates, which cannot be drawn; pass rows as good= and bad=")
         data = model.sample(DRAWS, seed=side)
-    columns = read_columns(names, model._table(data))
+    columns = read_columns(names, model._table(data), 1, _model(sorter.good))
     rows = {key: values for key, values in zip(names, columns, strict=True) if not isinstance(values, tuple)}
     if len(rows) < len(names):
         raise DataError(f"{label} has a censored or binned column; the plot needs plain values")
@@ -94,8 +96,11 @@ def classifier(
         return canvas.panels(ax, names, lambda ax, name: _column(ax, result, classes, name))
     if kind == "ratio":
         return _ratios(canvas.single(ax), result, classes)
+    names = [name for name in names if not _levels_of(result, name)]
     if len(set(names[:2])) < 2:
-        raise ModelError('a region needs two columns; kind="columns" shows what is accepted of one')
+        raise ModelError(
+            'a region needs two columns of numbers; kind="columns" shows what is accepted of one'
+        )
     return _region(canvas.single(ax), result, classes, names[0], names[1])
 
 
@@ -168,6 +173,14 @@ def _is_discrete(sorter: Classifier, name: str) -> bool:
     return name in model._columns[: model._modelled] and model._is_discrete(model._columns.index(name))
 
 
+def _levels_of(sorter: Classifier, name: str) -> list[Any]:
+    """Those that any class has in a column, or none if it holds numbers."""
+    models = (model for model in map(_model, sorter._validation.classes) if name in model._columns)
+    return list(
+        dict.fromkeys(level for own in models for level in own._levels(own._columns.index(name)) or ())
+    )
+
+
 def _axis(sorter: Classifier, classes: Classes, name: str) -> tuple[Floats, Floats]:
     """A fine grid of a column, and the values at which the rule is asked about its points."""
     span = _span(classes, name)
@@ -177,6 +190,10 @@ def _axis(sorter: Classifier, classes: Classes, name: str) -> tuple[Floats, Floa
 
 
 def _column(ax: Axes, sorter: Classifier, classes: Classes, name: str) -> None:
+    if levels := _levels_of(sorter, name):
+        return _levels.shares(
+            ax, name, levels, [(label, colour, rows[name]) for label, colour, rows in classes]
+        )
     count = int(np.clip(2 * np.sqrt(min(len(rows[name]) for *_, rows in classes)), 15, 90))
     edges, entries = canvas.bin_edges(_span(classes, name), _is_discrete(sorter, name), count), Entries()
     for label, colour, rows in classes:
@@ -209,7 +226,11 @@ def _region(ax: Axes, sorter: Classifier, classes: Classes, x: str, y: str) -> A
     entries.append((Patch(facecolor=(GREEN, 0.15), edgecolor=DATA), "accepted"))
     ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
     canvas.legend(ax, entries)
-    others = {name: value for name, value in held.items() if name not in (x, y)}
+    others = {
+        name: decode(np.array([value]), levels).item() if (levels := _levels_of(sorter, name)) else value
+        for name, value in held.items()
+        if name not in (x, y)
+    }
     canvas.name_axes(ax, x, y, canvas.held_title("Accepted where", others))
     return ax
 

@@ -14,6 +14,7 @@ from verosim._data._tables import Floats, label
 from verosim._data._tables import column as as_column
 from verosim._fits._fitting import ModelFit
 from verosim._plot import _canvas as canvas
+from verosim._plot import _levels
 from verosim._plot._canvas import BLUE, COLOURS, DATA, GUIDE, RED, Entries
 from verosim._plot._marginal import Marginal
 from verosim._plot._quantiles import cdf, model_qq, scores
@@ -23,6 +24,7 @@ from verosim._plot._sample import Sample
 LOG_MARGIN = 3.0
 # How far below its peak such an axis follows a model that has no data.
 LOG_DEPTH = 1e-6
+NEEDS_DATA = "this plot needs the data, and a fit is saved without them; pass data="
 
 
 def fit(
@@ -43,9 +45,15 @@ def fit(
 
     def paint(ax: Axes, name: str) -> None:
         law = Marginal.of(model, name)
-        if observed is None:
+        if (levels := law.law._levels(0)) is not None:
+            if kind not in (None, "histogram") or x is not None or bins is not None:
+                raise ModelError(f"{label(name or None)} has levels, so only their counts can be plotted")
+            if observed is None and law.depends:
+                raise DataError(NEEDS_DATA)
+            least = _least(_levels.fitted(ax, law, levels, observed and Sample.of(model, observed, name)))
+        elif observed is None:
             if law.depends or kind is not None:
-                raise DataError("this plot needs the data, and a fit is saved without them; pass data=")
+                raise DataError(NEEDS_DATA)
             least = _alone(ax, law)
         else:
             sample = Sample.of(model, observed, name)

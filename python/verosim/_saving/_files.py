@@ -12,13 +12,23 @@ from verosim._fits._fit import Fit
 from verosim._fits._fitting import ModelFit
 from verosim._fits._functions import Function, FunctionFit
 from verosim._models import _families
-from verosim._models._model import Density, Distribution, Mixture, Model, ModelSpec, MultivariateNormal, make
+from verosim._models._model import (
+    Categorical,
+    Density,
+    Distribution,
+    Mixture,
+    Model,
+    ModelSpec,
+    MultivariateNormal,
+    make,
+)
 from verosim._regression._fit import RegressionFit
 from verosim._saving import _classifiers, _record
 
 MAX_BYTES = 2**28
 
 _CLASSES: dict[str, type[ModelSpec]] = {
+    "categorical": Categorical,
     "density": Density,
     "joint": Model,
     "mixture": Mixture,

@@ -9,7 +9,7 @@ use crate::classify::{Outlying, Rule};
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Sample;
-use crate::model::{Arg, Dataset, Gaussian, Model, Part, Scope, compiled};
+use crate::model::{Arg, Dataset, Gaussian, Model, Part, Scope, Transform, compiled};
 use crate::parallel::Control;
 
 /// For each argument, whether it is a parameter of its own; `None` unless the rest are numbers.
@@ -99,8 +99,9 @@ pub(super) fn assess(
     let model = &*class.model;
     // A probability of 0 or 1 is still a mean, which a value on the user's own bound is not.
     let is_free = |fit: &Arc<crate::fit::Estimates>| {
-        let is_mean =
-            |i: usize| model.parameters[i].transform.is_relative() && [0.0, 1.0].contains(&fit.values[i]);
+        let is_mean = |i: usize| {
+            model.parameters[i].transform != Transform::Linear && [0.0, 1.0].contains(&fit.values[i])
+        };
         (0..fit.values.len()).all(|i| !fit.at_bound[i] || is_mean(i))
     };
     if !(0..model.modelled).all(|c| layout.is_exact(c))

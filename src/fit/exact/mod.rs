@@ -1,5 +1,6 @@
-//! Estimates that need no search: order statistics, and the moments of a multivariate normal.
+//! Estimates that need no search: order statistics, shares of levels, and the moments of a multivariate normal.
 
+mod categorical;
 mod gaussian;
 mod order;
 
@@ -31,6 +32,9 @@ pub fn solve_exactly(problem: &Problem, values: &mut [f64], held: &mut [bool]) -
     for (factor, part) in problem.model.root.factors().iter().enumerate() {
         let is_positive = || problem.data.weights().all(|weight| weight > 0.0);
         let params = match part {
+            Part::Leaf(leaf) if leaf.categorical().is_some() && !problem.request.needs_scores => {
+                categorical::shares(problem, leaf, values, held)
+            }
             Part::Leaf(leaf)
                 if !leaf.family.is_smooth()
                     && layout.is_exact(leaf.column)
@@ -59,6 +63,9 @@ pub fn solve_exactly(problem: &Problem, values: &mut [f64], held: &mut [bool]) -
 pub fn exact_uncertainty(problem: &Problem, exact: &Exact, values: &[f64], size: f64) -> Uncertainty {
     let (model, count) = (problem.model, exact.params.len());
     match &model.root.factors()[exact.factor] {
+        Part::Leaf(leaf) if leaf.categorical().is_some() => {
+            categorical::shares_covariance(problem, leaf, &exact.params, values).into()
+        }
         Part::Leaf(leaf) => {
             let sample = Ranked { rows: problem.data.size, effective_rows: size, estimated: count };
             let [variance, covariance] = leaf.family.order_covariance(&model.arguments(leaf, values), sample);

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::expr::Expr;
 use crate::math::linalg::Matrix;
-use crate::model::{Mixture, Model, Parameter, Scope, Transform};
+use crate::model::{Model, Parameter, Scope, Transform, Weight};
 use crate::optimize::Bounds;
 
 /// A logarithm or a logit moves at most this far from its origin before the fit takes stock.
@@ -108,19 +108,20 @@ pub struct Coordinates<'m> {
     model: &'m Model,
     /// The parameter of each coordinate.
     pub free: SmallVec<[usize; 8]>,
-    /// For each mixture with free weights: the coordinates of those, and the parameters of the held ones.
-    shares: Vec<(&'m Mixture, Vec<usize>, Vec<usize>)>,
+    /// For each set of weights with free shares: the coordinates of those, and the parameters of the held ones.
+    shares: Vec<(&'m [Weight], Vec<usize>, Vec<usize>)>,
 }
 
 impl<'m> Coordinates<'m> {
     pub fn new(model: &'m Model, held: &[bool]) -> Self {
         let free: SmallVec<[usize; 8]> = (0..held.len()).filter(|&i| !held[i]).collect();
         let mut shares = Vec::new();
-        for mixture in model.root.mixtures() {
-            let (fixed, moving): (Vec<usize>, Vec<usize>) = mixture.shares().partition(|&i| held[i]);
+        for weights in model.root.simplexes() {
+            let (fixed, moving): (Vec<usize>, Vec<usize>) =
+                weights.iter().filter_map(Weight::share).partition(|&i| held[i]);
             if !moving.is_empty() {
                 shares.push((
-                    mixture,
+                    weights,
                     moving.iter().filter_map(|i| free.binary_search(i).ok()).collect(),
                     fixed,
                 ));
@@ -169,8 +170,8 @@ impl<'m> Coordinates<'m> {
         for (k, &i) in self.free.iter().enumerate() {
             values[i] = self.parameter(k).at(values[i], x[k]);
         }
-        for (mixture, moving, fixed) in &self.shares {
-            let rest = self.model.remainder(mixture, values) - fixed.iter().map(|&i| values[i]).sum::<f64>();
+        for (weights, moving, fixed) in &self.shares {
+            let rest = self.model.remainder(weights, values) - fixed.iter().map(|&i| values[i]).sum::<f64>();
             let total: f64 = moving.iter().map(|&k| x[k]).sum();
             moving.iter().for_each(|&k| values[self.free[k]] = x[k] / total * rest.max(0.0));
         }
@@ -189,9 +190,9 @@ impl<'m> Coordinates<'m> {
                 .unwrap_or(0.0)
         };
         let mut jacobian = Matrix::from_fn(self.len(), |i, j| if i == j { slope(i) } else { 0.0 });
-        for (mixture, moving, _) in &self.shares {
+        for (weights, moving, _) in &self.shares {
             let rest: f64 = moving.iter().map(|&k| values[self.free[k]]).sum();
-            let by_others = self.model.remainder_gradient(mixture, values);
+            let by_others = self.model.remainder_gradient(weights, values);
             for &i in moving {
                 (0..self.len()).for_each(|j| {
                     jacobian[(i, j)] = values[self.free[i]] / rest * by_others[self.free[j]] * slope(j)
@@ -204,15 +205,15 @@ impl<'m> Coordinates<'m> {
         jacobian
     }
 
-    /// Sets the scope's parameters, which hold the origin, to their values at `x`. The free weights of
-    /// a mixture matter only in their ratios; the result is a penalty that pins their sum to 1.
+    /// Sets the scope's parameters, which hold the origin, to their values at `x`. Free shares
+    /// matter only in their ratios; the result is a penalty that pins their sum to 1.
     pub fn bind<'g>(&self, scope: &mut Scope<'g>, x: &[Expr<'g>]) -> Expr<'g> {
         for (k, &i) in self.free.iter().enumerate() {
             scope.params[i] = self.parameter(k).transform.expression(scope.params[i], x[k]);
         }
         let mut penalty = scope.number(0.0);
-        for (mixture, moving, fixed) in &self.shares {
-            let rest = fixed.iter().fold(scope.remainder(mixture), |rest, &i| rest - scope.params[i]);
+        for (weights, moving, fixed) in &self.shares {
+            let rest = fixed.iter().fold(scope.remainder(weights), |rest, &i| rest - scope.params[i]);
             let total = moving.iter().fold(scope.number(0.0), |total, &k| total + x[k]);
             moving.iter().for_each(|&k| scope.params[self.free[k]] = x[k] / total * rest);
             penalty = penalty + (total - 1.0).square();

@@ -234,7 +234,7 @@ impl<'g> Scope<'g> {
         let (args, is_whole) = (self.args(&leaf.args), leaf.truncation == [None, None]);
         let truncation = if let Source::Planned(windows) = source { windows.next() } else { None };
         let truncation = truncation.unwrap_or(Inversion::Anywhere);
-        let is_direct = matches!(leaf.family, Shape::Family(_)) && !matches!(source, Source::Normals(_));
+        let is_direct = !matches!(leaf.family, Shape::Density(_)) && !matches!(source, Source::Normals(_));
         match truncation {
             _ if is_direct && is_whole => leaf.family.draw(&args),
             Inversion::Whole if is_direct => self.clamped(leaf, leaf.family.draw(&args)),

@@ -117,9 +117,12 @@ impl<'g> Scope<'g> {
         args.iter().map(|arg| self.eval(arg)).collect()
     }
 
-    /// What a mixture's given weights leave for the others.
-    pub fn remainder(&self, mixture: &Mixture) -> Expr<'g> {
-        mixture.given().fold(self.number(1.0), |rest, weight| rest - self.eval(weight))
+    /// What the given ones among some weights leave for the others.
+    pub fn remainder(&self, weights: &[Weight]) -> Expr<'g> {
+        weights
+            .iter()
+            .filter_map(Weight::given)
+            .fold(self.number(1.0), |rest, weight| rest - self.eval(weight))
     }
 
     /// A mixture's weights, or its yields.
@@ -127,7 +130,7 @@ impl<'g> Scope<'g> {
         let amount = |weight: &Weight| match weight {
             Weight::Given(arg) => self.eval(arg),
             Weight::Share(index) => self.params[*index],
-            Weight::Rest => self.remainder(mixture).max(0.0),
+            Weight::Rest => self.remainder(&mixture.weights).max(0.0),
         };
         mixture.weights.iter().map(amount).collect()
     }
@@ -251,6 +254,16 @@ impl<'g> Scope<'g> {
             let rule =
                 "finite: the shape must be integrable, and not NaN, on its support, with no power above 1e9";
             require("the log of a Density's integral".into(), log, Domain::Real.holds(log), rule);
+        }
+        // Free shares take up whatever the others leave.
+        if leaf.categorical().is_some_and(|(_, weights)| weights.iter().all(|own| own.share().is_none())) {
+            let total = self.args(&leaf.args).into_iter().fold(self.number(0.0), |total, p| total + p);
+            require(
+                format!("the sum of {title}'s probabilities"),
+                total,
+                total.within(1.0 - 1e-9, 1.0 + 1e-9),
+                "1",
+            );
         }
         if leaf.truncation != [None, None] {
             let log = self.log_truncation(leaf);

@@ -1,5 +1,6 @@
 //! Checks what the user wrote, and resolves its names.
 
+mod categorical;
 mod names;
 mod parts;
 
@@ -10,6 +11,7 @@ use smallvec::smallvec;
 
 use super::resolved::{Definition, Step};
 use super::{Arg, Constraint, Formula, Measured, Model, ModelSpec, Param, Parameter, Transform, cache};
+use crate::data::Level;
 use crate::error::Result;
 use crate::refuse;
 use parts::Site;
@@ -24,6 +26,7 @@ struct Resolver {
     declared: Vec<Param>,
     by_name: FxHashMap<String, usize>,
     columns: Vec<String>,
+    levels: Vec<(usize, Vec<Level>)>,
     /// For each modelled column, whether its law has been passed, so that `col` may name it.
     passed: Vec<bool>,
     parts: usize,
@@ -63,12 +66,22 @@ impl Model {
         let range = edges.map(|edge| edge.is_finite().then(|| Arg(smallvec![this.constant(edge)])));
         this.settle_dips(&mut root);
         this.settle_bounds()?;
-        let Resolver { constants, parameters, columns, .. } = this;
+        let Resolver { constants, parameters, columns, levels, .. } = this;
         let transforms: Vec<Transform> = parameters.iter().map(|parameter| parameter.transform).collect();
         let key =
             cache::transcribe((&root, &constraints, &range, transforms, constants.len(), columns.len()));
-        let mut model =
-            Self { definition, root, constraints, range, constants, parameters, columns, modelled, key };
+        let mut model = Self {
+            definition,
+            root,
+            constraints,
+            range,
+            constants,
+            parameters,
+            columns,
+            levels,
+            modelled,
+            key,
+        };
         model.imply_bounds();
         Ok(model)
     }

@@ -114,6 +114,15 @@ impl Resolver {
                 Model,
                 "col('{name}') is used before that column's own distribution; a column may depend only on earlier ones"
             );
+        } else if self
+            .levels
+            .iter()
+            .any(|(c, own)| *c == index && own.iter().any(|level| level.value().is_none()))
+        {
+            refuse!(
+                Model,
+                "col('{name}') needs numbers, and that column's levels are not all whole numbers or booleans"
+            );
         } else if index == self.columns.len() {
             self.columns.push(name.into());
         }

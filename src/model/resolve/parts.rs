@@ -20,6 +20,7 @@ const MAX_GAUSSIAN: usize = 60;
 
 const ONE_COLUMN: &str =
     "only a distribution of one column can be truncated, not a Model or a MultivariateNormal";
+pub(super) const NO_ORDER: &str = "a Categorical's levels have no order, so it cannot be truncated";
 const KNOWN_LIMITS: &str = "the limits of truncate cannot be fitted; they must be numbers or columns";
 
 /// Where a law stands.
@@ -46,6 +47,7 @@ impl Resolver {
         }
         let part = match spec {
             ModelSpec::Family { name, args } => self.family(name, args, site)?,
+            ModelSpec::Categorical { levels, probs } => self.categorical(levels, probs, site)?,
             ModelSpec::Density { logpdf, support } => {
                 let [low, high] = support.map(|end| end.0);
                 if !(low < high) {
@@ -141,6 +143,9 @@ impl Resolver {
         let (Part::Mixture(mixture @ Mixture { extended: false, .. }), false) = (&mut part, is_table) else {
             refuse!(Model, "{ONE_COLUMN}")
         };
+        if self.levels.iter().any(|(column, _)| *column == site.columns[0]) {
+            refuse!(Model, "{NO_ORDER}");
+        }
         if !mixture.dips.is_empty() {
             refuse!(Model, "a Mixture with a negative weight cannot have limits that differ by row");
         }
@@ -281,6 +286,11 @@ impl Resolver {
                 Model,
                 "a Mixture cannot join discrete and continuous components: masses and densities do not add"
             );
+        }
+        let has_levels = |leaf: &&Leaf| leaf.categorical().is_some();
+        let is_mixed = |own: &&Leaf| leaves.iter().any(|leaf| leaf.column == own.column && !has_levels(leaf));
+        if leaves.iter().any(|leaf| has_levels(leaf) && is_mixed(leaf)) {
+            refuse!(Model, "a Mixture cannot join a Categorical and a distribution of numbers in one column");
         }
         Ok(mixture)
     }

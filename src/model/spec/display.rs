@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::Slot;
 use super::formula::Node;
+use crate::data::Level;
 use crate::error::show;
 use crate::family;
 use crate::model::{Formula, ModelSpec};
@@ -59,6 +60,14 @@ fn slot(slot: &Slot) -> String {
     slot.as_ref().map_or("None".into(), Formula::to_string)
 }
 
+fn literal(level: &Level) -> String {
+    match level {
+        Level::Text(text) if text.contains(['\'', '\\', '\n']) => format!("{text:?}"),
+        Level::Text(text) => format!("'{text}'"),
+        _ => level.to_string(),
+    }
+}
+
 fn is_identifier(name: &str) -> bool {
     name.chars().all(|c| c.is_alphanumeric() || c == '_') && name.starts_with(|c: char| !c.is_numeric())
 }
@@ -73,6 +82,12 @@ impl Display for ModelSpec {
                     .zip(args)
                     .filter_map(|(a, slot)| Some(format!("{}={}", a.name, slot.as_ref()?)));
                 write!(f, "{}({})", title(name), list(given))
+            }
+            Self::Categorical { levels, .. } if levels.is_empty() => f.write_str("Categorical()"),
+            Self::Categorical { levels, probs } => {
+                let entries =
+                    levels.iter().zip(probs).map(|(level, p)| format!("{}: {}", literal(level), slot(p)));
+                write!(f, "Categorical({{{}}})", list(entries))
             }
             Self::Density { logpdf, support: [low, high] } => {
                 write!(f, "Density(lambda x: {logpdf}, support=({}, {}))", show(low.0), show(high.0))

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::formula::Node;
-use super::{Slot, gaussian_names, part_prefix, path, weight_name};
+use super::{Slot, gaussian_names, level_name, part_prefix, path, weight_name};
 use crate::error::{Result, show};
 use crate::family::{self, Domain};
 use crate::model::{Definition, Formula, Model, ModelSpec, Param, Part};
@@ -58,6 +58,10 @@ impl Values<'_> {
                     self.slot(slot, &path(prefix, argument.name));
                 }
             }
+            ModelSpec::Categorical { levels, probs } => probs
+                .iter_mut()
+                .zip(levels)
+                .for_each(|(slot, level)| self.slot(slot, &level_name(prefix, level))),
             ModelSpec::Density { logpdf, .. } => self.formula(logpdf),
             ModelSpec::Truncated { spec, .. } | ModelSpec::Selected { spec, .. } => {
                 self.spec(spec, prefix, columns)
@@ -133,6 +137,10 @@ fn release(
                 free(slot, path(prefix, argument.name), found);
             }
         }
+        ModelSpec::Categorical { levels, probs } => probs
+            .iter_mut()
+            .zip(levels)
+            .for_each(|(slot, level)| free(slot, level_name(prefix, level), found)),
         ModelSpec::Density { .. } => {}
         ModelSpec::Truncated { spec, .. } | ModelSpec::Selected { spec, .. } => {
             release(spec, prefix, columns, in_mixture, found)

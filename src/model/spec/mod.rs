@@ -4,12 +4,14 @@ pub(crate) mod constraint;
 pub(crate) mod display;
 pub(crate) mod fix;
 pub(crate) mod formula;
+mod levels;
 mod marginal;
 
 use serde::{Deserialize, Serialize};
 
 use self::formula::Node;
 use super::Formula;
+use crate::data::Level;
 use crate::error::{Result, show};
 use crate::real::Real;
 use crate::refuse;
@@ -29,6 +31,11 @@ pub enum ModelSpec {
     Density {
         logpdf: Formula,
         support: [Real; 2],
+    },
+    /// A probability for each level. With none, it learns its levels from the data.
+    Categorical {
+        levels: Vec<Level>,
+        probs: Vec<Slot>,
     },
     /// `None` leaves a side open.
     Truncated {
@@ -114,7 +121,7 @@ impl ModelSpec {
     /// The number of columns that it models, unless that is left to its place in a `Model`.
     pub fn width(&self) -> Option<usize> {
         match self {
-            Self::Family { .. } | Self::Density { .. } => Some(1),
+            Self::Family { .. } | Self::Density { .. } | Self::Categorical { .. } => Some(1),
             Self::Mixture { components, .. } if components.is_empty() => Some(1),
             Self::Truncated { spec, .. } | Self::Selected { spec, .. } => spec.width(),
             Self::Mixture { components, .. } => {
@@ -142,7 +149,9 @@ impl ModelSpec {
     /// Calls `visit` on each node of each expression in it.
     fn for_each_node(&mut self, visit: &mut impl FnMut(&mut Node)) {
         let formulas: Vec<&mut Formula> = match self {
-            Self::Family { args, .. } => args.iter_mut().flatten().collect(),
+            Self::Family { args, .. } | Self::Categorical { probs: args, .. } => {
+                args.iter_mut().flatten().collect()
+            }
             Self::Density { logpdf, .. } => vec![logpdf],
             Self::Truncated { spec, low, high } | Self::Selected { spec, low, high } => {
                 spec.for_each_node(visit);
@@ -223,6 +232,10 @@ pub(super) fn part_prefix(prefix: &str, columns: &[String], spec: &ModelSpec) ->
         (_, ModelSpec::MultivariateNormal { .. }) | ([_, _, ..], _) => prefix.into(),
         _ => path(prefix, &columns.concat()),
     }
+}
+
+pub(super) fn level_name(prefix: &str, level: &Level) -> String {
+    path(prefix, &format!("p[{level}]"))
 }
 
 pub(super) fn weight_name(prefix: &str, component: &str, extended: bool) -> String {

@@ -121,7 +121,7 @@ impl<'m> Margin<'m> {
             Kind::Argument { arg, limit: 0.0, .. } => scope.eval(arg),
             Kind::Argument { arg, limit: f64::INFINITY, .. } => scope.eval(arg).recip(),
             Kind::Argument { arg, limit, .. } => limit - scope.eval(arg),
-            Kind::Remainder { mixture, .. } => scope.remainder(mixture),
+            Kind::Remainder { mixture, .. } => scope.remainder(&mixture.weights),
             Kind::Dip { index, mixture } => scope.headroom(mixture, index),
             Kind::Zero { leaf, density, zero } => density.at_zero(zero, &scope.args(&leaf.args)),
         }

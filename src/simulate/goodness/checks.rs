@@ -33,6 +33,8 @@ fn is_loose(model: &Model, arg: &Arg) -> bool {
 /// Whether a fit sets the spread of a part's columns freely, so that there is nothing to test in it.
 fn fits_spread(model: &Model, part: &Part) -> bool {
     match part {
+        // Levels have no spread.
+        _ if part.columns().iter().all(|&c| model.levels(c).is_some()) => true,
         Part::Leaf(leaf) if leaf.args.len() > 1 && !leaf.family.is_discrete() => {
             let domains = leaf.family.arguments().iter().map(|argument| argument.domain);
             let has_scale = domains.clone().any(|domain| domain != Domain::Real);

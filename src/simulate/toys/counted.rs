@@ -5,11 +5,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::draw::{Toy, multinomial, splits};
+use crate::data::Level;
 use crate::error::Result;
 use crate::expr::{Graph, Machine, Rows, Tape};
 use crate::family::Side;
 use crate::math::simd::*;
-use crate::model::{Dataset, Observations, Scope, compiled};
+use crate::model::{Dataset, Model, Observations, Scope, compiled};
 use crate::parallel::Control;
 use crate::random::{Seed, binomial};
 use crate::simulate::ToySpec;
@@ -39,12 +40,16 @@ struct Outcomes {
     splits: Vec<Vec<f64>>,
 }
 
-/// Every combination of whole numbers below `sizes`, by columns.
-fn grid(sizes: &[usize]) -> Vec<Vec<f64>> {
+/// Every combination of each column's first `sizes` values, by columns. Those are its levels, or the whole numbers.
+fn grid(truth: &Model, sizes: &[usize]) -> Vec<Vec<f64>> {
     let cells: usize = sizes.iter().product();
     let column = |c: usize| {
+        let values: Vec<f64> = match truth.levels(c) {
+            Some(levels) => levels.iter().map(Level::code).collect(),
+            None => (0..sizes[c]).map(|k| k as f64).collect(),
+        };
         let stride: usize = sizes[..c].iter().product();
-        (0..cells).map(|cell| (cell / stride % sizes[c]) as f64).collect()
+        (0..cells).map(|cell| values[cell / stride % sizes[c]]).collect()
     };
     (0..sizes.len()).map(column).collect()
 }
@@ -86,11 +91,14 @@ impl ToySpec {
 
     /// Lists what each stratum can give, if the columns are discrete and that takes at most `most` rows.
     fn outcomes(&self, strata: usize, most: f64) -> Result<Option<Vec<Outcomes>>> {
-        let (truth, mut sizes) = (&self.truth, vec![2; self.truth.modelled]);
+        let truth = &self.truth;
+        let mut sizes: Vec<usize> =
+            (0..truth.modelled).map(|c| truth.levels(c).map_or(2, <[_]>::len)).collect();
+        let counts: Vec<usize> = (0..truth.modelled).filter(|&c| truth.levels(c).is_none()).collect();
         let most = most.min(MAX_LISTED / truth.columns.len() as f64);
         let is_discrete = (0..truth.modelled).all(|c| truth.is_discrete(c));
         while is_discrete && sizes.iter().map(|&size| size as f64).product::<f64>() * strata as f64 <= most {
-            let (grid, cells) = (grid(&sizes), sizes.iter().product::<usize>());
+            let (grid, cells) = (grid(truth, &sizes), sizes.iter().product::<usize>());
             let mut columns: Vec<Vec<f64>> = grid.iter().map(|column| column.repeat(strata)).collect();
             columns.extend(self.covariates_at((0..strata * cells).map(|row| row / cells))?);
             let data = Dataset::new(truth, &Observations::plain(columns.iter().map(|column| &column[..])))?;
@@ -109,8 +117,11 @@ impl ToySpec {
                     .zip(&chances)
                     .any(|(&x, &chance)| x + 1.0 == sizes[c] as f64 && chance > 0.0)
             };
-            let open: Vec<bool> = (0..sizes.len()).map(is_open).collect();
-            for c in (0..sizes.len()).filter(|&c| open[c] || !open.contains(&true)) {
+            let open: Vec<usize> = counts.iter().copied().filter(|&c| is_open(c)).collect();
+            if counts.is_empty() {
+                break;
+            }
+            for &c in if open.is_empty() { &counts } else { &open } {
                 sizes[c] += sizes[c].div_ceil(2);
             }
         }

@@ -202,6 +202,11 @@ impl ToySpec {
 
     /// `model` as it is fitted to these data sets: with their outside measurements, and their bins' range.
     pub fn adapt(&self, model: Arc<Model>) -> Result<Arc<Model>> {
+        let model = if model.has_levels() {
+            model.learning(|name| self.truth.levels_of(name))?.into()
+        } else {
+            model
+        };
         let model = match self.truth.constraints.is_empty() {
             true => model,
             false => model.constrained_like(&self.truth, &self.values)?.into(),
