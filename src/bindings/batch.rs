@@ -10,7 +10,6 @@ use super::model::PyModelSpec;
 use super::run::{Options, run};
 use crate::error::Result;
 use crate::fit::embedding::true_values;
-use crate::model::Dataset;
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
 use crate::simulate::{self, FitSpec, Limits, Many, Results, Status, ToySpec, Toys};
@@ -198,17 +197,17 @@ pub fn toy_ratios<'py>(
 #[pyfunction]
 pub fn goodness(
     py: Python,
-    design: &PyDesign,
+    source: Source,
     plan: Plan,
-    data: Held,
+    censor: Vec<Floats>,
     count: usize,
     seed: u64,
     options: Options,
 ) -> PyResult<(Vec<simulate::Test>, f64, usize, f64)> {
     let fit_spec = plan.fit_spec()?;
-    let data = Dataset::new(&fit_spec.model, &data.observations())?;
+    let (data, values, censor) = (source.observations(), &source.open()?.1.values, owned(censor));
     let found = run(py, &options, |control| {
-        simulate::goodness(design.0.clone(), fit_spec, &data, count, Seed(seed), control)
+        simulate::goodness(fit_spec, (&data, values), censor, count, Seed(seed), control)
     })?;
     Ok((found.tests, found.pvalue, found.toys, found.extrapolated))
 }

@@ -119,3 +119,12 @@ def test_an_outside_measurement_must_agree_with_the_rows(rng):
             vs.fit(vs.Poisson(b), [3] * 9, constraints={"b": law}).goodness(seed=1).pvalues["constraints"]
             > 0.3
         )
+
+
+def test_a_frequency_table_of_continuous_values_is_not_expanded():
+    # Their squares add up to 1.5 sigmas more than they should.
+    total, scores = 10**12, stats.norm.ppf((np.arange(500) + 0.5) / 500)
+    scores *= np.sqrt((1 + 1.5 * np.sqrt(2 / total)) / np.mean(scores**2))
+    found = vs.fit(vs.Normal(0, 1), scores, counts=np.full(500, total // 500)).goodness(999, seed=1)
+    assert_share(round(found.pvalues["spread"] * 500) - 1, 999, stats.norm.sf(1.5))
+    assert found.pvalues["shape"] == 0.001

@@ -8,7 +8,7 @@ from verosim import _core
 from verosim._base._result import Report, Result, cell
 from verosim._base._run import Options
 from verosim._fits._source import Source
-from verosim._fits._study import design_like, plan
+from verosim._fits._study import censoring_limits, plan
 
 
 class Goodness(Result):
@@ -44,5 +44,5 @@ class Goodness(Result):
 
 
 def goodness(fit: Source, count: int, seed: int, censor: Any, options: Options) -> Goodness:
-    design = design_like([fit], censor)
-    return Goodness(_core.goodness(design, plan(fit), fit.observed, count, seed, options), count, seed)
+    limits = censoring_limits(fit.law, censor, fit.observed.pandas_index)
+    return Goodness(_core.goodness(fit, plan(fit), limits, count, seed, options), count, seed)

@@ -215,7 +215,9 @@ impl<'m> Coordinates<'m> {
         for (weights, moving, fixed) in &self.shares {
             let rest = fixed.iter().fold(scope.remainder(weights), |rest, &i| rest - scope.params[i]);
             let total = moving.iter().fold(scope.number(0.0), |total, &k| total + x[k]);
-            moving.iter().for_each(|&k| scope.params[self.free[k]] = x[k] / total * rest);
+            // With one factor for all, the Hessian takes the square of their number to write, and not its cube.
+            let factor = rest / total;
+            moving.iter().for_each(|&k| scope.params[self.free[k]] = x[k] * factor);
             penalty = penalty + (total - 1.0).square();
         }
         penalty

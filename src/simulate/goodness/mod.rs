@@ -12,7 +12,7 @@ use self::scores::{Examiner, Scoring};
 use super::toys::Report;
 use super::{FitSpec, ToySpec, Toys};
 use crate::error::Result;
-use crate::model::{Censoring, Dataset, Model};
+use crate::model::{Censoring, Dataset, Model, Observations};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::refuse;
@@ -28,6 +28,11 @@ pub struct Goodness {
     /// The same, roughly, but reaching far below one in the number of toys.
     pub extrapolated: f64,
 }
+
+/// The rows at which toys stand for any more: in all, for each parameter, and for each count that is rounded up.
+const LIMITING_ROWS: usize = 10_000;
+const ROWS_A_PARAMETER: usize = 1000;
+const ROWS_A_COUNT: usize = 10;
 
 /// Beyond the one set in so many that is most extreme, ranks are too coarse to compare statistics by.
 const FAR_TAIL: usize = 50;
@@ -102,15 +107,40 @@ fn name(model: &Model, check: Check) -> String {
     name
 }
 
+/// Smaller counts for the toys of a frequency table whose continuous values would each have to be drawn.
+///
+/// Long before there are so many, each statistic has its limiting distribution, which is free of their number.
+/// Constraints and yields are weighed against that number, so with those it must stay.
+fn reduced_counts(model: &Model, given: &Observations, data: &Dataset) -> Option<Vec<f64>> {
+    let counts = given.counts.filter(|_| model.constraints.is_empty() && model.extended().is_none())?;
+    let is_drawn =
+        |kinds: &[Censoring]| (0..kinds.len()).any(|c| kinds[c] == Censoring::Exact && !model.is_discrete(c));
+    let tables = data.groups.iter().zip(&data.layout.groups).filter(|(_, kinds)| is_drawn(kinds));
+    let drawn: f64 = tables.flat_map(|(table, _)| table.weights.iter()).sum();
+    let enough =
+        LIMITING_ROWS.max(ROWS_A_PARAMETER * model.parameters.len()).max(ROWS_A_COUNT * data.len()) as f64;
+    (drawn > enough).then(|| counts.iter().map(|count| (count * enough / drawn).ceil()).collect())
+}
+
+/// Tests the fit at `values`. `censor` is as for [`ToySpec::like`].
 pub fn goodness(
-    design: ToySpec,
     fit_spec: FitSpec,
-    data: &Dataset,
+    (given, values): (&Observations, &[f64]),
+    censor: Vec<Vec<f64>>,
     count: usize,
     seed: Seed,
     control: &Control,
 ) -> Result<Goodness> {
-    let (model, scoring) = (design.truth.clone(), scoring(&design, data)?);
+    let model = fit_spec.model.clone();
+    let data = &Dataset::new(&model, given)?;
+    let reduced = reduced_counts(&model, given, data);
+    let like = Observations {
+        columns: given.columns.iter().copied().collect(),
+        counts: reduced.as_deref().or(given.counts),
+        ..*given
+    };
+    let design = ToySpec::like(&[(&model, &like)], values, censor, control)?;
+    let (scoring, toy_rows) = (scoring(&design, data)?, design.rows);
     let mut examiner = Examiner::new(&model, scoring);
     let mut all = examiner.alone(&model, &design.values, data, seed.child("data"), control)?;
     all.extend(examiner.of_totals(&model, &design.values, data.size, &[]));
@@ -119,6 +149,12 @@ pub fn goodness(
     let (width, sets) = (examiner.checks.len(), all.len() / examiner.checks.len());
     if 2 * (sets - 1) < count {
         refuse!(Fit(NoConvergence), "no p-value: {} of {count} toys had no fit", count + 1 - sets);
+    }
+    let spreads = (0..width).filter(|&k| reduced.is_some() && matches!(examiner.checks[k], Check::Spread(_)));
+    for k in spreads {
+        // A mean square nears 1 as the root of the rows. The other statistics are scaled by that already.
+        let narrowing = (toy_rows / data.size).sqrt();
+        all[width + k..].iter_mut().step_by(width).for_each(|own| *own = 1.0 + (*own - 1.0) * narrowing);
     }
     let (mut tests, mut tails) = (Vec::new(), Vec::new());
     for (k, &check) in examiner.checks.iter().enumerate() {
