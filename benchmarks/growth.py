@@ -65,6 +65,14 @@ JOBS = [
         "as the covariance",
     ),
     (
+        "`fit` of a `Simultaneous` with a shared mean, parts",
+        (10, 100),
+        "data = {f'run{i}': rng.normal(size=200) for i in range(size)}\n"
+        "model = vs.Simultaneous(dict.fromkeys(data, vs.Normal(vs.Param('mean'))))",
+        "vs.fit(model, data)",
+        "as the Hessian",
+    ),
+    (
         "`regress` on one factor, levels",
         (300, 3000),
         "table = {'lot': np.arange(30_000) % size, 'y': rng.normal(size=30_000)}\n"

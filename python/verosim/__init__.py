@@ -22,6 +22,7 @@ from verosim._models import _families
 from verosim._models._expression import Expression, Param, col
 from verosim._models._families import *  # noqa: F403
 from verosim._models._model import Categorical, Density, Distribution, Mixture, Model, MultivariateNormal
+from verosim._models._simultaneous import Simultaneous
 from verosim._regression._fit import RegressionFit
 from verosim._regression._regress import regress
 from verosim._saving._files import load, save
@@ -59,6 +60,7 @@ __all__ = [
     "RatioTest",
     "RegressionFit",
     "Roc",
+    "Simultaneous",
     "Surface",
     "Trace",
     "__version__",

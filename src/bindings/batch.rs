@@ -52,7 +52,7 @@ pub fn fit_many<'py>(
     let (fit_spec, offsets) = (FitSpec::new(spec.get().model()?, &start, sandwich)?, offsets.to_vec()?);
     let (width, data) = (fit_spec.width(), data.observations());
     let job = run(spec.py(), &options, |control| Many::new(fit_spec, &data, &offsets, control))?;
-    tabulate(spec.py(), &job, width, offsets.len() - 1, &options)
+    tabulate(spec.py(), &job, width, job.count(), &options)
 }
 
 /// How simulated data sets are made.
@@ -72,12 +72,12 @@ impl PyDesign {
         super::storage::from_bytes(bytes).map(Self)
     }
 
-    /// `censor` holds an array for each modelled column, empty if it is not censored.
+    /// `rows` has an entry for each part. `censor` holds an array for each modelled column, empty if it is not censored.
     #[staticmethod]
     fn of(
         truth: &PyModelSpec,
         estimates: Option<&PyEstimates>,
-        rows: Option<f64>,
+        rows: Vec<Option<f64>>,
         given: Vec<(String, Floats)>,
         censor: Vec<Floats>,
     ) -> Result<Self> {
@@ -86,9 +86,13 @@ impl PyDesign {
             || model.require_fixed().map(|()| vec![]),
             |fit| Ok(fit.checked(model.parameters.len())?.values.clone()),
         )?;
-        let given = given.into_iter().map(|(name, values)| (name, values.values().into())).collect();
-        ToySpec::new(model, values, rows, given, owned(censor).into_iter().map(Limits::right).collect())
-            .map(Self)
+        let given: Vec<_> = given.into_iter().map(|(name, values)| (name, values.values().into())).collect();
+        let limits: Vec<_> = owned(censor).into_iter().map(Limits::right).collect();
+        match model.is_simultaneous() {
+            true => ToySpec::of_channels(&model, &values, &rows, &given, &limits),
+            false => ToySpec::new(model, values, rows.first().copied().flatten(), given, limits),
+        }
+        .map(Self)
     }
 
     /// Data sets like those of the first fit, with the covariates of all.

@@ -161,6 +161,13 @@ impl PyDefinition {
     }
 
     #[staticmethod]
+    fn simultaneous(parts: Vec<(String, PyRef<PyModelSpec>)>) -> Result<Self> {
+        Self::from_spec(ModelSpec::Simultaneous(
+            parts.into_iter().map(|(name, spec)| (name, spec.defined.spec().clone())).collect(),
+        ))
+    }
+
+    #[staticmethod]
     fn joint(parts: Vec<(Vec<String>, PyRef<PyModelSpec>)>) -> Result<Self> {
         Self::from_spec(ModelSpec::Joint(
             parts.into_iter().map(|(names, spec)| (names, spec.defined.spec().clone())).collect(),

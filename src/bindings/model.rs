@@ -20,7 +20,7 @@ use super::storage::to_json;
 use crate::data::Level;
 use crate::error::Result;
 use crate::family::Side;
-use crate::model::{Model, Observations, Pointwise, Query};
+use crate::model::{Model, ModelSpec, Observations, Pointwise, Query};
 use crate::parallel::Control;
 use crate::random::Seed;
 
@@ -271,6 +271,13 @@ methods! {
     /// With the levels that were `seen` in each column, wherever it has none.
     fn _learning(&self, seen: HashMap<String, Vec<Level>>) -> Result<PyDefinition> {
         self.model()?.learning(|name| seen.get(name).map(Vec::as_slice)).map(PyDefinition::of)
+    }
+
+    /// Each part of a simultaneous model: its name, its definition alone, and the places of its columns.
+    fn _channels(&self) -> Result<Vec<(String, PyDefinition, Vec<usize>)>> {
+        let (model, ModelSpec::Simultaneous(parts)) = (self.model()?, self.defined.spec()) else { return Ok(Vec::new()) };
+        let each = parts.iter().zip(&model.channels);
+        each.map(|((name, spec), own)| Ok((name.clone(), PyDefinition::from_spec(spec.clone())?, own.columns.clone()))).collect()
     }
 
     fn _is_discrete(&self, column: usize) -> Result<bool> {

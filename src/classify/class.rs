@@ -47,6 +47,12 @@ impl Class {
     }
 
     pub fn check(&self) -> Result<()> {
+        if !self.model.channels.is_empty() {
+            refuse!(
+                Model,
+                "a Simultaneous has several sets of rows, and a class needs one; use one of its .parts"
+            );
+        }
         match self.values.len() {
             0 => self.model.require_fixed()?,
             count if count == self.model.parameters.len() => self.model.at(&self.values).map(drop)?,

@@ -26,10 +26,17 @@ impl Dataset<'_> {
         }
     }
 
+    /// The tables whose rows say something of a column.
+    pub fn having(&self, column: usize) -> impl Iterator<Item = &Table<'_>> {
+        let tables = self.groups.iter().zip(&self.layout.groups);
+        tables
+            .filter(move |(_, kinds)| kinds.get(column) != Some(&Censoring::Absent))
+            .map(|(table, _)| table as &Table)
+    }
+
     /// The outer edges on which a column's bins are conditioned, if they are.
     pub fn edges(&self, column: usize) -> Option<[f64; 2]> {
-        let mut tables = self.groups.iter().zip(&self.layout.groups);
-        tables.find_map(|(table, kinds)| table.edges.filter(|_| kinds[column] != Censoring::Absent))
+        self.having(column).find_map(|table| table.edges)
     }
 
     /// The weights of all the tables' rows, or none if it is not weighted.

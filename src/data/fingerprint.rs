@@ -29,7 +29,9 @@ impl Dataset<'_> {
     pub fn fingerprint(&self, column: usize, control: &Control) -> Result<u64> {
         let times = |w: f64| if w.fract() == 0.0 { w as i64 as u64 } else { scramble(w, 0) | 1 };
         let mut total = 0u64;
-        for (table, kinds) in self.groups.iter().zip(&self.layout.groups) {
+        for (table, kinds) in
+            self.groups.iter().zip(&self.layout.groups).filter(|(own, _)| !own.foreign.contains(&column))
+        {
             let salt = kinds.get(column).copied().unwrap_or(Censoring::Exact) as u64 + 1;
             for (values, salt) in [(&*table.columns[column], salt), (table.upper(column), salt << 8)] {
                 total = total.wrapping_add(if table.weights.is_empty() {

@@ -1,6 +1,7 @@
 //! Data as the user gave them (`Observations`), and sorted into tables whose rows are all observed in the
 //! same way (`Dataset`). Nothing here knows a model: a `Schema` says what one needs of its columns.
 
+mod channels;
 mod dataset;
 mod fingerprint;
 mod layout;
@@ -9,6 +10,7 @@ mod observations;
 mod sort;
 mod table;
 
+pub use channels::Channel;
 pub use dataset::Dataset;
 pub use layout::{Censoring, Kinds, Layout};
 pub use levels::Level;

@@ -38,7 +38,7 @@ impl<'a> Dataset<'a> {
     }
 
     /// The table for rows of these kinds, kept in a fixed order so that like data sets share a tape.
-    fn table(&mut self, kinds: &Kinds) -> usize {
+    pub(super) fn table(&mut self, kinds: &Kinds) -> usize {
         self.layout.groups.binary_search(kinds).unwrap_or_else(|at| {
             self.layout.groups.insert(at, kinds.clone());
             self.groups.insert(at, Table::empty(self.layout.width));

@@ -21,6 +21,8 @@ pub struct Table<'a> {
     pub targets: Values<'a>,
     /// A histogram's outer edges, if the last row conditions its bins on them by a negative weight.
     pub edges: Option<[f64; 2]>,
+    /// The columns of other channels that hold a stand-in here.
+    pub(super) foreign: Vec<usize>,
     pub len: usize,
     /// The user's number for each row; empty if they are the same.
     pub(super) origin: Cow<'a, [u32]>,
@@ -75,6 +77,12 @@ impl<'a> Table<'a> {
         self.weights.get(row).copied().unwrap_or(1.0)
     }
 
+    /// Gives each row a weight of 1, to stand beside tables that have weights.
+    pub fn weigh_evenly(&mut self) {
+        self.weights = vec![1.0; self.len].into();
+        self.variances = self.weights.clone();
+    }
+
     /// Each [`Field`] in its slot.
     pub fn rows(&self) -> Rows<'_> {
         let (values, uppers) =
@@ -120,6 +128,7 @@ impl<'a> Table<'a> {
             variances: Cow::Borrowed(&self.variances),
             targets: Cow::Borrowed(&self.targets),
             edges: self.edges,
+            foreign: Vec::new(),
             len: self.len,
             origin: Cow::Borrowed(&self.origin),
         }

@@ -6,7 +6,7 @@
 
 use crate::error::{Error, Result};
 use crate::fit::{Goal, Problem, Request, Solution};
-use crate::model::{Dataset, Model, Observations};
+use crate::model::{Dataset, Independent, Model, Observations};
 use crate::parallel::Control;
 use crate::random::Seed;
 
@@ -22,6 +22,17 @@ pub(crate) fn targets(
     given: &[(String, Vec<f64>)],
     control: &Control,
 ) -> Result<Dataset<'static>> {
+    model.check_same_channels(wider)?;
+    if model.is_simultaneous() {
+        let part = |(own, wider): (Independent, Independent)| {
+            let is_needed =
+                |name: &String| own.model.columns.contains(name) || wider.model.columns.contains(name);
+            let given: Vec<_> = given.iter().filter(|(name, _)| is_needed(name)).cloned().collect();
+            targets((&own.model, &own.values(values)), &wider.model, &given, control)
+        };
+        let parts = model.channel_models()?.into_iter().zip(wider.channel_models()?).map(part);
+        return Ok(Dataset::of_channels(wider, parts.collect::<Result<_>>()?));
+    }
     let len = given.first().map_or(ROWS, |(_, x)| x.len() * ROWS.div_ceil(x.len().max(1)));
     let covariate = |name: &String| match given.iter().find(|(known, _)| known == name) {
         Some((_, x)) => Ok(x.iter().copied().cycle().take(len).collect::<Vec<f64>>()),

@@ -82,11 +82,16 @@ fn attempt(problem: &Problem) -> Result<Solution> {
 
 /// No events are an observation too, if the model says how many to expect: the yields go to their floors.
 fn without_rows(problem: &Problem, mut solution: Solution) -> Result<Solution> {
-    let (model, Some(mixture)) = (problem.model, problem.model.extended()) else {
-        refuse!(Data, "the data is empty: there are no rows to fit")
-    };
-    for i in
-        mixture.given().filter_map(|arg| arg.as_param()).filter(|&i| !solution.held[i]).collect::<Vec<_>>()
+    let (model, extended) = (problem.model, problem.model.all_extended());
+    if extended.is_empty() {
+        refuse!(Data, "the data is empty: there are no rows to fit");
+    }
+    for i in extended
+        .iter()
+        .flat_map(|mixture| mixture.given())
+        .filter_map(|arg| arg.as_param())
+        .filter(|&i| !solution.held[i])
+        .collect::<Vec<_>>()
     {
         if model.measured_params().all(|own| own != i) && model.parameters[i].lower >= 0.0 {
             (solution.values[i], solution.held[i]) = (model.parameters[i].lower, true);

@@ -123,7 +123,7 @@ impl<'a> Problem<'a> {
     }
 
     pub(super) fn column(&self, column: usize) -> impl Iterator<Item = f64> {
-        self.data.groups.iter().flat_map(move |group| group.columns[column].iter().copied())
+        self.data.having(column).flat_map(move |group| group.columns[column].iter().copied())
     }
 
     pub(super) fn extremes(&self, column: usize) -> Result<[f64; 2]> {
@@ -142,8 +142,7 @@ impl<'a> Problem<'a> {
     /// Every `step`th value of a column, table by table.
     pub(super) fn every(&self, column: usize, step: usize) -> Vec<f64> {
         self.data
-            .groups
-            .iter()
+            .having(column)
             .flat_map(|group| group.columns[column].iter().step_by(step))
             .copied()
             .collect()
@@ -157,7 +156,7 @@ impl<'a> Problem<'a> {
     }
 
     pub(super) fn is_constant(&self, column: usize) -> bool {
-        let mut values = self.data.groups.iter().flat_map(|group| group.columns[column].iter());
+        let mut values = self.data.having(column).flat_map(|group| group.columns[column].iter());
         values.next().is_some_and(|first| values.all(|x| x == first))
     }
 

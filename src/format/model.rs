@@ -13,6 +13,9 @@ pub struct Model {
     fixed: Vec<(String, Real)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     range: Option<[Real; 2]>,
+    /// The same for each extended mixture after the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    later_ranges: Vec<Option<[Real; 2]>>,
 }
 
 /// The parameters that a constraint measures.
@@ -34,6 +37,7 @@ enum Law {
     Mixture { components: Vec<Component>, extended: bool },
     MultivariateNormal { mu: Vec<Argument>, sigma: Vec<Argument>, corr: Vec<Argument> },
     Joint(Vec<(Vec<String>, Law)>),
+    Simultaneous(Vec<(String, Law)>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,7 +81,7 @@ fn arguments<A, B: From<A>>(all: Vec<Option<A>>) -> Vec<Option<B>> {
 }
 
 impl From<Definition> for Model {
-    fn from(Definition { spec, constraints, fixed, range }: Definition) -> Self {
+    fn from(Definition { spec, constraints, fixed, ranges }: Definition) -> Self {
         let constraint = |(Measured(mut names), spec): (_, ModelSpec)| {
             (if names.len() == 1 { Names::One(names.remove(0)) } else { Names::Several(names) }, spec.into())
         };
@@ -85,13 +89,16 @@ impl From<Definition> for Model {
             law: spec.into(),
             constraints: constraints.into_iter().map(constraint).collect(),
             fixed,
-            range,
+            range: ranges.first().copied().flatten(),
+            later_ranges: ranges.into_iter().skip(1).collect(),
         }
     }
 }
 
 impl From<Model> for Definition {
-    fn from(Model { law, constraints, fixed, range }: Model) -> Self {
+    fn from(Model { law, constraints, fixed, range, later_ranges }: Model) -> Self {
+        let ranges = [range].into_iter().filter(|own| own.is_some() || !later_ranges.is_empty());
+        let ranges = ranges.chain(later_ranges.iter().copied()).collect();
         let constraint = |(names, law): (_, Law)| match names {
             Names::One(name) => (Measured(vec![name]), law.into()),
             Names::Several(names) => (Measured(names), law.into()),
@@ -100,7 +107,7 @@ impl From<Model> for Definition {
             spec: law.into(),
             constraints: constraints.into_iter().map(constraint).collect(),
             fixed,
-            range,
+            ranges,
         }
     }
 }
@@ -130,6 +137,9 @@ impl From<ModelSpec> for Law {
             }
             ModelSpec::MultivariateNormal { mu, sigma, corr } => {
                 Self::MultivariateNormal { mu: arguments(mu), sigma: arguments(sigma), corr: arguments(corr) }
+            }
+            ModelSpec::Simultaneous(parts) => {
+                Self::Simultaneous(parts.into_iter().map(|(name, spec)| (name, spec.into())).collect())
             }
             ModelSpec::Joint(parts) => {
                 Self::Joint(parts.into_iter().map(|(columns, spec)| (columns, spec.into())).collect())
@@ -163,6 +173,9 @@ impl From<Law> for ModelSpec {
             }
             Law::MultivariateNormal { mu, sigma, corr } => {
                 Self::MultivariateNormal { mu: arguments(mu), sigma: arguments(sigma), corr: arguments(corr) }
+            }
+            Law::Simultaneous(parts) => {
+                Self::Simultaneous(parts.into_iter().map(|(name, law)| (name, law.into())).collect())
             }
             Law::Joint(parts) => {
                 Self::Joint(parts.into_iter().map(|(columns, law)| (columns, law.into())).collect())

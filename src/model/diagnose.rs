@@ -125,11 +125,7 @@ impl Model {
 
     /// What the user wrote for factor `k` of the root.
     pub fn factor_law(&self, k: usize) -> &super::ModelSpec {
-        if let super::ModelSpec::Joint(parts) = &self.definition.spec {
-            &parts[k].1
-        } else {
-            &self.definition.spec
-        }
+        self.definition.spec.factors()[k]
     }
 
     /// The error behind a NaN.

@@ -11,7 +11,7 @@ use super::density::Density;
 use super::probability::selection::Truncation;
 use super::probability::ufunc::UFUNCS;
 use super::{Constraint, Measured, ModelSpec};
-use crate::data::Level;
+use crate::data::{Channel, Level};
 use crate::error::{Error, Result};
 use crate::family::{Categorical, Family};
 use crate::real::Real;
@@ -25,13 +25,14 @@ pub struct Definition {
     pub constraints: Vec<(Measured, ModelSpec)>,
     /// What `fix` has taken out of it.
     pub fixed: Vec<(String, Real)>,
-    /// The outer edges of a histogram that holds only some of an extended mixture's rows.
-    pub range: Option<[Real; 2]>,
+    /// For each extended mixture: the outer edges of a histogram that holds only some of its rows. It stops at
+    /// the last that has any.
+    pub ranges: Vec<Option<[Real; 2]>>,
 }
 
 impl Definition {
     pub fn of(spec: ModelSpec) -> Self {
-        Self { spec, constraints: Vec::new(), fixed: Vec::new(), range: None }
+        Self { spec, constraints: Vec::new(), fixed: Vec::new(), ranges: Vec::new() }
     }
 }
 
@@ -40,8 +41,8 @@ pub struct Model {
     pub definition: Definition,
     pub root: Part,
     pub constraints: Vec<Constraint>,
-    /// The definition's `range`.
-    pub range: Truncation,
+    /// The definition's `ranges`.
+    pub ranges: Vec<Truncation>,
     pub constants: Vec<f64>,
     pub parameters: Vec<Parameter>,
     /// The modelled columns, then the covariates. A lone distribution's column has an empty name.
@@ -49,6 +50,8 @@ pub struct Model {
     /// The categorical ones among them, each with its levels.
     pub(super) levels: Vec<(usize, Vec<Level>)>,
     pub modelled: usize,
+    /// The parts of a `Simultaneous`; otherwise none.
+    pub channels: Vec<Channel>,
     /// Equal for models that differ only in names and constants.
     pub(super) key: Vec<u8>,
 }
@@ -330,12 +333,17 @@ impl Model {
         self.root.leaves().iter().any(|leaf| leaf.column == column && leaf.family.is_discrete())
     }
 
-    /// Its extended mixture, if it has one.
+    /// Its extended mixtures, of which each part of a simultaneous model may have one.
+    pub fn all_extended(&self) -> SmallVec<[&Mixture; 1]> {
+        let factors = self.root.factors().iter();
+        factors
+            .filter_map(|part| if let Part::Mixture(m) = part { m.extended.then_some(m) } else { None })
+            .collect()
+    }
+
+    /// The first of those, if it has any.
     pub fn extended(&self) -> Option<&Mixture> {
-        self.root
-            .factors()
-            .iter()
-            .find_map(|part| if let Part::Mixture(m) = part { m.extended.then_some(m) } else { None })
+        self.all_extended().first().copied()
     }
 
     /// The parameters that move a kink of a `Density`.

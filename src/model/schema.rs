@@ -1,5 +1,7 @@
 //! What a model asks of its data.
 
+use std::collections::BTreeSet;
+
 use super::{Model, Part, Scope};
 use crate::data::{Column, Dataset, Field, Layout, Observations, Schema};
 use crate::error::Result;
@@ -20,7 +22,7 @@ impl Schema for Model {
     }
 
     fn is_extended(&self, column: usize) -> bool {
-        self.extended().is_some_and(|mixture| mixture.parts[0].columns() == [column])
+        self.all_extended().iter().any(|mixture| mixture.parts[0].columns().contains(&column))
     }
 }
 
@@ -46,7 +48,10 @@ impl Observations<'_> {
                 model.columns[model.columns.len() - 1]
             );
         }
-        self.check_lengths(model)?;
+        match model.is_simultaneous() {
+            true => self.check_channels(model, &model.channels)?,
+            false => self.check_lengths(model)?,
+        }
         for (c, column) in self.columns.iter().enumerate() {
             if !matches!(column, Column::Values(_)) {
                 check_incomplete(model, c, column.limits().is_none())?;
@@ -58,7 +63,7 @@ impl Observations<'_> {
     /// The model whose likelihood these data give, where it is not `model` itself: an extended mixture
     /// must know the range of its histogram.
     pub fn model_for(&self, model: &Model) -> Result<Option<Model>> {
-        model.with_range(match model.extended().and_then(|own| self.columns.get(own.parts[0].columns()[0])) {
+        model.with_ranges(|column| match self.columns.get(column) {
             Some(Column::Histogram { edges, .. }) => Some([edges[0], edges[edges.len() - 1]]),
             _ => None,
         })
@@ -85,7 +90,13 @@ fn check_incomplete(model: &Model, column: usize, is_binned: bool) -> Result<()>
     }
     let is_tied =
         |part: &Part| part.columns().len() > 1 || part.args().iter().any(|arg| arg.columns().count() > 0);
-    if is_binned && model.root.factors().iter().any(is_tied) {
+    if is_binned
+        && model
+            .root
+            .factors()
+            .iter()
+            .any(|part| model.share_rows(column, part.columns()[0]) && is_tied(part))
+    {
         refuse!(
             Model,
             "{label} is a Histogram, which has no rows, so the model's columns cannot depend on each other or on covariates"
@@ -98,7 +109,17 @@ impl<'a> Dataset<'a> {
     /// The data as `model` reads them.
     pub fn new(model: &Model, data: &Observations<'a>) -> Result<Self> {
         data.check_shape(model)?;
-        Self::sorted(model, data)
+        if !model.is_simultaneous() {
+            return Self::sorted(model, data);
+        }
+        Ok(Self::of_channels(model, data.sorted_apart(model, &model.channels)?))
+    }
+
+    /// The data sets of the parts of a simultaneous `model`, as one.
+    pub fn of_channels(model: &Model, parts: Vec<Self>) -> Self {
+        let read = model.root.args().into_iter().flat_map(|arg| arg.columns());
+        let used: BTreeSet<usize> = read.chain(model.modelled..model.columns.len()).collect();
+        Self::joined(&model.channels, parts, &Vec::from_iter(used))
     }
 
     /// The outer edges on which a column is conditioned, if it is a histogram; else the whole line.

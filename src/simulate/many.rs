@@ -28,8 +28,11 @@ pub struct Many<'a> {
     /// The counts and the weights.
     factors: [Option<Cow<'a, [f64]>>; 2],
     drop_missing: bool,
-    /// Where each data set begins, and where the last ends.
-    offsets: Cow<'a, [usize]>,
+    /// Where each data set begins, and where the last ends: among the counts and weights, and then in each
+    /// part of a simultaneous model.
+    offsets: Vec<Cow<'a, [usize]>>,
+    /// Which of those go with each column.
+    lists: Vec<usize>,
     nanos: f64,
 }
 
@@ -39,7 +42,8 @@ pub(super) fn unit_size(nanos: f64) -> usize {
 }
 
 impl<'a> Many<'a> {
-    /// `offsets` must rise, and stay within the data.
+    /// `offsets` must rise, and stay within the data. A simultaneous model has a list for each part, end to end,
+    /// and its counts and weights run through the parts within each data set.
     pub fn new(
         fit_spec: FitSpec,
         data: &Observations<'a>,
@@ -59,14 +63,27 @@ impl<'a> Many<'a> {
             data.columns.iter().map(owned).collect::<Result<_>>()?,
             [data.counts, data.weights].map(|x| x.map(Cow::from)),
         );
-        let (count, drop_missing) = (offsets.len().saturating_sub(1), data.drop_missing);
-        let mut this = Self { fit_spec, columns, factors, drop_missing, offsets: offsets.into(), nanos: 0.0 };
-        let rows = data.len() / count.max(1);
+        let (mut lists, mut offsets) = (vec![0; data.columns.len()], vec![Cow::from(offsets)]);
+        if let channels @ [_, _, ..] = &fit_spec.model.channels[..] {
+            let all = offsets.remove(0);
+            let len = all.len() / channels.len();
+            let totals = (0..len).map(|k| all[k..].iter().step_by(len).sum()).collect();
+            offsets = [totals].into_iter().chain(all.chunks(len).map(|own| own.to_vec().into())).collect();
+            (1..).zip(channels).for_each(|(k, own)| own.columns.iter().for_each(|&c| lists[c] = k));
+        }
+        let (count, drop_missing) = (offsets[0].len().saturating_sub(1), data.drop_missing);
+        let rows = offsets[0].last().unwrap_or(&0) / count.max(1);
+        let mut this = Self { fit_spec, columns, factors, drop_missing, offsets, lists, nanos: 0.0 };
         if count >= 4 * PILOTS && rows <= MAX_ROWS {
             this.fit_spec.guesses = this.guess(control)?;
         }
         this.nanos = this.fit_spec.nanos(rows);
         Ok(this)
+    }
+
+    /// The data sets.
+    pub fn count(&self) -> usize {
+        self.offsets[0].len() - 1
     }
 
     /// The median estimates, in the first few sets, of the parameters whose starts would need a search.
@@ -91,19 +108,19 @@ impl<'a> Many<'a> {
     }
 
     fn sets(&self, indices: Range<usize>) -> Sets<'_> {
-        let rows = |lane: usize| {
+        let rows = |list: usize, lane: usize| {
             let index = (indices.start + lane).min(indices.end - 1);
-            self.offsets[index]..self.offsets[index + 1]
+            self.offsets[list][index]..self.offsets[list][index + 1]
         };
         let mut sets = Sets::new(&self.fit_spec.model, indices.len());
-        for (low, high) in &self.columns {
+        for ((low, high), &list) in self.columns.iter().zip(&self.lists) {
             sets.columns.push(std::array::from_fn(|lane| match high {
-                Some(high) => Column::Censored { low: &low[rows(lane)], high: &high[rows(lane)] },
-                None => Column::Values(&low[rows(lane)]),
+                Some(high) => Column::Censored { low: &low[rows(list, lane)], high: &high[rows(list, lane)] },
+                None => Column::Values(&low[rows(list, lane)]),
             }));
         }
         for (to, from) in sets.factors.iter_mut().zip(&self.factors) {
-            *to = from.as_ref().map(|values| std::array::from_fn(|lane| &values[rows(lane)]));
+            *to = from.as_ref().map(|values| std::array::from_fn(|lane| &values[rows(0, lane)]));
         }
         sets.drop_missing = self.drop_missing;
         sets
@@ -116,7 +133,7 @@ impl Job for Many<'_> {
     type Workspace = Fitter;
 
     fn units(&self) -> usize {
-        (self.offsets.len() - 1).div_ceil(unit_size(self.nanos))
+        self.count().div_ceil(unit_size(self.nanos))
     }
 
     fn unit_nanos(&self) -> f64 {
@@ -130,14 +147,13 @@ impl Job for Many<'_> {
     fn run(&self, fitter: &mut Fitter, unit: usize, control: &Control) -> Result<Results> {
         let (size, coordinates) = (unit_size(self.nanos), self.fit_spec.coordinates());
         let mut results = Results::with_capacity(size, self.fit_spec.width());
-        let end = (self.offsets.len() - 1).min((unit + 1) * size);
+        let end = (self.count()).min((unit + 1) * size);
         for first in (unit * size..end).step_by(LANES) {
             let sets = self.sets(first..end.min(first + LANES));
             // The next sets arrive while these are fitted. A burst of requests is partly dropped, so each is made twice.
-            let next = self.offsets[first + sets.len];
-            for (values, _) in &self.columns {
-                let ahead =
-                    &values[next..values.len().min(next + (2 * (next - self.offsets[first])).min(8 * BLOCK))];
+            for ((values, _), &list) in self.columns.iter().zip(&self.lists) {
+                let [start, next] = [first, first + sets.len].map(|k| self.offsets[list][k]);
+                let ahead = &values[next..values.len().min(next + (2 * (next - start)).min(8 * BLOCK))];
                 ahead.as_chunks().0.iter().for_each(|vector| crate::math::simd::prefetch(vector));
             }
             fitter.fit(&coordinates, &sets, &mut results, control)?;
@@ -146,15 +162,21 @@ impl Job for Many<'_> {
     }
 
     fn part(&self, units: Range<usize>) -> Option<Self> {
-        let (size, count) = (unit_size(self.nanos), self.offsets.len() - 1);
-        let offsets = &self.offsets[units.start * size..=count.min(units.end * size)];
-        let rows = offsets[0]..offsets[offsets.len() - 1];
-        let cut = |values: &Cow<[f64]>| Cow::Owned(values[rows.clone()].to_vec());
+        let (size, count) = (unit_size(self.nanos), self.count());
+        let offsets = |list: usize| &self.offsets[list][units.start * size..=count.min(units.end * size)];
+        let cut = |values: &[f64], list| {
+            Cow::Owned(values[offsets(list)[0]..offsets(list)[offsets(list).len() - 1]].to_vec())
+        };
+        let columns = self.columns.iter().zip(&self.lists);
+        let from_zero = |own: &[usize]| own.iter().map(|offset| offset - own[0]).collect();
         Some(Self {
             fit_spec: self.fit_spec.clone(),
-            columns: self.columns.iter().map(|(low, high)| (cut(low), high.as_ref().map(cut))).collect(),
-            factors: self.factors.each_ref().map(|values| values.as_ref().map(cut)),
-            offsets: offsets.iter().map(|offset| offset - rows.start).collect(),
+            columns: columns
+                .map(|((low, high), &list)| (cut(low, list), high.as_ref().map(|x| cut(x, list))))
+                .collect(),
+            factors: self.factors.each_ref().map(|values| values.as_ref().map(|x| cut(x, 0))),
+            offsets: (0..self.offsets.len()).map(offsets).map(from_zero).collect(),
+            lists: self.lists.clone(),
             ..*self
         })
     }

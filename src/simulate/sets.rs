@@ -53,6 +53,23 @@ impl<'a> Sets<'a> {
         sets
     }
 
+    /// The same sets, in the columns and the rows of part `k` of a simultaneous model.
+    pub fn of_channel<'b>(&self, k: usize, part: &'b Independent) -> Sets<'b>
+    where
+        'a: 'b,
+    {
+        let mut sets = self.of_part(part);
+        if self.factors.iter().any(Option::is_some) {
+            let own: [_; LANES] =
+                std::array::from_fn(|lane| self.given(lane).split(&self.model.channels).swap_remove(k));
+            let each = |factor: fn(&Observations<'a>) -> Option<&'a [f64]>| {
+                factor(&own[0]).map(|_| own.each_ref().map(|own| factor(own).unwrap_or_default()))
+            };
+            sets.factors = [each(|own| own.counts), each(|own| own.weights)];
+        }
+        sets
+    }
+
     pub fn is_weighted(&self) -> bool {
         self.factors.iter().any(Option::is_some)
             || self.columns.iter().any(|column| column[0].limits().is_none())
@@ -61,7 +78,7 @@ impl<'a> Sets<'a> {
     /// Whether the columns can be used as they are.
     pub fn is_plain(&self) -> bool {
         let is_complete = |column: &Column| matches!(column, Column::Values(x) if !(self.drop_missing && x.iter().any(|x| x.is_nan())));
-        !self.is_weighted() && self.columns.iter().flatten().all(is_complete)
+        !self.is_weighted() && !self.model.is_simultaneous() && self.columns.iter().flatten().all(is_complete)
     }
 
     /// A column of plain sets.
@@ -92,15 +109,14 @@ impl<'a> Sets<'a> {
         Ok(Problem { setting: [&[0.0], self.moves[lane]].concat(), ..problem })
     }
 
+    fn given(&self, lane: usize) -> Observations<'a> {
+        let columns = self.columns.iter().map(|column| column[lane]).collect();
+        let [counts, weights] = self.factors.each_ref().map(|all| all.as_ref().map(|all| all[lane]));
+        Observations { columns, counts, weights, drop_missing: self.drop_missing }
+    }
+
     pub fn sorted(&self, lane: usize) -> Result<&Dataset<'a>> {
-        let sort = || {
-            let columns = self.columns.iter().map(|column| column[lane]).collect();
-            let [counts, weights] = self.factors.each_ref().map(|all| all.as_ref().map(|all| all[lane]));
-            Dataset::new(
-                self.model,
-                &Observations { columns, counts, weights, drop_missing: self.drop_missing },
-            )
-        };
+        let sort = || Dataset::new(self.model, &self.given(lane));
         self.sorted.get_or_init(|| vec![OnceCell::new(); LANES])[lane]
             .get_or_init(sort)
             .as_ref()

@@ -36,6 +36,10 @@ impl Results {
         Self { figures: Vec::with_capacity(fits * width), status: Vec::with_capacity(fits) }
     }
 
+    pub(super) fn is_fitted(&self, k: usize) -> bool {
+        self.status.get(k) == Some(&Status::Ok)
+    }
+
     pub(super) fn clear(&mut self) {
         self.figures.clear();
         self.status.clear();

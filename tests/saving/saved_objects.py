@@ -93,6 +93,10 @@ def since_format_2():
     return {
         "selected": vs.Model(life=lives.truncate(vs.col("entry"), None)),
         "fit_categorical": vs.fit(levels, TABLE | {"dose": [0.5, 2, 2] * 20}),
+        "fit_simultaneous": vs.fit(
+            vs.Simultaneous(line=vs.Model(y=vs.Normal(a * x)), whole=dip, cut=dip),
+            {"line": TABLE, "whole": U, "cut": vs.Histogram([9, 12, 25, 14, 8], np.linspace(0.2, 0.8, 6))},
+        ),
         "negative_yield": dip.fix({"signal": -2, "flat.yield": 60}),
         "fit_joint_constraint": vs.fit(vs.Normal(), U, constraints=pair),
         "fit_range": vs.fit(dip, vs.Histogram([9, 12, 25, 14, 8], np.linspace(0.2, 0.8, 6))),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from verosim import _core
@@ -18,6 +18,7 @@ from verosim._fits._source import Source
 from verosim._fits._study import bootstrap, null_statistics
 from verosim._models._comparable import check_comparable
 from verosim._models._model import Distribution, ModelSpec, check_law, make, named_numbers
+from verosim._models._simultaneous import Simultaneous
 
 METHODS = ("auto", "newton", "bfgs", "nelder-mead")
 
@@ -163,6 +164,13 @@ def fit_observed(
 
 def observe(law: ModelSpec, data: Any, counts: Any, weights: Any, missing: str) -> Observed:
     """A fit's data. `counts` and `weights` may name columns of the table."""
+    if isinstance(law, Simultaneous):
+        each = (
+            law._by_part(data, "the data"),
+            law._beside(counts, "counts"),
+            law._beside(weights, "weights"),
+        )
+        return law._joined(law._each(partial(observe, missing=missing), *each))
     observed, drops = law._observe(data), drops_missing(missing)
     if counts is None and weights is None and not drops:
         return observed

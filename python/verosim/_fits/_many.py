@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from verosim._data._tables import Floats, Table, floats, index_of, is_frame, is_
 from verosim._fits._batch import Fits
 from verosim._fits._fitting import ModelFit, drops_missing, fit_observed, observe, wants_sandwich
 from verosim._models._model import ModelSpec, check_law, named_numbers
+from verosim._models._simultaneous import Simultaneous
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -70,6 +72,25 @@ class Slices(NamedTuple):
         if not isinstance(other, Slices) or len(ours := arrays(self)) != len(theirs := arrays(other)):
             return False
         return all(a is b or np.array_equal(a, b, equal_nan=True) for a, b in zip(ours, theirs, strict=True))
+
+
+class PartSlices(NamedTuple):
+    """The data sets of a simultaneous model. Its `offsets` are those of each part in turn."""
+
+    law: Simultaneous
+    all: Observed
+    offsets: Offsets
+    parts: dict[str, Slices]
+
+    def observed(self, index: int) -> Observed:
+        return self.law._joined({name: sets.observed(index) for name, sets in self.parts.items()})
+
+    def fit(self, index: int, start: Mapping[str, float] | None, sandwich: bool) -> ModelFit:
+        return fit_observed(self.law, self.observed(index), start, sandwich=sandwich)
+
+    def is_same(self, other: Any) -> bool:
+        is_alike = isinstance(other, PartSlices) and self.parts.keys() == other.parts.keys()
+        return is_alike and all(sets.is_same(other.parts[name]) for name, sets in self.parts.items())
 
 
 def _is_ragged(values: Any) -> bool:
@@ -187,6 +208,53 @@ def _by_group(data: Any, by: Any, observed: Observed) -> tuple[Observed, Offsets
     return _changed(observed, lambda _: gathered.pop(0)), offsets, keys
 
 
+def _slices(
+    law: ModelSpec, data: Any, counts: Any, weights: Any, by: Any, missing: str
+) -> tuple[Slices, Any]:
+    """The data sets, and their keys if they are groups."""
+    keys = None
+    if by is None:
+        observed, offsets = _by_row(law, data, counts, weights, missing)
+    else:
+        own = data
+        if not law._columns[0] and is_table(data):
+            others = [
+                name
+                for name in Table(data).names
+                if name not in ([by] if isinstance(by, str) else list(by)[:100])
+            ]
+            own = Table(data).raw(others[0]) if len(others) == 1 else data
+        observed, offsets, keys = _by_group(data, by, observe(law, own, counts, weights, missing))
+    if len(offsets) < 2:
+        raise DataError("the data is empty: there are no data sets to fit")
+    return Slices(law._knowing(observed), observed, offsets), keys
+
+
+def _slices_by_part(
+    law: Any, data: Any, counts: Any, weights: Any, by: Any, missing: str
+) -> tuple[PartSlices, Any]:
+    """The same for a `Simultaneous`, whose parts must all have the same data sets."""
+    each = (law._beside(counts, "counts"), law._beside(weights, "weights"), law._beside(by, "by"))
+    found = law._each(partial(_slices, missing=missing), law._by_part(data, "the data"), *each)
+    parts = {name: sets for name, (sets, _) in found.items()}
+    lead, (first_sets, keys) = next(iter(found.items()))
+    for name, (sets, own) in found.items():
+        if len(sets.offsets) != len(first_sets.offsets) or not np.array_equal(own, keys):
+            raise DataError(f"parts {lead!r} and {name!r} have different data sets; each needs rows of both")
+    observed = law._joined({name: sets.all for name, sets in parts.items()})
+    if observed.counts is not None or observed.weights is not None:
+        # The core reads them data set by data set.
+        numbers = [
+            np.arange(len(sets.offsets) - 1).repeat(np.diff(sets.offsets).astype(np.intp))
+            for sets in parts.values()
+        ]
+        order = np.argsort(np.concatenate(numbers), kind="stable")
+        counts, weights = (None if x is None else x[order] for x in (observed.counts, observed.weights))
+        observed = observed._replace(counts=counts, weights=weights)
+    offsets = np.concatenate([sets.offsets for sets in parts.values()])
+    return PartSlices(law._knowing(observed), observed, offsets, parts), keys
+
+
 def fit_many(
     model: ModelSpec,
     data: Any,
@@ -211,23 +279,10 @@ def fit_many(
     >>> vs.fit_many(vs.Model(life=vs.Exponential()), table, by="lot").params["life.rate"]
     array([0.25 , 0.025])
     """
-    law, keys = check_law(model, "the model"), None
-    if by is None:
-        observed, offsets = _by_row(law, data, counts, weights, missing)
-    else:
-        own = data
-        if not law._columns[0] and is_table(data):
-            others = [
-                name
-                for name in Table(data).names
-                if name not in ([by] if isinstance(by, str) else list(by)[:100])
-            ]
-            own = Table(data).raw(others[0]) if len(others) == 1 else data
-        observed, offsets, keys = _by_group(data, by, observe(law, own, counts, weights, missing))
-    law = law._knowing(observed)
-    if len(offsets) < 2:
-        raise DataError("the data is empty: there are no data sets to fit")
+    law = check_law(model, "the model")
+    read = _slices_by_part if isinstance(law, Simultaneous) else _slices
+    sets, keys = read(law, data, counts, weights, by, missing)
     starts = [] if start is None else named_numbers(start, "start")
-    sandwich = wants_sandwich(errors, weights)
-    table = _core.fit_many(law, observed, offsets, starts, sandwich, (threads, executor, progress))
-    return Fits._of(table, Slices(law, observed, offsets), keys=keys, sandwich=sandwich)
+    sandwich, options = wants_sandwich(errors, weights), (threads, executor, progress)
+    table = _core.fit_many(sets.law, sets.all, sets.offsets, starts, sandwich, options)
+    return Fits._of(table, sets, keys=keys, sandwich=sandwich)

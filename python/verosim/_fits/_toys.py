@@ -2,25 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from verosim import _core
 from verosim._base._errors import DataError
 from verosim._base._run import Progress, Seed, resolve_seed, whole
-from verosim._data._tables import Table
+from verosim._data._observed import Observed
+from verosim._data._tables import Floats, Table
 from verosim._fits._batch import Fits
 from verosim._fits._fit import MAX_REPEATS
 from verosim._fits._fitting import ModelFit, fit_observed, known_law
 from verosim._fits._study import Drawn, Plan, censoring_limits, design_like, run_study
 from verosim._models._model import ModelSpec, check_law, make
+from verosim._models._simultaneous import Simultaneous
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 
+def _sizes(fit: ModelFit, observed: Observed) -> list[float | None]:
+    """The observations in each part of a fit."""
+    return fit._law._sizes(observed) if isinstance(fit._law, Simultaneous) else [fit.n]
+
+
+def _covariates(law: ModelSpec, names: list[str], given: Any) -> tuple[list[tuple[str, Floats]], Any]:
+    """The named columns of `given`, and their pandas index. A `Simultaneous` has a table for each part."""
+    if not isinstance(law, Simultaneous):
+        table = Table(given)
+        return list(zip(names, table.floats(names), strict=True)), table.index
+    covariates: list[tuple[str, Floats]] = []
+    for part, table in law._by_part(given, "given", may_lack=True).items():
+        own = [name for name in names if table is not None and name.startswith(f"{part}.")]
+        columns = Table(table).floats([name.partition(".")[2] for name in own]) if own else []
+        covariates += zip(own, columns, strict=True)
+    return covariates, None
+
+
 def toys(
     truth: ModelSpec | ModelFit,
-    n: int | None,
+    n: int | Mapping[str, int | None] | None,
     repeats: int,
     model: ModelSpec | None = None,
     given: Any = None,
@@ -37,7 +58,7 @@ def toys(
     of covariates. `censor` holds right-censoring limits: a number, one for each row, or a dict of
     those by column. An extended mixture draws its own number of rows, so `n` may then be None. One
     seed gives the same data sets whatever model is fitted. A fit's constraints are measured afresh in
-    each toy, and go with any model.
+    each toy, and go with any model. For a `Simultaneous`, `n` and `given` are dicts by part.
 
     >>> study = vs.toys(vs.Weibull(2, 100), n=80, repeats=2000, censor=120, seed=1)
     >>> round(float(study.pulls["shape"].std()), 1)
@@ -49,12 +70,14 @@ def toys(
         model = law if isinstance(truth, ModelFit) else make(type(law), _core.freed(law))
     names = [name for own in (law, check_law(model, "the model")) for name in own._columns[own._modelled :]]
     names = [name for name in dict.fromkeys(names) if name not in law._columns[: law._modelled]]
-    rows, count = None if n is None else whole("n", n, 1, 1e15), whole("repeats", repeats, 1, MAX_REPEATS)
+    sizes = law._by_part(n, "n", may_lack=True).values() if isinstance(law, Simultaneous) else [n]
+    rows = [None if size is None else whole("n", size, 1, 1e15) for size in sizes]
+    count = whole("repeats", repeats, 1, MAX_REPEATS)
     if (
         isinstance(truth, ModelFit)
         and given is None
         and truth._observed is not None
-        and rows in (None, truth.n)
+        and all(size in (None, own) for size, own in zip(rows, _sizes(truth, truth._observed), strict=True))
     ):
         design = design_like([truth._source("toys")], censor)
     else:
@@ -62,9 +85,8 @@ def toys(
             raise DataError(
                 "the fit's censoring or bins suit only its own n; pass that n, or use fit.model as the truth"
             )
-        table = Table({} if given is None else given)
-        covariates = [] if given is None else list(zip(names, table.floats(names), strict=True))
-        design = _core.Design.of(law, estimates, rows, covariates, censoring_limits(law, censor, table.index))
+        covariates, index = ([], None) if given is None else _covariates(law, names, given)
+        design = _core.Design.of(law, estimates, rows, covariates, censoring_limits(law, censor, index))
     model = make(type(model), design.adapt(model))
     drawn = Drawn(model, design, resolve_seed(seed), fit_observed)
     return run_study(

@@ -5,6 +5,13 @@ from __future__ import annotations
 from verosim import _core
 from verosim._base._errors import ModelError
 from verosim._models._model import ModelSpec
+from verosim._models._simultaneous import Simultaneous
+
+
+def _extended(law: ModelSpec) -> set[str]:
+    """The parts whose rows it counts. A model that has no parts is one with no name."""
+    parts = law.parts if isinstance(law, Simultaneous) else {"": law}
+    return {name for name, own in parts.items() if _core.Traits(own).is_extended}
 
 
 def check_comparable(a: ModelSpec, b: ModelSpec) -> None:
@@ -20,7 +27,7 @@ def check_comparable(a: ModelSpec, b: ModelSpec) -> None:
         raise ModelError(
             "one model is discrete where the other is continuous; a mass and a density cannot be compared"
         )
-    if _core.Traits(a).is_extended != _core.Traits(b).is_extended:
+    if _extended(a) != _extended(b):
         raise ModelError(
             "one model is extended and the other is not; only one of the likelihoods counts the rows"
         )

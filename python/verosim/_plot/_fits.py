@@ -10,9 +10,12 @@ from matplotlib.ticker import MaxNLocator
 
 from verosim._base._errors import DataError, ModelError
 from verosim._base._run import choice, whole
+from verosim._data._observed import Observed
 from verosim._data._tables import Floats, label
 from verosim._data._tables import column as as_column
 from verosim._fits._fitting import ModelFit
+from verosim._models._model import ModelSpec
+from verosim._models._simultaneous import Simultaneous
 from verosim._plot import _canvas as canvas
 from verosim._plot import _levels
 from verosim._plot._canvas import BLUE, COLOURS, DATA, GUIDE, RED, Entries
@@ -40,11 +43,12 @@ def fit(
 ) -> Axes:
     if kind is not None:
         choice("kind", kind, ("histogram", "cdf", "curve", "qq"))
-    model = result.model
-    observed = result._observed if data is None else model._observe(data)
+    whole_model = result.model
+    rows = result._observed if data is None else whole_model._observe(data)
 
-    def paint(ax: Axes, name: str) -> None:
-        law = Marginal.of(model, name)
+    def paint(ax: Axes, path: str) -> None:
+        model, observed, name = _part(whole_model, rows, path)
+        law = Marginal(Marginal.of(model, name).law, path)
         if (levels := law.law._levels(0)) is not None:
             if kind not in (None, "histogram") or x is not None or bins is not None:
                 raise ModelError(f"{label(name or None)} has levels, so only their counts can be plotted")
@@ -75,7 +79,17 @@ def fit(
         if log:
             _make_logarithmic(ax, least)
 
-    return canvas.panels(ax, canvas.chosen(column, model._columns[: model._modelled], "column"), paint)
+    return canvas.panels(
+        ax, canvas.chosen(column, whole_model._columns[: whole_model._modelled], "column"), paint
+    )
+
+
+def _part(model: ModelSpec, observed: Observed | None, path: str) -> tuple[ModelSpec, Observed | None, str]:
+    """The model and the rows that a column belongs to, and its name there."""
+    if not isinstance(model, Simultaneous):
+        return model, observed, path
+    part, _, name = path.partition(".")
+    return model.parts[part], observed and model._split(observed)[part], name
 
 
 def _default(law: Marginal, sample: Sample, x: str | None) -> str:

@@ -22,6 +22,7 @@ from verosim._models._model import (
     MultivariateNormal,
     make,
 )
+from verosim._models._simultaneous import Simultaneous
 from verosim._regression._fit import RegressionFit
 from verosim._saving import _classifiers, _record
 
@@ -34,6 +35,7 @@ _CLASSES: dict[str, type[ModelSpec]] = {
     "mixture": Mixture,
     "multivariate_normal": MultivariateNormal,
     "selected": Distribution,
+    "simultaneous": Simultaneous,
     "truncated": Distribution,
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::error::{Cause, Error, Result, show};
 use crate::expr::{Expr, Graph, Machine, Tape, Tier};
 use crate::family::Side;
@@ -100,9 +102,24 @@ pub(super) fn may_spike(problem: &Problem) -> bool {
     !model.root.factors().iter().all(is_plain)
 }
 
-/// Measures the laws of the columns that `kinds` calls exact, on the first table.
-fn measure(problem: &Problem, values: &[f64], kinds: &[Censoring]) -> Result<(Arc<Widths>, Vec<Measures>)> {
-    let (model, group) = (problem.model, &problem.data.groups[0]);
+/// The first table of the data, or of each part of a simultaneous model, and the observations that it speaks for.
+fn leading_tables(problem: &Problem) -> SmallVec<[(usize, f64); 1]> {
+    let (model, data) = (problem.model, problem.data);
+    if !model.is_simultaneous() {
+        return (!data.is_empty()).then_some((0, data.size)).into_iter().collect();
+    }
+    let each = model.channels.iter();
+    each.filter_map(|own| Some((data.tables_of(own).next()?, data.size_of(own.columns[0])))).collect()
+}
+
+/// Measures the laws of the columns that `kinds` calls exact, on one table.
+fn measure(
+    problem: &Problem,
+    values: &[f64],
+    table: usize,
+    kinds: &[Censoring],
+) -> Result<(Arc<Widths>, Vec<Measures>)> {
+    let (model, group) = (problem.model, &problem.data.groups[table]);
     let widths = compiled(&[model], ("widths", kinds), || {
         let (graph, mut found) = (Graph::default(), Vec::new());
         watch(model, &Scope::new(&graph, model).on(0, kinds), &model.root, None, &mut found);
@@ -119,18 +136,21 @@ fn measure(problem: &Problem, values: &[f64], kinds: &[Censoring]) -> Result<(Ar
 /// What a maximum's log-likelihood may owe to chance. Any sample has a few rows that happen to lie
 /// close, and a component that sits on them makes a spurious maximum (McLachlan and Peel 2000, 3.10).
 pub fn spurious_penalty(problem: &Problem, values: &[f64]) -> Result<f64> {
-    let kinds = problem.data.layout.groups[0]
+    leading_tables(problem).into_iter().map(|table| penalty_in(problem, values, table)).sum()
+}
+
+fn penalty_in(problem: &Problem, values: &[f64], (table, size): (usize, f64)) -> Result<f64> {
+    let kinds = problem.data.layout.groups[table]
         .iter()
         .map(|&kind| if kind == Censoring::Absent { kind } else { Censoring::Exact });
-    let (widths, measures) = measure(problem, values, &kinds.collect::<Vec<_>>())?;
+    let (widths, measures) = measure(problem, values, table, &kinds.collect::<Vec<_>>())?;
     let laws = || widths.watched.iter().zip(&measures).filter(|(law, _)| law.in_mixture);
     let is_spurious = |(law, [width, share, ..]): &(&Watched, &Measures)| {
         let mut siblings =
             laws().filter(|(other, _)| (other.family, other.column) == (law.family, law.column));
-        share * problem.data.size.sqrt() < 1.5
-            && siblings.any(|(_, other)| *width < 0.1 * other[0] && *share < other[1])
+        share * size.sqrt() < 1.5 && siblings.any(|(_, other)| *width < 0.1 * other[0] && *share < other[1])
     };
-    Ok(laws().filter(is_spurious).count() as f64 * (pxfm::f_log(problem.data.size) + 2.0))
+    Ok(laws().filter(is_spurious).count() as f64 * (pxfm::f_log(size) + 2.0))
 }
 
 /// The error for a spike at `values`, if there is one. `is_running` says that the fit was still
@@ -141,14 +161,25 @@ pub fn find_spike(
     held: &[bool],
     is_running: bool,
 ) -> Result<Option<Error>> {
-    let (model, Some(kinds)) = (problem.model, problem.data.layout.groups.first()) else { return Ok(None) };
-    let (widths, measures) = measure(problem, values, kinds)?;
+    let mut each = leading_tables(problem).into_iter();
+    each.find_map(|table| spike_in(problem, values, held, is_running, table).transpose()).transpose()
+}
+
+fn spike_in(
+    problem: &Problem,
+    values: &[f64],
+    held: &[bool],
+    is_running: bool,
+    (table, size): (usize, f64),
+) -> Result<Option<Error>> {
+    let model = problem.model;
+    let (widths, measures) = measure(problem, values, table, &problem.data.layout.groups[table])?;
     for (law, [width, share, least, greatest, bin]) in widths.watched.iter().zip(measures) {
         let (scales, free) = (
             law.scales.iter().copied().filter(|&i| !held[i]),
             law.params.iter().filter(|&&i| !held[i]).count(),
         );
-        let (rows, range) = (share * problem.data.size, greatest - least);
+        let (rows, range) = (share * size, greatest - least);
         // The spacing of floats where the law lies; a skewed law may be narrow only because it is near 0.
         let spacing = f64::EPSILON
             * if least > 0.0 && greatest > 1e6 * least { least } else { least.abs().max(greatest.abs()) };

@@ -9,7 +9,7 @@ use crate::model::{Leaf, Weight};
 /// Each level's rows.
 fn counts(problem: &Problem, family: &Categorical, column: usize) -> Vec<f64> {
     let mut counts = vec![0.0; family.codes().len()];
-    for table in &problem.data.groups {
+    for table in problem.data.having(column) {
         for (row, &code) in table.columns[column].iter().enumerate() {
             if let Some(level) = family.level(code) {
                 counts[level] += table.weight(row);

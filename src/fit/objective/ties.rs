@@ -57,8 +57,7 @@ impl Dataset<'_> {
             if is_tied {
                 *group = merged(group);
             } else if !layout.weighted {
-                group.weights = vec![1.0; group.len].into();
-                group.variances = group.weights.clone();
+                group.weigh_evenly();
             }
         }
         data.layout.weighted = true;

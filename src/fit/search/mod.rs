@@ -2,6 +2,7 @@
 //! They note the lesser maxima that they meet, which [`report`] verifies and tells apart.
 
 mod bounds;
+mod channels;
 mod column;
 mod curve;
 mod kinks;
@@ -17,6 +18,7 @@ pub use maxima::{LocalMaximum, report};
 pub use mixture::renamed;
 
 use self::bounds::OnBounds;
+use self::channels::Channels;
 use self::column::{Locations, OtherStarts};
 use self::curve::{Curves, scan_features};
 use self::kinks::Kinks;
@@ -51,7 +53,7 @@ pub fn search_maxima(problem: &Problem, outset: Outset) -> Result<Solution> {
         Some(scanned) => run_searches(&[&OtherStarts, &Locations], problem, outset, scanned)?,
         None => search_starts(problem, outset)?,
     };
-    let best = run_searches(&[&Dips, &OnBounds, &Kinks], problem, outset, first)?;
+    let best = run_searches(&[&Channels, &Dips, &OnBounds, &Kinks], problem, outset, first)?;
     if best.loglik.is_nan() && best.failure.is_none() { recover(problem, best, outset) } else { Ok(best) }
 }
 

@@ -355,7 +355,8 @@ impl<'g> Scope<'g> {
 
     /// The log-likelihood of a data set in which each row counts `factor` times.
     pub fn loglik(&self, model: &Model, layout: &Layout, purpose: Purpose, factor: Expr<'g>) -> Expr<'g> {
-        let (mut total, mut events) = (self.number(0.0), self.number(0.0));
+        let extended = model.all_extended();
+        let (mut total, mut events) = (self.number(0.0), vec![self.number(0.0); extended.len()]);
         for (table, kinds) in layout.groups.iter().enumerate() {
             let painstaking = purpose == Purpose::Careful;
             let scope = Self { trusting: !painstaking, painstaking, ..self.on(table, kinds) };
@@ -365,22 +366,28 @@ impl<'g> Scope<'g> {
                 // A lane with no rows in this table must not take NaN from its statistics.
                 total = total
                     + if layout.groups.len() > 1 { self.graph.count(table).select(sum, 0.0) } else { sum };
-                if matches!(part, Part::Mixture(m) if m.extended)
-                    && kinds[part.columns()[0]] != Censoring::Absent
-                {
-                    events = events + self.number(1.0).sum(table, weights);
+            }
+            for (mixture, events) in extended.iter().zip(&mut events) {
+                if kinds[mixture.column()] != Censoring::Absent {
+                    *events = *events + self.number(1.0).sum(table, weights);
                 }
             }
             total = total + scope.invalidity(model, table);
         }
         total = total * factor;
-        let Some(mixture) = model.extended() else { return total };
-        // With no rows, nothing else would hold a dip back.
-        for &k in mixture.dips.iter().filter(|_| layout.groups.is_empty()) {
-            let headroom = self.headroom_of_dip(mixture, k).frozen();
-            total = total
-                + if headroom.varies() { self.number(0.0) } else { headroom.lt(0.0).select(f64::NAN, 0.0) };
+        for (mixture, events) in extended.into_iter().zip(events) {
+            // With no rows, nothing else would hold a dip back.
+            for &k in mixture.dips.iter().filter(|_| layout.groups.is_empty()) {
+                let headroom = self.headroom_of_dip(mixture, k).frozen();
+                total = total
+                    + if headroom.varies() {
+                        self.number(0.0)
+                    } else {
+                        headroom.lt(0.0).select(f64::NAN, 0.0)
+                    };
+            }
+            total = total - self.expected_rows(model, mixture) - log_gamma(events * factor + 1.0);
         }
-        total - self.expected_rows(model, mixture) - log_gamma(events * factor + 1.0)
+        total
     }
 }

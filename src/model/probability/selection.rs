@@ -52,7 +52,7 @@ impl Part {
 }
 
 impl Mixture {
-    fn column(&self) -> usize {
+    pub(crate) fn column(&self) -> usize {
         self.parts[0].columns()[0]
     }
 
@@ -124,10 +124,9 @@ impl<'g> Scope<'g> {
 
     /// The rows that an extended mixture expects in the data: in a histogram, those within its range.
     pub fn expected_rows(&self, model: &Model, mixture: &Mixture) -> Expr<'g> {
-        if model.range == [None, None] {
-            return self.total(mixture);
-        }
-        let each = self.amounts(mixture).into_iter().zip(self.log_chances(mixture, &model.range));
+        let range = model.place_of_extended(mixture.column()).and_then(|k| model.ranges.get(k));
+        let Some(range) = range.filter(|range| **range != [None, None]) else { return self.total(mixture) };
+        let each = self.amounts(mixture).into_iter().zip(self.log_chances(mixture, range));
         each.fold(self.number(0.0), |sum, (amount, log)| sum + amount * log.exp())
     }
 }
@@ -136,7 +135,9 @@ impl Model {
     /// Refuses to fit yields under limits that differ by row, which would hold each component's share the
     /// same in every window.
     pub fn check_yields(&self) -> Result<()> {
-        for (k, part) in self.root.factors().iter().enumerate() {
+        for (k, part) in
+            self.root.factors().iter().enumerate().filter(|(_, part)| matches!(part, Part::Mixture(_)))
+        {
             if let (Part::Mixture(Mixture { extended: true, .. }), ModelSpec::Truncated { low, high, .. }) =
                 (part, self.factor_law(k))
                 && low.iter().chain(high).any(Formula::has_columns)
@@ -152,18 +153,19 @@ impl Model {
 
     /// The model for a histogram with these outer edges, or for rows if there are none; `None` if that
     /// is the model itself. It differs only where the edges leave out some of an extended mixture's rows.
-    pub fn with_range(&self, edges: Option<[f64; 2]>) -> Result<Option<Self>> {
-        let Some(mixture) = self.extended() else { return Ok(None) };
-        let cuts_off = |[low, high]: &[f64; 2]| {
+    pub fn with_ranges(&self, edges: impl Fn(usize) -> Option<[f64; 2]>) -> Result<Option<Self>> {
+        let cuts_off = |mixture: &Mixture, [low, high]: &[f64; 2]| {
             mixture.parts.iter().flat_map(Part::leaves).any(|leaf| {
                 let limit =
                     |k: usize, open| leaf.truncation[k].as_ref().map_or(open, |arg| self.value(arg, &[]));
                 limit(0, f64::NEG_INFINITY) < *low || limit(1, f64::INFINITY) > *high
             })
         };
-        let range = edges.filter(cuts_off).map(|edges| edges.map(Real));
-        (range != self.definition.range)
-            .then(|| Self::define(Definition { range, ..self.definition.clone() }))
+        let range = |own: &Mixture| Some(edges(own.column()).filter(|edges| cuts_off(own, edges))?.map(Real));
+        let mut ranges: Vec<_> = self.all_extended().into_iter().map(range).collect();
+        while ranges.pop_if(|last| last.is_none()).is_some() {}
+        (ranges != self.definition.ranges)
+            .then(|| Self::define(Definition { ranges, ..self.definition.clone() }))
             .transpose()
     }
 
@@ -179,7 +181,12 @@ impl Model {
 
     /// The outer edges of the histogram that its extended mixture is fitted to, if that has this column.
     pub fn range_of(&self, column: usize) -> Option<[f64; 2]> {
-        let range = self.definition.range?;
-        (self.extended()?.column() == column).then(|| range.map(|edge| edge.0))
+        let range = (*self.definition.ranges.get(self.place_of_extended(column)?)?)?;
+        Some(range.map(|edge| edge.0))
+    }
+
+    /// The place among its extended mixtures of that of a column.
+    fn place_of_extended(&self, column: usize) -> Option<usize> {
+        self.all_extended().iter().position(|mixture| mixture.column() == column)
     }
 }

@@ -1,6 +1,7 @@
 //! Checks what the user wrote, and resolves its names.
 
 mod categorical;
+mod channels;
 mod names;
 mod parts;
 
@@ -13,6 +14,7 @@ use super::resolved::{Definition, Step};
 use super::{Arg, Constraint, Formula, Measured, Model, ModelSpec, Param, Parameter, Transform, cache};
 use crate::data::Level;
 use crate::error::Result;
+use crate::real::Real;
 use crate::refuse;
 use parts::Site;
 
@@ -29,6 +31,8 @@ struct Resolver {
     levels: Vec<(usize, Vec<Level>)>,
     /// For each modelled column, whether its law has been passed, so that `col` may name it.
     passed: Vec<bool>,
+    /// The name of the part of a `Simultaneous` that it is in, if any.
+    channel: String,
     parts: usize,
     extended: bool,
     /// The parameters that are given yields or weights.
@@ -43,14 +47,10 @@ impl Model {
     pub fn define(definition: Definition) -> Result<Self> {
         let spec = &definition.spec;
         spec.check_depth(0)?;
-        let columns = match (spec.column_names(), spec.width()) {
-            (Some(names), _) if names.is_empty() => refuse!(Model, "a Model needs at least one column"),
-            (Some(names), _) if names.contains(&String::new()) => refuse!(Model, "a column's name is empty"),
-            (Some(names), _) => names,
-            (None, Some(1)) => vec![String::new()],
-            (None, Some(width)) => (0..width).map(|i| format!("x{i}")).collect(),
-            (None, None) => refuse!(Model, "name its columns: Model({{('a', 'b'): MultivariateNormal()}})"),
-        };
+        if let ModelSpec::Simultaneous(parts) = spec {
+            channels::check_names(parts)?;
+        }
+        let columns = spec.own_columns()?;
         let modelled = columns.len();
         if modelled > MAX_PARTS {
             refuse!(Model, "the model has {modelled} columns; the limit is {MAX_PARTS}");
@@ -58,28 +58,36 @@ impl Model {
         let mut this = Resolver { columns, passed: vec![false; modelled], ..Resolver::default() };
         let all: Vec<usize> = (0..modelled).collect();
         let site = Site { prefix: "", columns: &all, truncation: [&None, &None], in_mixture: false };
-        let mut root = this.part(spec, site)?;
+        let (mut root, channels) = match spec {
+            ModelSpec::Simultaneous(parts) => this.channels(parts)?,
+            _ => (this.part(spec, site)?, Vec::new()),
+        };
         let constraints =
             definition.constraints.iter().map(|(name, spec)| this.constraint(name, spec, &definition));
         let constraints = constraints.collect::<Result<Vec<_>>>()?;
-        let edges = definition.range.map_or([f64::INFINITY; 2], |range| range.map(|edge| edge.0));
-        let range = edges.map(|edge| edge.is_finite().then(|| Arg(smallvec![this.constant(edge)])));
+        let mut limit = |edge: Real| edge.0.is_finite().then(|| Arg(smallvec![this.constant(edge.0)]));
+        let ranges: Vec<_> = definition
+            .ranges
+            .iter()
+            .map(|range| range.map_or([None, None], |edges| edges.map(&mut limit)))
+            .collect();
         this.settle_dips(&mut root);
         this.settle_bounds()?;
         let Resolver { constants, parameters, columns, levels, .. } = this;
         let transforms: Vec<Transform> = parameters.iter().map(|parameter| parameter.transform).collect();
         let key =
-            cache::transcribe((&root, &constraints, &range, transforms, constants.len(), columns.len()));
+            cache::transcribe((&root, &constraints, &ranges, transforms, constants.len(), columns.len()));
         let mut model = Self {
             definition,
             root,
             constraints,
-            range,
+            ranges,
             constants,
             parameters,
             columns,
             levels,
             modelled,
+            channels,
             key,
         };
         model.imply_bounds();

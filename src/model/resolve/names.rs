@@ -7,8 +7,8 @@ use crate::error::{Result, show};
 use crate::family::Domain;
 use crate::model::probability::ufunc;
 use crate::model::resolved::Step;
-use crate::model::spec::Slot;
 use crate::model::spec::formula::Node;
+use crate::model::spec::{Slot, path};
 use crate::model::{Arg, Formula, Mixture, Param, Parameter, Part, Transform, Weight};
 use crate::real::Real;
 use crate::refuse;
@@ -106,7 +106,8 @@ impl Resolver {
     }
 
     fn column(&mut self, name: &str) -> Result<Step> {
-        let index = self.columns.iter().position(|known| known == name).unwrap_or(self.columns.len());
+        let whole_name = path(&self.channel, name);
+        let index = self.columns.iter().position(|known| *known == whole_name).unwrap_or(self.columns.len());
         if name.is_empty() {
             refuse!(Model, "a column's name is empty");
         } else if self.passed.get(index) == Some(&false) {
@@ -124,7 +125,7 @@ impl Resolver {
                 "col('{name}') needs numbers, and that column's levels are not all whole numbers or booleans"
             );
         } else if index == self.columns.len() {
-            self.columns.push(name.into());
+            self.columns.push(whole_name);
         }
         Ok(Step::Column(index as u32))
     }

@@ -35,6 +35,12 @@ pub(super) struct Site<'a> {
 impl Resolver {
     pub(super) fn part(&mut self, spec: &ModelSpec, site: Site) -> Result<Part> {
         self.parts += 1;
+        if let ModelSpec::Simultaneous(_) = spec {
+            refuse!(
+                Model,
+                "a Simultaneous has several sets of rows, so it cannot stand inside another model"
+            );
+        }
         if self.parts > 2 * MAX_PARTS {
             refuse!(Model, "the model has too many columns and components; the limit is {}", 2 * MAX_PARTS);
         }
@@ -83,6 +89,7 @@ impl Resolver {
             }
             ModelSpec::MultivariateNormal { mu, sigma, corr } => self.gaussian([mu, sigma, corr], site)?,
             ModelSpec::Joint(parts) => self.joint(parts, site)?,
+            ModelSpec::Simultaneous(_) => unreachable!("it was refused above"),
         };
         site.columns.iter().for_each(|&column| self.passed[column] = true);
         Ok(part)
@@ -161,7 +168,7 @@ impl Resolver {
         for (names, spec) in parts {
             let mut columns = Vec::new();
             for name in names {
-                match site.columns.iter().find(|&&column| self.columns[column] == *name) {
+                match site.columns.iter().find(|&&column| self.own_name(column) == name) {
                     Some(column) if !self.passed[*column] && !columns.contains(column) => {
                         columns.push(*column)
                     }
@@ -194,7 +201,7 @@ impl Resolver {
                 site.columns.len()
             );
         }
-        let columns: Vec<String> = site.columns.iter().map(|&column| self.columns[column].clone()).collect();
+        let columns: Vec<String> = site.columns.iter().map(|&column| self.own_name(column).into()).collect();
         let mut args = [Vec::new(), Vec::new(), Vec::new()];
         for (k, names) in gaussian_names(site.prefix, &columns).into_iter().enumerate() {
             if !slots[k].is_empty() && slots[k].len() != names.len() {

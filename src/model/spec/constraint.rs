@@ -205,7 +205,7 @@ impl Model {
             if constraint.measurement().is_none() {
                 refuse!(
                     Model,
-                    "the constraint on {} is {spec}, which does not say what was measured. Use a symmetric family for a value, LogNormal(log(m), s) for a logarithm, or Gamma(k + 1, rate=t) for k >= 0 events in exposure t. Any other measurement needs rows of its own in a Simultaneous fit, which this release lacks; write its likelihood for mle",
+                    "the constraint on {} is {spec}, which does not say what was measured. Use a symmetric family for a value, LogNormal(log(m), s) for a logarithm, or Gamma(k + 1, rate=t) for k >= 0 events in exposure t. Any other measurement is a part of a Simultaneous, with a row of its own",
                     measured.label()
                 );
             }

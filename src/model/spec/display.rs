@@ -116,6 +116,16 @@ impl Display for ModelSpec {
                     list(given.map(|(name, s)| format!("{name}=[{}]", list(s.iter().map(slot)))))
                 )
             }
+            Self::Simultaneous(parts) if parts.iter().all(|(name, _)| is_identifier(name)) => {
+                write!(f, "Simultaneous({})", list(parts.iter().map(|(name, spec)| format!("{name}={spec}"))))
+            }
+            Self::Simultaneous(parts) => {
+                write!(
+                    f,
+                    "Simultaneous({{{}}})",
+                    list(parts.iter().map(|(name, spec)| format!("'{name}': {spec}")))
+                )
+            }
             Self::Joint(parts)
                 if parts.iter().all(|(names, _)| names.len() == 1 && is_identifier(&names[0])) =>
             {

@@ -78,6 +78,11 @@ impl Values<'_> {
                     slots.iter_mut().zip(names).for_each(|(slot, name)| self.slot(slot, &name));
                 }
             }
+            ModelSpec::Simultaneous(parts) => {
+                for (name, spec) in parts {
+                    self.spec(spec, name, &spec.own_columns().unwrap_or_default());
+                }
+            }
             ModelSpec::Joint(parts) => {
                 for (names, spec) in parts {
                     self.spec(spec, &part_prefix(prefix, names, spec), names);
@@ -169,6 +174,9 @@ fn release(
                 slots.iter_mut().zip(names).for_each(|(slot, name)| free(slot, name, found));
             }
         }
+        ModelSpec::Simultaneous(parts) => parts.iter_mut().for_each(|(name, spec)| {
+            release(spec, name, &spec.own_columns().unwrap_or_default(), in_mixture, found)
+        }),
         ModelSpec::Joint(parts) => parts.iter_mut().for_each(|(names, spec)| {
             release(spec, &part_prefix(prefix, names, spec), names, in_mixture, found)
         }),
@@ -194,12 +202,8 @@ impl Model {
             definition.fixed.push((name.clone(), Real(*value)));
         }
         let values = Values(values.iter().map(|(name, value)| (name.as_str(), *value)).collect());
-        for (k, factor) in self.root.factors().iter().enumerate() {
+        for (factor, spec) in self.root.factors().iter().zip(definition.spec.factors_mut()) {
             if let Part::Mixture(mixture) = factor {
-                let spec = match &mut definition.spec {
-                    ModelSpec::Joint(parts) => &mut parts[k].1,
-                    spec => spec,
-                };
                 values.mark(spec, &mixture.dips);
             }
         }
@@ -231,9 +235,9 @@ impl Model {
             .map(|(p, value)| (p.name.clone(), value))
             .collect();
         let fixed = self.fix(&named)?;
-        if self.constraints.is_empty() && self.definition.range.is_none() {
+        if self.constraints.is_empty() && self.definition.ranges.is_empty() {
             return Ok(fixed);
         }
-        Self::define(Definition { constraints: Vec::new(), range: None, ..fixed.definition })
+        Self::define(Definition { constraints: Vec::new(), ranges: Vec::new(), ..fixed.definition })
     }
 }

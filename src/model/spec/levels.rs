@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{ModelSpec, Slot};
+use super::{ModelSpec, Slot, column_path};
 use crate::data::Level;
 use crate::error::Result;
 use crate::model::{Formula, Model};
@@ -12,7 +12,7 @@ impl ModelSpec {
     fn for_each_categorical(
         &mut self,
         column: &str,
-        visit: &mut impl FnMut(&str, &mut Vec<Level>, &mut Vec<Slot>),
+        visit: &mut dyn FnMut(&str, &mut Vec<Level>, &mut Vec<Slot>),
     ) {
         match self {
             Self::Categorical { levels, probs } => visit(column, levels, probs),
@@ -21,6 +21,13 @@ impl ModelSpec {
             }
             Self::Joint(parts) => {
                 parts.iter_mut().for_each(|(names, spec)| spec.for_each_categorical(&names[0], visit))
+            }
+            Self::Simultaneous(parts) => {
+                for (name, spec) in parts {
+                    let visit: &mut dyn FnMut(&str, &mut _, &mut _) =
+                        &mut |column, levels, probs| visit(&column_path(name, column), levels, probs);
+                    spec.for_each_categorical("", visit);
+                }
             }
             _ => {}
         }

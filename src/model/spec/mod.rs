@@ -55,6 +55,8 @@ pub enum ModelSpec {
     },
     /// Distributions of named columns, each given those before it.
     Joint(Vec<(Vec<String>, ModelSpec)>),
+    /// Named parts, each with rows of its own.
+    Simultaneous(Vec<(String, ModelSpec)>),
     /// A mixture under limits that differ by row. They select from the whole, so its weights are the
     /// population's, where `Truncated` cuts each component on its own.
     Selected {
@@ -131,6 +133,7 @@ impl ModelSpec {
                 Some(mu.len().max(sigma.len())).filter(|&width| width > 0)
             }
             Self::Joint(parts) => Some(parts.iter().map(|(names, _)| names.len()).sum()),
+            Self::Simultaneous(parts) => Some(parts.iter().filter_map(|(_, spec)| spec.width()).sum()),
         }
     }
 
@@ -138,11 +141,48 @@ impl ModelSpec {
     pub fn column_names(&self) -> Option<Vec<String>> {
         match self {
             Self::Joint(parts) => Some(parts.iter().flat_map(|(names, _)| names.clone()).collect()),
+            Self::Simultaneous(_) => self.own_columns().ok(),
             Self::Truncated { spec, .. } | Self::Selected { spec, .. } => spec.column_names(),
             Self::Mixture { components, .. } => {
                 components.iter().find_map(|component| component.spec.column_names())
             }
             _ => None,
+        }
+    }
+
+    /// The columns that it models where it stands alone. A lone distribution's has an empty name.
+    pub(super) fn own_columns(&self) -> Result<Vec<String>> {
+        if let Self::Simultaneous(parts) = self {
+            let mut columns = Vec::new();
+            for (name, spec) in parts {
+                columns.extend(spec.own_columns()?.iter().map(|column| column_path(name, column)));
+            }
+            return Ok(columns);
+        }
+        Ok(match (self.column_names(), self.width()) {
+            (Some(names), _) if names.is_empty() => refuse!(Model, "a Model needs at least one column"),
+            (Some(names), _) if names.contains(&String::new()) => refuse!(Model, "a column's name is empty"),
+            (Some(names), _) => names,
+            (None, Some(1)) => vec![String::new()],
+            (None, Some(width)) => (0..width).map(|i| format!("x{i}")).collect(),
+            (None, None) => refuse!(Model, "name its columns: Model({{('a', 'b'): MultivariateNormal()}})"),
+        })
+    }
+
+    /// What was written for each of a model's factors.
+    pub(super) fn factors(&self) -> Vec<&Self> {
+        match self {
+            Self::Joint(parts) => parts.iter().map(|(_, spec)| spec).collect(),
+            Self::Simultaneous(parts) => parts.iter().flat_map(|(_, spec)| spec.factors()).collect(),
+            _ => vec![self],
+        }
+    }
+
+    fn factors_mut(&mut self) -> Vec<&mut Self> {
+        match self {
+            Self::Joint(parts) => parts.iter_mut().map(|(_, spec)| spec).collect(),
+            Self::Simultaneous(parts) => parts.iter_mut().flat_map(|(_, spec)| spec.factors_mut()).collect(),
+            _ => vec![self],
         }
     }
 
@@ -164,7 +204,9 @@ impl ModelSpec {
             Self::MultivariateNormal { mu, sigma, corr } => {
                 mu.iter_mut().chain(sigma).chain(corr).flatten().collect()
             }
-            Self::Joint(parts) => return parts.iter_mut().for_each(|(_, spec)| spec.for_each_node(visit)),
+            Self::Joint(_) | Self::Simultaneous(_) => {
+                return self.factors_mut().into_iter().for_each(|spec| spec.for_each_node(visit));
+            }
         };
         formulas.into_iter().flat_map(|formula| &mut formula.0).for_each(visit);
     }
@@ -179,6 +221,7 @@ impl ModelSpec {
                 components.iter().try_for_each(|c| c.spec.check_depth(above + 1))
             }
             Self::Joint(parts) => parts.iter().try_for_each(|(_, spec)| spec.check_depth(above + 1)),
+            Self::Simultaneous(parts) => parts.iter().try_for_each(|(_, spec)| spec.check_depth(above + 1)),
             _ => Ok(()),
         }
     }
@@ -216,6 +259,11 @@ pub fn pair_at(size: usize, place: usize) -> (usize, usize) {
 /// The name of a left-out argument, or the prefix of what lies under `part`.
 pub(super) fn path(prefix: &str, part: &str) -> String {
     if prefix.is_empty() { part.into() } else { [prefix, ".", part].concat() }
+}
+
+/// The name in a simultaneous model of a column of one of its parts.
+pub(super) fn column_path(part: &str, column: &str) -> String {
+    if column.is_empty() { part.into() } else { path(part, column) }
 }
 
 /// The names of a multivariate normal's means, sigmas and correlations.

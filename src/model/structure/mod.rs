@@ -1,6 +1,7 @@
 //! What a model's formulas tell of its likelihood, before any fit.
 
 pub(crate) mod anchors;
+mod channels;
 pub(crate) mod features;
 pub(crate) mod kinks;
 pub(crate) mod margins;

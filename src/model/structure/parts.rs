@@ -55,7 +55,7 @@ impl Model {
     pub fn all_independent_parts(&self) -> Result<Vec<Independent>> {
         let ModelSpec::Joint(laws) = &self.definition.spec else { return Ok(Vec::new()) };
         let is_plain = self.constraints.is_empty()
-            && self.definition.range.is_none()
+            && self.definition.ranges.is_empty()
             && laws.len() == self.root.factors().len();
         let Some(runs) = is_plain.then(|| self.runs()).filter(|runs| runs.len() > 1) else {
             return Ok(Vec::new());

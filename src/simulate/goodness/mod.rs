@@ -2,13 +2,15 @@
 
 pub(crate) mod checks;
 pub(crate) mod dependence;
+pub(crate) mod panel;
 pub(crate) mod scores;
 pub(crate) mod sort;
 pub(crate) mod stretches;
 pub(crate) mod uniformity;
 
 use self::checks::Check;
-use self::scores::{Examiner, Scoring};
+use self::panel::Panel;
+use self::scores::Scoring;
 use super::toys::Report;
 use super::{FitSpec, ToySpec, Toys};
 use crate::error::Result;
@@ -91,28 +93,22 @@ fn scoring(design: &ToySpec, data: &Dataset) -> Result<Scoring> {
     })
 }
 
-fn name(model: &Model, check: Check) -> String {
-    let mut name = match check {
-        Check::Shape(c) if model.is_table() => return model.columns[c].clone(),
-        Check::Shape(_) => "shape".into(),
-        Check::Spread(c) if model.modelled > 1 => format!("{} spread", model.columns[c]),
-        Check::Spread(_) => "spread".into(),
-        Check::Dependence => "dependence".into(),
-        Check::Constraints => "constraints".into(),
-        Check::Total => String::from("total"),
-    };
-    while model.columns[..model.modelled].contains(&name) {
-        name.push('_');
+/// That of each part, or of the whole.
+fn scorings(design: &ToySpec, given: &Observations, data: &Dataset) -> Result<Vec<Scoring>> {
+    if design.parts.is_empty() {
+        return Ok(vec![scoring(design, data)?]);
     }
-    name
+    let each = design.parts.iter().zip(given.split(&design.truth.channels));
+    each.map(|(own, given)| scoring(own, &Dataset::new(&own.truth, &given)?)).collect()
 }
 
 /// Smaller counts for the toys of a frequency table whose continuous values would each have to be drawn.
 ///
 /// Long before there are so many, each statistic has its limiting distribution, which is free of their number.
-/// Constraints and yields are weighed against that number, so with those it must stay.
+/// Constraints, yields and other parts are weighed against that number, so with those it must stay.
 fn reduced_counts(model: &Model, given: &Observations, data: &Dataset) -> Option<Vec<f64>> {
-    let counts = given.counts.filter(|_| model.constraints.is_empty() && model.extended().is_none())?;
+    let is_alone = model.constraints.is_empty() && model.extended().is_none() && !model.is_simultaneous();
+    let counts = given.counts.filter(|_| is_alone)?;
     let is_drawn =
         |kinds: &[Censoring]| (0..kinds.len()).any(|c| kinds[c] == Censoring::Exact && !model.is_discrete(c));
     let tables = data.groups.iter().zip(&data.layout.groups).filter(|(_, kinds)| is_drawn(kinds));
@@ -140,24 +136,24 @@ pub fn goodness(
         ..*given
     };
     let design = ToySpec::like(&[(&model, &like)], values, censor, control)?;
-    let (scoring, toy_rows) = (scoring(&design, data)?, design.rows);
-    let mut examiner = Examiner::new(&model, scoring);
-    let mut all = examiner.alone(&model, &design.values, data, seed.child("data"), control)?;
-    all.extend(examiner.of_totals(&model, &design.values, data.size, &[]));
-    let toys = Toys::new(design, vec![fit_spec], Report::Goodness(scoring), count, seed, control)?;
+    let (scorings, toy_rows) = (scorings(&design, given, data)?, design.rows);
+    let mut panel = Panel::new(&model, &scorings);
+    let mut all = panel.of_data((&model, &design.values), given, seed.child("data"), control)?;
+    let checks = panel.checks(&model);
+    let toys = Toys::new(design, vec![fit_spec], Report::Goodness(scorings), count, seed, control)?;
     control.run_each(&toys, |unit| all.extend(unit.figures))?;
-    let (width, sets) = (examiner.checks.len(), all.len() / examiner.checks.len());
+    let (width, sets) = (checks.len(), all.len() / checks.len());
     if 2 * (sets - 1) < count {
         refuse!(Fit(NoConvergence), "no p-value: {} of {count} toys had no fit", count + 1 - sets);
     }
-    let spreads = (0..width).filter(|&k| reduced.is_some() && matches!(examiner.checks[k], Check::Spread(_)));
+    let spreads = (0..width).filter(|&k| reduced.is_some() && matches!(checks[k].0, Check::Spread(_)));
     for k in spreads {
         // A mean square nears 1 as the root of the rows. The other statistics are scaled by that already.
         let narrowing = (toy_rows / data.size).sqrt();
         all[width + k..].iter_mut().step_by(width).for_each(|own| *own = 1.0 + (*own - 1.0) * narrowing);
     }
     let (mut tests, mut tails) = (Vec::new(), Vec::new());
-    for (k, &check) in examiner.checks.iter().enumerate() {
+    for (k, (check, name)) in checks.into_iter().enumerate() {
         // What the fit has itself set differs only by the fit's tolerance.
         let (signs, tie) = match check {
             Check::Spread(_) => (&[1.0, -1.0][..], 1e-3 / data.size.max(1.0).sqrt()),
@@ -167,7 +163,7 @@ pub fn goodness(
         let tail = |sign: &f64| Tail::new(all[k..].iter().step_by(width).map(|x| sign * x).collect(), tie);
         let own: Vec<Tail> = signs.iter().map(tail).collect();
         let least = own.iter().map(|tail| tail.reached[0]).min().unwrap_or(sets);
-        tests.push((name(&model, check), all[k], (signs.len() * least).min(sets) as f64 / sets as f64));
+        tests.push((name, all[k], (signs.len() * least).min(sets) as f64 / sets as f64));
         tails.extend(own);
     }
     let least = tails.iter().map(|tail| tail.log_ranks[0]).fold(f64::INFINITY, f64::min);

@@ -21,9 +21,9 @@ use crate::math::simd::*;
 use crate::model::{Censoring, Dataset, Layout, Model, Part, Scope, compiled};
 use crate::parallel::Control;
 use crate::random::Seed;
+use crate::simulate::Results;
 use crate::simulate::interleaved::{Aligned, Bundle};
 use crate::simulate::sets::Sets;
-use crate::simulate::{Results, Status};
 
 function!(CLAMP, 0.07, uniform = 0b110, |x, low, high| x
     .simd_lt(low)
@@ -341,7 +341,7 @@ impl Examiner {
     ) -> Result<()> {
         let (model, width) = (sets.model, fits.figures.len() / sets.len);
         let values = |lane: usize| &fits.figures[lane * width + 1..][..model.parameters.len()];
-        let is_fitted = |lane: &usize| fits.status.get(*lane) == Some(&Status::Ok);
+        let is_fitted = |lane: &usize| fits.is_fitted(*lane);
         let Some(some) = (0..sets.len).find(is_fitted) else { return Ok(()) };
         let interleaved = if self.scoring == Scoring::Random { bundle.hold(sets) } else { 0 };
         if interleaved != 0 {

@@ -32,6 +32,8 @@ pub struct Drawer {
     /// Each modelled column of all the toys, and the covariates that go with them.
     sample: Vec<Vec<f64>>,
     given: Vec<Vec<f64>>,
+    /// Those of the parts of a simultaneous truth.
+    pub(super) parts: Vec<Drawer>,
 }
 
 /// Pairs off the bins, then the pairs, and so on. Gives each first one's share of its pair, from the top down.
@@ -72,6 +74,9 @@ pub(crate) fn multinomial(total: f64, splits: &[Vec<f64>], bins: usize, seed: Se
 impl ToySpec {
     /// The toys that are drawn at once. Large ones are fitted one at a time, so only one need be held.
     pub fn together(&self) -> usize {
+        if let Some(least) = self.parts.iter().map(Self::together).min() {
+            return least;
+        }
         if self.rows > 10_000.0 && self.has_rows() && self.counted.is_none() { 1 } else { LANES }
     }
 
@@ -80,6 +85,10 @@ impl ToySpec {
     }
 
     pub fn drawer(&self) -> Drawer {
+        self.drawer_of(self.together())
+    }
+
+    fn drawer_of(&self, toys: usize) -> Drawer {
         let measurements = self.truth.constraints.iter().map(|constraint| constraint.spec.sampler(&[]));
         let toy = Toy {
             columns: vec![Default::default(); self.truth.modelled],
@@ -87,16 +96,21 @@ impl ToySpec {
             ..Toy::default()
         };
         Drawer {
-            toys: vec![toy; self.together()],
+            toys: vec![toy; toys],
             samplers: [self.truth.sampler(&self.values)].into_iter().chain(measurements).collect(),
             sample: vec![Vec::new(); self.truth.modelled],
             given: Vec::new(),
+            parts: self.parts.iter().map(|own| own.drawer_of(toys)).collect(),
         }
     }
 
     /// Draws toy `index` and those that go with it. No fitted model affects them.
     pub fn draw(&self, drawer: &mut Drawer, seed: Seed, index: usize, control: &Control) -> Result<()> {
         let seed = seed.child("toy").nth((index / drawer.toys.len()) as u64);
+        if !self.parts.is_empty() {
+            self.draw_channels(drawer, seed, control)?;
+            return self.measure(drawer, seed, control);
+        }
         let extended = self.truth.extended().map(|mixture| mixture.parts[0].columns()[0]);
         let mut rows = [self.rows; LANES];
         if let Some(c) = extended {
@@ -163,7 +177,7 @@ impl ToySpec {
     }
 
     fn draw_rows(&self, drawer: &mut Drawer, rows: &Lanes, seed: Seed, control: &Control) -> Result<()> {
-        let (Drawer { toys, samplers, sample, given }, truth) = (drawer, &self.truth);
+        let (Drawer { toys, samplers, sample, given, .. }, truth) = (drawer, &self.truth);
         for name in &truth.columns[truth.modelled + given.len()..] {
             given.push(self.given[self.covariate(name)?].1.repeat(toys.len()));
         }

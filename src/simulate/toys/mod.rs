@@ -1,6 +1,7 @@
 //! Data sets that are drawn, fitted and dropped.
 
 pub(crate) mod censoring;
+mod channels;
 pub(crate) mod counted;
 pub(crate) mod draw;
 pub(crate) mod hints;
@@ -13,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use self::draw::{Drawer, Toy};
 use self::spec::Origin;
 use super::fitter::Fitter;
-use super::goodness::scores::{Examiner, Scoring};
+use super::goodness::panel::Panel;
+use super::goodness::scores::Scoring;
 use super::many::unit_size;
 use super::sets::Sets;
 use super::{FitSpec, Limits, Results, ToySpec};
@@ -24,14 +26,14 @@ use crate::model::{Independent, Model, Part};
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(super) enum Report {
     /// The [`Results`] of the one recipe.
     Fits,
     /// Twice the gain in log-likelihood from the first recipe to the second.
     Ratio,
-    /// The statistics of goodness of fit.
-    Goodness(Scoring),
+    /// The statistics of goodness of fit, with a scoring for each part.
+    Goodness(Vec<Scoring>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,7 +52,7 @@ pub struct Workshop {
     drawer: Drawer,
     fitters: Vec<Fitter>,
     fits: [Results; 2],
-    examiner: Option<Examiner>,
+    panel: Option<Panel>,
 }
 
 impl Toys {
@@ -88,8 +90,7 @@ impl Toys {
         for &origin in &self.origins[which] {
             sets.columns.push(std::array::from_fn(|lane| self.design.column(toy(lane), origin)));
         }
-        sets.factors[0] =
-            self.design.counted.as_ref().map(|_| std::array::from_fn(|lane| &toy(lane).counts[..]));
+        sets.factors[0] = self.design.has_counts().then(|| std::array::from_fn(|lane| &toy(lane).counts[..]));
         sets.moves = std::array::from_fn(|lane| &toy(lane).moves[..model.readings()]);
         sets
     }
@@ -147,8 +148,8 @@ impl Job for Toys {
             drawer: self.design.drawer(),
             fitters,
             fits: Default::default(),
-            examiner: match self.report {
-                Report::Goodness(scoring) => Some(Examiner::new(&self.design.truth, scoring)),
+            panel: match &self.report {
+                Report::Goodness(scorings) => Some(Panel::new(&self.design.truth, scorings)),
                 _ => None,
             },
         }
@@ -168,9 +169,9 @@ impl Job for Toys {
                 fits.clear();
                 let out = if self.report == Report::Fits { &mut results } else { &mut *fits };
                 fitter.fit(&coordinates[which], &sets, out, control)?;
-                if let Some(examiner) = &mut shop.examiner {
+                if let Some(panel) = &mut shop.panel {
                     let seed = self.seed.child("scores").nth(first as u64);
-                    examiner.examine(&sets, &mut fitter.bundle, fits, seed, &mut results.figures, control)?;
+                    panel.examine(&sets, &mut fitter.bundle, fits, seed, &mut results.figures, control)?;
                 }
             }
             if self.report == Report::Ratio {

@@ -36,6 +36,8 @@ pub struct ToySpec {
     pub limits: Vec<Limits>,
     /// Set if the toys are frequency tables.
     pub(crate) counted: Option<Counted>,
+    /// The designs of the parts of a simultaneous truth, which do the drawing; otherwise none.
+    pub(crate) parts: Vec<ToySpec>,
 }
 
 /// The place of a column among those of a toy, or among the covariates.
@@ -96,7 +98,7 @@ impl ToySpec {
             refuse!(Data, "censor has a missing value; use inf for a row with no limit");
         }
         truth.check_constraints()?;
-        Ok(Self { truth, values, rows, given, limits, counted: None })
+        Ok(Self { truth, values, rows, given, limits, counted: None, parts: Vec::new() })
     }
 
     /// Lets each row stand for its count, if there are `counts`: in a table if that pays, or else repeated.
@@ -154,6 +156,9 @@ impl ToySpec {
                 Model,
                 "a fit with event weights cannot be simulated, since the model says nothing of the weights"
             );
+        }
+        if truth.is_simultaneous() {
+            return Self::like_channels(fits, values, &censor, control);
         }
         let sorted = Dataset::new(truth, data)?;
         let mut kept: Vec<usize> =
@@ -215,6 +220,11 @@ impl ToySpec {
         Ok(self.observe(&blank, &model)?.model_for(&model)?.map_or(model, Arc::new))
     }
 
+    /// Whether its toys are frequency tables, at least in part.
+    pub(crate) fn has_counts(&self) -> bool {
+        self.counted.is_some() || self.parts.iter().any(Self::has_counts)
+    }
+
     pub(crate) fn covariate(&self, name: &str) -> Result<usize> {
         match self.given.iter().position(|(known, _)| known == name) {
             Some(at) => Ok(at),
@@ -224,6 +234,7 @@ impl ToySpec {
 
     /// Where each of `model`'s columns comes from.
     pub(crate) fn origins(&self, model: &Model) -> Result<Vec<Origin>> {
+        self.truth.check_same_channels(model)?;
         let drawn = &self.truth.columns[..self.truth.modelled];
         let origin = |(c, name): (usize, &String)| {
             let is_only = c == 0 && drawn.len() == 1 && (name.is_empty() || drawn[0].is_empty());
@@ -256,7 +267,7 @@ impl ToySpec {
         let columns = self.origins(model)?.into_iter().map(|origin| self.column(toy, origin)).collect();
         Ok(Observations {
             columns,
-            counts: self.counted.as_ref().map(|_| &toy.counts[..]),
+            counts: self.has_counts().then_some(&toy.counts),
             ..Observations::default()
         })
     }
