@@ -28,6 +28,21 @@ def errors(fit):
     return np.array(list(fit.errors.values()))
 
 
+def normal_of(width, **options):
+    return vs.Model({tuple(f"x{c}" for c in range(width)): vs.MultivariateNormal(**options)})
+
+
+def table_of(rows):
+    return {f"x{c}": column for c, column in enumerate(rows.T)}
+
+
+def correlated(rng, width):
+    """A covariance with unequal sigmas."""
+    root = np.eye(width) + rng.normal(size=(width, width)) * 0.5 / np.sqrt(width)
+    root *= rng.uniform(0.5, 2, (width, 1))
+    return root @ root.T
+
+
 def minuit(nll, start, limits=None):
     """iminuit's careful minimum of `nll`, which takes the values of `start` in order."""
     search = Minuit(lambda p: nll(*p), list(start.values()), name=list(start))

@@ -143,12 +143,17 @@ impl PyRule {
         let reading = match reading {
             "score" => Reading::Score,
             "ratio" => Reading::Ratio,
+            "judged" => Reading::Judged,
             _ => Reading::Kind,
         };
         let (data, mut out) = (data.observations(), Output::new(py, &shape)?);
         let values = out.values();
         run(py, &options, |control| self.0.scores(&data, reading, values, control))?;
         Ok(out.finish())
+    }
+
+    fn ignoring_gaps(&self) -> Self {
+        Self(self.0.ignoring_gaps())
     }
 
     fn predict<'py>(

@@ -10,7 +10,7 @@ use super::storage::{from_json, to_json};
 use crate::data::Level;
 use crate::error::Result;
 use crate::format;
-use crate::model::{Component, Definition, Formula, Model, ModelSpec, Param};
+use crate::model::{Component, Definition, Formula, Model, ModelSpec, Param, Shrink};
 use crate::real::Real;
 
 #[pyclass(name = "Formula", module = "verosim._core", frozen)]
@@ -174,8 +174,15 @@ impl PyDefinition {
         ))
     }
 
+    /// `shrink` is left to the rows if it `is_auto`.
     #[staticmethod]
-    fn multivariate_normal(mean: Vec<Option<Given>>, cov: Option<Vec<Vec<f64>>>) -> Result<Self> {
-        Self::from_spec(ModelSpec::multivariate_normal(slots(mean), cov.as_deref())?)
+    fn multivariate_normal(
+        mean: Vec<Option<Given>>,
+        cov: Option<Vec<Vec<f64>>>,
+        shrink: Option<f64>,
+        is_auto: bool,
+    ) -> Result<Self> {
+        let shrink = if is_auto { Some(Shrink::Auto) } else { shrink.map(|share| Shrink::By(Real(share))) };
+        Self::from_spec(ModelSpec::multivariate_normal(slots(mean), cov.as_deref(), shrink)?)
     }
 }

@@ -70,6 +70,11 @@ impl PyEstimates {
     }
 
     #[getter]
+    fn shrinkages(&self) -> Vec<f64> {
+        self.0.uncertainty.shrinkages()
+    }
+
+    #[getter]
     fn at_limit(&self) -> Vec<String> {
         self.0.at_limit.clone()
     }

@@ -13,7 +13,7 @@ use crate::family::Side;
 use crate::function;
 use crate::math::simd::*;
 use crate::math::special::{beta_ppf, chi2_isf, normal_cdf};
-use crate::model::{Arg, Censoring, Leaf, Part, Scope};
+use crate::model::{Arg, Censoring, Gaussian, Leaf, Part, Scope};
 
 /// The tail that sets the scale of an excess where there is no guard to set it.
 const USUAL_TAIL: f64 = 1e-6;
@@ -54,6 +54,23 @@ fn predictive_distance(tail: f64, columns: f64, rows: f64, used: f64) -> f64 {
     (rows + used) * (1.0 / beta_ppf(tail, freedom / 2.0, columns / 2.0) - 1.0)
 }
 
+/// The rows whose plain covariance would put new rows as far out as this normal's does, which is from so many `rows`.
+/// That goes by the share of its own distance that a row has taken up: its leverage, as in ridge regression.
+fn unshrunken_rows(class: &Class, gaussian: &Gaussian, rows: f64) -> f64 {
+    let last = gaussian.corr.last().and_then(Arg::as_param);
+    let shrinkage = last.zip(class.fit.as_ref()).map_or(0.0, |(i, fit)| fit.uncertainty.shrinkage(i));
+    let covariance = (shrinkage > 0.0).then(|| gaussian.covariance(&class.model, &class.values));
+    let Some((precision, covariance)) = covariance.and_then(|own| Some((own.inverse()?, own))) else {
+        return rows;
+    };
+    let fitted: f64 =
+        (0..covariance.size).map(|c| 1.0 - shrinkage * precision[(c, c)] * covariance[(c, c)]).sum();
+    // Each sigma adds 3 / n of its own.
+    let leverage = 1.0 - (1.0 - fitted / rows).max(0.0) * (1.0 - 3.0 * shrinkage / rows).max(0.0);
+    // Fewer columns than there are may carry the distance, and the rows bound how well any is known.
+    (covariance.size as f64 / leverage).min(covariance.size as f64 + rows)
+}
+
 fn count_fitted<'a>(args: impl IntoIterator<Item = &'a Arg>) -> usize {
     let mut params: Vec<usize> = args.into_iter().flat_map(Arg::params).collect();
     params.sort_unstable();
@@ -76,7 +93,8 @@ fn add_reaches(class: &Class, part: &Part, tail: f64, rows: f64, reaches: &mut V
             let (columns, used) = (gaussian.columns.len() as f64, count_fitted(&gaussian.mu).min(1) as f64);
             reaches.push(match count_fitted(gaussian.sigma.iter().chain(&gaussian.corr)) {
                 0 => chi2_isf(tail, columns) * (1.0 + used / rows),
-                _ => predictive_distance(tail, columns, rows, used).min(f64::MAX),
+                _ => predictive_distance(tail, columns, unshrunken_rows(class, gaussian, rows), used)
+                    .min(f64::MAX),
             });
         }
         Part::Mixture(mixture) => {
@@ -180,7 +198,9 @@ impl<'g> Edges<'g> {
         match part {
             Part::Leaf(leaf) => {
                 let [median, low, high, least] = marks(scope, leaf, self.reach());
-                scope.graph.call(&EXCESS, &[scope.columns[leaf.column], median, low, high, least])
+                let excess =
+                    scope.graph.call(&EXCESS, &[scope.columns[leaf.column], median, low, high, least]);
+                scope.unless_missing(leaf.column, excess, scope.number(-1.0))
             }
             Part::Gaussian(gaussian) => self.excess_at(scope.squared_distance(gaussian)),
             Part::Mixture(mixture) => {
@@ -203,7 +223,9 @@ impl<'g> Edges<'g> {
             Part::Leaf(leaf) => {
                 let (x, [low, high]) = (scope.columns[leaf.column], self.limits(scope, leaf));
                 match scope.kinds[leaf.column] {
-                    Censoring::Exact => x.within(low, high).negated(),
+                    Censoring::Exact => {
+                        scope.unless_missing(leaf.column, x.within(low, high).negated(), scope.number(0.0))
+                    }
                     Censoring::Above => high.le(x),
                     Censoring::Below => x.lt(low),
                     Censoring::Between => high.le(x).or(scope.uppers[leaf.column].lt(low)),

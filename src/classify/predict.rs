@@ -52,7 +52,7 @@ impl Rule {
         let kinds = self.exact();
         let tape = compiled(&self.models(), ("predict", self.key()), || {
             let graph = Graph::default();
-            let row = Scope { trusting: true, ..self.row(&graph, &kinds) };
+            let row = Scope { trusting: true, gaps: None, ..self.row(&graph, &kinds) };
             let judgement = self.judge(&row);
             let ratio = row.columns[good.modelled..]
                 .iter()
@@ -101,12 +101,20 @@ impl Rule {
         }
         let is_censored = |c: usize| matches!(data.columns[c], Column::Censored { .. });
         if (0..lows.len()).any(is_censored) {
+            // Gaps go past the sorting as zeros, and are put back after it.
+            let (zeros, mut data) = (vec![0.0; out.len()], data.clone());
+            let masked = || (0..lows.len()).filter(|&c| self.ignores_gaps && !is_censored(c));
+            masked().for_each(|c| data.columns[c] = Column::Values(&zeros));
             for bad in &self.models()[1..] {
                 let columns = self.places(bad).into_iter().flatten().map(|c| data.columns[c]).collect();
                 let drop_missing = data.drop_missing;
                 Dataset::new(bad, &Observations { columns, drop_missing, ..Observations::default() })?;
             }
-            let sorted = Dataset::new(good, data)?;
+            let mut sorted = Dataset::new(good, &data)?;
+            for (group, c) in (0..sorted.groups.len()).flat_map(|group| masked().map(move |c| (group, c))) {
+                let group = &mut sorted.groups[group];
+                group.columns[c] = (0..group.len).map(|row| lows[c][group.row_number(row)]).collect();
+            }
             out.fill(f64::NEG_INFINITY);
             for (group, kinds) in sorted.groups.iter().zip(&sorted.layout.groups) {
                 let mut scores = vec![0.0; group.len];
@@ -122,6 +130,10 @@ impl Rule {
             }
         }
         for (row, score) in out.iter_mut().enumerate().filter(|(_, score)| score.is_nan()) {
+            if self.ignores_gaps && lows.iter().any(|column| !column[row].is_finite()) {
+                *score = f64::NEG_INFINITY;
+                continue;
+            }
             let Some(c) = (0..lows.len()).find(|&c| !lows[c][row].is_finite() && !is_censored(c)) else {
                 return Err(self.explain(&lows, row, Some(row)));
             };
@@ -130,7 +142,7 @@ impl Rule {
                 _ if data.drop_missing => *score = f64::NEG_INFINITY,
                 x if x.is_nan() => refuse!(
                     Data,
-                    "{label} has a missing value at row {row}; remove it, or pass missing=\"reject\" to predict"
+                    "{label} has a missing value at row {row}; remove it, or pass missing=\"reject\" or \"ignore\""
                 ),
                 x => refuse!(Data, "{label} has {} at row {row}; values must be finite", show(x)),
             }

@@ -1,27 +1,32 @@
 //! Carries a fit's uncertainty into a rate: the truth varies while the rule stays as it is.
 //!
 //! The rate at nearby parameters is the rate here times the mean likelihood ratio of the misclassified
-//! rows, so no new draws are needed. Only what widens the support needs them, in `edges.rs`.
+//! rows, so no new draws are needed. Only what widens the support needs them, in `edges.rs`, and the many
+//! estimates of a wide normal, in `refits.rs`.
 
 use std::cell::OnceCell;
 
 use super::Class;
 use super::edges::edge_changes;
 use super::rate::{Uncertainty, probit_slope};
+use super::refits::Refits;
 use super::reweigh::Reweigher;
 use super::trial::{Events, Found, Trial, by_column};
 use crate::error::Result;
-use crate::fit::Estimates;
+use crate::fit::{Estimates, Whole};
 use crate::math::special::{normal_cdf, normal_quantile};
 use crate::model::{Independent, Model, Weight};
 use crate::parallel::Control;
 use crate::random::Seed;
+use crate::refuse;
 use crate::simulate::refit_bias;
 
 /// The step, in errors, of the differences that give the rate's slope and curvature.
 const STEP: f64 = 0.02;
 /// A search that finds no error has looked about this many sigmas out.
 const DEPTH: f64 = 20.0;
+/// The most correlated columns whose means and sigmas are each tried for a pessimistic truth.
+const MAX_PESSIMISTIC: usize = 200;
 
 /// Estimates a trial's rate roughly.
 pub(super) type Again<'a> = &'a dyn Fn(&Trial) -> Result<Found>;
@@ -34,8 +39,11 @@ pub(super) struct Propagator<'a> {
     parts: Vec<Independent>,
     /// A part, and a one-sigma move of its coordinates. The moves are independent.
     directions: Vec<(usize, Vec<f64>)>,
+    refits: Option<Refits<'a>>,
+    /// For each parameter, whether the refits carry its error.
+    is_refitted: Vec<bool>,
     /// Where the truth tends to lie, from the estimates: a fit hugs its own rows.
-    shift: OnceCell<Vec<f64>>,
+    shift: OnceCell<Vec<(usize, Vec<f64>)>>,
     seed: Seed,
 }
 
@@ -66,15 +74,28 @@ fn scales(model: &Model, fit: &Estimates) -> Vec<f64> {
         .collect()
 }
 
-/// Independent one-sigma moves of the coordinates.
-fn directions(model: &Model, fit: &Estimates) -> Result<Vec<Vec<f64>>> {
-    let (scales, columns) = (scales(model, fit), fit.uncertainty.root()?.transposed());
-    let direction = |j: usize| {
-        (0..scales.len())
-            .map(|i| if scales[i] == 0.0 { 0.0 } else { columns[(j, i)] * scales[i] / fit.error(i) })
-            .collect::<Vec<_>>()
+/// Independent one-sigma moves of a part's coordinates, but for those that are refitted. `scales` are the whole's.
+fn directions(
+    part: &Independent,
+    fit: &Estimates,
+    scales: &[f64],
+    is_refitted: &[bool],
+) -> Result<Vec<Vec<f64>>> {
+    let (places, params): (Vec<usize>, Vec<usize>) =
+        part.params.iter().enumerate().filter(|(_, i)| !is_refitted[**i]).map(|(k, &i)| (k, i)).unzip();
+    let root = if params.len() == scales.len() {
+        fit.uncertainty.root()?
+    } else {
+        fit.uncertainty.restricted(&params).root()?
     };
-    Ok((0..scales.len()).map(direction).filter(|direction| direction.iter().any(|&by| by != 0.0)).collect())
+    let direction = |j: usize| {
+        let mut moves = vec![0.0; part.params.len()];
+        for (k, &i) in params.iter().enumerate().filter(|(_, i)| scales[**i] != 0.0) {
+            moves[places[k]] = root[(k, j)] * scales[i] / fit.error(i);
+        }
+        moves
+    };
+    Ok((0..root.size).map(direction).filter(|direction| direction.iter().any(|&by| by != 0.0)).collect())
 }
 
 /// Where a rule's errors begin.
@@ -120,29 +141,53 @@ impl<'a> Propagator<'a> {
         } else {
             Vec::new()
         };
-        let mut all = Vec::new();
-        for (k, part) in parts.iter().enumerate() {
-            all.extend(
-                directions(&part.model, &fit.restricted(&part.params))?.into_iter().map(|own| (k, own)),
-            );
-        }
         if parts.is_empty() {
             let (params, columns) = ((0..fit.values.len()).collect(), (0..model.columns.len()).collect());
             parts.push(Independent { model: model.clone(), params, columns });
-            all.extend(directions(model, fit)?.into_iter().map(|own| (0, own)));
         }
-        Ok(Some(Self { truth, fit, parts, directions: all, shift: OnceCell::new(), seed }))
+        let (refits, mut is_refitted) =
+            (Refits::new(truth, fit, seed.child("refits")), vec![false; fit.values.len()]);
+        refits.iter().flat_map(Refits::normals).flat_map(Whole::params).for_each(|i| is_refitted[i] = true);
+        let (scales, mut all) = (scales(model, fit), Vec::new());
+        for (k, part) in parts.iter().enumerate() {
+            all.extend(directions(part, fit, &scales, &is_refitted)?.into_iter().map(|own| (k, own)));
+        }
+        Ok(Some(Self {
+            truth,
+            fit,
+            parts,
+            directions: all,
+            refits,
+            is_refitted,
+            shift: OnceCell::new(),
+            seed,
+        }))
     }
 
-    fn shift(&self, control: &Control) -> Result<&[f64]> {
+    /// That of each part whose bias the refits do not carry.
+    fn shift(&self, control: &Control) -> Result<&[(usize, Vec<f64>)]> {
         if let Some(known) = self.shift.get() {
             return Ok(known);
         }
-        let bias = refit_bias(&self.truth.model, self.fit, self.seed.child("bias"), control)?;
-        let undone = |(bias, scale): (f64, f64)| (-bias).clamp(-scale.abs(), scale.abs());
-        Ok(self
-            .shift
-            .get_or_init(|| bias.into_iter().zip(scales(&self.truth.model, self.fit)).map(undone).collect()))
+        let (parts, fit, is_refitted, seed) =
+            (&self.parts, self.fit, &self.is_refitted, self.seed.child("bias"));
+        let of_part = |(): &mut (), k: usize, control: &Control| {
+            let Independent { model, params, .. } = &parts[k];
+            if params.iter().any(|&i| is_refitted[i]) {
+                return Ok(None);
+            }
+            let (own, seed) =
+                (fit.restricted(params), if parts.len() > 1 { seed.nth(k as u64) } else { seed });
+            let undone = |(bias, scale): (f64, f64)| (-bias).clamp(-scale.abs(), scale.abs());
+            let bias = refit_bias(model, &own, parts.len(), seed, control)?;
+            Ok(Some((k, bias.into_iter().zip(scales(model, &own)).map(undone).collect())))
+        };
+        // A single part shares out its own toys.
+        let shifts = match parts.len() {
+            1 => vec![of_part(&mut (), 0, control)?],
+            count => control.map(count, 1e5 * count as f64, || (), of_part)?,
+        };
+        Ok(self.shift.get_or_init(|| shifts.into_iter().flatten().collect()))
     }
 
     /// For each move of a part: the slope of the rate's probit along it, and the mean that it adds to
@@ -208,22 +253,24 @@ impl<'a> Propagator<'a> {
         control: &Control,
     ) -> Result<Uncertainty> {
         let edges = edge_changes(trial, self.fit, &self.parts, again, control)?;
-        let known = Uncertainty {
-            edges: edges.into_iter().map(|edge| edge.change).collect(),
-            ..Uncertainty::default()
+        let refitted = match self.refits.as_ref().filter(|_| rate.value < 1.0) {
+            Some(refits) => refits.uncertainty(trial, rate.value, control)?,
+            None => Uncertainty::default(),
         };
+        let known = Uncertainty { edges: edges.into_iter().map(|edge| edge.change).collect(), ..refitted };
         if self.directions.is_empty() || rate.value >= 1.0 {
             return Ok(known);
         }
         if events.is_empty() {
             // The errors lie deeper than was searched, where a few rows may still leave room for them.
             let spread = ((1.0 + DEPTH * DEPTH / 2.0) / self.truth.rows).sqrt();
-            return Ok(Uncertainty { spread, unseen: normal_cdf(-DEPTH), ..known });
+            return Ok(Uncertainty {
+                spread: pxfm::f_hypot(spread, known.spread),
+                unseen: if self.refits.is_some() { known.unseen } else { normal_cdf(-DEPTH) },
+                ..known
+            });
         }
-        let shift = self.shift(control)?;
-        let shifts =
-            self.parts.iter().map(|part| part.params.iter().map(|&i| shift[i]).collect()).enumerate();
-        let moves: Vec<_> = self.directions.iter().cloned().chain(shifts).collect();
+        let moves = [&self.directions[..], self.shift(control)?].concat();
         let slopes = self.slopes(trial, rate.value, events, &moves, control)?;
         let (errors, shifts) = slopes.split_at(self.directions.len());
         let spread = errors.iter().map(|[slope, _]| slope * slope).sum::<f64>().sqrt();
@@ -231,7 +278,8 @@ impl<'a> Propagator<'a> {
             errors.iter().map(|[_, mean]| mean).chain(shifts.iter().map(|[slope, _]| slope)).sum::<f64>();
         // The parameters' slopes add in squares and their biases in full, so many may have a large drift.
         let most = spread * (errors.len() as f64).sqrt().max(3.0);
-        Ok(Uncertainty { spread, drift: drift.clamp(-3.0 * spread, most), unseen: rate.value, ..known })
+        let drift = known.drift + drift.clamp(-3.0 * spread, most);
+        Ok(Uncertainty { spread: pxfm::f_hypot(spread, known.spread), drift, unseen: rate.value, ..known })
     }
 
     /// The trial with each of the truth's parameters moved one error to the side that raises the rate.
@@ -243,7 +291,17 @@ impl<'a> Propagator<'a> {
         control: &Control,
     ) -> Result<Trial> {
         let (model, fit, values) = (&*self.truth.model, self.fit, &self.truth.values);
-        let (scales, mut moves) = (scales(model, fit), vec![0.0; values.len()]);
+        let (mut scales, mut moves) = (scales(model, fit), vec![0.0; values.len()]);
+        for whole in self.refits.iter().flat_map(Refits::normals) {
+            if whole.gaussian.columns.len() > MAX_PESSIMISTIC {
+                refuse!(
+                    Limit,
+                    "truth=\"pessimistic\" moves each estimate in turn, and takes a MultivariateNormal of at most {MAX_PESSIMISTIC} columns; a rate's interval allows for the fit's error at any width"
+                );
+            }
+            // So many correlations could not all move at once.
+            whole.spreads.iter().skip(whole.gaussian.columns.len()).for_each(|&i| scales[i] = 0.0);
+        }
         let (mut params, mut nudges) = (Vec::new(), Vec::new());
         for (k, part) in self.parts.iter().enumerate().filter(|_| !events.is_empty() && rate.value < 1.0) {
             for &i in part.params.iter().filter(|&&i| scales[i] != 0.0) {

@@ -1,5 +1,6 @@
 //! The rule: accept a row whose score exceeds the cut, unless the guard rejects it.
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Class;
@@ -27,6 +28,8 @@ pub struct Rule {
     #[serde(with = "real::one")]
     pub cut: f64,
     pub guard: Guard,
+    /// Whether a row is judged by the readings that it has.
+    pub ignores_gaps: bool,
 }
 
 /// What a rule can tell of each row.
@@ -37,6 +40,8 @@ pub enum Reading {
     Ratio,
     /// The side of the likeliest kind of defect; 0 if none can make the row.
     Kind,
+    /// 1, for a row that can be judged at all.
+    Judged,
 }
 
 /// The rule's expressions for one row.
@@ -92,6 +97,7 @@ impl<'g> Judgement<'_, 'g> {
             Reading::Score => self.score(),
             Reading::Ratio => or_rejected(self.ratio()),
             Reading::Kind => self.likeliest_kind(),
+            Reading::Judged => self.logs[0].number(1.0),
         }
     }
 
@@ -188,7 +194,7 @@ impl Rule {
         if !(0.0..0.5).contains(&guard) {
             refuse!(Argument, "guard is {}; it must be a tail probability, from 0 to below 0.5", show(guard));
         }
-        Ok(Self { guard: Guard::new(&classes[0], guard), classes, decision, cut })
+        Ok(Self { guard: Guard::new(&classes[0], guard), classes, decision, cut, ignores_gaps: false })
     }
 
     /// The rule of its good class alone.
@@ -240,13 +246,20 @@ impl Rule {
 
     /// Where each of a model's columns stands among the rule's, if it does.
     pub(super) fn places(&self, model: &Model) -> Vec<Option<usize>> {
-        let columns = self.columns();
-        model.columns.iter().map(|name| columns.iter().position(|known| *known == name)).collect()
+        if model.columns == self.good().columns {
+            return (0..model.columns.len()).map(Some).collect();
+        }
+        let places: FxHashMap<&String, usize> = self.columns().into_iter().zip(0..).collect();
+        model.columns.iter().map(|name| places.get(name).copied()).collect()
     }
 
     /// Decides the rule's part of a tape, along with its models.
     pub(super) fn key(&self) -> impl std::hash::Hash {
-        (self.models()[1..].iter().map(|model| self.places(model)).collect::<Vec<_>>(), self.guard.key())
+        (
+            self.models()[1..].iter().map(|model| self.places(model)).collect::<Vec<_>>(),
+            self.guard.key(),
+            self.gaps(),
+        )
     }
 
     /// The inputs that [`Rule::judge`] adds to the constant tier.
@@ -266,12 +279,17 @@ impl Rule {
                 kinds: modelled().map(|&c| row.kinds[c]).collect(),
                 // The failure of one kind's quick formula would not show in the sum over several.
                 trusting: row.trusting && (side == 0 || self.classes.len() == 2),
+                gaps: row.gaps,
                 ..class.scope(row.graph)
             }
         };
         let scopes: Vec<Scope> = self.classes.iter().enumerate().map(scope).collect();
-        let (logs, valid): (Vec<Expr>, Vec<Expr>) =
+        let (mut logs, valid): (Vec<Expr>, Vec<Expr>) =
             scopes.iter().zip(self.models()).map(|(scope, model)| log_probability(scope, model)).unzip();
+        if row.gaps.is_some() {
+            // With no reading at all, the ratio would be 1.
+            logs[0] = self.can_judge(row).select(logs[0].gathered(), f64::NEG_INFINITY);
+        }
         let is_valid = valid[1..].iter().fold(valid[0], |all, &own| all.and(own));
         let edges = self.guard.edges(row.graph);
         let log_shares = row.graph.inputs(Tier::Constant, self.shares().len());
@@ -285,8 +303,12 @@ impl Rule {
 
     /// A scope whose columns are the rule's, in table 0.
     pub(super) fn row<'g>(&self, graph: &'g Graph, kinds: &[Censoring]) -> Scope<'g> {
-        Scope { columns: vec![graph.number(0.0); self.columns().len()], ..Scope::bare(graph, vec![], vec![]) }
-            .on(0, kinds)
+        Scope {
+            columns: vec![graph.number(0.0); self.columns().len()],
+            gaps: self.gaps(),
+            ..Scope::bare(graph, vec![], vec![])
+        }
+        .on(0, kinds)
     }
 
     /// Gives each row's `reading`; NaN where the row or an argument is bad.
@@ -295,10 +317,7 @@ impl Rule {
             let graph = Graph::default();
             let row = self.row(&graph, kinds);
             let judgement = self.judge(&row);
-            let present =
-                row.columns.iter().enumerate().filter(|(c, _)| kinds.get(*c) != Some(&Censoring::Absent));
-            let is_sound =
-                present.fold(judgement.is_valid, |all, (_, x)| all.and(x.within(f64::MIN, f64::MAX)));
+            let is_sound = judgement.is_valid.and(self.can_judge(&row));
             Tape::new(&graph, &[], &[is_sound.select(judgement.read(reading), f64::NAN)])
         });
         Machine::new(&tape, &self.inputs())

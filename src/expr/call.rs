@@ -1,6 +1,7 @@
 //! One instruction's view of a block. All reads and writes of a machine's memory go through it.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use super::rows::BLOCK;
 use super::tape::{Instruction, Place};
@@ -9,6 +10,9 @@ use crate::random::{Generator, Stream};
 
 /// What a call keeps from block to block.
 pub(super) type State = Option<Box<dyn Any + Send>>;
+
+/// What uniform calls have made for later ones to read, each with the number of its call.
+pub(super) type Shared = Vec<(usize, Arc<dyn Any + Send + Sync>)>;
 
 /// The `HOISTED` mask that leaves every operand to be read in the loop.
 pub(super) const ANY: u32 = u32::MAX;
@@ -34,6 +38,8 @@ pub struct Call<'a> {
     /// hardware would not fetch ahead through the pauses.
     ahead: *const Lanes,
     extras: Option<(&'a mut Stream, &'a mut State)>,
+    /// The machine's shared objects, and this call's number.
+    shared: Option<(&'a mut Shared, usize)>,
 }
 
 impl<'a> Call<'a> {
@@ -49,10 +55,10 @@ impl<'a> Call<'a> {
         addresses: &'a [*mut Lanes],
         len: usize,
     ) -> Self {
-        let (first, results) = (instruction.first as usize, usize::from(instruction.results));
+        let (first, results) = (instruction.first as usize, instruction.results as usize);
         // SAFETY: the scheduler put the instruction's places at these positions.
         let (results, operands) = unsafe {
-            let operands = first + results..first + results + usize::from(instruction.operands);
+            let operands = first + results..first + results + instruction.operands as usize;
             (places.get_unchecked(first..first + results), places.get_unchecked(operands))
         };
         let ahead = instruction
@@ -67,12 +73,18 @@ impl<'a> Call<'a> {
             len,
             ahead,
             extras: None,
+            shared: None,
         }
     }
 
     #[inline(always)]
-    pub(super) fn with(self, stream: &'a mut Stream, state: &'a mut State) -> Self {
-        Self { extras: Some((stream, state)), ..self }
+    pub(super) fn with(
+        self,
+        stream: &'a mut Stream,
+        state: &'a mut State,
+        shared: (&'a mut Shared, usize),
+    ) -> Self {
+        Self { extras: Some((stream, state)), shared: Some(shared), ..self }
     }
 
     /// The vectors in the block.
@@ -145,6 +157,32 @@ impl<'a> Call<'a> {
         let result = body(self, &mut state);
         *self.extras().1 = Some(state);
         result
+    }
+
+    /// Keeps an `object` that is no number, such as a factored matrix, for later calls and for copies of the
+    /// machine. Gives a handle, which this call must pass on as a result. The call must be uniform.
+    pub fn share(&mut self, object: Arc<dyn Any + Send + Sync>) -> f64 {
+        let (all, own) = self.shared.as_mut().expect("primitives may share");
+        all.retain(|(call, _)| call != own);
+        all.push((*own, object));
+        *own as f64
+    }
+
+    /// The object that has this `handle`.
+    pub fn shared<T: Any + Send + Sync>(&self, handle: f64) -> Arc<T> {
+        let found =
+            self.shared.iter().flat_map(|(all, _)| all.iter()).find(|(call, _)| *call == handle as usize);
+        found
+            .and_then(|(_, object)| object.clone().downcast().ok())
+            .expect("a handle comes from an earlier call")
+    }
+
+    /// All that are shared of this type, which may save making one again.
+    pub fn all_shared<T: Any + Send + Sync>(&self) -> impl Iterator<Item = Arc<T>> {
+        self.shared
+            .iter()
+            .flat_map(|(all, _)| all.iter())
+            .filter_map(|(_, object)| object.clone().downcast().ok())
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::call::{Call, State, Valid};
+use super::call::{Call, Shared, State, Valid};
 use super::graph::Tier;
 use super::kernels;
 use super::rows::{BLOCK, Rows};
@@ -36,6 +36,7 @@ struct Memory {
     /// Where each place is now. Those of columns move with the block.
     addresses: Vec<*mut Lanes>,
     states: Vec<State>,
+    shared: Shared,
     /// Costly functions of a small table, as far as they have been computed since the data tier began.
     kept: Vec<Vec<Lanes>>,
     stream: Stream,
@@ -60,7 +61,7 @@ impl Drop for Memory {
 }
 
 impl Memory {
-    fn new(tape: &Tape, uniforms: &[Aligned]) -> Self {
+    fn new(tape: &Tape, uniforms: &[Aligned], shared: &Shared) -> Self {
         let blocks = tape.columns + tape.registers;
         let (mut vectors, zero) = (SPARE.take(), Aligned([0.0; LANES]));
         vectors.resize(vectors.len().max(tape.uniforms + blocks * STRIDE), zero);
@@ -71,6 +72,7 @@ impl Memory {
             vectors,
             addresses: Vec::new(),
             states,
+            shared: shared.clone(),
             kept: vec![Vec::new(); tape.recurs.len()],
             stream: Seed(0).stream(0),
             filled: 0,
@@ -112,7 +114,8 @@ impl Memory {
             match instruction.code {
                 Code::Call => {
                     let index = instruction.call as usize;
-                    let mut call = call.with(&mut self.stream, &mut self.states[index]);
+                    let mut call =
+                        call.with(&mut self.stream, &mut self.states[index], (&mut self.shared, index));
                     match keep_from.zip(instruction.kept) {
                         Some((first, column)) if tape.recurs[column as usize] => {
                             let kept = &mut self.kept[column as usize];
@@ -189,11 +192,11 @@ impl Memory {
         if rows.len <= chunk {
             passes.iter().for_each(|pass| self.sweep(tape, pass, rows, 0..rows.len));
         } else {
-            let uniforms = &self.vectors[..tape.uniforms];
+            let (uniforms, shared) = (&self.vectors[..tape.uniforms], &self.shared);
             chunks = control.map(
                 rows.len.div_ceil(chunk),
                 row_nanos * rows.len as f64,
-                || Self::new(tape, uniforms),
+                || Self::new(tape, uniforms, shared),
                 |memory, i, _| {
                     for pass in passes {
                         memory.sweep(tape, pass, rows, i * chunk..rows.len.min((i + 1) * chunk));
@@ -223,7 +226,7 @@ impl Memory {
 impl Machine {
     /// A machine with its constant tier computed from `constants`, that tier's inputs.
     pub fn new(tape: &Arc<Tape>, constants: &[f64]) -> Self {
-        let mut machine = Self { tape: tape.clone(), memory: Memory::new(tape, &[]) };
+        let mut machine = Self { tape: tape.clone(), memory: Memory::new(tape, &[], &Shared::new()) };
         for &(place, number) in &tape.numbers {
             *machine.memory.at(place) = [number; LANES];
         }
@@ -244,7 +247,8 @@ impl Machine {
     /// Lets several threads each make a copy of the machine, as it is now.
     pub fn copier(&self) -> impl Fn() -> Self + Sync + use<'_> {
         let (tape, uniforms) = (&self.tape, &self.memory.vectors[..self.tape.uniforms]);
-        move || Self { tape: tape.clone(), memory: Memory::new(tape, uniforms) }
+        let shared = &self.memory.shared;
+        move || Self { tape: tape.clone(), memory: Memory::new(tape, uniforms, shared) }
     }
 
     pub fn tape(&self) -> &Tape {

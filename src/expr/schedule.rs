@@ -204,8 +204,8 @@ impl<'a> Scheduler<'a> {
             code,
             uniform,
             first,
-            results: results.len() as u16,
-            operands: operands.len() as u16,
+            results: results.len() as u32,
+            operands: operands.len() as u32,
             call,
             kept: self.keep(id),
             fetches: None,
@@ -238,7 +238,8 @@ impl<'a> Scheduler<'a> {
                 continue;
             }
             let (op, operands) = self.fuse(id, &self.uses);
-            let mut inner = self.args(id);
+            // A call takes in nothing, and may have very many operands.
+            let mut inner = if op == Code::Call { Operands::new() } else { self.args(id) };
             while let Some(arg) = inner.pop() {
                 if !operands.contains(&arg) {
                     absorbed.insert(arg);
@@ -296,8 +297,8 @@ impl<'a> Scheduler<'a> {
                 Instruction {
                     code: Code::Dots,
                     first: at,
-                    results: count as u16,
-                    operands: count as u16 + 1,
+                    results: count as u32,
+                    operands: count as u32 + 1,
                     ..first
                 }
             });

@@ -66,8 +66,8 @@ pub(super) struct Instruction {
     pub uniform: u32,
     /// Where its places begin in [`Tape::places`]: the results, then the operands.
     pub first: u32,
-    pub results: u16,
-    pub operands: u16,
+    pub results: u32,
+    pub operands: u32,
     /// For a call, its index in [`Tape::calls`].
     pub call: u32,
     /// For a costly call on the data alone: which of the machine's kept columns may hold its result.

@@ -2,31 +2,38 @@
 
 use super::Problem;
 use crate::error::Result;
-use crate::model::Part;
+use crate::model::{Gaussian, Part};
 use crate::refuse;
 
-/// The most parameters that Newton's method is given, and the most columns of a multivariate normal
-/// whose correlations it is given. Beyond these, the second derivatives take too long to write out.
+/// The most parameters that Newton's method is given. Beyond these, the second derivatives take too long to write out.
 const MAX_SEARCHED: usize = 400;
-const MAX_SEARCHED_COLUMNS: usize = 12;
+
+/// Refuses correlations that only their moments could have given.
+fn check_correlations(problem: &Problem, held: &[bool]) -> Result<()> {
+    let mut refused = None;
+    problem.model.root.walk(&mut |part| {
+        let Part::Gaussian(gaussian) = part else { return };
+        let is_searched = gaussian.corr.iter().flat_map(|arg| arg.params()).any(|i| !held[i]);
+        if is_searched && gaussian.shrink.is_some() {
+            refused = Some("with shrink=".into());
+        } else if is_searched && gaussian.is_wide() {
+            refused = Some(format!("of more than {} columns", Gaussian::MAX_UNROLLED));
+        }
+    });
+    if let Some::<String>(which) = refused {
+        refuse!(
+            Limit,
+            "a MultivariateNormal {which} can be fitted only whole, alone or in a Mixture of its like with free weights: not partly fixed, with expressions for its means, profiled or with sandwich errors"
+        );
+    }
+    Ok(())
+}
 
 pub(super) fn check_searchable(problem: &Problem, held: &[bool]) -> Result<()> {
     let (model, searched) = (problem.model, held.iter().filter(|&&held| !held).count());
+    check_correlations(problem, held)?;
     if searched > MAX_SEARCHED {
         refuse!(Limit, "the model has {searched} parameters to search for; the limit is {MAX_SEARCHED}");
-    }
-    let mut widest = 0;
-    model.root.walk(&mut |part| match part {
-        Part::Gaussian(g) if g.corr.iter().flat_map(|arg| arg.params()).any(|i| !held[i]) => {
-            widest = widest.max(g.columns.len())
-        }
-        _ => {}
-    });
-    if widest > MAX_SEARCHED_COLUMNS {
-        refuse!(
-            Limit,
-            "a MultivariateNormal of more than {MAX_SEARCHED_COLUMNS} columns can be fitted only whole: not in a mixture, partly fixed, profiled or with sandwich errors"
-        );
     }
     let leaves = model.root.mixtures().into_iter().flat_map(|mixture| &mixture.parts).flat_map(Part::leaves);
     if let Some(i) = leaves.flat_map(|leaf| leaf.edge_params()).find(|&i| !held[i]) {

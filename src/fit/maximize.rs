@@ -4,7 +4,7 @@ use super::anchored::{far_anchors, maximize_anchored};
 use super::capacity::check_searchable;
 use super::exact::solve_exactly;
 use super::local::maximize_from;
-use super::search::{Outset, leave_inflection, renamed, search_maxima};
+use super::search::{Outset, leave_inflection, renamed, search_maxima, solve_normal_mixtures};
 use super::start::fallback;
 use super::tolerances::TIE;
 use super::{Goal, Problem, Request, Solution};
@@ -72,6 +72,7 @@ fn attempt(problem: &Problem) -> Result<Solution> {
     }
     if problem.request.goal == Goal::Likelihood {
         blank.exact = solve_exactly(problem, &mut blank.values, &mut blank.held)?;
+        solve_normal_mixtures(problem, &mut blank)?;
     }
     check_searchable(problem, &blank.held)?;
     let is_known = |i: usize| blank.held[i] || model.parameters[i].transform.can_start(blank.values[i]);

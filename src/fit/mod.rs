@@ -14,6 +14,7 @@ mod exact;
 pub mod linear;
 mod local;
 mod maximize;
+mod moments;
 mod nonsmooth;
 mod objective;
 mod parts;
@@ -27,7 +28,9 @@ mod uncertainty;
 
 pub use anchored::moved_by;
 pub use estimates::{Estimates, fit};
+pub use exact::Whole;
 pub use exact::{edge_interval, edge_law};
+pub use moments::Moments;
 pub use objective::{Coordinates, FAR, Goal, Likelihood, Output, Plan};
 pub use problem::Problem;
 pub use request::Request;

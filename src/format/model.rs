@@ -29,15 +29,48 @@ enum Names {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 enum Law {
-    Family { name: String, args: Vec<Argument> },
-    Density { logpdf: Expression, support: [Real; 2] },
-    Categorical { levels: Vec<Level>, probs: Vec<Argument> },
-    Truncated { law: Box<Law>, low: Argument, high: Argument },
-    Selected { law: Box<Law>, low: Argument, high: Argument },
-    Mixture { components: Vec<Component>, extended: bool },
-    MultivariateNormal { mu: Vec<Argument>, sigma: Vec<Argument>, corr: Vec<Argument> },
+    Family {
+        name: String,
+        args: Vec<Argument>,
+    },
+    Density {
+        logpdf: Expression,
+        support: [Real; 2],
+    },
+    Categorical {
+        levels: Vec<Level>,
+        probs: Vec<Argument>,
+    },
+    Truncated {
+        law: Box<Law>,
+        low: Argument,
+        high: Argument,
+    },
+    Selected {
+        law: Box<Law>,
+        low: Argument,
+        high: Argument,
+    },
+    Mixture {
+        components: Vec<Component>,
+        extended: bool,
+    },
+    MultivariateNormal {
+        mu: Vec<Argument>,
+        sigma: Vec<Argument>,
+        corr: Vec<Argument>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shrink: Option<Shrink>,
+    },
     Joint(Vec<(Vec<String>, Law)>),
     Simultaneous(Vec<(String, Law)>),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Shrink {
+    Auto,
+    By(Real),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -135,8 +168,17 @@ impl From<ModelSpec> for Law {
                 };
                 Self::Mixture { components: components.into_iter().map(component).collect(), extended }
             }
-            ModelSpec::MultivariateNormal { mu, sigma, corr } => {
-                Self::MultivariateNormal { mu: arguments(mu), sigma: arguments(sigma), corr: arguments(corr) }
+            ModelSpec::MultivariateNormal { mu, sigma, corr, shrink } => {
+                let shrink = shrink.map(|shrink| match shrink {
+                    model::Shrink::Auto => Shrink::Auto,
+                    model::Shrink::By(share) => Shrink::By(share),
+                });
+                Self::MultivariateNormal {
+                    mu: arguments(mu),
+                    sigma: arguments(sigma),
+                    corr: arguments(corr),
+                    shrink,
+                }
             }
             ModelSpec::Simultaneous(parts) => {
                 Self::Simultaneous(parts.into_iter().map(|(name, spec)| (name, spec.into())).collect())
@@ -171,8 +213,17 @@ impl From<Law> for ModelSpec {
                 };
                 Self::Mixture { components: components.into_iter().map(component).collect(), extended }
             }
-            Law::MultivariateNormal { mu, sigma, corr } => {
-                Self::MultivariateNormal { mu: arguments(mu), sigma: arguments(sigma), corr: arguments(corr) }
+            Law::MultivariateNormal { mu, sigma, corr, shrink } => {
+                let shrink = shrink.map(|shrink| match shrink {
+                    Shrink::Auto => model::Shrink::Auto,
+                    Shrink::By(share) => model::Shrink::By(share),
+                });
+                Self::MultivariateNormal {
+                    mu: arguments(mu),
+                    sigma: arguments(sigma),
+                    corr: arguments(corr),
+                    shrink,
+                }
             }
             Law::Simultaneous(parts) => {
                 Self::Simultaneous(parts.into_iter().map(|(name, law)| (name, law.into())).collect())

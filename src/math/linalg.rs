@@ -64,6 +64,15 @@ impl Matrix {
         Self::from_fn(size, |i, j| lower[packed(i, j)])
     }
 
+    /// From those above the diagonal, row by row.
+    pub fn of_correlations(correlations: &[f64]) -> Self {
+        let size = (2 * correlations.len()).isqrt() + 1;
+        let (mut matrix, pairs) =
+            (Self::identity(size), (0..size).flat_map(|i| (i + 1..size).map(move |j| (i, j))));
+        pairs.zip(correlations).for_each(|((i, j), &value)| matrix.set_both(i, j, value));
+        matrix
+    }
+
     pub fn identity(size: usize) -> Self {
         Self::from_fn(size, |i, j| f64::from(i == j))
     }

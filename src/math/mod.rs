@@ -10,3 +10,4 @@ pub mod powers;
 pub mod product;
 pub mod simd;
 pub mod special;
+pub mod whitening;

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::density::Density;
 use super::probability::selection::Truncation;
 use super::probability::ufunc::UFUNCS;
-use super::{Constraint, Measured, ModelSpec};
+use super::{Constraint, Measured, ModelSpec, Shrink};
 use crate::data::{Channel, Level};
 use crate::error::{Error, Result};
 use crate::family::{Categorical, Family};
@@ -120,12 +120,14 @@ pub enum Shape {
     Categorical(Arc<Categorical>, Vec<Weight>),
 }
 
-#[derive(Clone, Hash)]
+#[derive(Clone)]
 pub struct Gaussian {
     pub columns: Vec<usize>,
     pub mu: Vec<Arg>,
     pub sigma: Vec<Arg>,
     pub corr: Vec<Arg>,
+    /// `None` if there are no free correlations, or they are to stay as they are found.
+    pub shrink: Option<Shrink>,
 }
 
 #[derive(Clone, Hash)]
@@ -157,6 +159,18 @@ impl Deref for Shape {
             Self::Density(density) => &**density,
             Self::Categorical(family, _) => &**family,
         }
+    }
+}
+
+impl Hash for Gaussian {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.columns, &self.mu, &self.sigma, self.shrink).hash(state);
+        // There may be half a million correlations, nearly always numbered in a row.
+        let follows = |a: &Arg, b: &Arg| match (&a.0[..], &b.0[..]) {
+            ([Step::Param(a)], [Step::Param(b)]) | ([Step::Constant(a)], [Step::Constant(b)]) => a + 1 == *b,
+            _ => false,
+        };
+        self.corr.chunk_by(follows).for_each(|run| (&run[0], run.len()).hash(state));
     }
 }
 

@@ -70,6 +70,19 @@ def _amounts(kinds: dict[Any, Class], shares: Mapping[Any, float] | None) -> lis
     return [own or 1.0 for own in rows]
 
 
+def _for_gaps(rule: _core.Rule, missing: str) -> _core.Rule:
+    return rule.ignoring_gaps() if missing == "ignore" else rule
+
+
+def _unlimited(column: tuple[str, Floats, Floats]) -> tuple[str, Floats, Floats]:
+    """A censored column, in which a missing value may lie anywhere."""
+    kind, low, high = column
+    if kind == "histogram":
+        return column
+    is_missing = np.isnan(low) | np.isnan(high)
+    return kind, np.where(is_missing, -np.inf, low), np.where(is_missing, np.inf, high)
+
+
 class Sorted(NamedTuple):
     """Rows that were put to a rule: how many it accepted, how many had every value, and how many in all."""
 
@@ -192,16 +205,18 @@ class Classifier(Plottable):
         return [self._rows_of(is_good, options) if is_wanted else None for is_good in (True, False)]
 
     def _read(self, data: Any, missing: str) -> tuple[Observed, tuple[int, ...]]:
-        rejects = choice("missing", missing, ("raise", "reject")) == "reject"
+        choice("missing", missing, ("raise", "reject", "ignore"))
         law = known_law(self.good, "good")[0]
         columns = read_columns(self._rule.columns, law._table(data), None, law)
-        return Observed(columns, drop_missing=rejects), first(columns[0]).shape
+        if missing == "ignore":
+            columns = [_unlimited(own) if isinstance(own, tuple) else own for own in columns]
+        return Observed(columns, drop_missing=missing != "raise"), first(columns[0]).shape
 
     def _readings(self, data: Any, reading: str, missing: str, threads: int | None) -> Floats:
         """Each row's "ratio", or its "score", which is -inf beyond the guard."""
         options = (threads, None, None)
         rule = self._guarded(options) if reading == "score" else self._rule
-        return rule.read(*self._read(data, missing), reading, options)
+        return _for_gaps(rule, missing).read(*self._read(data, missing), reading, options)
 
     def log_ratio(self, data: Any, missing: str = "raise", *, threads: int | None = None) -> Floats:
         """Each row's log likelihood ratio; -inf for a row that neither class can make. With one class it is
@@ -244,14 +259,15 @@ class Classifier(Plottable):
         observed, accepted = self._judge(data, missing, threads)
         if len(self._amounts) < 2:
             return (~accepted).astype(np.intp)
-        sides = self._rule.read(observed, accepted.shape, "kind", (threads, None, None))
+        sides = _for_gaps(self._rule, missing).read(observed, accepted.shape, "kind", (threads, None, None))
         return np.where(accepted, GOOD, np.where(sides > 0, sides, 1 + np.argmax(self._amounts))).astype(
             np.intp
         )
 
     def predict(self, data: Any, missing: str = "raise", *, threads: int | None = None) -> NDArray[np.bool_]:
         """True for each row that is accepted. `missing="reject"` rejects a row with a missing or
-        infinite value, as a production line needs.
+        infinite value, as a production line needs. `missing="ignore"` judges a row by the readings that it
+        has, and rejects one that has none.
 
         >>> vs.Classifier(vs.Normal(0, 1), vs.Normal(2, 1)).predict([0.0, None, 3.0], missing="reject")
         array([ True, False, False])
@@ -262,12 +278,17 @@ class Classifier(Plottable):
         """The rows, and whether each is accepted."""
         observed, shape = self._read(data, missing)
         options = (threads, None, None)
-        return observed, self._guarded(options).predict(observed, options).reshape(shape)
+        return observed, _for_gaps(self._guarded(options), missing).predict(observed, options).reshape(shape)
 
     def _sort(self, data: Any, what: str, missing: str, threads: int | None) -> Sorted:
         observed, accepted = self._judge(data, missing, threads)
         complete = accepted.size
-        if observed.drop_missing:
+        if missing == "ignore":
+            judged = self._rule.ignoring_gaps().read(
+                observed, accepted.shape, "judged", (threads, None, None)
+            )
+            complete = int(np.count_nonzero(judged > 0))
+        elif observed.drop_missing:
             is_known = [c[1] <= c[2] if isinstance(c, tuple) else np.isfinite(c) for c in observed.columns]
             complete = int(np.count_nonzero(np.logical_and.reduce(is_known)))
         if not complete:

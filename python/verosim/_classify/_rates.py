@@ -293,6 +293,19 @@ class Purity(Result):
     def _allow_for(self, unexplained: float) -> None:
         self.unexplained, self.lower = unexplained, max(self.lower - unexplained, 0.0)
 
+    def _add_unrated(self, rows: int, accepted: int, bad: float) -> None:
+        """Adds `rows` that have no error rates. Of those `accepted`, about so many are `bad`."""
+        before = self.n - self.rejected
+        self.rejected, self.missing = self.rejected - accepted, self.missing - rows
+        if accepted:
+            reach = _core.reach(abs(2 * self.level - 1) or 1e-9)
+            expected = rows * min(self.bad_fraction.value + reach * self.bad_fraction.error, 1.0)
+            most = expected + reach * math.sqrt(expected)
+            self.value = (before * self.value + max(accepted - bad, 0)) / (before + accepted)
+            self.lower = min(
+                (before * self.lower + max(accepted - most, 0)) / (before + accepted), self.value
+            )
+
     def _report(self) -> Report:
         digits = min(15, max(4, 3 - math.floor(math.log10(max(1 - self.value, 1e-12)))))
         rows = [

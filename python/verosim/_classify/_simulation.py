@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
+
 from verosim import _core
 from verosim._base._run import Options, Progress, Seed, resolve_seed, whole
-from verosim._classify._classifier import Classifier, trusts_data
+from verosim._classify._classifier import Classifier, Sorted, trusts_data
 from verosim._classify._rates import Pair, Purity, Rates, Roc
 from verosim._classify._validation import GOOD, Class
 from verosim._fits._fitting import known_law
@@ -180,7 +182,8 @@ def purity(
     `rates` may be held-out or pessimistic ones; by default they are simulated. The bound allows for
     the errors of both rates and of the share rejected. Unless `trust="model"`, it also counts as bad the
     accepted rows that crowd the good class's outer tails, as a new kind of defect would. Rows with a
-    missing value say nothing of the bad fraction.
+    missing value say nothing of the bad fraction. If `missing="ignore"` judges them, the bound takes every
+    bad one among them as accepted.
 
     >>> made = vs.Mixture(good=vs.Normal(0, 1), bad=vs.Normal(4, 1), weights={"bad": 0.1}).sample(1e5, seed=1)
     >>> round(vs.purity(vs.Classifier(vs.Normal(0, 1), vs.Normal(4, 1)), made, seed=1).lower, 3)
@@ -188,7 +191,9 @@ def purity(
     """
     _core.reach(level)
     sorter, key, options = _checked(classifier), resolve_seed(seed), (threads, executor, progress)
-    counts, made = trusts_data(trust), sorter._sort(production, "production", missing, threads)
+    # Rates are those of whole rows, so only whole rows can tell the bad fraction.
+    counts, for_gaps = trusts_data(trust), "reject" if missing == "ignore" else missing
+    made = sorter._sort(production, "production", for_gaps, threads)
     if rates is None:
         sorter._rule.require_bad("purity with no rates= (from evaluate, or simulate with truth=)")
         rates = simulate(sorter, seed=key, trust=trust, threads=threads, executor=executor, progress=progress)
@@ -200,4 +205,19 @@ def purity(
     if counts:
         good, shares = sorter._held_out(GOOD, options), (1 - found.value, level)
         found._allow_for(sorter._guarded(options).unexplained(made.observed, good, shares, key, options))
+    if missing == "ignore":
+        _count_gaps(found, sorter, production, made, threads)
     return found
+
+
+def _count_gaps(
+    found: Purity, sorter: Classifier, production: Any, whole: Sorted, threads: int | None
+) -> None:
+    """Adds the rows that were judged in spite of a gap to a purity of the `whole` ones."""
+    judged = sorter._sort(production, "production", "ignore", threads)
+    rows, accepted = judged.complete - whole.complete, judged.accepted - whole.accepted
+    bad = rows * (fraction := found.bad_fraction.value)
+    if sorter.shares and 0 < fraction < 1:
+        is_added = sorter.predict(production, "ignore") & ~sorter.predict(production, "reject")
+        bad = float(np.sum(1 - sorter.probability(production, fraction, "ignore")[is_added]))
+    found._add_unrated(rows, accepted, bad)

@@ -78,8 +78,21 @@ class ModelFit(EstimatedFit):
         """
         return self._estimates.at_limit
 
+    @property
+    def shrinkage(self) -> list[float]:
+        """The share that was taken off the correlations, for each `MultivariateNormal` that was shrunken.
+
+        >>> pair = vs.Model({("a", "b"): vs.MultivariateNormal(shrink=0.25)})
+        >>> vs.fit(pair, {"a": [1, 2, 4], "b": [2, 1, 5]}).shrinkage
+        [0.25]
+        """
+        return self._estimates.shrinkages
+
     def _notes(self) -> list[str]:
         limits = [f"At a limit, along which the errors hold (see confint): {own}." for own in self.at_limit]
+        limits += [
+            f"Each correlation is shrunken by {own:.1%}, so log L is no maximum." for own in self.shrinkage
+        ]
         return super()._notes() + limits + ["The errors are sandwich errors."] * self._estimates.is_sandwich
 
     def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
@@ -94,6 +107,10 @@ class ModelFit(EstimatedFit):
 
     def _aligned(self, others: Sequence[Self]) -> tuple[Sequence[Self], list[str]]:
         for other in others:
+            if other.shrinkage:
+                raise ModelError(
+                    "a shrunken fit is no maximum, so its likelihood cannot be compared; use held-out rows"
+                )
             if other._is_weighted():
                 raise ModelError(
                     "the likelihood ratio of weighted fits is not chi-squared; use their sandwich errors"

@@ -296,6 +296,8 @@ class MultivariateNormal(Distribution):
     """A normal law of several columns, which a `Model` names with a tuple.
 
     `mean` holds a number, an expression or None for each column; `cov` is a matrix of numbers.
+    `shrink` takes a share from 0 to 1 off each fitted correlation, so that there may be more columns than
+    rows; "auto" takes the share that the rows show to be best.
 
     >>> vs.Model({("a", "b"): vs.MultivariateNormal()}).free
     ['a.mu', 'b.mu', 'a.sigma', 'b.sigma', 'a:b.corr']
@@ -303,7 +305,13 @@ class MultivariateNormal(Distribution):
 
     __slots__ = ()
 
-    def __new__(cls, mean: Any = None, cov: Any = None) -> Self:
+    def __new__(cls, mean: Any = None, cov: Any = None, *, shrink: float | str | None = None) -> Self:
+        is_auto = isinstance(shrink, str)
+        if is_auto and shrink != "auto":
+            raise ModelError(
+                f"MultivariateNormal's shrink is {shrink!r}; it must be 'auto', or lie between 0 and 1"
+            )
+        share = None if is_auto or shrink is None else number(shrink, "MultivariateNormal's shrink")
         if mean is not None and not hasattr(mean, "__len__"):
             raise ModelError(
                 f"MultivariateNormal's mean is {mean!r:.80}; it must have an entry for each column"
@@ -317,4 +325,5 @@ class MultivariateNormal(Distribution):
             raise ModelError(str(error)) from None
         if matrix is not None and matrix.ndim != 2:
             raise ModelError(f"MultivariateNormal's cov has shape {matrix.shape}; it must be a square matrix")
-        return make(cls, Definition.multivariate_normal(means, None if matrix is None else matrix.tolist()))
+        rows = None if matrix is None else matrix.tolist()
+        return make(cls, Definition.multivariate_normal(means, rows, share, is_auto))

@@ -28,18 +28,22 @@ fn gaussian_terms<'g>(
 ) -> Option<[Expr<'g>; 2]> {
     let (means, spreads) =
         (fitted(model, &gaussian.mu)?, fitted(model, gaussian.sigma.iter().chain(&gaussian.corr))?);
-    if spreads.contains(&false) || means.contains(&!means[0]) {
+    if spreads.contains(&!spreads[0]) || means.contains(&!means[0]) || gaussian.shrink.is_some() {
         return None;
     }
     let (n, distance) = (sample.size(), scope.squared_distance(gaussian));
     let growth = n / (n - 1.0);
     // How much farther the row lies from the mean of the others.
     let leverage = if means[0] { growth } else { n.number(1.0) };
+    let at_mean = scope.log_probability(&Part::Gaussian(gaussian.clone())).gathered() + distance * 0.5;
+    if !spreads[0] {
+        let farther = distance * leverage.square();
+        return Some([at_mean - farther * 0.5, farther]);
+    }
     // The variance shrinks along the row's direction by this, and elsewhere by `growth`.
     let shrinkage = sample.mean_without_row(distance * leverage, n.number(1.0));
     let farther = distance * leverage.square() / shrinkage;
     let log_volume = shrinkage.ln() + growth.ln() * (gaussian.columns.len() - 1) as f64;
-    let at_mean = scope.log_probability(&Part::Gaussian(gaussian.clone())).gathered() + distance * 0.5;
     Some([at_mean - (farther + log_volume) * 0.5, farther])
 }
 

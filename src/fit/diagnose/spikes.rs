@@ -81,6 +81,8 @@ fn watch<'g>(
                 [Side::Lower, Side::Upper].map(|side| scope.quantile(part, scope.number(0.25), side));
             add(leaf.family.name(), leaf.column, high - low);
         }
+        // Only moments can fit its correlations, and those are checked as they are taken.
+        Part::Gaussian(gaussian) if gaussian.is_wide() => {}
         Part::Gaussian(gaussian) => gaussian
             .columns
             .iter()

@@ -4,11 +4,12 @@ mod categorical;
 mod gaussian;
 mod order;
 
+pub use gaussian::{Whole, check_regular, plain_weights};
 pub use order::{edge_interval, edge_law};
 
 use self::gaussian::gaussian_moments;
 use self::order::{order_statistics, rest_ends};
-use super::{OfMoments, Problem, Uncertainty};
+use super::{Problem, Uncertainty};
 use crate::error::Result;
 use crate::family::Ranked;
 use crate::math::linalg::Matrix;
@@ -19,10 +20,12 @@ use crate::model::{Arg, Model, Part};
 pub struct Exact {
     pub factor: usize,
     pub params: Vec<usize>,
+    /// Theirs, if it depends on no other estimate.
+    pub uncertainty: Option<Uncertainty>,
 }
 
 /// The parameter that `arg` is, if nothing else depends on it.
-fn own(model: &Model, arg: &Arg) -> Option<usize> {
+pub fn own(model: &Model, arg: &Arg) -> Option<usize> {
     arg.as_param().filter(|&i| model.parameters[i].uses == 1 && model.measured_params().all(|own| own != i))
 }
 
@@ -31,6 +34,7 @@ pub fn solve_exactly(problem: &Problem, values: &mut [f64], held: &mut [bool]) -
     let (mut solved, layout) = (Vec::new(), &problem.data.layout);
     for (factor, part) in problem.model.root.factors().iter().enumerate() {
         let is_positive = || problem.data.weights().all(|weight| weight > 0.0);
+        let mut uncertainty = None;
         let params = match part {
             Part::Leaf(leaf) if leaf.categorical().is_some() && !problem.request.needs_scores => {
                 categorical::shares(problem, leaf, values, held)
@@ -43,13 +47,17 @@ pub fn solve_exactly(problem: &Problem, values: &mut [f64], held: &mut [bool]) -
             {
                 order_statistics(problem, leaf, values, held)?
             }
-            Part::Gaussian(gaussian) if layout.groups.len() == 1 && !problem.request.needs_scores => {
-                gaussian_moments(problem, gaussian, factor, values, held)?
+            Part::Gaussian(gaussian) if !problem.request.needs_scores => {
+                let Some((params, own)) = gaussian_moments(problem, gaussian, values, held)? else {
+                    continue;
+                };
+                uncertainty = Some(own);
+                params
             }
             _ => continue,
         };
         params.iter().for_each(|&i| held[i] = true);
-        solved.extend((!params.is_empty()).then_some(Exact { factor, params }));
+        solved.extend((!params.is_empty()).then_some(Exact { factor, params, uncertainty }));
     }
     for part in problem.model.root.factors() {
         if let Part::Leaf(leaf) = part {
@@ -61,6 +69,9 @@ pub fn solve_exactly(problem: &Problem, values: &mut [f64], held: &mut [bool]) -
 
 /// The covariance of a closed form's estimates. `size` is the effective number of rows.
 pub fn exact_uncertainty(problem: &Problem, exact: &Exact, values: &[f64], size: f64) -> Uncertainty {
+    if let Some(known) = &exact.uncertainty {
+        return known.clone();
+    }
     let (model, count) = (problem.model, exact.params.len());
     match &model.root.factors()[exact.factor] {
         Part::Leaf(leaf) if leaf.categorical().is_some() => {
@@ -71,12 +82,6 @@ pub fn exact_uncertainty(problem: &Problem, exact: &Exact, values: &[f64], size:
             let [variance, covariance] = leaf.family.order_covariance(&model.arguments(leaf, values), sample);
             Matrix::from_fn(count, |i, j| if i == j { variance } else { covariance }).into()
         }
-        Part::Gaussian(gaussian) => Uncertainty::Moments(OfMoments {
-            columns: gaussian.columns.len(),
-            values: exact.params.iter().map(|&i| values[i]).collect(),
-            rows: size,
-            shrinkage: 0.0,
-        }),
         _ => unreachable!("only leaves and normals have closed forms"),
     }
 }

@@ -15,7 +15,7 @@ mod single;
 
 pub use curve::{leave_inflection, searched_rows};
 pub use maxima::{LocalMaximum, report};
-pub use mixture::renamed;
+pub use mixture::{renamed, solve_normal_mixtures};
 
 use self::bounds::OnBounds;
 use self::channels::Channels;

@@ -1,9 +1,6 @@
 //! Local searches from many starts, a batch at a time, until more are unlikely to find a higher maximum.
 
-use super::mixture::{
-    LackOfFit, Move, Partitioner, SHORT_EM, measure_lack_of_fit, run_em, splits, suits_em, unlike_pairs,
-    verify_em_ends,
-};
+use super::mixture::{LackOfFit, Move, Partitioner, measure_lack_of_fit, splits, unlike_pairs};
 use super::short_run::short_run;
 use crate::error::{Cause, Result};
 use crate::expr::Tier;
@@ -213,8 +210,7 @@ impl Multistart<'_> {
         let (model, shared) = (problem.model, problem.shared());
         let tape = problem.plan(&blank.held).tape_unless_stopped(model, problem.control)?;
         let nanos = 15.0 * tape.nanos(Tier::Step, problem.data.len());
-        let by_em = suits_em(problem, known);
-        let mut ends = problem.control.map(
+        problem.control.map(
             count,
             nanos * count as f64,
             || (),
@@ -227,17 +223,9 @@ impl Multistart<'_> {
                         solution.values[i] = fallback(problem, i);
                     }
                 }
-                if by_em {
-                    run_em(problem, solution, table, SHORT_EM)
-                } else {
-                    short_run(problem, solution, found)
-                }
+                short_run(problem, solution, found)
             },
-        )?;
-        if by_em {
-            verify_em_ends(problem, &mut ends, found, table)?;
-        }
-        Ok(ends)
+        )
     }
 
     fn record(&mut self, ends: Vec<End>) {

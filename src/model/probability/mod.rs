@@ -3,6 +3,8 @@
 pub(crate) mod asinh;
 pub(crate) mod dip;
 pub(crate) mod expression;
+mod factored;
+pub(crate) mod gaps;
 pub(crate) mod gaussian;
 pub(crate) mod invert;
 pub(crate) mod poles;
@@ -295,7 +297,10 @@ impl<'g> Scope<'g> {
             _ if part.columns().iter().all(|&column| self.kinds[column] == Censoring::Absent) => {
                 self.number(0.0)
             }
-            Part::Leaf(leaf) => self.leaf_log_probability(leaf),
+            Part::Leaf(leaf) => match self.gaps {
+                Some(gaps) => self.masked_log_probability(leaf, gaps),
+                None => self.leaf_log_probability(leaf),
+            },
             Part::Gaussian(gaussian) => self.gaussian_logpdf(gaussian),
             Part::Mixture(mixture) if mixture.is_selected() => self.selected_log_probability(mixture),
             Part::Mixture(mixture) => self.log_blend(mixture, &self.shares(mixture)),

@@ -1,6 +1,7 @@
 //! Binds a model's names to expressions.
 
 use super::expression::evaluate_with;
+use super::gaps::Gaps;
 use super::poles::AtPoles;
 use crate::data::Field;
 use crate::expr::{Expr, Graph, Tier};
@@ -34,6 +35,8 @@ pub struct Scope<'g> {
     pub trusting: bool,
     /// Set where each row's interval must keep its digits under derivatives too, whatever that costs.
     pub painstaking: bool,
+    /// Set where a modelled column may be NaN, for a missing value.
+    pub gaps: Option<Gaps>,
     pub smoothing: Option<Smoothing<'g>>,
     /// The columns of which no table has exact values.
     pub never_exact: Vec<usize>,
@@ -65,6 +68,7 @@ impl<'g> Scope<'g> {
             differentiable: false,
             trusting: false,
             painstaking: false,
+            gaps: None,
             smoothing: None,
             never_exact: vec![],
         }
@@ -178,11 +182,7 @@ impl<'g> Scope<'g> {
                     gaussian.sigma.iter().for_each(|arg| {
                         in_domain("MultivariateNormal's sigma".into(), arg, Domain::Positive)
                     });
-                    let least = self
-                        .cholesky(gaussian)
-                        .iter()
-                        .map(|row| row[row.len() - 1])
-                        .fold(self.number(1.0), Expr::min);
+                    let least = self.least_pivot(gaussian);
                     require(
                         "the least pivot of MultivariateNormal's correlations".into(),
                         least,

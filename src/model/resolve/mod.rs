@@ -34,6 +34,8 @@ struct Resolver {
     /// The name of the part of a `Simultaneous` that it is in, if any.
     channel: String,
     parts: usize,
+    /// The means, sigmas and correlations of multivariate normals, which have a limit of their own.
+    moments: usize,
     extended: bool,
     /// The parameters that are given yields or weights.
     amounts: Vec<usize>,
@@ -74,7 +76,8 @@ impl Model {
         this.settle_dips(&mut root);
         this.settle_bounds()?;
         let Resolver { constants, parameters, columns, levels, .. } = this;
-        let transforms: Vec<Transform> = parameters.iter().map(|parameter| parameter.transform).collect();
+        let runs = parameters.chunk_by(|a, b| a.transform == b.transform);
+        let transforms: Vec<(Transform, usize)> = runs.map(|run| (run[0].transform, run.len())).collect();
         let key =
             cache::transcribe((&root, &constraints, &ranges, transforms, constants.len(), columns.len()));
         let mut model = Self {
@@ -96,7 +99,7 @@ impl Model {
 
     /// Resolves an expression of this model's parameters, and returns it with the constants it needs.
     pub fn resolve(parameters: &[String], formula: &Formula) -> Result<(Arg, Vec<f64>)> {
-        let mut this = Resolver::default();
+        let mut this = Resolver { moments: parameters.len(), ..Resolver::default() };
         for name in parameters {
             this.param(&Param::named(name.clone()))?;
         }

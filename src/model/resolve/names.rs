@@ -21,7 +21,7 @@ impl Resolver {
 
     pub(super) fn param(&mut self, param: &Param) -> Result<usize> {
         let index = *self.by_name.entry(param.name.clone()).or_insert(self.parameters.len());
-        if index == MAX_PARTS {
+        if index == MAX_PARTS + self.moments {
             refuse!(Model, "the model has too many free parameters; the limit is {MAX_PARTS}");
         }
         if index == self.parameters.len() {

@@ -7,16 +7,19 @@ use smallvec::smallvec;
 use super::{MAX_PARTS, Resolver};
 use crate::error::{Result, show};
 use crate::family::{self, Domain};
+use crate::math::linalg::Matrix;
 use crate::model::density::Density;
-use crate::model::probability::gaussian::is_correlation;
 use crate::model::resolved::Shape;
 use crate::model::spec::display::title;
 use crate::model::spec::{Slot, gaussian_names, part_prefix, path, tighter, weight_name};
-use crate::model::{Arg, Component, Formula, Gaussian, Leaf, Mixture, ModelSpec, Part, Transform, Weight};
+use crate::model::{
+    Arg, Component, Formula, Gaussian, Leaf, Mixture, ModelSpec, Part, Shrink, Transform, Weight,
+};
+use crate::real::Real;
 use crate::refuse;
 
-/// The most columns under one multivariate normal.
-const MAX_GAUSSIAN: usize = 60;
+/// The most means, sigmas and correlations in one model: those of two normals of the greatest width.
+const MAX_MOMENTS: usize = Gaussian::MAX_COLUMNS * (Gaussian::MAX_COLUMNS + 3);
 
 const ONE_COLUMN: &str =
     "only a distribution of one column can be truncated, not a Model or a MultivariateNormal";
@@ -87,7 +90,9 @@ impl Resolver {
             _ if site.truncation != [&None, &None] => {
                 refuse!(Model, "{ONE_COLUMN}")
             }
-            ModelSpec::MultivariateNormal { mu, sigma, corr } => self.gaussian([mu, sigma, corr], site)?,
+            ModelSpec::MultivariateNormal { mu, sigma, corr, shrink } => {
+                self.gaussian([mu, sigma, corr], *shrink, site)?
+            }
             ModelSpec::Joint(parts) => self.joint(parts, site)?,
             ModelSpec::Simultaneous(_) => unreachable!("it was refused above"),
         };
@@ -193,14 +198,22 @@ impl Resolver {
         Ok(Part::Joint(resolved))
     }
 
-    fn gaussian(&mut self, slots: [&Vec<Slot>; 3], site: Site) -> Result<Part> {
-        if site.columns.len() > MAX_GAUSSIAN {
+    fn gaussian(&mut self, slots: [&Vec<Slot>; 3], shrink: Option<Shrink>, site: Site) -> Result<Part> {
+        let (size, most) = (site.columns.len(), Gaussian::MAX_COLUMNS);
+        if size > most {
+            refuse!(Model, "a MultivariateNormal has {size} columns; the limit is {most}");
+        }
+        self.moments += size * (size + 3) / 2;
+        if self.moments > MAX_MOMENTS {
             refuse!(
                 Model,
-                "a MultivariateNormal has {} columns; the limit is {MAX_GAUSSIAN}",
-                site.columns.len()
+                "the model's MultivariateNormals have too many means, sigmas and correlations; the limit is {MAX_MOMENTS} in all"
             );
         }
+        if slots[2].iter().flatten().any(Formula::has_columns) {
+            refuse!(Model, "MultivariateNormal's correlations cannot depend on a column");
+        }
+        shrink.map_or(Ok(()), Shrink::check)?;
         let columns: Vec<String> = site.columns.iter().map(|&column| self.own_name(column).into()).collect();
         let mut args = [Vec::new(), Vec::new(), Vec::new()];
         for (k, names) in gaussian_names(site.prefix, &columns).into_iter().enumerate() {
@@ -221,11 +234,13 @@ impl Resolver {
             }
         }
         let corr: Option<Vec<f64>> = slots[2].iter().map(|slot| slot.as_ref()?.as_number()).collect();
-        if corr.is_some_and(|corr| !corr.is_empty() && !is_correlation(&corr, columns.len())) {
+        if corr.is_some_and(|corr| !corr.is_empty() && Matrix::of_correlations(&corr).cholesky().is_none()) {
             refuse!(Model, "MultivariateNormal's cov is not positive definite");
         }
         let [mu, sigma, corr] = args;
-        Ok(Part::Gaussian(Gaussian { columns: site.columns.to_vec(), mu, sigma, corr }))
+        let shrink =
+            shrink.filter(|&shrink| shrink != Shrink::By(Real(0.0)) && !corr.iter().all(Arg::is_constant));
+        Ok(Part::Gaussian(Gaussian { columns: site.columns.to_vec(), mu, sigma, corr, shrink }))
     }
 
     fn mixture(&mut self, components: &[Component], extended: bool, site: Site) -> Result<Part> {

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::Shrink;
 use super::Slot;
 use super::formula::Node;
 use crate::data::Level;
@@ -106,15 +107,19 @@ impl Display for ModelSpec {
                 ];
                 write!(f, "Mixture({})", list(parts.chain(options.into_iter().flatten())))
             }
-            Self::MultivariateNormal { mu, sigma, corr } => {
-                let given = [("mean", mu), ("sigma", sigma), ("corr", corr)]
-                    .into_iter()
-                    .filter(|(_, s)| s.iter().any(Option::is_some));
-                write!(
-                    f,
-                    "MultivariateNormal({})",
-                    list(given.map(|(name, s)| format!("{name}=[{}]", list(s.iter().map(slot)))))
-                )
+            Self::MultivariateNormal { mu, sigma, corr, shrink } => {
+                const SHOWN: usize = 66;
+                let show_all = |(name, all): (&str, &Vec<Slot>)| {
+                    let shown =
+                        all.iter().take(SHOWN).map(slot).chain((all.len() > SHOWN).then(|| "...".into()));
+                    all.iter().any(Option::is_some).then(|| format!("{name}=[{}]", list(shown)))
+                };
+                let shrink = shrink.filter(|_| corr.iter().all(Option::is_none)).map(|shrink| match shrink {
+                    Shrink::Auto => "shrink='auto'".into(),
+                    Shrink::By(share) => format!("shrink={}", show(share.0)),
+                });
+                let given = [("mean", mu), ("sigma", sigma), ("corr", corr)].into_iter().filter_map(show_all);
+                write!(f, "MultivariateNormal({})", list(given.chain(shrink)))
             }
             Self::Simultaneous(parts) if parts.iter().all(|(name, _)| is_identifier(name)) => {
                 write!(f, "Simultaneous({})", list(parts.iter().map(|(name, spec)| format!("{name}={spec}"))))

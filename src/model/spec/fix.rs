@@ -72,7 +72,7 @@ impl Values<'_> {
                     self.slot(&mut component.weight, &weight_name(prefix, &component.name, *extended));
                 }
             }
-            ModelSpec::MultivariateNormal { mu, sigma, corr } => {
+            ModelSpec::MultivariateNormal { mu, sigma, corr, .. } => {
                 for (slots, names) in [mu, sigma, corr].into_iter().zip(gaussian_names(prefix, columns)) {
                     slots.resize(names.len(), None);
                     slots.iter_mut().zip(names).for_each(|(slot, name)| self.slot(slot, &name));
@@ -169,7 +169,7 @@ fn release(
                 free(&mut component.weight, name, found);
             }
         }
-        ModelSpec::MultivariateNormal { mu, sigma, corr } => {
+        ModelSpec::MultivariateNormal { mu, sigma, corr, .. } => {
             for (slots, names) in [mu, sigma, corr].into_iter().zip(gaussian_names(prefix, columns)) {
                 slots.iter_mut().zip(names).for_each(|(slot, name)| free(slot, name, found));
             }
@@ -193,8 +193,11 @@ impl Model {
 
     pub fn fix(&self, values: &[(String, f64)]) -> Result<Self> {
         let mut definition = self.definition.clone();
+        let places: FxHashMap<&str, usize> =
+            self.parameters.iter().map(|own| own.name.as_str()).zip(0..).collect();
         for (name, value) in values {
-            let parameter = &self.parameters[self.parameter(name)?];
+            let parameter = &self.parameters
+                [places.get(name.as_str()).map_or_else(|| self.parameter(name), |&i| Ok(i))?];
             if !(parameter.lower..=parameter.upper).contains(value) {
                 let (value, lower, upper) = (show(*value), show(parameter.lower), show(parameter.upper));
                 refuse!(Model, "'{name}' is fixed at {value}; it must lie between {lower} and {upper}");

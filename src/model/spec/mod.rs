@@ -52,6 +52,7 @@ pub enum ModelSpec {
         mu: Vec<Slot>,
         sigma: Vec<Slot>,
         corr: Vec<Slot>,
+        shrink: Option<Shrink>,
     },
     /// Distributions of named columns, each given those before it.
     Joint(Vec<(Vec<String>, ModelSpec)>),
@@ -73,10 +74,46 @@ pub struct Component {
     pub weight: Slot,
 }
 
+/// The share that a fit takes off each correlation of a multivariate normal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Shrink {
+    /// The one that gives them the least squared error, as the rows estimate it.
+    Auto,
+    By(Real),
+}
+
+impl Shrink {
+    pub(super) fn check(self) -> Result<()> {
+        match self {
+            Self::By(Real(share)) if !(0.0..=1.0).contains(&share) => {
+                refuse!(
+                    Model,
+                    "MultivariateNormal's shrink is {}; it must be 'auto', or lie between 0 and 1",
+                    show(share)
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 impl ModelSpec {
     /// A multivariate normal from its means and its covariance matrix, either of which may be absent.
-    pub fn multivariate_normal(mu: Vec<Slot>, cov: Option<&[Vec<f64>]>) -> Result<Self> {
-        let Some(cov) = cov else { return Ok(Self::MultivariateNormal { mu, sigma: vec![], corr: vec![] }) };
+    pub fn multivariate_normal(
+        mu: Vec<Slot>,
+        cov: Option<&[Vec<f64>]>,
+        shrink: Option<Shrink>,
+    ) -> Result<Self> {
+        if cov.is_some() && shrink.is_some() {
+            refuse!(
+                Model,
+                "MultivariateNormal's shrink acts on a fitted covariance, and cannot go with a given cov"
+            );
+        }
+        shrink.map_or(Ok(()), Shrink::check)?;
+        let Some(cov) = cov else {
+            return Ok(Self::MultivariateNormal { mu, sigma: vec![], corr: vec![], shrink });
+        };
         let size = cov.len();
         if size == 0 || cov.iter().any(|row| row.len() != size) || !(mu.is_empty() || mu.len() == size) {
             refuse!(Model, "MultivariateNormal's cov must be a square matrix with a row for each mean");
@@ -97,6 +134,7 @@ impl ModelSpec {
             mu,
             sigma: sigma.into_iter().map(|s| Some(Formula::number(s))).collect(),
             corr,
+            shrink,
         })
     }
 
@@ -201,7 +239,7 @@ impl ModelSpec {
                 components.iter_mut().for_each(|own| own.spec.for_each_node(visit));
                 components.iter_mut().filter_map(|own| own.weight.as_mut()).collect()
             }
-            Self::MultivariateNormal { mu, sigma, corr } => {
+            Self::MultivariateNormal { mu, sigma, corr, .. } => {
                 mu.iter_mut().chain(sigma).chain(corr).flatten().collect()
             }
             Self::Joint(_) | Self::Simultaneous(_) => {

@@ -14,10 +14,13 @@ use self::scores::Scoring;
 use super::toys::Report;
 use super::{FitSpec, ToySpec, Toys};
 use crate::error::Result;
-use crate::model::{Censoring, Dataset, Model, Observations};
+use crate::model::{Censoring, Dataset, Model, Observations, Part};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::refuse;
+
+/// Each column is tested given those before it, which writes the factor of their correlations out.
+const MAX_CORRELATED: usize = 60;
 
 /// A name, a statistic and its p-value.
 pub type Test = (String, f64, f64);
@@ -128,6 +131,16 @@ pub fn goodness(
     control: &Control,
 ) -> Result<Goodness> {
     let model = fit_spec.model.clone();
+    let mut widest = 0;
+    model.root.walk(&mut |part| {
+        widest = widest.max(if let Part::Gaussian(gaussian) = part { gaussian.columns.len() } else { 0 });
+    });
+    if widest > MAX_CORRELATED {
+        refuse!(
+            Model,
+            "goodness takes a MultivariateNormal of at most {MAX_CORRELATED} columns, and this one has {widest}"
+        );
+    }
     let data = &Dataset::new(&model, given)?;
     let reduced = reduced_counts(&model, given, data);
     let like = Observations {

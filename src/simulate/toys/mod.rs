@@ -22,7 +22,7 @@ use super::{FitSpec, Limits, Results, ToySpec};
 use crate::error::Result;
 use crate::fit::Estimates;
 use crate::fit::embedding::true_values;
-use crate::model::{Independent, Model, Part};
+use crate::model::{Model, Part};
 use crate::parallel::{Control, Job};
 use crate::random::Seed;
 
@@ -189,21 +189,9 @@ impl Job for Toys {
     }
 }
 
-/// The bias of each estimate, in its coordinate, from refits of simulated data.
-pub fn refit_bias(model: &Arc<Model>, fit: &Estimates, seed: Seed, control: &Control) -> Result<Vec<f64>> {
-    let (parts, mut bias) = (model.independent_parts()?, vec![0.0; fit.values.len()]);
-    if parts.is_empty() {
-        return bias_of_part(model, fit, 1, seed, control);
-    }
-    for (k, Independent { model, params, .. }) in parts.iter().enumerate() {
-        let own = bias_of_part(model, &fit.restricted(params), parts.len(), seed.nth(k as u64), control)?;
-        params.iter().zip(own).for_each(|(&i, own)| bias[i] = own);
-    }
-    Ok(bias)
-}
-
-/// The same, for one of so many `parts`, whose biases add up.
-fn bias_of_part(
+/// The bias of each estimate, in its coordinate, from refits of simulated data. The model is one of so many
+/// independent `parts`, whose biases add up.
+pub fn refit_bias(
     model: &Arc<Model>,
     fit: &Estimates,
     parts: usize,

@@ -1,17 +1,17 @@
 //! The search among the many maxima of a mixture for the best regular one.
 
 mod dips;
-mod em;
 mod labels;
 mod lack_of_fit;
 mod neighbours;
+mod normal;
 mod partition;
 
 pub use dips::Dips;
-pub use em::{SHORT_EM, run_em, suits_em, verify_em_ends};
 pub use labels::{ordered, renamed, unlike_pairs};
 pub use lack_of_fit::{LackOfFit, measure_lack_of_fit};
 pub use neighbours::{Move, splits};
+pub use normal::solve_normal_mixtures;
 pub use partition::Partitioner;
 
 use self::labels::in_order;
