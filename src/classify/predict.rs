@@ -102,9 +102,13 @@ impl Rule {
         let is_censored = |c: usize| matches!(data.columns[c], Column::Censored { .. });
         if (0..lows.len()).any(is_censored) {
             // Gaps go past the sorting as zeros, and are put back after it.
-            let (zeros, mut data) = (vec![0.0; out.len()], data.clone());
+            let zeros = vec![0.0; out.len()];
+            let columns = data.columns.iter().copied().collect();
+            let mut data = Observations { columns, ..*data };
             let masked = || (0..lows.len()).filter(|&c| self.ignores_gaps && !is_censored(c));
-            masked().for_each(|c| data.columns[c] = Column::Values(&zeros));
+            for c in masked() {
+                data.columns[c] = Column::Values(&zeros);
+            }
             for bad in &self.models()[1..] {
                 let columns = self.places(bad).into_iter().flatten().map(|c| data.columns[c]).collect();
                 let drop_missing = data.drop_missing;
