@@ -5,6 +5,8 @@
 
 pub(crate) mod basis;
 pub(crate) mod panel;
+pub(crate) mod predictors;
+pub(crate) mod products;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -100,14 +102,15 @@ impl Design<'_> {
             }
             Ok(state)
         };
-        // A chunk's state may be a whole cross-product matrix, so a wide design takes long chunks.
-        let chunk = (self.width().pow(2) / 4).next_multiple_of(ROWS).max(32 * ROWS);
+        // A chunk's state may be a whole cross-product matrix, which its rows must outweigh.
+        let (entries, blocks) = (self.width().pow(2), self.blocks.len());
+        let chunk = (8 * entries / blocks.max(32)).next_multiple_of(ROWS).max(16 * ROWS);
         if self.rows <= chunk {
             return Ok(vec![run(&mut Panel::new(self), 0..self.rows, out, control)?]);
         }
         let mut parts = out.chunks_mut(chunk);
         let units = (0..self.rows.div_ceil(chunk)).map(|_| parts.next().unwrap_or_default());
-        let nanos = (self.rows * (self.blocks.len() + 2)) as f64 * 0.5;
+        let nanos = (self.rows * (blocks + 2)) as f64 * (0.5 + blocks as f64 / 50.0);
         control.map_parts(
             units,
             nanos,
@@ -116,39 +119,21 @@ impl Design<'_> {
         )
     }
 
-    /// The cross-products of the columns and, last, a response; and the sum of what `prepare` returns.
-    ///
-    /// `prepare` fills in each panel's response, and may weight its rows.
-    pub fn gram(
-        &self,
-        control: &Control,
-        prepare: impl Fn(&mut Panel, Range<usize>) -> f64 + Sync,
-    ) -> Result<(Matrix, f64)> {
+    /// The cross-products of the columns and, last, `y - shift` or zeros.
+    pub fn plain_gram(&self, y: Option<&[f64]>, shift: f64, control: &Control) -> Result<Matrix> {
         let size = self.width() + 1;
         let parts = self.sweep(
             control,
             &mut [],
-            || (Matrix::zeros(size + 1), 0.0),
-            |(products, sum), panel, rows, _| {
-                *sum += prepare(panel, rows);
+            || Matrix::zeros(size + 1),
+            |products, panel, rows, _| {
+                panel.set_response(y.map(|y| &y[rows]), shift);
                 panel.add_products(products);
             },
         )?;
-        let (mut gram, mut total) = (Matrix::zeros(size), 0.0);
-        for (products, sum) in parts {
-            gram.add_folded(&products);
-            total += sum;
-        }
-        Ok((gram, total))
-    }
-
-    /// The cross-products of the columns and, last, `y - shift` or zeros.
-    pub fn plain_gram(&self, y: Option<&[f64]>, shift: f64, control: &Control) -> Result<Matrix> {
-        let fill = |panel: &mut Panel, rows: Range<usize>| {
-            panel.set_response(y.map(|y| &y[rows]), shift);
-            0.0
-        };
-        Ok(self.gram(control, fill)?.0)
+        let mut gram = Matrix::zeros(size);
+        parts.iter().for_each(|products| gram.add_folded(products));
+        Ok(gram)
     }
 
     /// `start + X coefficients`, as if summed in twice the precision and then rounded.

@@ -1,15 +1,14 @@
-//! The vector kernels of regression, on a few hundred rows of a design held in cache.
+//! A few hundred rows of a design, held in cache, and their products with coefficients.
 
 use std::ops::{Add, Deref, DerefMut, Range, Sub};
 
 use super::Design;
-use crate::math::linalg::Matrix;
+pub use super::products::add_cross_products;
+use crate::math::dense::add_scaled;
 use crate::math::simd::*;
 use crate::vectorized;
 
 pub const ROWS: usize = 256;
-/// Cross-products are formed this many columns by this many at a time.
-const TILE: usize = 4;
 
 /// One column of a panel.
 #[derive(Clone)]
@@ -35,9 +34,8 @@ impl DerefMut for Strip {
 impl Strip {
     pub const ZERO: Self = Self([0.0; ROWS]);
 
-    /// Zero strips for `columns` columns, and as many more as [`add_cross_products`] needs.
     pub fn padded(columns: usize) -> Vec<Self> {
-        vec![Self::ZERO; columns.next_multiple_of(TILE)]
+        vec![Self::ZERO; columns]
     }
 
     #[inline(always)]
@@ -48,6 +46,24 @@ impl Strip {
     #[inline(always)]
     pub fn set<S: Simd>(&mut self, vector: usize, value: V<S>) {
         value.store_array(&mut self.0.as_chunks_mut().0[vector]);
+    }
+
+    /// Sets the first `vectors` to the products of two strips' entries.
+    pub fn multiply(&mut self, a: &Self, b: &Self, vectors: usize) {
+        vectorized!(simd => for v in 0..vectors.min(ROWS / LANES) {
+            self.set(v, a.get(simd, v) * b.get(simd, v));
+        })
+    }
+
+    /// The sum of the first `vectors`.
+    pub fn sum(&self, vectors: usize) -> f64 {
+        vectorized!(simd => {
+            let mut sum = splat(simd, 0.0);
+            for v in 0..vectors.min(ROWS / LANES) {
+                sum += self.get(simd, v);
+            }
+            sum.reduce_sum()
+        })
     }
 
     /// Takes `len` of `values - shift`, or else of `constant`, and completes the last vector with zeros.
@@ -102,54 +118,30 @@ impl Wide {
     }
 }
 
-/// Adds the product of strips `i` and `j`, for each `j <= i`, to `out[columns[i]][columns[j]]`.
-pub fn add_cross_products(strips: &[Strip], columns: &[usize], vectors: usize, out: &mut Matrix) {
-    let tiles = strips.as_chunks::<TILE>().0;
-    vectorized!(simd => {
-        for (ti, left) in tiles.iter().enumerate() {
-            for (tj, right) in tiles[..=ti].iter().enumerate() {
-                let mut sums = [[splat(simd, 0.0); TILE]; TILE];
-                for v in 0..vectors.min(ROWS / LANES) {
-                    for i in 0..TILE {
-                        for j in 0..TILE {
-                            sums[i][j] = left[i].get(simd, v).mul_add(right[j].get(simd, v), sums[i][j]);
-                        }
-                    }
-                }
-                let mut totals = [[0.0; TILE]; TILE];
-                for i in 0..TILE {
-                    for j in 0..TILE {
-                        totals[i][j] = sums[i][j].reduce_sum();
-                    }
-                }
-                for i in ti * TILE..columns.len().min((ti + 1) * TILE) {
-                    let out = &mut out[columns[i]];
-                    for j in tj * TILE..(i + 1).min((tj + 1) * TILE) {
-                        out[columns[j]] += totals[i % TILE][j % TILE];
-                    }
-                }
-            }
-        }
-    })
-}
-
 /// A block with levels: each row's entry, and the column that it stands in.
 pub struct Coded {
     pub values: Strip,
     pub columns: [u32; ROWS],
 }
 
+/// Some of a panel's ordinary columns, and some of its blocks with levels.
+#[derive(Clone, PartialEq)]
+pub struct Span {
+    pub strips: Range<usize>,
+    pub coded: Range<usize>,
+}
+
 /// Some rows of a design with `p` columns. The response is column `p`, and entries of no column go to
 /// column `p + 1`.
 pub struct Panel {
-    len: usize,
-    /// The ordinary columns, then the response, then padding.
+    pub(super) len: usize,
+    /// The ordinary columns, then the response.
     pub strips: Vec<Strip>,
     /// The column that each of `strips` holds.
     pub columns: Vec<usize>,
     pub coded: Vec<Coded>,
-    /// The low part of the response after [`Panel::add_exactly`]; otherwise free for the caller.
-    pub spare: Strip,
+    /// The low part of the response after [`Panel::add_exactly`].
+    spare: Strip,
 }
 
 impl Panel {
@@ -160,7 +152,7 @@ impl Panel {
         let coded = (columns.len() - 1..design.blocks.len())
             .map(|_| Coded { values: Strip::ZERO, columns: [0; ROWS] })
             .collect();
-        Self { len: 0, strips: Strip::padded(columns.len()), columns, coded, spare: Strip::ZERO }
+        Self { len: 0, strips: vec![Strip::ZERO; columns.len()], columns, coded, spare: Strip::ZERO }
     }
 
     #[inline(always)]
@@ -198,51 +190,78 @@ impl Panel {
         vectorized!(_ => self.response().read(values, shift, 0.0, len))
     }
 
-    /// Adds `X coefficients` to the response, and if `EXACT` the rounding errors to `spare`.
+    /// Each row's coefficient in a block with levels.
     #[inline(always)]
-    fn add_terms<S: Simd, const EXACT: bool>(&mut self, simd: S, coefficients: &[f64]) {
-        #[inline(always)]
-        fn add<S: Simd, const EXACT: bool>(high: &mut Strip, low: &mut Strip, v: usize, a: V<S>, b: V<S>) {
-            if EXACT {
-                let sum = add_product((high.get(a.simd, v), low.get(a.simd, v)), a, b);
-                high.set(v, sum.0);
-                low.set(v, sum.1);
-            } else {
-                high.set(v, a.mul_add(b, high.get(a.simd, v)));
-            }
+    fn pick(&self, coded: &Coded, coefficients: &[f64]) -> Strip {
+        let mut picked = Strip::ZERO;
+        for (to, &column) in picked.iter_mut().zip(&coded.columns[..self.len]) {
+            *to = coefficients.get(column as usize).copied().unwrap_or(0.0);
         }
-        let vectors = self.vectors();
-        let (response, strips) = self.strips[..self.columns.len()].split_last_mut().expect("the response");
-        for (strip, &column) in strips.iter().zip(&self.columns) {
-            if coefficients[column] != 0.0 {
-                let coefficient = splat(simd, coefficients[column]);
-                for v in 0..vectors {
-                    add::<S, EXACT>(response, &mut self.spare, v, strip.get(simd, v), coefficient);
+        picked
+    }
+
+    /// Sets `out` to `X coefficients`, over the columns in `span`.
+    pub fn combine(&self, span: &Span, coefficients: &[f64], out: &mut Strip) {
+        /// Vectors that are summed side by side, in registers.
+        const RUN: usize = 4;
+        let (strips, columns) = (&self.strips[span.strips.clone()], &self.columns[span.strips.clone()]);
+        vectorized!(simd => {
+            for first in (0..self.vectors()).step_by(RUN).take_while(|first| first + RUN <= ROWS / LANES) {
+                let mut sums = [splat(simd, 0.0); RUN];
+                for j in 0..strips.len() {
+                    let coefficient = splat(simd, coefficients[columns[j]]);
+                    for v in 0..RUN {
+                        sums[v] = strips[j].get(simd, first + v).mul_add(coefficient, sums[v]);
+                    }
+                }
+                for v in 0..RUN {
+                    out.set(first + v, sums[v]);
                 }
             }
-        }
-        for coded in &self.coded {
-            let mut picked = Strip::ZERO;
-            for (to, &column) in picked.iter_mut().zip(&coded.columns[..self.len]) {
-                *to = coefficients.get(column as usize).copied().unwrap_or(0.0);
+            for coded in &self.coded[span.coded.clone()] {
+                let picked = self.pick(coded, coefficients);
+                for v in 0..self.vectors() {
+                    out.set(v, coded.values.get(simd, v).mul_add(picked.get(simd, v), out.get(simd, v)));
+                }
             }
-            for v in 0..vectors {
-                add::<S, EXACT>(response, &mut self.spare, v, coded.values.get(simd, v), picked.get(simd, v));
-            }
-        }
+        })
     }
 
     /// Adds `X coefficients` to the response.
     pub fn add(&mut self, coefficients: &[f64]) {
-        vectorized!(simd => self.add_terms::<_, false>(simd, coefficients))
+        let (all, mut sum) =
+            (Span { strips: 0..self.strips.len() - 1, coded: 0..self.coded.len() }, Strip::ZERO);
+        self.combine(&all, coefficients, &mut sum);
+        vectorized!(_ => add_scaled(&mut self.response()[..], 1.0, &sum[..]))
     }
 
     /// Adds `X coefficients` to the response in twice the precision.
     pub fn add_exactly(&mut self, coefficients: &[f64]) {
+        #[inline(always)]
+        fn add<S: Simd>(high: &mut Strip, low: &mut Strip, v: usize, a: V<S>, b: V<S>) {
+            let sum = add_product((high.get(a.simd, v), low.get(a.simd, v)), a, b);
+            high.set(v, sum.0);
+            low.set(v, sum.1);
+        }
+        let (vectors, last) = (self.vectors(), self.strips.len() - 1);
         vectorized!(simd => {
             self.spare = Strip::ZERO;
-            self.add_terms::<_, true>(simd, coefficients);
-            for v in 0..self.vectors() {
+            let (strips, response) = self.strips.split_at_mut(last);
+            for (strip, &column) in strips.iter().zip(&self.columns) {
+                if coefficients[column] != 0.0 {
+                    let coefficient = splat(simd, coefficients[column]);
+                    for v in 0..vectors {
+                        add(&mut response[0], &mut self.spare, v, strip.get(simd, v), coefficient);
+                    }
+                }
+            }
+            for coded in &self.coded {
+                let picked = self.pick(coded, coefficients);
+                for v in 0..vectors {
+                    add(&mut self.strips[last], &mut self.spare, v, coded.values.get(simd, v), picked.get(simd, v));
+                }
+            }
+            for v in 0..vectors {
                 let (high, low) = two_sum(self.response().get(simd, v), self.spare.get(simd, v));
                 self.response().set(v, high);
                 self.spare.set(v, low);
@@ -274,34 +293,5 @@ impl Panel {
                 }
             }
         })
-    }
-
-    /// Multiplies each row of the design, but not the response, by its entry of `spare`.
-    pub fn weight_rows(&mut self) {
-        let vectors = self.vectors();
-        let ordinary = self.strips[..self.columns.len() - 1].iter_mut();
-        let strips = ordinary.chain(self.coded.iter_mut().map(|coded| &mut coded.values));
-        vectorized!(simd => for strip in strips {
-            for v in 0..vectors {
-                strip.set(v, strip.get(simd, v) * self.spare.get(simd, v));
-            }
-        })
-    }
-
-    /// Adds the product of each pair of columns to one of its two places in `out`.
-    pub fn add_products(&self, out: &mut Matrix) {
-        add_cross_products(&self.strips, &self.columns, self.vectors(), out);
-        for (k, coded) in self.coded.iter().enumerate() {
-            let entries = coded.columns[..self.len].iter().zip(coded.values.iter()).enumerate();
-            for (i, (&column, &value)) in entries {
-                let out = &mut out[column as usize];
-                for j in 0..self.columns.len() {
-                    out[self.columns[j]] += value * self.strips[j][i];
-                }
-                for other in &self.coded[..=k] {
-                    out[other.columns[i] as usize] += value * other.values[i];
-                }
-            }
-        }
     }
 }

@@ -1,22 +1,31 @@
-//! Logistic and Poisson regression by Newton's method, one pass over the rows a step.
+//! Logistic and Poisson regression: the deviance as a sum with one predictor, and the check for separation.
+
+use std::ops::Range;
 
 use super::family::Family;
 use super::problem::Problem;
 use crate::design::basis::{Basis, listed};
 use crate::design::panel::Strip;
+use crate::design::predictors::{Predicted, RowTerm};
 use crate::error::{Cause, Error, Result};
 use crate::fit::linear::Solution;
 use crate::math::dense::{Constraint, Factor, add_scaled};
-use crate::math::linalg::{Matrix, dot};
+use crate::math::linalg::{Matrix, dot, packed};
 use crate::math::simd::*;
+use crate::optimize::{Bounds, Newton, Quadratic};
 use crate::parallel::Control;
 use crate::{refuse, vectorized};
 
 const MAX_STEPS: usize = 200;
-const MAX_HALVINGS: usize = 60;
 const MAX_STAGES: usize = 60;
-/// A step's squared length in standard errors. The errors are taken from before the last step.
-const CONVERGED: f64 = 1e-14;
+/// The squared length, in standard errors, of a step too short to change the information.
+const NEGLIGIBLE: f64 = 1e-14;
+/// A step of this squared length gains next to nothing. If it still moves the predictor, by this sum of squares,
+/// the outcome may be separated.
+const IDLE: f64 = 1e-7;
+const MOVING: f64 = 1e-4;
+/// Each such step takes a factor of e from the weight of the rows that it moves.
+const MAX_IDLE_STEPS: usize = 22;
 
 pub struct Generalised<'a> {
     pub problem: &'a Problem<'a>,
@@ -31,32 +40,102 @@ pub struct Peak {
     pub information: Factor,
 }
 
-impl Generalised<'_> {
-    /// The information, with the score as its last row, and the deviance. With no coefficients, the
-    /// weighted least-squares problem that gives a start.
-    fn pass(&self, coefficients: Option<&[f64]>, control: &Control) -> Result<(Matrix, f64)> {
-        let Problem { family, trials, offset, .. } = self.problem;
-        self.basis.design.gram(control, |panel, rows| {
-            panel.set_response(offset.as_deref().map(|offset| &offset[rows.clone()]), 0.0);
-            coefficients.inspect(|coefficients| panel.add(coefficients));
-            let half_deviance = vectorized!(simd => {
-                let (mut counts, mut sum) = (Strip::ZERO, splat(simd, 0.0));
-                counts.read(Some(&self.y[rows.clone()]), 0.0, 0.0, rows.len());
-                panel.spare.read(trials.as_deref().map(|m| &m[rows.clone()]), 0.0, 1.0, rows.len());
-                for v in 0..panel.vectors() {
-                    let (given, y, m) = (panel.response().get(simd, v), counts.get(simd, v), panel.spare.get(simd, v));
-                    let eta = if coefficients.is_some() { given } else { family.guess(y, m) };
-                    let local = family.local(eta, y, m, trials.is_none());
-                    let root = local.weight.max(1e-300).sqrt();
-                    panel.response().set(v, root.mul_add(eta - given, local.score / root));
-                    panel.spare.set(v, root);
-                    sum += local.half_deviance;
-                }
-                sum.reduce_sum()
-            });
-            panel.weight_rows();
-            2.0 * half_deviance
+/// Where Newton's method has stopped.
+struct End {
+    coefficients: Vec<f64>,
+    at: Quadratic,
+    /// The last step, and its squared length in standard errors.
+    step: Vec<f64>,
+    decrement: f64,
+    /// The steps that moved the predictor for next to no gain. Rounding may have spoilt the last of them.
+    idle_steps: Vec<Vec<f64>>,
+}
+
+/// Half of each row's deviance.
+struct Deviance<'a> {
+    of: &'a Generalised<'a>,
+    /// Whether to expand each row's about its own count. One step from zero then gives a start.
+    is_guess: bool,
+}
+
+impl RowTerm for Deviance<'_> {
+    fn block(&mut self, rows: Range<usize>, predictors: &[Strip], out: &mut [Strip]) {
+        let Problem { family, trials, offset, .. } = self.of.problem;
+        let [value, slope, weight] = out else { unreachable!("one predictor has three outputs") };
+        vectorized!(simd => {
+            // The outputs' strips hold the rows' data until each vector is replaced.
+            value.read(Some(&self.of.y[rows.clone()]), 0.0, 0.0, rows.len());
+            slope.read(offset.as_deref().map(|offset| &offset[rows.clone()]), 0.0, 0.0, rows.len());
+            weight.read(trials.as_deref().map(|m| &m[rows.clone()]), 0.0, 1.0, rows.len());
+            for v in 0..rows.len().div_ceil(LANES) {
+                let (y, m) = (value.get(simd, v), weight.get(simd, v));
+                let given = predictors[0].get(simd, v) + slope.get(simd, v);
+                let eta = if self.is_guess { family.guess(y, m) } else { given };
+                let local = family.local(eta, y, m, trials.is_none());
+                value.set(v, local.half_deviance);
+                slope.set(v, local.weight.mul_sub(given - eta, local.score));
+                weight.set(v, local.weight);
+            }
         })
+    }
+}
+
+/// Directions in which to step, by rows, and those of them that are barred.
+struct Subspace {
+    directions: Matrix,
+    barred: Vec<usize>,
+}
+
+impl Subspace {
+    /// The steps that keep to each of `held`, in about one standard error each.
+    fn new(information: &Factor, held: &[Constraint]) -> Self {
+        let (mut directions, mut barred) = (information.inverse.clone(), Vec::new());
+        for Constraint { weights, .. } in held {
+            let changes = directions.apply(weights);
+            let open: Vec<usize> = (0..changes.len()).filter(|k| !barred.contains(k)).collect();
+            let Some(&pivot) = open.iter().max_by(|&&a, &&b| changes[a].abs().total_cmp(&changes[b].abs()))
+            else {
+                break;
+            };
+            let along = directions[pivot].to_vec();
+            for &k in open.iter().filter(|&&k| k != pivot) {
+                add_scaled(&mut directions[k], -changes[k] / changes[pivot], &along);
+            }
+            barred.push(pivot);
+        }
+        Self { directions, barred }
+    }
+
+    /// Turns derivatives in the coefficients into those along the directions.
+    fn project(&self, at: &mut Quadratic) {
+        let size = self.directions.size;
+        let gradient = self.directions.apply(at.gradient());
+        let hessian = self.directions.around(&Matrix::from_packed(size, at.hessian()));
+        at.all.truncate(1);
+        at.all.extend(gradient.iter().chain((0..size).flat_map(|i| &hessian[i][..=i])));
+    }
+}
+
+/// The number of terms of ordinary size that would blur a sum as much as rounding blurs this one. Rounding the
+/// predictor moves each row's score in proportion to its weight, which may be a count of 1e15.
+fn equivalent_rows(at: &Quadratic, coefficients: &[f64]) -> f64 {
+    let size: f64 = coefficients.iter().enumerate().map(|(j, b)| at.hessian()[packed(j, j)] * b * b).sum();
+    (1e-3 * size * at.value().abs()).sqrt() + 1e-16 * size
+}
+
+impl Generalised<'_> {
+    /// Half the deviance, and its derivatives.
+    fn evaluate(
+        &self,
+        coefficients: &[f64],
+        is_guess: bool,
+        out: &mut Quadratic,
+        control: &Control,
+    ) -> Result<()> {
+        let design = &self.basis.design;
+        let predicted = Predicted { design, blocks: &[design.blocks.len()], scalars: 0, pairs: &[[0, 0]] };
+        predicted.totals(coefficients, &[], || Deviance { of: self, is_guess }, control)?.write(out);
+        control.check()
     }
 
     pub fn peak(&self, control: &Control) -> Result<Peak> {
@@ -82,99 +161,96 @@ impl Generalised<'_> {
 
     fn maximize_from_guess(&self, control: &Control) -> Result<Peak> {
         let p = self.basis.design.width();
-        let (gram, _) = self.pass(None, control)?;
-        let factor = Factor::new(&gram, p, control)?;
-        let step = if factor.is_complete() { factor.solve(&gram[p]) } else { vec![0.0; p] };
-        self.maximize_from(vec![0.0; p], step, &[], control)
+        let information = |at: &Quadratic| Factor::new(&Matrix::from_packed(p, at.hessian()), p, control);
+        let (mut start, mut at) = (vec![0.0; p], Quadratic::new(p));
+        self.evaluate(&start, true, &mut at, control)?;
+        let factor = information(&at)?;
+        if factor.is_complete() {
+            add_scaled(&mut start, -1.0, &factor.solve(at.gradient()));
+        }
+        let mut end = self.minimize(&start, None, control)?;
+        // Among extreme covariates the guess may overflow, and is then drawn in.
+        for _ in 0..MAX_STAGES {
+            if end.at.value().is_nan() {
+                start.iter_mut().for_each(|part| *part *= 0.5);
+                end = self.minimize(&start, None, control)?;
+            }
+        }
+        if (NEGLIGIBLE..IDLE).contains(&end.decrement) {
+            self.evaluate(&end.coefficients, false, &mut end.at, control)?;
+        }
+        let information = information(&end.at)?;
+        let is_peak = end.decrement < IDLE && information.is_complete();
+        if !is_peak || self.moves(&end.step) {
+            let mut directions = end.idle_steps.iter().chain([&end.step]).rev();
+            directions.try_for_each(|direction| self.check_separation(direction, control))?;
+        }
+        if !is_peak {
+            refuse!(
+                Fit(NoConvergence),
+                "Newton's method found no maximum; look for extreme values or offsets"
+            );
+        }
+        Ok(Peak { coefficients: end.coefficients, deviance: 2.0 * end.at.value().max(0.0), information })
     }
 
-    /// Climbs from `coefficients + step`. Every further step keeps to `held`, whose values are zero.
-    fn maximize_from(
-        &self,
-        mut coefficients: Vec<f64>,
-        mut step: Vec<f64>,
-        held: &[Constraint],
-        control: &Control,
-    ) -> Result<Peak> {
-        let p = coefficients.len();
-        // The last step as Newton's method gave it, and how many in a row have promised no gain.
-        let (mut direction, mut idle) = (step.clone(), 0);
-        let (mut deviance, mut noise, mut halvings) = (f64::MAX, 0.0, 0);
+    fn moves(&self, step: &[f64]) -> bool {
+        self.basis.gram.quadratic(step) > MOVING
+    }
+
+    /// Runs Newton's method from `start`, in all the coefficients or `within` a subspace.
+    fn minimize(&self, start: &[f64], within: Option<&Subspace>, control: &Control) -> Result<End> {
+        let (mut newton, mut found) = (Newton::new(start.len()), Quadratic::new(start.len()));
+        let point = |x: &[f64]| {
+            let mut point = within.map_or_else(|| x.to_vec(), |space| space.directions.combine_rows(x));
+            add_scaled(&mut point, 1.0, start);
+            point
+        };
+        within.iter().flat_map(|space| &space.barred).for_each(|&k| newton.bounds[k] = Bounds::new(0.0, 0.0));
+        self.evaluate(start, false, &mut found, control)?;
+        let (rows, mut idle_steps) =
+            (self.y.len() as f64 + equivalent_rows(&found, start).max(0.0), Vec::new());
+        newton.begin(rows, MAX_STEPS);
         for _ in 0..MAX_STEPS {
-            let mut trial = coefficients.clone();
-            add_scaled(&mut trial, 1.0, &step);
-            let (gram, reached) = self.pass(Some(&trial), control)?;
-            control.check()?;
-            let mut information = Factor::new(&gram, p, control)?;
-            if !held.is_empty() && !information.is_complete() {
-                // Far from the peak a few rows may carry all the weight. Lend the others a little.
-                let lent = 1e-10 * (0..p).map(|j| gram[j][j] / self.basis.gram[j][j]).fold(0.0, f64::max);
-                information = Factor::new(
-                    &Matrix::from_fn(p, |i, j| gram[i][j] + lent * self.basis.gram[i][j]),
-                    p,
-                    control,
-                )?;
+            within.inspect(|space| space.project(&mut found));
+            let outcome = newton.tell(&found.all);
+            let is_idle = within.is_none() && newton.decrement < IDLE && self.moves(&newton.step);
+            if is_idle {
+                idle_steps.push(newton.step.clone());
+            } else if (IDLE..f64::INFINITY).contains(&newton.decrement) {
+                idle_steps.clear();
             }
-            if !(reached <= deviance + noise && information.is_complete()) {
-                if reached <= deviance + noise && held.is_empty() {
-                    self.check_separation(&direction, control)?;
-                }
-                halvings += 1;
-                if halvings > MAX_HALVINGS {
-                    break;
-                }
-                step.iter_mut().for_each(|part| *part *= 0.5);
-                continue;
+            // One far row may hide the slope of all the others until its own weight has gone.
+            match outcome {
+                Some(_) if is_idle && idle_steps.len() < MAX_IDLE_STEPS => newton.begin(rows, MAX_STEPS),
+                Some(_) => break,
+                None => {}
             }
-            let mut whitened = information.whiten(&gram[p]);
-            let back = information.step_to(held, &information.inverse.combine_rows(&whitened));
-            add_scaled(&mut whitened, 1.0, &back);
-            (coefficients, deviance, halvings) = (trial, reached, 0);
-            step = information.inverse.combine_rows(&whitened);
-            direction.clone_from(&step);
-            // Rounding the linear predictor moves each row's score in proportion to its weight.
-            let size: f64 = (0..p).map(|j| gram[j][j] * coefficients[j] * coefficients[j]).sum();
-            let floor = 1e-29 * size;
-            noise = 1e-9 + 1e-12 * deviance + (floor * deviance).sqrt() + floor;
-            idle = if dot(&whitened, &whitened) < CONVERGED + floor { idle + 1 } else { 0 };
-            // Where the outcome is separated the gain dwindles, but the linear predictor moves on.
-            let moves = || held.is_empty() && dot(&step, &self.basis.gram.apply(&step)) > 1e-4;
-            if idle > 0 && moves() {
-                if idle < 4 {
-                    continue;
-                }
-                self.check_separation(&direction, control)?;
-            }
-            if idle > 0 {
-                add_scaled(&mut coefficients, 1.0, &step);
-                return Ok(Peak { coefficients, deviance, information });
-            }
+            self.evaluate(&point(&newton.trial), false, &mut found, control)?;
         }
-        if held.is_empty() {
-            self.check_separation(&direction, control)?;
-        }
-        refuse!(Fit(NoConvergence), "Newton's method found no maximum; look for extreme values or offsets")
+        let (coefficients, decrement) = (point(&newton.x), newton.decrement);
+        Ok(End { coefficients, at: newton.at, decrement, step: newton.step, idle_steps })
     }
 
-    /// The least deviance under constraints on the step from `peak`. A point too far to reach at once is
-    /// approached in stages.
-    pub fn deviance_at(&self, peak: &Peak, mut held: Vec<Constraint>, control: &Control) -> Result<f64> {
+    /// The coefficients of least deviance under constraints on the step from `peak`, and that deviance. A point
+    /// too far to reach at once is approached in stages.
+    pub fn held_peak(&self, peak: &Peak, held: &[Constraint], control: &Control) -> Result<(Vec<f64>, f64)> {
         let zeros = vec![0.0; peak.coefficients.len()];
-        let mut slope = peak.information.inverse.combine_rows(&peak.information.step_to(&held, &zeros));
-        held.iter_mut().for_each(|constraint| constraint.value = 0.0);
+        let mut slope = peak.information.inverse.combine_rows(&peak.information.step_to(held, &zeros));
+        let within = Subspace::new(&peak.information, held);
         let (mut reached, mut left, mut stride) = (peak.coefficients.clone(), 1.0, 1.0f64);
         for _ in 0..MAX_STAGES {
             let mut start = reached.clone();
             add_scaled(&mut start, stride, &slope);
-            match self.maximize_from(start, zeros.clone(), &held, control) {
-                Ok(found) if stride == left => return Ok(found.deviance),
-                Ok(found) => {
-                    (0..slope.len()).for_each(|j| slope[j] = (found.coefficients[j] - reached[j]) / stride);
-                    (reached, left) = (found.coefficients, left - stride);
-                    stride = (2.0 * stride).min(left);
-                }
-                Err(Error::Fit(..)) => stride *= 0.25,
-                Err(other) => return Err(other),
+            let End { coefficients, at, decrement, .. } = self.minimize(&start, Some(&within), control)?;
+            if !(decrement < IDLE) {
+                stride *= 0.25;
+            } else if stride == left {
+                return Ok((coefficients, 2.0 * at.value()));
+            } else {
+                (0..slope.len()).for_each(|j| slope[j] = (coefficients[j] - reached[j]) / stride);
+                (reached, left) = (coefficients, left - stride);
+                stride = (2.0 * stride).min(left);
             }
         }
         refuse!(

@@ -57,7 +57,7 @@ impl Refit for Holder<'_> {
                 problem.design.rows as f64 * pxfm::f_log1p(dot(&step, &step) / self.solution.deviance)
             }
             Top::Generalised(model, peak) => {
-                model.deviance_at(peak, held.coefficients, self.control)? - peak.deviance
+                model.held_peak(peak, &held.coefficients, self.control)?.1 - peak.deviance
             }
             Top::Mixed(likelihood, optimum) => {
                 likelihood.deviance_at(optimum, &held, self.control)? - optimum.deviance
