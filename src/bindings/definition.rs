@@ -10,11 +10,11 @@ use super::storage::{from_json, to_json};
 use crate::data::Level;
 use crate::error::Result;
 use crate::format;
-use crate::model::{Component, Definition, Formula, Model, ModelSpec, Param, Shrink};
+use crate::model::{Component, Definition, Draft, Formula, Model, ModelSpec, Param, Shrink};
 use crate::real::Real;
 
 #[pyclass(name = "Formula", module = "verosim._core", frozen)]
-pub struct PyFormula(pub Formula);
+pub struct PyFormula(Draft);
 
 /// A number or a `Formula`.
 pub struct Given(pub Formula);
@@ -24,7 +24,7 @@ impl FromPyObject<'_, '_> for Given {
 
     fn extract(object: Borrowed<PyAny>) -> PyResult<Self> {
         Ok(Self(match object.cast::<PyFormula>() {
-            Ok(formula) => formula.get().0.clone(),
+            Ok(formula) => formula.get().0.finish()?,
             Err(_) => Formula::number(object.extract()?),
         }))
     }
@@ -40,36 +40,40 @@ impl PyFormula {
     fn new(json: &str) -> PyResult<Self> {
         let formula: Formula = from_json(json)?;
         formula.check()?;
-        Ok(Self(formula))
+        Ok(Self(formula.into()))
     }
 
     #[staticmethod]
     fn param(name: String, start: Option<f64>, lower: Option<f64>, upper: Option<f64>) -> Result<Self> {
         Formula::param(Param { name, start: start.map(Real), lower: lower.map(Real), upper: upper.map(Real) })
-            .map(Self)
+            .map(|formula| Self(formula.into()))
     }
 
     #[staticmethod]
     fn column(name: String) -> Self {
-        Self(Formula::column(name))
+        Self(Formula::column(name).into())
     }
 
     #[staticmethod]
     fn x() -> Self {
-        Self(Formula::x())
+        Self(Formula::x().into())
     }
 
     #[staticmethod]
-    fn apply(function: &str, operands: Vec<Given>) -> Result<Self> {
-        Formula::apply(function, operands.into_iter().map(|given| given.0)).map(Self)
+    fn apply(function: &str, operands: Vec<Bound<PyAny>>) -> PyResult<Self> {
+        let draft = |operand: &Bound<PyAny>| match operand.cast::<Self>() {
+            Ok(formula) => Ok(formula.get().0.clone()),
+            Err(_) => operand.extract().map(|value| Formula::number(value).into()),
+        };
+        Ok(Self(Draft::apply(function, operands.iter().map(draft).collect::<PyResult<Vec<_>>>()?)?))
     }
 
-    fn __str__(&self) -> String {
-        self.0.to_string()
+    fn __str__(&self) -> Result<String> {
+        Ok(self.0.finish()?.to_string())
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyType>, (String,))> {
-        Ok((this.get_type(), (to_json(&this.get().0)?,)))
+        Ok((this.get_type(), (to_json(&this.get().0.finish()?)?,)))
     }
 }
 

@@ -69,6 +69,10 @@ impl<'a> Dataset<'a> {
         for (c, &[low, high]) in
             limits.iter().enumerate().filter_map(|(c, limits)| Some((c, limits.as_ref()?)))
         {
+            // A covariate splits no pattern. As in plain data, a gap in it is named once a result is not finite.
+            if c >= schema.modelled() && !data.drop_missing {
+                continue;
+            }
             let before = std::mem::replace(&mut patterns, vec![smallvec![]]);
             let mut next = vec![[u16::MAX; 5]; before.len()];
             next[0] = [0; 5];
@@ -105,26 +109,33 @@ impl<'a> Dataset<'a> {
             let table = self.table(kinds);
             self.groups[table].origin = origin.into();
         }
-        for (table, kinds) in self.groups.iter_mut().zip(&self.layout.groups) {
-            let origin = std::mem::take(&mut table.origin);
-            let gather =
-                |values: &[f64]| Cow::Owned(origin.iter().map(|&row| values[row as usize]).collect());
-            for (c, limits) in limits.iter().enumerate() {
-                match (limits, kinds.get(c)) {
-                    (None, _) | (_, Some(Censoring::Absent)) => {}
-                    (Some([_, high]), Some(Censoring::Below)) => table.columns[c] = gather(high),
-                    (Some([low, _]), _) => table.columns[c] = gather(low),
-                }
-                if let (Some([_, high]), Some(Censoring::Between)) = (limits, kinds.get(c)) {
-                    *table.upper_mut(c) = gather(high);
+        // Column by column, so that each is read from memory once.
+        for (c, &[low, high]) in
+            limits.iter().enumerate().filter_map(|(c, limits)| Some((c, limits.as_ref()?)))
+        {
+            for (table, kinds) in self.groups.iter_mut().zip(&self.layout.groups) {
+                let gather = |values: &[f64]| {
+                    Cow::Owned(table.origin.iter().map(|&row| values[row as usize]).collect())
+                };
+                match kinds.get(c) {
+                    Some(Censoring::Absent) => {}
+                    Some(Censoring::Below) => table.columns[c] = gather(high),
+                    Some(Censoring::Between) => {
+                        let [low, high] = [low, high].map(gather);
+                        table.columns[c] = low;
+                        *table.upper_mut(c) = high;
+                    }
+                    _ => table.columns[c] = gather(low),
                 }
             }
+        }
+        for table in &mut self.groups {
             if self.layout.weighted {
-                let each = || origin.iter().map(|&row| factors(row as usize));
+                let each = || table.origin.iter().map(|&row| factors(row as usize));
                 table.weights = each().map(|[count, weight]| count * weight).collect();
                 table.variances = each().map(|[count, weight]| count * weight * weight).collect();
             }
-            (table.len, table.origin) = (origin.len(), origin);
+            table.len = table.origin.len();
         }
         Ok(())
     }

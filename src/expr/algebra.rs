@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::functions::{LOG, LOG1P, RECIP};
+use super::functions::{EXP, LOG, LOG1P, RECIP};
 use super::graph::{Expr, Graph, Op, Operand, Reduction};
 
 impl<'g> Expr<'g> {
@@ -37,6 +37,11 @@ impl<'g> Expr<'g> {
             _ if self.op() == Op::Div => self.args()[1] / self.args()[0],
             _ => self.graph.call(&RECIP, &[self]),
         }
+    }
+
+    /// What it is the exponential of, if it is one.
+    pub fn exponent(self) -> Option<Self> {
+        self.argument_of(&EXP)
     }
 
     /// `(self - location) / scale`, by a multiplication where the scale is uniform.

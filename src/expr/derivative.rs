@@ -49,7 +49,7 @@ pub struct Differentiator<'g> {
 }
 
 impl<'g> Differentiator<'g> {
-    /// Differentiates by `variables`, which must be inputs.
+    /// Differentiates by `variables`, which must be inputs or supplied columns.
     pub fn new(graph: &'g Graph, variables: &[Expr<'g>]) -> Self {
         let one = Term { scale: graph.number(1.0), rows: None };
         let gradients = variables.iter().enumerate().map(|(i, v)| (v.id, vec![(i, one)])).collect();
@@ -84,7 +84,7 @@ impl<'g> Differentiator<'g> {
         let mut adjoints = BTreeMap::from([(of.id, vec![self.term(self.graph.number(1.0))])]);
         while let Some((id, shares)) = adjoints.pop_last() {
             let (node, adjoint) = (self.graph.at(id), self.add(&shares));
-            if let (Op::Input(..), [(i, _)]) = (node.op(), &self.gradients[&id][..]) {
+            if let (Op::Input(..) | Op::Supplied(_), [(i, _)]) = (node.op(), &self.gradients[&id][..]) {
                 gradient[*i] = adjoint.value();
                 continue;
             }

@@ -36,7 +36,7 @@ pub fn sloped<'g>(base: Expr<'g>, slope: Expr<'g>) -> Expr<'g> {
 function!(pub(super) RECIP, 0.2, |x| splat(x.simd, 1.0) / x, |y| [-y.square()], [y.square() * y * 2.0]);
 function!(pub(super) LOG, 0.35, |x| elementary::log(x), |_| [x.recip()], [-x.recip().square()]);
 function!(pub(super) LOG1P, 0.4, |x| elementary::log1p(x), |_| [(x + 1.0).recip()], [-(x + 1.0).recip().square()]);
-function!(EXP, 0.3, |x| elementary::exp(x), |y| [y], [y]);
+function!(pub(super) EXP, 0.3, |x| elementary::exp(x), |y| [y], [y]);
 function!(EXPM1, 0.3, |x| elementary::expm1(x), |_| [x.exp()], [x.exp()]);
 function!(
     SQRT,

@@ -38,6 +38,8 @@ pub(super) enum Op {
     Input(Tier, u32),
     /// A table and one of its columns.
     Column(u32, u32),
+    /// A column of the step tier, which the caller supplies for each block of table 0.
+    Supplied(u32),
     /// The rows of a table.
     Count(u32),
     Add,
@@ -126,6 +128,7 @@ impl Graph {
             let (table, least) = match op {
                 Op::Input(tier, _) => (None, tier),
                 Op::Column(table, _) => (Some(table), Tier::Data),
+                Op::Supplied(_) => (Some(0), Tier::Step),
                 Op::Draw(..) => (Some(0), Tier::Data),
                 Op::Count(_) | Op::Reduce(_) => (None, Tier::Data),
                 _ => (varies, Tier::Constant),
@@ -154,6 +157,12 @@ impl Graph {
 
     pub fn column(&self, table: usize, index: usize) -> Expr<'_> {
         self.node(Op::Column(table as u32, index as u32), &[])
+    }
+
+    /// A column that changes at every step, and that [`Machine::supply`](super::Machine::supply) sets for each
+    /// block. Only row outputs may use it, and they may be differentiated by it.
+    pub fn supplied(&self, index: usize) -> Expr<'_> {
+        self.node(Op::Supplied(index as u32), &[])
     }
 
     pub fn count(&self, table: usize) -> Expr<'_> {
@@ -202,6 +211,19 @@ impl<'g> Expr<'g> {
     /// Whether it differs from row to row.
     pub fn varies(self) -> bool {
         self.table().is_some()
+    }
+
+    /// The positions of the `candidates` that it is computed from.
+    pub fn reads(self, candidates: &[Self]) -> Vec<usize> {
+        let nodes = self.graph.nodes.borrow();
+        let mut is_read = vec![false; nodes.len()];
+        is_read[self.id as usize] = true;
+        for id in (0..=self.id as usize).rev() {
+            if is_read[id] {
+                nodes[id].args.iter().for_each(|&arg| is_read[arg as usize] = true);
+            }
+        }
+        (0..candidates.len()).filter(|&k| is_read[candidates[k].id as usize]).collect()
     }
 
     pub fn tier(self) -> Tier {

@@ -302,6 +302,17 @@ impl Machine {
         self.memory.stream = stream;
     }
 
+    /// Sets a supplied column's values for the next block.
+    pub fn supply(&mut self, index: usize, values: &[f64]) {
+        let Some(&(_, place)) = self.tape.supplied.iter().find(|(own, _)| *own == index) else { return };
+        assert!((1..=BLOCK).contains(&values.len()));
+        let len = values.len().div_ceil(LANES);
+        // SAFETY: a column's own room holds a block, and `&mut self` holds that.
+        let room = unsafe { std::slice::from_raw_parts_mut(self.memory.home(&self.tape, place), len) };
+        room[len - 1] = [values[values.len() - 1]; LANES];
+        room.as_flattened_mut()[..values.len()].copy_from_slice(values);
+    }
+
     /// Computes the row outputs for the block that begins at value `start`.
     pub fn block<'a>(&'a mut self, rows: &'a Rows, start: usize) -> Block<'a> {
         assert!(start < rows.len);

@@ -65,7 +65,8 @@ impl<'a> Scheduler<'a> {
             this.fixed.insert(id, place);
         }
         this.tape.uniforms = next as usize;
-        for &id in ids.iter().filter(|&&id| matches!(nodes[id as usize].op, Op::Column(..))) {
+        for &id in ids.iter().filter(|&&id| matches!(nodes[id as usize].op, Op::Column(..) | Op::Supplied(_)))
+        {
             this.fixed.insert(id, next + this.tape.columns as Place);
             this.tape.columns += 1;
         }
@@ -349,6 +350,10 @@ impl<'a> Scheduler<'a> {
                 Op::Column(_, index) => {
                     pass.columns.push((index as usize, self.place(id)));
                     pass.nanos += 0.1;
+                    continue;
+                }
+                Op::Supplied(index) => {
+                    self.tape.supplied.push((index as usize, self.place(id)));
                     continue;
                 }
                 Op::Output(_) => continue,

@@ -122,6 +122,8 @@ pub struct Tape {
     pub(super) inputs: [Place; 4],
     pub(super) numbers: Vec<(Place, f64)>,
     pub(super) counts: Vec<(Place, usize)>,
+    /// The supplied columns that it reads, and their places.
+    pub(super) supplied: Vec<(usize, Place)>,
     pub(super) outputs: Vec<Place>,
     pub(super) row_outputs: Vec<Place>,
     /// For each kept column, whether more than one sweep of a data set needs it.

@@ -10,6 +10,7 @@ use super::{Coordinates, LocalMaximum, Output, Plan, Problem, Request, Solution,
 use crate::error::{Error, Result};
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Model};
+use crate::optimize::Quadratic;
 use crate::parallel::Control;
 use crate::real;
 
@@ -163,5 +164,7 @@ pub(super) fn score_variance(problem: &Problem, solution: &Solution) -> Result<M
     let mut scores = problem.likelihood(plan);
     scores.origin.clone_from(&solution.values);
     let (x, _) = Coordinates::new(problem.model, &solution.held).outset(&solution.values);
-    Ok(Matrix::from_packed(x.len(), &scores.run(&x, basis.as_ref())?.outputs().collect::<Vec<_>>()))
+    let mut found = Quadratic::new(x.len());
+    scores.expand(&x, basis.as_ref(), &mut found)?;
+    Ok(Matrix::from_packed(x.len(), found.hessian()))
 }

@@ -42,7 +42,7 @@ fn descend(
     let plan = Plan { purpose, rounded: problem.model.is_irregular(held), ..problem.plan(held) };
     let is_smoothed = plan.rounded;
     let is_cheap = problem.data.len() > MANY_ROWS
-        && !plan.tape_unless_stopped(problem.model, problem.control)?.reads_rows(crate::expr::Tier::Step);
+        && !plan.cost(problem.model, problem.data.len(), problem.control)?.reads_rows;
     let mut objective = problem.likelihood(plan);
     // A corner need only be spread over some rows. A barrier needs its width to stay clear of floats.
     let has_barrier = || {

@@ -2,7 +2,7 @@
 
 use super::anchored::{far_anchors, maximize_anchored};
 use super::capacity::check_searchable;
-use super::exact::solve_exactly;
+use super::exact::{solve_exactly, solve_linear};
 use super::local::maximize_from;
 use super::search::{Outset, leave_inflection, renamed, search_maxima, solve_normal_mixtures};
 use super::start::fallback;
@@ -71,6 +71,9 @@ fn attempt(problem: &Problem) -> Result<Solution> {
         return without_rows(problem, blank);
     }
     if problem.request.goal == Goal::Likelihood {
+        if let Some(solution) = solve_linear(problem, &blank)? {
+            return Ok(solution);
+        }
         blank.exact = solve_exactly(problem, &mut blank.values, &mut blank.held)?;
         solve_normal_mixtures(problem, &mut blank)?;
     }

@@ -268,11 +268,11 @@ a, law, x = vs.Param("a"), vs.Normal(0, 1), np.arange(9.0)
 def grow(step, start, times):
     return functools.reduce(lambda value, _: step(value), range(times), start)
 for call, cause in {
-    "grow(np.sin, a, 10**6)": "limit is 5000",
-    "vs.fit(vs.Normal(grow(lambda e: e * e + e, a, 10**4)), x)": "limit is 5000",
+    "grow(np.sin, a, 10**6)": "limit is 20000",
+    "vs.fit(vs.Normal(grow(lambda e: e * e + e, a, 10**4)), x)": "limit is 20000",
     "grow(lambda d: vs.Mixture(a=d, b=d), vs.Normal(), 100)": "limit is 2000",
     "vs.fit(vs.Mixture({str(i): vs.Normal() for i in range(10**4)}), x)": "limit is 2000",
-    "vs.fit(vs.Normal(sum(vs.Param(str(i)) for i in range(10**4))), x)": "limit is 5000",
+    "vs.fit(vs.Normal(sum(vs.Param(str(i)) for i in range(10**4))), x)": "limit is 20000",
     "vs.Model({tuple(map(str, range(10**4))): vs.MultivariateNormal()})": "limit is 2000",
     "vs.minimize(sum, np.zeros(10**6))": "to 2000",
     "law.sample(1e15)": "n is",

@@ -43,10 +43,13 @@ WAMPLER_3_ERRORS = np.array(
 )
 
 
-def polynomial_fit(x, y, degree):
+def powers(x, degree):
     # Each power is rounded once, whatever the platform's `pow`.
-    powers = {f"x{k}": [float(Fraction(own) ** k) for own in x.tolist()] for k in range(1, degree + 1)}
-    return vs.regress("y ~ .", {"y": y} | powers)
+    return {f"x{k}": [float(Fraction(own) ** k) for own in x.tolist()] for k in range(1, degree + 1)}
+
+
+def polynomial_fit(x, y, degree):
+    return vs.regress("y ~ .", {"y": y} | powers(x, degree))
 
 
 def quintic(ratio):
@@ -75,3 +78,16 @@ def test_wampler_with_residuals(scale):
     assert_allclose(values(fit), 1, rtol=1e-12)
     assert_allclose(errors(fit), scale * WAMPLER_3_ERRORS, rtol=1e-12)
     assert fit.sigma == pytest.approx(scale * 2360.14502379268, rel=1e-13)
+
+
+def test_a_model_gets_the_same_digits():
+    def model_fit(x, y, degree):
+        mean = sum(vs.Param(f"b{k}") * vs.col(f"x{k}") for k in range(1, degree + 1))
+        fit = vs.fit(vs.Model(y=vs.Normal(vs.Param("b0") + mean)), {"y": y} | powers(x, degree))
+        return values(fit)[:-1], errors(fit)[:-1] * np.sqrt(len(y) / (len(y) - degree - 1))
+
+    y, x = np.loadtxt(Path(__file__).parent / "filip.txt", unpack=True)
+    assert_allclose(np.transpose(model_fit(x, y, 10)), FILIP, rtol=1e-7)
+    for scale in (1, 100, 10_000):
+        found = model_fit(STEPS, quintic(1) + scale * RESIDUALS, 5)
+        assert_allclose(found, [np.ones(6), scale * WAMPLER_3_ERRORS], rtol=1e-12)

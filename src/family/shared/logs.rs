@@ -73,7 +73,11 @@ smooth!(LOG_PEAK, 4.0, |a, r;| Shapes::new(a, r).log_peak);
 
 /// `log(x / y)`, with relative accuracy near `x = y`.
 pub fn log_ratio<'g>(x: Expr<'g>, y: Expr<'g>) -> Expr<'g> {
-    x.graph.call(&LOG_RATIO, &[x, y, y.recip()])
+    match y.exponent().filter(|_| y.varies()) {
+        // Such a `y` is no more exact than its exponent.
+        Some(exponent) => x.ln() - exponent,
+        None => x.graph.call(&LOG_RATIO, &[x, y, y.recip()]),
+    }
 }
 
 /// `a b - c`, rounded once. It has no derivative.

@@ -1,10 +1,13 @@
-//! Estimates that need no search: order statistics, shares of levels, and the moments of a multivariate normal.
+//! Estimates that need no search: order statistics, shares of levels, least squares, and the moments of a
+//! multivariate normal.
 
 mod categorical;
 mod gaussian;
+mod least_squares;
 mod order;
 
 pub use gaussian::{Whole, check_regular, plain_weights};
+pub use least_squares::solve_linear;
 pub use order::{edge_interval, edge_law};
 
 use self::gaussian::gaussian_moments;

@@ -252,8 +252,9 @@ fn steady(problem: &Problem, objective: &Likelihood, x: &[f64], curvature: &mut 
     }
     let mut scores = problem.likelihood(Plan { output: Output::Scores, ..plan.clone() });
     scores.origin.clone_from(&objective.origin);
-    let variance: Vec<f64> =
-        scores.run(x, None)?.outputs().map(|v| v * problem.gain * problem.gain).collect();
+    let mut found = Quadratic::new(x.len());
+    scores.expand(x, None, &mut found)?;
+    let variance: Vec<f64> = found.hessian().iter().map(|v| v * problem.gain * problem.gain).collect();
     let coordinates = Coordinates::new(model, &plan.held);
     let is_wild = |&k: &usize| {
         kinked.contains(&coordinates.free[k])

@@ -60,6 +60,16 @@ impl Transform {
         }
     }
 
+    /// The second derivative.
+    pub fn curvature(self, value: f64) -> f64 {
+        match self {
+            Self::Linear | Self::Share => 0.0,
+            Self::Reciprocal => 2.0 * value * value * value,
+            Self::Log => value,
+            Self::Logit => value * (1.0 - value) * (1.0 - 2.0 * value),
+        }
+    }
+
     /// Whether a fit can set out from `value`.
     pub fn can_start(self, value: f64) -> bool {
         match self {

@@ -3,7 +3,6 @@
 use super::mixture::{LackOfFit, Move, Partitioner, measure_lack_of_fit, splits, unlike_pairs};
 use super::short_run::short_run;
 use crate::error::{Cause, Result};
-use crate::expr::Tier;
 use crate::fit::diagnose::spurious_penalty;
 use crate::fit::estimates::estimates_at;
 use crate::fit::start::{Shares, fallback, memberships, start_values};
@@ -208,8 +207,7 @@ impl Multistart<'_> {
     ) -> Result<Vec<End>> {
         let Self { problem, blank, known, table, found, .. } = self;
         let (model, shared) = (problem.model, problem.shared());
-        let tape = problem.plan(&blank.held).tape_unless_stopped(model, problem.control)?;
-        let nanos = 15.0 * tape.nanos(Tier::Step, problem.data.len());
+        let nanos = 15.0 * problem.plan(&blank.held).cost(model, problem.data.len(), problem.control)?.nanos;
         problem.control.map(
             count,
             nanos * count as f64,

@@ -2,13 +2,15 @@
 
 use super::{Outset, Search};
 use crate::error::Result;
-use crate::expr::Tier;
 use crate::fit::local::maximize_from;
 use crate::fit::start::{fallback, start_evenly};
 use crate::fit::tolerances::MANY_ROWS;
 use crate::fit::{Goal, Problem, Solution, representative};
 use crate::model::Structure;
 use crate::optimize::Effort;
+
+/// Fewer rows than this for each parameter may well have no maximum, and so give no start for all of them.
+const ROWS_A_PARAMETER: usize = 50;
 
 /// The first search of most models, and the only one of many.
 pub(super) struct SingleStart;
@@ -73,9 +75,9 @@ pub(super) fn maximize_once(problem: &Problem, mut solution: Solution, known: &[
     }
     // Where the steps read the rows, most of the way can be covered on a few of them.
     let is_costly = problem.data.len() > 30_000
-        && problem.plan(&solution.held).tape_unless_stopped(model, problem.control)?.reads_rows(Tier::Step);
+        && problem.plan(&solution.held).cost(model, problem.data.len(), problem.control)?.reads_rows;
     if let Some((data, setting)) = is_costly
-        .then(|| problem.thinned(problem.data.len() / 20))
+        .then(|| problem.thinned((problem.data.len() / 20).max(ROWS_A_PARAMETER * solution.values.len())))
         .flatten()
         .filter(|_| problem.request.start.contains(&None))
     {

@@ -2,17 +2,17 @@
 
 use std::borrow::Cow;
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
+use super::draft::Draft;
 use crate::error::{Result, show};
 use crate::model::probability::ufunc::{self, UFUNCS};
 use crate::real::Real;
 use crate::refuse;
 
-/// The most distinct operations and operands in one expression.
-pub const MAX_NODES: usize = 5000;
+/// The most distinct operations and operands in one expression: ten for each of the most parameters.
+pub const MAX_NODES: usize = 20_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Param {
@@ -37,6 +37,18 @@ pub(crate) enum Node {
 /// Nodes in order of evaluation; the last is the value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Formula(pub(crate) Vec<Node>);
+
+/// The name of a function that expressions know, and that takes this many operands.
+pub(super) fn checked_call(name: &str, operands: Option<usize>) -> Result<&'static str> {
+    match ufunc::find(name) {
+        Some(i) if Some(UFUNCS[i].arity) == operands => Ok(UFUNCS[i].name),
+        Some(_) => refuse!(Model, "an expression calls {name} with the wrong operands"),
+        None => {
+            let known: Vec<_> = UFUNCS.iter().map(|ufunc| ufunc.name).collect();
+            refuse!(Model, "an expression cannot use {name}; it can use {}", known.join(", "))
+        }
+    }
+}
 
 impl Param {
     pub fn named(name: String) -> Self {
@@ -90,52 +102,20 @@ impl Formula {
     }
 
     pub fn apply(function: &str, operands: impl IntoIterator<Item = Self>) -> Result<Self> {
-        let mut operands = operands.into_iter();
-        let mut nodes = operands.next().map_or(Vec::new(), |first| first.0);
-        let mut roots: SmallVec<_> = smallvec![nodes.len().wrapping_sub(1) as u32];
-        for operand in operands {
-            let known: FxHashMap<&Node, u32> = nodes.iter().zip(0..).collect();
-            let (mut moved, mut added) = (Vec::<u32>::new(), Vec::new());
-            for mut node in operand.0 {
-                if let Node::Apply(_, args) = &mut node {
-                    args.iter_mut().for_each(|arg| *arg = moved[*arg as usize]);
-                }
-                let found = known.get(&node).copied();
-                moved.push(found.unwrap_or((nodes.len() + added.len()) as u32));
-                added.extend(found.is_none().then_some(node));
-            }
-            nodes.append(&mut added);
-            roots.extend(moved.last().copied());
-        }
-        let name =
-            ufunc::find(function).map_or_else(|| function.to_owned().into(), |i| UFUNCS[i].name.into());
-        nodes.push(Node::Apply(name, roots));
-        let formula = Self(nodes);
-        formula.check_calls_from(formula.0.len() - 1)?;
-        Ok(formula)
+        Draft::apply(function, operands.into_iter().map(Draft::from))?.finish()
     }
 
     /// Refuses a formula that is too long, or malformed as one read from a file may be.
     pub fn check(&self) -> Result<()> {
-        self.check_calls_from(0)
-    }
-
-    /// The same, where the calls before node `first` are known to be sound.
-    fn check_calls_from(&self, first: usize) -> Result<()> {
         if self.0.is_empty() || self.0.len() > MAX_NODES {
             refuse!(Model, "an expression has {} distinct terms; the limit is {MAX_NODES}", self.0.len());
         }
         for (at, node) in self.0.iter().enumerate() {
             match node {
                 Node::Number(Real(x)) if x.is_nan() => refuse!(Model, "an expression holds NaN"),
-                Node::Apply(name, args) if at >= first => match ufunc::find(name) {
-                    Some(i) if UFUNCS[i].arity == args.len() && args.iter().all(|&a| (a as usize) < at) => {}
-                    Some(_) => refuse!(Model, "an expression calls {name} with the wrong operands"),
-                    None => {
-                        let known: Vec<_> = UFUNCS.iter().map(|ufunc| ufunc.name).collect();
-                        refuse!(Model, "an expression cannot use {name}; it can use {}", known.join(", "))
-                    }
-                },
+                Node::Apply(name, args) => {
+                    checked_call(name, args.iter().all(|&arg| (arg as usize) < at).then_some(args.len()))?;
+                }
                 _ => {}
             }
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod constraint;
 pub(crate) mod display;
+pub(crate) mod draft;
 pub(crate) mod fix;
 pub(crate) mod formula;
 mod levels;

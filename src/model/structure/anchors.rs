@@ -152,21 +152,21 @@ type Ratio = [[u32; 2]; 2];
 
 /// Writes the steps of a new expression.
 #[derive(Default)]
-struct Writer(SmallVec<[Step; 1]>);
+pub(super) struct Writer(pub SmallVec<[Step; 1]>);
 
 impl Writer {
-    fn push(&mut self, step: Step) -> u32 {
+    pub fn push(&mut self, step: Step) -> u32 {
         self.0.push(step);
         self.0.len() as u32 - 1
     }
 
-    fn call(&mut self, name: &str, args: &[u32]) -> u32 {
+    pub fn call(&mut self, name: &str, args: &[u32]) -> u32 {
         let index = ufunc::find(name).expect("it is a ufunc") as u8;
         self.push(Step::Apply(index, std::array::from_fn(|k| args.get(k).copied().unwrap_or(0))))
     }
 
     /// Copies a step whose operands have `moved`.
-    fn repeat(&mut self, step: Step, moved: &[u32]) -> u32 {
+    pub fn repeat(&mut self, step: Step, moved: &[u32]) -> u32 {
         let operands: Vec<u32> = step.operands().into_iter().map(|at| moved[at]).collect();
         match step {
             Step::Power(_, n) => self.push(Step::Power(operands[0], n)),
@@ -176,7 +176,7 @@ impl Writer {
     }
 
     /// Copies what `root` reads, with some steps replaced by inputs.
-    fn copy(&mut self, steps: &[Step], root: usize, replaced: &[(usize, Step)]) -> u32 {
+    pub fn copy(&mut self, steps: &[Step], root: usize, replaced: &[(usize, Step)]) -> u32 {
         let replacement = |at: usize| replaced.iter().find(|(own, _)| *own == at).map(|(_, step)| *step);
         let mut moved = vec![0; root + 1];
         for at in cone(steps, root, |at| replacement(at).is_some()) {

@@ -8,3 +8,4 @@ pub(crate) mod margins;
 pub(crate) mod maxima;
 mod nonsmooth;
 pub(crate) mod parts;
+pub(crate) mod predictors;
