@@ -1,4 +1,4 @@
-"""`simulate`, the normal `loglik` and classification, beside hand-written threaded Numba."""
+"""`simulate`, the normal `loglik`, classification and charts, beside hand-written threaded Numba."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +10,8 @@ from harness import header, race, wanted
 
 THREADS = numba.get_num_threads()
 POOL = ThreadPoolExecutor(THREADS)
+# The guard's edges, in sigmas.
+GUARD = 4.753424308822899
 kernel = numba.njit(nogil=True, fastmath=True)
 
 
@@ -133,6 +135,33 @@ def tennis_predict(diam, weig):
     return accepted
 
 
+# Without the flags that would let it assume that every value is finite.
+@numba.njit(parallel=True, fastmath={"arcp", "contract", "reassoc", "nsz"})
+def checked_predict(diam, weig):
+    """The whole rule, as `predict` applies it: with the guard, and refusing a value that is not finite."""
+    accepted, faults = np.empty(len(diam), np.bool_), 0
+    for i in numba.prange(len(diam)):
+        x, y = diam[i], weig[i]
+        faults += not (abs(x) < np.inf) & (abs(y) < np.inf)
+        is_inside = (abs(x - 65) <= GUARD * 0.7) & (abs(y - 57.5) <= GUARD * 0.25)
+        accepted[i] = is_inside & ((tennis_ratio(x, y) > 0) | (x < 55) | (x > 75))
+    if faults:
+        raise ValueError("a value is not finite")
+    return accepted
+
+
+@kernel
+def cusum_rows(generator, mean, threshold, runs):
+    """The rows that so many runs of a chart take, for a shift of one sigma."""
+    rows = 0
+    for _ in range(runs):
+        total = 0.0
+        while total <= threshold:
+            total = max(0.0, total + mean + generator.standard_normal() - 0.5)
+            rows += 1
+    return rows
+
+
 GOOD = vs.Model(diam=vs.Normal(65, 0.7), weig=vs.Normal(57.5, 0.25))
 BAD = vs.Model(diam=vs.Uniform(55, 75), weig=vs.Normal(55, 1.5))
 WIDE = vs.Model({f"x{c}": vs.Normal(MU[c], SIGMA[c]) for c in range(10)})
@@ -201,6 +230,33 @@ def likelihoods():
             race(work, ours, {"Numba": peer}, 1)
 
 
+def predictions():
+    sorter, wild = CASES["tennis balls"][0], vs.Model(diam=vs.Normal(65, 8), weig=vs.Normal(55, 1.5))
+    for name, bad, n in ("3e6 rows", BAD, 3e6), ("3e4 rows", BAD, 3e4), ("3e6 rows, 1% wild", wild, 3e6):
+        if wanted(work := f"`predict`: tennis balls, {name}"):
+            balls = vs.Mixture(good=GOOD, bad=bad, weights={"bad": 0.04}).sample(n, seed=1)
+            ours, peer = (lambda: sorter.predict(balls)), (lambda: checked_predict(*balls.values()))
+            np.testing.assert_array_equal(ours(), peer())
+            race(work, ours, {"Numba that checks its rows": peer}, 1)
+
+
+def charts():
+    """The peer is told the threshold, and only finds its two run lengths, to the same 0.5%."""
+    sorter, runs = vs.Classifier(vs.Normal(0, 1), vs.Normal(1, 1)), 40_000
+    for run_length in 100, 1000, 10_000:
+        if wanted(work := f"`monitor`: a shift of one sigma, a run length of {run_length:,}"):
+            chart = sorter.monitor(run_length, seed=1)
+
+            def both(generator, n):
+                return cusum_rows(generator, 0.0, chart.threshold, n), cusum_rows(
+                    generator, 1.0, chart.threshold, n // 2
+                )
+
+            peer = threaded(both, runs)
+            np.testing.assert_allclose(peer() * [1, 2], [run_length, chart.delay.value], rtol=0.03)
+            race(work, lambda: sorter.monitor(run_length, seed=1), {"Numba": peer}, 3)
+
+
 def rare_rates():
     shell = [vs.Model({f"x{i}": vs.Normal(0, sigma) for i in range(20)}) for sigma in (1, 7)]
     for name, classifier in {
@@ -221,4 +277,6 @@ if __name__ == "__main__":
     header()
     simulations()
     likelihoods()
+    predictions()
+    charts()
     rare_rates()

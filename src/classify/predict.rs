@@ -1,16 +1,22 @@
 //! Puts a user's rows to the rule.
 
+use std::sync::Arc;
+
+use super::guard::Wall;
 use super::{Reading, Rule};
 use crate::error::{Result, show};
-use crate::expr::{BLOCK, Graph, Machine, Rows, Tape};
+use crate::expr::{BLOCK, Block, Graph, Machine, Rows, Tape};
 use crate::math::simd::*;
 use crate::model::{Column, Dataset, Observations, Scope, compiled};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::{refuse, vectorized};
 
-/// Decides a block by its quick ratios and their guarded scores, and tells whether those were enough.
-fn decide(ratios: &[Lanes], scores: &[Lanes], cut: f64, out: &mut [bool]) -> bool {
+/// The outputs of the quick tape that come before the walled columns: the ratio, and the score.
+const SCORES: usize = 2;
+
+/// Decides a block by its quick scores and the guard's `walls`, and tells whether every ratio was finite.
+fn decide(block: &Block, cut: f64, walls: &[Wall<f64>], out: &mut [bool]) -> bool {
     /// The eight truth values of each byte.
     static SPREAD: [[bool; LANES]; 256] = {
         let (mut table, mut i) = ([[false; LANES]; 256], 0);
@@ -20,26 +26,69 @@ fn decide(ratios: &[Lanes], scores: &[Lanes], cut: f64, out: &mut [bool]) -> boo
         }
         table
     };
-    let mut accepted = [[false; LANES]; BLOCK / LANES];
-    let is_enough = vectorized!(simd => {
+    let (ratios, mut masks) = (block.vectors(0), [0u8; BLOCK / LANES]);
+    let (scores, masks) = (&block.vectors(1)[..ratios.len()], &mut masks[..ratios.len()]);
+    let is_finite = vectorized!(simd => {
         let mut doubt = Bits::splat(simd, 0);
-        for i in 0..ratios.len() {
-            accepted[i] = SPREAD[load(simd, &scores[i]).simd_gt(cut).to_bitmask() as u8 as usize];
-            // Zero times a finite number has no bit set but the sign.
-            doubt |= bits_of(load(simd, &ratios[i]) * 0.0);
+        // The score goes with the first two walls, which are often all there are.
+        for k in 0..walls.len().div_ceil(2).max(1) {
+            let limits = |k: usize| match walls.get(k) {
+                Some(wall) => (&block.vectors(wall.column)[..ratios.len()], wall.low, wall.high),
+                None => (scores, f64::NEG_INFINITY, f64::INFINITY),
+            };
+            let ((x, low, high), (y, least, most)) = (limits(2 * k), limits(2 * k + 1));
+            for i in 0..ratios.len() {
+                let (x, y) = (load(simd, &x[i]), load(simd, &y[i]));
+                let is_inside = x.simd_ge(low) & x.simd_le(high) & y.simd_ge(least) & y.simd_le(most);
+                if k == 0 {
+                    masks[i] = (is_inside & load(simd, &scores[i]).simd_gt(cut)).to_bitmask() as u8;
+                    // Zero times a finite number has no bit set but the sign.
+                    doubt |= bits_of(load(simd, &ratios[i]) * 0.0);
+                } else {
+                    masks[i] &= is_inside.to_bitmask() as u8;
+                }
+            }
         }
         (doubt << 1).simd_eq(0).all_true()
     });
-    out.copy_from_slice(&accepted.as_flattened()[..out.len()]);
-    is_enough
+    let (whole, rest) = out.as_chunks_mut();
+    whole.iter_mut().zip(&*masks).for_each(|(out, &mask)| *out = SPREAD[usize::from(mask)]);
+    rest.copy_from_slice(&SPREAD[usize::from(masks[masks.len() - 1])][..rest.len()]);
+    is_finite
 }
 
 impl Rule {
-    /// Sets `out` to whether each row is accepted. Most blocks need only the quick formulas: the
-    /// careful ones run on one with a ratio that is not finite.
+    /// A machine of the quick formulas, and the walls that they leave to [`decide`], each with the place of
+    /// its column among the outputs.
+    fn quick_judge(&self) -> (Machine, Vec<Wall<f64>>) {
+        let made = compiled(&self.models(), ("predict", self.key()), || {
+            let (graph, mut walls) = (Graph::default(), Vec::new());
+            let row = Scope { trusting: true, gaps: None, ..self.row(&graph, &self.exact()) };
+            let judgement = self.judge(&row);
+            let ratio = row.columns[self.good().modelled..]
+                .iter()
+                .fold(judgement.if_valid(judgement.ratio()), |ratio, &x| x * 0.0 + ratio);
+            let mut outputs = vec![ratio, judgement.guarded_within(ratio, Some(&mut walls))];
+            outputs.extend(walls.iter().map(|wall| row.columns[wall.column]));
+            let limits: Vec<_> = walls.iter().flat_map(|wall| [wall.low, wall.high]).collect();
+            (Arc::new(Tape::new(&graph, &limits, &outputs)), walls.len())
+        });
+        let machine = Machine::new(&made.0, &self.inputs());
+        // A limit that is NaN stops nothing.
+        let wall = |k: usize| Wall {
+            column: SCORES + k,
+            low: machine.output(2 * k)[0].max(f64::NEG_INFINITY),
+            high: machine.output(2 * k + 1)[0].min(f64::INFINITY),
+        };
+        let walls = (0..made.1).map(wall).collect();
+        (machine, walls)
+    }
+
+    /// Sets `out` to whether each row is accepted. Most rows need only the quick formulas: the careful
+    /// ones run on those whose ratio is not finite.
     pub fn predict(&self, data: &Observations, out: &mut [bool], control: &Control) -> Result<()> {
         const PART: usize = 64 * BLOCK;
-        let (good, plain) = (self.good(), |column: &Column| matches!(column, Column::Values(_)));
+        let plain = |column: &Column| matches!(column, Column::Values(_));
         let in_full = |out: &mut [bool]| {
             let mut scores = vec![0.0; out.len()];
             self.scores(data, Reading::Score, &mut scores, control)?;
@@ -49,39 +98,32 @@ impl Rule {
         if !data.columns.iter().all(plain) {
             return in_full(out);
         }
-        let kinds = self.exact();
-        let tape = compiled(&self.models(), ("predict", self.key()), || {
-            let graph = Graph::default();
-            let row = Scope { trusting: true, gaps: None, ..self.row(&graph, &kinds) };
-            let judgement = self.judge(&row);
-            let ratio = row.columns[good.modelled..]
-                .iter()
-                .fold(judgement.if_valid(judgement.ratio()), |ratio, &x| x * 0.0 + ratio);
-            Tape::new(&graph, &[], &[ratio, judgement.guarded(ratio)])
-        });
-        let (rows, inputs) = (
-            Rows::new(data.columns.iter().filter_map(|column| Some(column.limits()?[0])), out.len()),
-            self.inputs(),
-        );
-        let init = || (Machine::new(&tape, &inputs), None);
-        let nanos = tape.row_nanos() * out.len() as f64;
-        let has_nan =
-            control.map_parts(out.chunks_mut(PART), nanos, init, |(quick, full), part, out, _| {
-                let mut has_nan = false;
-                for (k, out) in out.chunks_mut(BLOCK).enumerate() {
-                    let block = quick.block(&rows, part * PART + k * BLOCK);
-                    if !decide(block.vectors(0), block.vectors(1), self.cut, out) {
-                        let block = full
-                            .get_or_insert_with(|| self.scorer(&kinds, Reading::Score))
-                            .block(&rows, part * PART + k * BLOCK);
-                        out.iter_mut()
-                            .zip(block.values(0))
-                            .for_each(|(is_accepted, &score)| *is_accepted = score > self.cut);
-                        has_nan |= block.values(0).iter().any(|score| score.is_nan());
+        let rows = Rows::new(data.columns.iter().filter_map(|column| Some(column.limits()?[0])), out.len());
+        let ((machine, walls), len) = (self.quick_judge(), out.len());
+        let (copy, nanos) = (machine.copier(), machine.tape().row_nanos() * len as f64);
+        let judge =
+            |(quick, careful): &mut (Machine, Option<Machine>), part, out: &mut [bool], control: &Control| {
+                let (first, mut doubtful) = (part * PART, Vec::new());
+                for (start, out) in (0..).step_by(BLOCK).zip(out.chunks_mut(BLOCK)) {
+                    let block = quick.block(&rows, first + start);
+                    if !decide(&block, self.cut, &walls, out) {
+                        let ratios = (start..).zip(block.values(0));
+                        doubtful.extend(ratios.filter(|(_, ratio)| !ratio.is_finite()).map(|(row, _)| row));
                     }
                 }
+                if doubtful.is_empty() {
+                    return Ok(false);
+                }
+                let pick = |column: &&[f64]| doubtful.iter().map(|row| column[first + row]).collect();
+                let (picked, mut scores): (Vec<Vec<f64>>, _) =
+                    (rows.columns().iter().map(pick).collect(), vec![0.0; doubtful.len()]);
+                let careful = careful.get_or_insert_with(|| self.scorer(&self.exact(), Reading::Score));
+                let picked = Rows::new(picked.iter().map(|column| &column[..]), scores.len());
+                let has_nan = careful.fill(&picked, Seed(0), &mut [&mut scores], control)?;
+                doubtful.into_iter().zip(scores).for_each(|(row, score)| out[row] = score > self.cut);
                 Ok(has_nan)
-            })?;
+            };
+        let has_nan = control.map_parts(out.chunks_mut(PART), nanos, || (copy(), None), judge)?;
         if has_nan.contains(&true) { in_full(out) } else { Ok(()) }
     }
 

@@ -259,3 +259,15 @@ def test_an_event_that_one_class_never_showed_gets_half_a_count(family, seen, ha
 def test_a_target_that_the_guard_alone_meets_needs_no_cut(rng):
     sorter = vs.Classifier(*(vs.fit(vs.Normal(), rng.normal(mu, 1, 200)) for mu in (0, 12)))
     assert sorter.tuned(beta=0.05, seed=1).predict([4, 6]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("width", [1, 2, 5])
+def test_predict_agrees_with_the_scores_on_wild_rows(rng, width):
+    names = [f"c{k}" for k in range(width)]
+    good = vs.Model({name: vs.Normal(0, 1) for name in names})
+    sorter = vs.Classifier(good, vs.Model({name: vs.Uniform(-2, 9) for name in names}), guard=1e-3)
+    x = rng.standard_t(3, (width, 40_003))
+    is_impossible = ((x < -2) | (x > 9)).any(axis=0)
+    is_likelier = is_impossible | (stats.norm.logpdf(x).sum(axis=0) > -width * np.log(11))
+    expected = is_likelier & (np.abs(x) <= stats.norm.isf(1e-3)).all(axis=0)
+    np.testing.assert_array_equal(sorter.predict(dict(zip(names, x, strict=True))), expected)
