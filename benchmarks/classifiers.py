@@ -1,8 +1,16 @@
-"""What fitted classifiers cost: cross-validation beside the fits, and default calls beside 1e9 draws."""
+"""What classifiers cost: training beside scikit-learn, cross-validation beside the fits, and default calls
+beside 1e9 draws."""
+
+from functools import partial
 
 import numpy as np
 import verosim as vs
-from harness import best_time, show, wanted
+from harness import best_time, header, race, show, wanted
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import PowerTransformer, StandardScaler
 
 RNG = np.random.default_rng(1)
 # Each family's model, and its rows when they are shifted by about so many sigmas.
@@ -26,6 +34,40 @@ def problem(name, columns, rows, gap):
     (family, draw), names = FAMILIES[name], tuple(f"c{i}" for i in range(columns))
     model = vs.Model({own: family() for own in names} if family else {names: vs.MultivariateNormal()})
     return model, [{own: draw(shift, rows) for own in names} for shift in (0, gap / np.sqrt(columns))]
+
+
+def training():
+    """The peer tries six pipelines in ten folds. Unlike `train`, it does not cross-validate its choice."""
+    models = [
+        GaussianNB(),
+        LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.1),
+        QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.1),
+    ]
+    pipeline = Pipeline([("scale", StandardScaler()), ("model", models[0])])
+    grid = {"scale": [StandardScaler(), PowerTransformer()], "model": models}
+    header()
+    for rows, columns in (150, 4), (6000, 20), (240, 200), (100_000, 10):
+        if not wanted(work := f"`train`: {rows:,} rows of {columns} columns"):
+            continue
+        is_good = np.arange(rows) % 3 > 0
+        x = (
+            RNG.normal(size=(rows, columns))
+            + RNG.normal(size=(rows, 1))
+            + np.outer(is_good, RNG.normal(0, 0.5, columns))
+        )
+        x[:, ::2] = np.exp(x[:, ::2] / 2)
+        table = {f"c{c}": x[:, c].copy() for c in range(columns)} | {"is_good": is_good}
+        # On the large tables the peer is timed on one fold, and is spared its last fit.
+        count = 10 if rows * columns < 1000 else 1
+        options = {"cv": list(StratifiedKFold(10).split(x, is_good))[:count], "refit": count == 10}
+        peers = {
+            f"scikit-learn, {name}": partial(
+                GridSearchCV(pipeline, grid, n_jobs=jobs, **options).fit, x, is_good
+            )
+            for name, jobs in (("one process", 1), ("all cores", -1))
+        }
+        race(work, lambda: vs.Classifier.train(table, "is_good", good=True, seed=1), peers, 10, count / 10)
+    print()
 
 
 def cross_validation():
@@ -80,6 +122,7 @@ def default_calls():
 
 
 if __name__ == "__main__":
+    training()
     if wanted("cross-validation"):
         cross_validation()
     default_calls()

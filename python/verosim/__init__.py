@@ -6,6 +6,7 @@ from verosim._classify._chart import Chart
 from verosim._classify._classifier import Classifier
 from verosim._classify._rates import Purity, Rate, Rates, Roc
 from verosim._classify._simulation import purity, roc, simulate
+from verosim._classify._training import Training
 from verosim._core import __version__
 from verosim._data._observed import Censored, Histogram
 from verosim._fits._batch import Fits
@@ -21,13 +22,22 @@ from verosim._inference._summaries import BinomialTest, Description, binomtest, 
 from verosim._models import _families
 from verosim._models._expression import Expression, Param, col
 from verosim._models._families import *  # noqa: F403
-from verosim._models._model import Categorical, Density, Distribution, Mixture, Model, MultivariateNormal
+from verosim._models._model import (
+    Asinh,
+    Categorical,
+    Density,
+    Distribution,
+    Mixture,
+    Model,
+    MultivariateNormal,
+)
 from verosim._models._simultaneous import Simultaneous
 from verosim._regression._fit import RegressionFit
 from verosim._regression._regress import regress
 from verosim._saving._files import load, save
 
 __all__ = [
+    "Asinh",
     "BinomialTest",
     "Categorical",
     "Censored",
@@ -63,6 +73,7 @@ __all__ = [
     "Simultaneous",
     "Surface",
     "Trace",
+    "Training",
     "__version__",
     "binomtest",
     "col",

@@ -185,8 +185,10 @@ impl PyDefinition {
         cov: Option<Vec<Vec<f64>>>,
         shrink: Option<f64>,
         is_auto: bool,
+        transforms: Vec<Option<[f64; 4]>>,
     ) -> Result<Self> {
+        let transforms = transforms.into_iter().map(|own| own.map(Into::into)).collect();
         let shrink = if is_auto { Some(Shrink::Auto) } else { shrink.map(|share| Shrink::By(Real(share))) };
-        Self::from_spec(ModelSpec::multivariate_normal(slots(mean), cov.as_deref(), shrink)?)
+        Self::from_spec(ModelSpec::multivariate_normal(slots(mean), cov.as_deref(), shrink, transforms)?)
     }
 }

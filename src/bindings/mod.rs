@@ -16,6 +16,7 @@ mod run;
 mod saving;
 mod statistics;
 mod storage;
+mod train;
 
 use pyo3::prelude::*;
 
@@ -44,6 +45,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
         arrays: check_column;
         batch: fit_many, freed, goodness, statuses, toy_ratios, toys;
         classify: cusum, purity, simulate;
+        train: train_classes;
         fit: adapt, derive, edge_interval, fit, fitted_law, nesting, profile, sandwich_laws, surface;
         functions: minimize, mle, mle_profile;
         groups: distinct, regroup;

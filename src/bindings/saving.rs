@@ -29,6 +29,8 @@ struct Classifier {
     goodness: [Option<f64>; 2],
     kinds: Vec<Kind>,
     alpha: Option<f64>,
+    /// As JSON.
+    training: Option<String>,
 }
 
 /// Its name as JSON, and then the other fields of [`format::Kind`].
@@ -36,18 +38,21 @@ type Kind = (String, f64, Saved, Option<PyHeldOut>, Option<f64>);
 
 impl Classifier {
     fn record(self) -> PyResult<format::Classifier> {
-        let Self { good: Saved(good), bad, cut, guard, seed, held_out, goodness, kinds, alpha } = self;
+        let Self { good: Saved(good), bad, cut, guard, seed, held_out, goodness, kinds, alpha, training } =
+            self;
         let record = |rows: Option<PyHeldOut>| rows.map(|rows| HeldOut::of(&rows.0));
         let kind = |(name, amount, Saved(class), rows, goodness): Kind| {
             Ok(format::Kind { name: from_json(&name)?, amount, class, held_out: record(rows), goodness })
         };
         let kinds = kinds.into_iter().map(kind).collect::<PyResult<_>>()?;
+        let training = training.as_deref().map(from_json).transpose()?;
         let (bad, held_out) = (bad.map(|bad| bad.0), held_out.map(record));
-        Ok(format::Classifier { good, bad, cut, guard, seed, held_out, goodness, kinds, alpha })
+        Ok(format::Classifier { good, bad, cut, guard, seed, held_out, goodness, kinds, alpha, training })
     }
 
     fn open(record: format::Classifier) -> PyResult<Self> {
-        let format::Classifier { good, bad, cut, guard, seed, held_out, goodness, kinds, alpha } = record;
+        let format::Classifier { good, bad, cut, guard, seed, held_out, goodness, kinds, alpha, training } =
+            record;
         let open = |rows: Option<HeldOut>| {
             rows.map(|rows| rows.open().map(|rows| PyHeldOut(Arc::new(rows)))).transpose()
         };
@@ -55,9 +60,10 @@ impl Classifier {
             Ok((to_json(&name)?, amount, Saved(class), open(held_out)?, goodness))
         };
         let kinds = kinds.into_iter().map(kind).collect::<PyResult<_>>()?;
+        let training = training.as_ref().map(to_json).transpose()?;
         let [of_good, of_bad] = held_out.map(open);
         let (bad, held_out) = (bad.map(Saved), [of_good?, of_bad?]);
-        Ok(Self { good: Saved(good), bad, cut, guard, seed, held_out, goodness, kinds, alpha })
+        Ok(Self { good: Saved(good), bad, cut, guard, seed, held_out, goodness, kinds, alpha, training })
     }
 }
 

@@ -22,6 +22,7 @@ mod roc;
 mod rule;
 mod simulate;
 mod tail;
+pub mod train;
 mod trial;
 mod tune;
 

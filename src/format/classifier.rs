@@ -1,5 +1,7 @@
 //! A classifier as a file holds it, with the scores of its labelled rows.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Object;
@@ -27,6 +29,24 @@ pub struct Classifier {
     /// The share of good rows that set the cut of one class.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alpha: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub training: Option<Training>,
+}
+
+/// What was chosen for a classifier that was trained on a table.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Training {
+    /// The label of the good rows.
+    good: serde_json::Value,
+    pooling: f64,
+    shrinkage: f64,
+    transformed: Vec<String>,
+    /// The reason for each column.
+    left_out: BTreeMap<String, String>,
+    candidates: usize,
+    folds: usize,
+    seed: u64,
 }
 
 /// A kind of defect.

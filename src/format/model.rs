@@ -61,6 +61,9 @@ enum Law {
         corr: Vec<Argument>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         shrink: Option<Shrink>,
+        /// The centre, scale, low and high of each column's asinh.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        transforms: Vec<Option<[Real; 4]>>,
     },
     Joint(Vec<(Vec<String>, Law)>),
     Simultaneous(Vec<(String, Law)>),
@@ -168,7 +171,7 @@ impl From<ModelSpec> for Law {
                 };
                 Self::Mixture { components: components.into_iter().map(component).collect(), extended }
             }
-            ModelSpec::MultivariateNormal { mu, sigma, corr, shrink } => {
+            ModelSpec::MultivariateNormal { mu, sigma, corr, shrink, transforms } => {
                 let shrink = shrink.map(|shrink| match shrink {
                     model::Shrink::Auto => Shrink::Auto,
                     model::Shrink::By(share) => Shrink::By(share),
@@ -178,6 +181,7 @@ impl From<ModelSpec> for Law {
                     sigma: arguments(sigma),
                     corr: arguments(corr),
                     shrink,
+                    transforms: transforms.into_iter().map(|own| Some(own?.numbers().map(Real))).collect(),
                 }
             }
             ModelSpec::Simultaneous(parts) => {
@@ -213,7 +217,7 @@ impl From<Law> for ModelSpec {
                 };
                 Self::Mixture { components: components.into_iter().map(component).collect(), extended }
             }
-            Law::MultivariateNormal { mu, sigma, corr, shrink } => {
+            Law::MultivariateNormal { mu, sigma, corr, shrink, transforms } => {
                 let shrink = shrink.map(|shrink| match shrink {
                     Shrink::Auto => model::Shrink::Auto,
                     Shrink::By(share) => model::Shrink::By(share),
@@ -223,6 +227,7 @@ impl From<Law> for ModelSpec {
                     sigma: arguments(sigma),
                     corr: arguments(corr),
                     shrink,
+                    transforms: transforms.into_iter().map(|own| Some(own?.map(|x| x.0).into())).collect(),
                 }
             }
             Law::Simultaneous(parts) => {

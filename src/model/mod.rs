@@ -18,6 +18,7 @@ pub use cache::{compiled, try_compiled};
 pub use density::units::Unit;
 pub use evaluate::{Pointwise, Query};
 pub use probability::Purpose;
+pub use probability::asinh::Asinh;
 pub use probability::gaps::Gaps;
 pub use probability::sampling::Source;
 pub use probability::scope::Scope;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::density::Density;
+use super::probability::asinh::Asinh;
 use super::probability::selection::Truncation;
 use super::probability::ufunc::UFUNCS;
 use super::{Constraint, Measured, ModelSpec, Shrink};
@@ -128,6 +129,8 @@ pub struct Gaussian {
     pub corr: Vec<Arg>,
     /// `None` if there are no free correlations, or they are to stay as they are found.
     pub shrink: Option<Shrink>,
+    /// One for each column, or empty if no column has any.
+    pub transforms: Vec<Option<Asinh>>,
 }
 
 #[derive(Clone, Hash)]
@@ -164,7 +167,7 @@ impl Deref for Shape {
 
 impl Hash for Gaussian {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.columns, &self.mu, &self.sigma, self.shrink).hash(state);
+        (&self.columns, &self.mu, &self.sigma, self.shrink, &self.transforms).hash(state);
         // There may be half a million correlations, nearly always numbered in a row.
         let follows = |a: &Arg, b: &Arg| match (&a.0[..], &b.0[..]) {
             ([Step::Param(a)], [Step::Param(b)]) | ([Step::Constant(a)], [Step::Constant(b)]) => a + 1 == *b,

@@ -82,6 +82,10 @@ def classifiers():
 
 def since_format_2():
     """One for each thing that format 1 could not hold."""
+    labelled = {name: np.r_[GOOD[name], BAD[name]] for name in "ab"} | {
+        "dead": np.zeros(len(GOOD["a"]) + len(BAD["a"]))
+    }
+    labelled["label"] = np.arange(len(labelled["a"])) < len(GOOD["a"])
     flat = vs.fit(vs.Model(a=vs.Uniform(), b=vs.Normal()), BAD)
     x, a, b = vs.col("x"), vs.Param("a"), vs.Param("b")
     pair = {("mu", "sigma"): vs.MultivariateNormal([0.4, 0.3], [[0.01, 0.002], [0.002, 0.01]])}
@@ -103,6 +107,8 @@ def since_format_2():
         "fit_at_limit": vs.fit(vs.Model(k=vs.Poisson(a + b * x)), {"x": range(6), "k": [0, 0, 0, 4, 7, 12]}),
         "fit_maxima": vs.fit(vs.Cauchy(scale=1), [0, 0.1, 0.2, 9, 9.1]),
         "coding": vs.regress("y ~ 0 + early + I(early + odd) + I(x - x.mean())", TABLE),
+        "classifier_trained": vs.Classifier.train(labelled, "label", good=True, seed=1),
+        "transforms": vs.Model({("a", "b"): vs.MultivariateNormal(transforms=[vs.Asinh(60, 2, 55), None])}),
         "classifier_one_class": vs.Classifier(gamma, alpha=0.1),
         "classifier_kinds": vs.Classifier(gamma, {"flat": flat, 7: flat.model}, shares={"flat": 3, 7: 1}),
         "classifier_folds": vs.Classifier(gamma, vs.Model(a=vs.Normal(65, 1), b=vs.Normal(57, 1))),

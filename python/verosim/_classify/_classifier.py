@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from verosim._base._result import Plottable, Report
 from verosim._base._run import Options, Progress, Seed, choice, resolve_seed
 from verosim._classify._chart import Chart
 from verosim._classify._rates import Rates
+from verosim._classify._training import Training, learn
 from verosim._classify._validation import GOOD, Class, Validation
 from verosim._data._observed import Observed, first, read_columns
 from verosim._data._tables import Floats
@@ -113,7 +114,7 @@ class Classifier(Plottable):
     array([False,  True])
     """
 
-    _fields = ("good", "bad", "shares", "cut", "guard", "alpha", "seed")
+    _fields = ("good", "bad", "shares", "cut", "guard", "alpha", "seed", "training")
 
     def __init__(
         self,
@@ -130,17 +131,71 @@ class Classifier(Plottable):
             raise ValueError("a kind of defect is named 'good', which is the name of the accepted rows")
         if alpha is not None and (kinds or cut is not None):
             raise ValueError("alpha sets the cut of one class; leave out bad and cut, or use tuned(alpha=)")
-        self._validation, self._is_dict = Validation((good, *kinds.values())), isinstance(bad, Mapping)
-        # The name of each side.
-        self._names, self._amounts = ["good", *kinds], _amounts(kinds, shares)
-        self._cut, self._guard = 0.0 if cut is None else number(cut, "cut"), number(guard, "guard")
+        classes, amounts = (good, *kinds.values()), _amounts(kinds, shares)
+        self._set_up(
+            dict(zip(["good", *kinds], classes, strict=True)), amounts, 0.0 if cut is None else cut, guard
+        )
+        self._is_dict: bool = isinstance(bad, Mapping)
+        if not kinds and cut is None:
+            self._reject_least_likely(alpha, (None, None, None))
+
+    def _set_up(self, classes: dict[Any, Class], amounts: list[float], cut: float, guard: float) -> None:
+        """`classes` are by name, the good one first."""
+        self._names, self._amounts, self._is_dict = list(classes), amounts, len(amounts) > 1
+        self._cut, self._guard = number(cut, "cut"), number(guard, "guard")
+        self._validation = Validation.of(tuple(classes.values()), amounts, self._guard)
         self._rule = self._made()
         self._final: _core.Rule | None = None
         # The share that set the cut of one class, and the seed that tuned the cut, if one did.
         self.alpha: float | None = None
         self.seed: int | None = None
-        if not kinds and cut is None:
-            self._reject_least_likely(alpha, (None, None, None))
+        self.training: Training | None = None
+
+    @classmethod
+    def train(
+        cls,
+        table: Any,
+        label: str | None = None,
+        good: Any = None,
+        columns: Iterable[str] | None = None,
+        alpha: float | None = None,
+        seed: Seed = None,
+        *,
+        guard: float = 1e-6,
+        threads: int | None = None,
+        progress: Progress = None,
+    ) -> Classifier:
+        """A classifier from one table, with no model written.
+
+        Rows whose `label` is `good` are good, and each other label is a kind of defect. With no `label`,
+        every row is good. It reads all the other `columns` unless told which, and they may hold text and
+        gaps; constants, identifiers and dates are left out. `alpha` sets the cut, as it does for one class
+        or in `tuned`.
+
+        Cross-validation picks the transforms of the columns and how the covariances are pooled and shrunk,
+        and `training` says what it chose. The error rates allow for that choice.
+
+        >>> weights = np.r_[vs.Normal(50, 1).sample(60, seed=1), vs.Normal(44, 2).sample(20, seed=2)]
+        >>> table = {"weight": weights, "verdict": ["ok"] * 60 + ["light"] * 20}
+        >>> vs.Classifier.train(table, "verdict", good="ok", seed=1).kind({"weight": [50.3, 45.0]}).tolist()
+        ['ok', 'light']
+        """
+        if alpha is not None:
+            _target(alpha, "alpha")
+        key, options, sorter = resolve_seed(seed), (threads, None, progress), cls.__new__(cls)
+        names, fits, held_out, training = learn(
+            table, label, good, columns, number(guard, "guard"), key, options
+        )
+        sorter._set_up(
+            dict(zip(names, fits, strict=True)), [float(fit.n or 0) for fit in fits[1:]], 0.0, guard
+        )
+        sorter._validation.adopt(held_out)
+        sorter.training = training
+        if len(fits) == 1:
+            sorter._reject_least_likely(alpha, options)
+        elif alpha is not None:
+            return sorter.tuned(alpha, seed=key, threads=threads, progress=progress)
+        return sorter
 
     good = property(lambda self: self._validation.classes[GOOD], doc="The good class.")
     cut = property(lambda self: self._cut, doc="The log ratio that a row must exceed.")
@@ -161,7 +216,7 @@ class Classifier(Plottable):
     def _made(self) -> _core.Rule:
         """The rule. Its guard does not yet allow for the good rows, as that of `_guarded` does."""
         kinds = [
-            known_law(own, repr(name) if self._is_dict else "bad") for name, own in self._by_name().items()
+            known_law(own, "bad" if name == "bad" else repr(name)) for name, own in self._by_name().items()
         ]
         mixed = list(zip(kinds, self._amounts, strict=True))
         return _core.Rule(known_law(self.good, "good"), mixed, self._cut, self._guard)
@@ -398,10 +453,22 @@ class Classifier(Plottable):
                 else f"{own!r:.300}"
             )
 
-        notes = [f"good: {source(self.good)}"]
-        for name, own in self._by_name().items():
-            label = f"{name} ({self.shares[name]:.3g} of the bad):" if self._is_dict else "bad: "
-            notes.append(f"{label} {source(own)}")
+        if self.training is None:
+            notes = [f"good: {source(self.good)}"]
+            for name, own in self._by_name().items():
+                label = f"{name} ({self.shares[name]:.3g} of the bad):" if self._is_dict else "bad: "
+                notes.append(f"{label} {source(own)}")
+        else:
+            law, sizes = (
+                known_law(self.good, "good")[0],
+                zip(self._names, self._validation.classes, strict=True),
+            )
+            levels = [name for c, name in enumerate(self.columns) if law._levels(c) is not None]
+            notes = [
+                "Trained on "
+                + ", ".join(f"{getattr(own, 'n', 0):,} rows labelled {name}" for name, own in sizes)
+            ]
+            notes += self.training._lines(len(self.columns) - len(levels), levels, len(self._names))
         if self.alpha is not None:
             notes.append(f"The cut rejects the least likely {100 * self.alpha:g}% of good rows.")
         score = "log ratio" if self._amounts else "log-density"

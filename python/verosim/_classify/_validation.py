@@ -32,8 +32,27 @@ class Validation:
     on the cut, so tuned copies share it. A class's side is its place: the good one, then each kind."""
 
     classes: tuple[Class, ...]
+    # What else decides the scores: the kinds' amounts, and the guard.
+    settings: tuple[list[float], float]
     held_out: dict[int, _core.HeldOut | None] = field(default_factory=dict)
     pvalues: dict[int, float | None] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, classes: tuple[Class, ...], amounts: list[float], guard: float) -> Validation:
+        """That of `train`, if these are the classes that it made: no other would allow for its choice."""
+        known: Validation | None = getattr(classes[GOOD], "_trained", None)
+        if (
+            known
+            and known.settings == (amounts, guard)
+            and list(map(id, known.classes)) == list(map(id, classes))
+        ):
+            return known
+        return cls(classes, (amounts, guard))
+
+    def adopt(self, held_out: list[_core.HeldOut]) -> None:
+        """Takes the rows that training has cross-validated, and leaves itself where `of` will find it."""
+        self.held_out.update(enumerate(held_out))
+        vars(self.classes[GOOD])["_trained"] = self
 
     def _fit(self, side: int) -> ModelFit | None:
         own = self.classes[side]

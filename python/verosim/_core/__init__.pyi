@@ -97,7 +97,11 @@ class Definition:
     def joint(parts: Sequence[tuple[list[str], ModelSpec]]) -> Definition: ...
     @staticmethod
     def multivariate_normal(
-        mean: Sequence[_Given | None], cov: list[list[float]] | None, shrink: float | None, is_auto: bool
+        mean: Sequence[_Given | None],
+        cov: list[list[float]] | None,
+        shrink: float | None,
+        is_auto: bool,
+        transforms: Sequence[Sequence[float] | None],
     ) -> Definition: ...
 
 @disjoint_base
@@ -305,6 +309,15 @@ def simulate(
     options: Options,
 ) -> list[tuple[Rate, Rate | None]]: ...
 def statuses() -> list[str]: ...
+def train(
+    table: tuple[Sequence[tuple[str, Floats, list[Any] | None]], bool, NDArray[np.uint32], list[str]],
+    guard: float,
+    seed: int,
+    options: Options,
+) -> tuple[
+    list[tuple[Definition, list[Floats], HeldOut]],
+    tuple[float, float, list[str], list[tuple[str, str]], int, int],
+]: ...
 def sandwich_laws(
     null: Source, alt: Source, on_bound: str | None, options: Options
 ) -> list[tuple[float, float]]: ...

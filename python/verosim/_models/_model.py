@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -292,12 +292,35 @@ class Categorical(Distribution):
         return make(cls, Definition.categorical(plain(level for level, _ in items), slots))
 
 
+class Asinh(NamedTuple):
+    """Johnson's transform asinh((x - centre) / scale), under which a skewed column may be normal.
+
+    Below `low` and above `high` it goes on along its tangent, so that a wild value stays wild.
+
+    >>> skewed = vs.Model({("x",): vs.MultivariateNormal(transforms=[vs.Asinh(0, 0.01)])})
+    >>> round(vs.fit(skewed, {"x": [1, 10, 100]}).params["x.sigma"], 2)
+    1.88
+    """
+
+    centre: float
+    scale: float
+    low: float = -np.inf
+    high: float = np.inf
+
+
+def _transforms(given: Any) -> list[list[float] | None]:
+    if not isinstance(given, Sequence) or not all(isinstance(own, Asinh | None) for own in given):
+        raise ModelError(f"transforms is {given!r:.80}; it must list an Asinh or None for each column")
+    return [own and [number(x, f"Asinh's {name}") for name, x in own._asdict().items()] for own in given]
+
+
 class MultivariateNormal(Distribution):
     """A normal law of several columns, which a `Model` names with a tuple.
 
     `mean` holds a number, an expression or None for each column; `cov` is a matrix of numbers.
     `shrink` takes a share from 0 to 1 off each fitted correlation, so that there may be more columns than
-    rows; "auto" takes the share that the rows show to be best.
+    rows; "auto" takes the share that the rows show to be best. `transforms` has an `Asinh` or None for each
+    column; the other arguments are then those of the transformed columns.
 
     >>> vs.Model({("a", "b"): vs.MultivariateNormal()}).free
     ['a.mu', 'b.mu', 'a.sigma', 'b.sigma', 'a:b.corr']
@@ -305,7 +328,14 @@ class MultivariateNormal(Distribution):
 
     __slots__ = ()
 
-    def __new__(cls, mean: Any = None, cov: Any = None, *, shrink: float | str | None = None) -> Self:
+    def __new__(
+        cls,
+        mean: Any = None,
+        cov: Any = None,
+        *,
+        shrink: float | str | None = None,
+        transforms: Sequence[Asinh | None] = (),
+    ) -> Self:
         is_auto = isinstance(shrink, str)
         if is_auto and shrink != "auto":
             raise ModelError(
@@ -326,4 +356,4 @@ class MultivariateNormal(Distribution):
         if matrix is not None and matrix.ndim != 2:
             raise ModelError(f"MultivariateNormal's cov has shape {matrix.shape}; it must be a square matrix")
         rows = None if matrix is None else matrix.tolist()
-        return make(cls, Definition.multivariate_normal(means, rows, share, is_auto))
+        return make(cls, Definition.multivariate_normal(means, rows, share, is_auto, _transforms(transforms)))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from verosim._classify._classifier import Classifier
+from verosim._classify._training import Training
 
 _OPTIONS = (None, None, None)
 
@@ -32,7 +33,10 @@ def record(sorter: Classifier, parts: Callable[[object], tuple[str, Any]]) -> di
         (parts(own), sorter._held_out(side, _OPTIONS), sorter._validation.goodness(side, _OPTIONS))
         for side, own in enumerate(sorter._validation.classes)
     )
-    has_kinds = sorter._is_dict
+    training = sorter.training and sorter.training.to_dict() | {
+        "good": json.loads(_written(sorter._names[0]))
+    }
+    has_kinds = sorter._is_dict or bool(training)
     bad = others[0] if others and not has_kinds else (None, None, None)
     kinds = zip(sorter._names[1:], sorter._amounts, others, strict=True)
     return {
@@ -41,22 +45,26 @@ def record(sorter: Classifier, parts: Callable[[object], tuple[str, Any]]) -> di
         "held_out": [good[1], bad[1]],
         "goodness": [good[2], bad[2]],
         "kinds": [(_written(name), amount, *own) for name, amount, own in kinds if has_kinds],
+        "training": training and json.dumps(training),
         **{name: getattr(sorter, name) for name in ("cut", "guard", "seed", "alpha")},
     }
 
 
 def restore(saved: dict[str, Any], assembled: Callable[[str, Any], Any]) -> Classifier:
     """The inverse of `record`. `assembled` makes a class from its record."""
-    kinds = {_name(name): rest for name, *rest in saved["kinds"]}
-    if len(kinds) < len(saved["kinds"]) or (kinds and saved["bad"]):
-        raise ValueError("it has two kinds of one name, or both kinds and a bad class")
-    bad = {name: assembled(*own[1]) for name, own in kinds.items()} or (
-        saved["bad"] and assembled(*saved["bad"])
-    )
-    shares = {name: own[0] for name, own in kinds.items()} or None
-    sorter = Classifier(assembled(*saved["good"]), bad, saved["cut"], saved["guard"], shares=shares)
-    sorter.seed, sorter.alpha = saved["seed"], saved["alpha"]
-    good, whole = zip(saved["held_out"], saved["goodness"], strict=True)
-    for side, (rows, pvalue) in enumerate([good, *([own[2:] for own in kinds.values()] or [whole])]):
-        sorter._validation.held_out[side], sorter._validation.pvalues[side] = rows, pvalue
+    chosen = saved["training"] and json.loads(saved["training"])
+    good, bad = zip((saved["good"], saved["bad"]), saved["held_out"], saved["goodness"], strict=True)
+    # Each class's amount, record, cross-validated rows and goodness of fit.
+    sides = {_name(json.dumps(chosen.pop("good"))) if chosen else "good": (1.0, *good)}
+    sides |= {"bad": (1.0, *bad)} if saved["bad"] else {_name(name): rest for name, *rest in saved["kinds"]}
+    if len(sides) != 1 + bool(saved["bad"]) + len(saved["kinds"]):
+        raise ValueError("it has two classes of one name, or both kinds and a bad class")
+    amounts, records, held_out, pvalues = zip(*sides.values(), strict=True)
+    classes = {name: assembled(*own) for name, own in zip(sides, records, strict=True)}
+    sorter = Classifier.__new__(Classifier)
+    sorter._set_up(classes, list(amounts[1:]), saved["cut"], saved["guard"])
+    sorter._is_dict |= bool(saved["kinds"]) and not chosen
+    sorter.seed, sorter.alpha, sorter.training = saved["seed"], saved["alpha"], chosen and Training(**chosen)
+    sorter._validation.held_out.update(enumerate(held_out))
+    sorter._validation.pvalues.update(enumerate(pvalues))
     return sorter

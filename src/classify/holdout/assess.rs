@@ -70,6 +70,27 @@ pub(super) fn outputs<'g>(
 }
 
 impl Assessed {
+    /// The rows of all the `folds`, one after another.
+    pub fn joined<'a>(folds: impl Iterator<Item = &'a Self>) -> Self {
+        let mut all = Self { step: 1, ..Self::default() };
+        for fold in folds {
+            all.farthest.join(fold.farthest, all.scores.len());
+            all.scores.extend(&fold.scores);
+            all.resubstituted.extend(&fold.resubstituted);
+            all.weights.extend(&fold.weights);
+            all.distances.iter_mut().zip(&fold.distances).for_each(|(all, own)| all.extend(own));
+            all.size += fold.size;
+        }
+        all
+    }
+
+    /// The scores of rows that were assessed as good ones, under a guard of this `slack`.
+    pub fn guarded_scores(&self, slack: f64) -> Vec<f64> {
+        let guarded =
+            |(&score, &excess): (&f64, &f64)| if excess > slack { f64::NEG_INFINITY } else { score };
+        self.scores.iter().zip(&self.distances[0]).map(guarded).collect()
+    }
+
     /// Runs a machine with those [`outputs`]. `step` is that of the distances, and `None` for bad rows.
     pub(super) fn of(machine: &Machine, rows: &Rows, step: Option<usize>, control: &Control) -> Result<Self> {
         let (mut scores, nanos) =

@@ -130,15 +130,8 @@ pub(super) fn assess(
         || (),
         |(), fold, control| assess_fold(rule, side, &deal, fold, control),
     )?;
-    let (mut all, mut squares) = (Assessed { step: 1, ..Assessed::default() }, 0.0);
-    for (fold, own) in each {
-        all.farthest.join(fold.farthest, all.scores.len());
-        all.scores.extend(fold.scores);
-        all.resubstituted.extend(fold.resubstituted);
-        all.weights.extend(fold.weights);
-        all.distances.iter_mut().zip(fold.distances).for_each(|(all, own)| all.extend(own));
-        squares += own;
-    }
+    let mut all = Assessed::joined(each.iter().map(|fold| &fold.0));
+    let squares = each.iter().map(|fold| fold.1).sum::<f64>();
     // Kish's effective sample size.
     let total = all.weights.iter().sum::<f64>();
     all.size = total * (total / squares);

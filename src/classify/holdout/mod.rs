@@ -109,24 +109,30 @@ pub fn cross_validate(
     }
     let rule = alone.as_ref().unwrap_or(rule);
     let is_counted = given.weights.is_none();
-    let (mut rows, folds) = match is_counted.then(|| leave_one_out::assess(rule, side, data, control)) {
+    let (rows, folds) = match is_counted.then(|| leave_one_out::assess(rule, side, data, control)) {
         Some(Ok(Some(rows))) => (rows, None),
         Some(Err(error)) => return Err(error),
         _ => folds::assess(rule, side, given, control).map(|(rows, folds)| (rows, Some(folds)))?,
     };
-    let slack = widen_guard(&mut rows, rule.guard.is_on());
-    let outlying = (is_good && has_scores).then(|| Outlying::of(&rows));
-    let Assessed { mut scores, mut resubstituted, mut weights, size, .. } = rows;
-    let step = scores.len().div_ceil(MAX_KEPT).max(1);
-    for values in
-        [&mut scores, &mut resubstituted, &mut weights].into_iter().filter(|_| step > 1 || !has_scores)
-    {
-        *values = if has_scores { thinned(values, step) } else { Vec::new() };
-    }
-    Ok(Some(HeldOut { scores, resubstituted, weights, size: size / step as f64, folds, slack, outlying }))
+    let found = HeldOut::of(rows, is_good, rule.guard.is_on(), folds);
+    let [scores, resubstituted, weights] = Default::default();
+    Ok(Some(if has_scores {
+        found
+    } else {
+        HeldOut { scores, resubstituted, weights, outlying: None, ..found }
+    }))
 }
 
 impl HeldOut {
+    pub(super) fn of(mut rows: Assessed, is_good: bool, has_guard: bool, folds: Option<usize>) -> Self {
+        let slack = widen_guard(&mut rows, has_guard);
+        let outlying = is_good.then(|| Outlying::of(&rows));
+        let step = rows.scores.len().div_ceil(MAX_KEPT).max(1);
+        let [scores, resubstituted, weights] = [rows.scores, rows.resubstituted, rows.weights]
+            .map(|values| if step > 1 { thinned(&values, step) } else { values });
+        Self { scores, resubstituted, weights, size: rows.size / step as f64, folds, slack, outlying }
+    }
+
     /// Refuses what no cross-validation gives, as a damaged file may hold.
     pub fn check(&self) -> Result<()> {
         let is_sound = are_weights(&self.weights, self.scores.len(), self.size)

@@ -39,7 +39,7 @@ type Points = Vec<Vec<f64>>;
 
 /// Systematic resampling: picks `count` places evenly spaced in cumulated weight, from an `offset` between
 /// 0 and 1. A heavy place is picked many times in a row.
-fn spaced(weights: &[f64], count: usize, offset: f64) -> Vec<usize> {
+pub(super) fn spaced(weights: &[f64], count: usize, offset: f64) -> Vec<usize> {
     let (total, mut picks, mut reached) = (weights.iter().sum::<f64>(), Vec::with_capacity(count), 0.0);
     for (at, weight) in weights.iter().enumerate() {
         reached += weight / total * count as f64;

@@ -36,7 +36,7 @@ impl<'a> Whole<'a> {
         [&self.means[..], &self.spreads].concat()
     }
 
-    /// The values of its columns, as it takes their moments.
+    /// The values of its columns, before any transform.
     pub fn columns<'p>(&self, problem: &'p Problem) -> Vec<&'p [f64]> {
         self.gaussian.columns.iter().map(|&c| &*problem.data.groups[0].columns[c]).collect()
     }
@@ -102,6 +102,10 @@ pub(super) fn gaussian_moments(
     let Some((whole, weights)) = whole.zip(plain_weights(problem)) else { return Ok(None) };
     let (columns, known) =
         (whole.columns(problem), whole.means.is_empty().then(|| gaussian.mean(model, values)));
+    let transformed: Vec<_> =
+        columns.iter().enumerate().map(|(i, x)| gaussian.transform(i).map(|own| own.apply_all(x))).collect();
+    let columns: Vec<&[f64]> =
+        transformed.iter().zip(columns).map(|(y, x)| y.as_deref().unwrap_or(x)).collect();
     let mut moments = Moments::of(&columns, weights, known.as_deref(), problem.control)?;
     if whole.spreads.is_empty() {
         if !moments.mean.iter().all(|mean| mean.is_finite()) {

@@ -127,8 +127,8 @@ impl<'g> Builder<'g, '_> {
             self.weights(gaussian.columns[0], shares).1,
         );
         let mut residuals = Vec::new();
-        for (i, &column) in gaussian.columns.iter().enumerate() {
-            let x = self.scope.columns[column];
+        for i in 0..gaussian.columns.len() {
+            let x = self.scope.transformed(gaussian, i);
             let residual = x - self.given(&gaussian.mu[i]).unwrap_or(sample.mean(x));
             let sigma = sample.mean(residual.square()).sqrt();
             self.offer(&gaussian.mu[i], sample.mean(x));

@@ -9,7 +9,7 @@ use crate::math::cholesky;
 use crate::math::linalg::Matrix;
 use crate::math::special::HALF_LOG_TAU;
 use crate::model::spec::pairs;
-use crate::model::{Censoring, Gaps, Gaussian, Model, Scope, Source};
+use crate::model::{Asinh, Censoring, Gaps, Gaussian, Model, Scope, Source};
 
 impl Gaussian {
     /// The most columns that it may have, and the most whose factor is written out. The second derivatives by the
@@ -19,6 +19,11 @@ impl Gaussian {
 
     pub fn is_wide(&self) -> bool {
         self.columns.len() > Self::MAX_UNROLLED
+    }
+
+    /// What its `i`th column is normal under, unless it is so as it stands.
+    pub fn transform(&self, i: usize) -> Option<Asinh> {
+        self.transforms.get(i).copied().flatten()
     }
 
     /// The pairs of columns, in the order of `corr`.
@@ -61,9 +66,28 @@ impl<'g> Scope<'g> {
         self.cholesky(gaussian).iter().map(|row| row[row.len() - 1]).fold(self.number(1.0), Expr::min)
     }
 
+    /// Its `i`th column, on the scale where it is normal.
+    pub fn transformed(&self, gaussian: &Gaussian, i: usize) -> Expr<'g> {
+        let x = self.columns[gaussian.columns[i]];
+        gaussian.transform(i).map_or(x, |own| own.apply(x))
+    }
+
+    /// What the transforms add to the log-density. A typical missing value lies at its median.
+    fn log_jacobian(&self, gaussian: &Gaussian) -> Expr<'g> {
+        let term = |(i, &c): (usize, &usize)| {
+            let own = gaussian.transform(i).filter(|_| self.kinds[c] == Censoring::Exact)?;
+            let otherwise = match self.gaps {
+                Some(Gaps::Typical) => own.log_slope(own.invert(self.eval(&gaussian.mu[i]))).gathered(),
+                _ => self.number(0.0),
+            };
+            Some(self.unless_missing(c, own.log_slope(self.columns[c]), otherwise))
+        };
+        self.graph.terms(gaussian.columns.iter().enumerate().filter_map(term))
+    }
+
     /// Its `i`th column less that column's mean, in units of `sigma`. Every formula reads the columns through this.
     fn standardised(&self, gaussian: &Gaussian, i: usize, sigma: Expr<'g>) -> Expr<'g> {
-        self.columns[gaussian.columns[i]].standardize(self.eval(&gaussian.mu[i]), sigma)
+        self.transformed(gaussian, i).standardize(self.eval(&gaussian.mu[i]), sigma)
     }
 
     fn standardised_row(&self, gaussian: &Gaussian) -> Vec<Expr<'g>> {
@@ -115,6 +139,11 @@ impl<'g> Scope<'g> {
 
     /// Its columns must be exact, but for the last that are present, which may be known to be below a value.
     pub(crate) fn gaussian_logpdf(&self, gaussian: &Gaussian) -> Expr<'g> {
+        let normal = self.normal_logpdf(gaussian);
+        if gaussian.transforms.is_empty() { normal } else { normal.plus(self.log_jacobian(gaussian)) }
+    }
+
+    fn normal_logpdf(&self, gaussian: &Gaussian) -> Expr<'g> {
         if self.gaps == Some(Gaps::Typical) {
             return (self.squared_distance(gaussian) * -0.5).plus(self.log_density_at_mean(gaussian));
         }
@@ -175,7 +204,8 @@ impl<'g> Scope<'g> {
             self.cholesky(gaussian).into_iter().zip(sigmas).map(combine).collect()
         };
         for (i, deviation) in deviations.into_iter().enumerate() {
-            self.columns[gaussian.columns[i]] = deviation + self.eval(&gaussian.mu[i]);
+            let y = deviation + self.eval(&gaussian.mu[i]);
+            self.columns[gaussian.columns[i]] = gaussian.transform(i).map_or(y, |own| own.invert(y));
         }
     }
 }

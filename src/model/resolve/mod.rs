@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::resolved::{Definition, Step};
-use super::{Arg, Constraint, Formula, Measured, Model, ModelSpec, Param, Parameter, Transform, cache};
+use super::{Arg, Constraint, Formula, Measured, Model, ModelSpec, Param, Parameter, Part, Transform, cache};
 use crate::data::Level;
 use crate::error::Result;
 use crate::real::Real;
@@ -142,6 +142,12 @@ impl Resolver {
                 "the constraint on {label} must be a distribution with nothing free, and no col()"
             );
         };
+        if matches!(&spec.root, Part::Gaussian(gaussian) if !gaussian.transforms.is_empty()) {
+            refuse!(
+                Model,
+                "the constraint on {label} has transforms, which a measurement's error cannot have"
+            );
+        }
         if spec.modelled != names.len() {
             refuse!(
                 Model,

@@ -13,7 +13,7 @@ use crate::model::resolved::Shape;
 use crate::model::spec::display::title;
 use crate::model::spec::{Slot, gaussian_names, part_prefix, path, tighter, weight_name};
 use crate::model::{
-    Arg, Component, Formula, Gaussian, Leaf, Mixture, ModelSpec, Part, Shrink, Transform, Weight,
+    Arg, Asinh, Component, Formula, Gaussian, Leaf, Mixture, ModelSpec, Part, Shrink, Transform, Weight,
 };
 use crate::real::Real;
 use crate::refuse;
@@ -90,8 +90,8 @@ impl Resolver {
             _ if site.truncation != [&None, &None] => {
                 refuse!(Model, "{ONE_COLUMN}")
             }
-            ModelSpec::MultivariateNormal { mu, sigma, corr, shrink } => {
-                self.gaussian([mu, sigma, corr], *shrink, site)?
+            ModelSpec::MultivariateNormal { mu, sigma, corr, shrink, transforms } => {
+                self.gaussian([mu, sigma, corr], *shrink, transforms, site)?
             }
             ModelSpec::Joint(parts) => self.joint(parts, site)?,
             ModelSpec::Simultaneous(_) => unreachable!("it was refused above"),
@@ -198,7 +198,13 @@ impl Resolver {
         Ok(Part::Joint(resolved))
     }
 
-    fn gaussian(&mut self, slots: [&Vec<Slot>; 3], shrink: Option<Shrink>, site: Site) -> Result<Part> {
+    fn gaussian(
+        &mut self,
+        slots: [&Vec<Slot>; 3],
+        shrink: Option<Shrink>,
+        transforms: &[Option<Asinh>],
+        site: Site,
+    ) -> Result<Part> {
         let (size, most) = (site.columns.len(), Gaussian::MAX_COLUMNS);
         if size > most {
             refuse!(Model, "a MultivariateNormal has {size} columns; the limit is {most}");
@@ -214,6 +220,10 @@ impl Resolver {
             refuse!(Model, "MultivariateNormal's correlations cannot depend on a column");
         }
         shrink.map_or(Ok(()), Shrink::check)?;
+        transforms.iter().flatten().try_for_each(|own| own.check())?;
+        if ![0, size].contains(&transforms.len()) {
+            refuse!(Model, "MultivariateNormal's transforms do not match its {size} columns");
+        }
         let columns: Vec<String> = site.columns.iter().map(|&column| self.own_name(column).into()).collect();
         let mut args = [Vec::new(), Vec::new(), Vec::new()];
         for (k, names) in gaussian_names(site.prefix, &columns).into_iter().enumerate() {
@@ -240,7 +250,14 @@ impl Resolver {
         let [mu, sigma, corr] = args;
         let shrink =
             shrink.filter(|&shrink| shrink != Shrink::By(Real(0.0)) && !corr.iter().all(Arg::is_constant));
-        Ok(Part::Gaussian(Gaussian { columns: site.columns.to_vec(), mu, sigma, corr, shrink }))
+        Ok(Part::Gaussian(Gaussian {
+            columns: site.columns.to_vec(),
+            mu,
+            sigma,
+            corr,
+            shrink,
+            transforms: transforms.to_vec(),
+        }))
     }
 
     fn mixture(&mut self, components: &[Component], extended: bool, site: Site) -> Result<Part> {

@@ -8,7 +8,7 @@ use super::formula::Node;
 use crate::data::Level;
 use crate::error::show;
 use crate::family;
-use crate::model::{Formula, ModelSpec};
+use crate::model::{Asinh, Formula, ModelSpec};
 
 /// Shared terms can make the text of an expression exponentially long.
 const MAX_TEXT: usize = 400;
@@ -107,7 +107,7 @@ impl Display for ModelSpec {
                 ];
                 write!(f, "Mixture({})", list(parts.chain(options.into_iter().flatten())))
             }
-            Self::MultivariateNormal { mu, sigma, corr, shrink } => {
+            Self::MultivariateNormal { mu, sigma, corr, shrink, transforms } => {
                 const SHOWN: usize = 66;
                 let show_all = |(name, all): (&str, &Vec<Slot>)| {
                     let shown =
@@ -119,7 +119,13 @@ impl Display for ModelSpec {
                     Shrink::By(share) => format!("shrink={}", show(share.0)),
                 });
                 let given = [("mean", mu), ("sigma", sigma), ("corr", corr)].into_iter().filter_map(show_all);
-                write!(f, "MultivariateNormal({})", list(given.chain(shrink)))
+                let transform = |own: &Option<Asinh>| {
+                    own.map_or("None".into(), |own| format!("Asinh({})", list(own.numbers().map(show))))
+                };
+                let more = (transforms.len() > SHOWN).then(|| "...".into());
+                let shown = list(transforms.iter().take(SHOWN).map(transform).chain(more));
+                let transforms = (!transforms.is_empty()).then(|| format!("transforms=[{shown}]"));
+                write!(f, "MultivariateNormal({})", list(given.chain(shrink).chain(transforms)))
             }
             Self::Simultaneous(parts) if parts.iter().all(|(name, _)| is_identifier(name)) => {
                 write!(f, "Simultaneous({})", list(parts.iter().map(|(name, spec)| format!("{name}={spec}"))))

@@ -20,10 +20,12 @@ impl ModelSpec {
                 let (columns, spec, place) = found.expect("some part models each column");
                 spec.marginal(columns, place)?
             }
-            Self::MultivariateNormal { mu, sigma, .. } => Self::Family {
-                name: Normal.name().into(),
-                args: vec![mu[place].clone(), sigma[place].clone()],
-            },
+            Self::MultivariateNormal { mu, sigma, transforms, .. } => {
+                match (transforms.get(place).copied().flatten(), mu[place].clone(), sigma[place].clone()) {
+                    (Some(transform), Some(mu), Some(sigma)) => transform.of_normal(mu, sigma)?,
+                    (_, mu, sigma) => Self::Family { name: Normal.name().into(), args: vec![mu, sigma] },
+                }
+            }
             Self::Mixture { components, extended } => {
                 let narrowed = |own: &Component| {
                     let spec = own.spec.marginal(columns, place)?;

@@ -11,7 +11,7 @@ mod marginal;
 use serde::{Deserialize, Serialize};
 
 use self::formula::Node;
-use super::Formula;
+use super::{Asinh, Formula};
 use crate::data::Level;
 use crate::error::{Result, show};
 use crate::real::Real;
@@ -54,6 +54,8 @@ pub enum ModelSpec {
         sigma: Vec<Slot>,
         corr: Vec<Slot>,
         shrink: Option<Shrink>,
+        /// The arguments are those of the columns under these.
+        transforms: Vec<Option<Asinh>>,
     },
     /// Distributions of named columns, each given those before it.
     Joint(Vec<(Vec<String>, ModelSpec)>),
@@ -104,7 +106,10 @@ impl ModelSpec {
         mu: Vec<Slot>,
         cov: Option<&[Vec<f64>]>,
         shrink: Option<Shrink>,
+        transforms: Vec<Option<Asinh>>,
     ) -> Result<Self> {
+        transforms.iter().flatten().try_for_each(|own| own.check())?;
+        let transforms = if transforms.iter().any(Option::is_some) { transforms } else { Vec::new() };
         if cov.is_some() && shrink.is_some() {
             refuse!(
                 Model,
@@ -113,7 +118,7 @@ impl ModelSpec {
         }
         shrink.map_or(Ok(()), Shrink::check)?;
         let Some(cov) = cov else {
-            return Ok(Self::MultivariateNormal { mu, sigma: vec![], corr: vec![], shrink });
+            return Ok(Self::MultivariateNormal { mu, sigma: vec![], corr: vec![], shrink, transforms });
         };
         let size = cov.len();
         if size == 0 || cov.iter().any(|row| row.len() != size) || !(mu.is_empty() || mu.len() == size) {
@@ -136,6 +141,7 @@ impl ModelSpec {
             sigma: sigma.into_iter().map(|s| Some(Formula::number(s))).collect(),
             corr,
             shrink,
+            transforms,
         })
     }
 
@@ -168,8 +174,8 @@ impl ModelSpec {
             Self::Mixture { components, .. } => {
                 components.iter().find_map(|component| component.spec.width())
             }
-            Self::MultivariateNormal { mu, sigma, .. } => {
-                Some(mu.len().max(sigma.len())).filter(|&width| width > 0)
+            Self::MultivariateNormal { mu, sigma, transforms, .. } => {
+                Some(mu.len().max(sigma.len()).max(transforms.len())).filter(|&width| width > 0)
             }
             Self::Joint(parts) => Some(parts.iter().map(|(names, _)| names.len()).sum()),
             Self::Simultaneous(parts) => Some(parts.iter().filter_map(|(_, spec)| spec.width()).sum()),

@@ -67,7 +67,8 @@ impl<'a> Normals<'a> {
         let (model, columns) = (problem.model, mixture.parts[0].columns());
         let component = |part: &'a Part| {
             let [Part::Gaussian(gaussian)] = part.factors() else { return None };
-            let whole = Whole::of(model, gaussian, &blank.held).filter(|_| gaussian.columns == columns)?;
+            let whole = Whole::of(model, gaussian, &blank.held)
+                .filter(|_| gaussian.columns == columns && gaussian.transforms.is_empty())?;
             (!whole.means.is_empty() && !whole.spreads.is_empty()).then_some(whole)
         };
         let components: Vec<Whole> = mixture.parts.iter().map(component).collect::<Option<_>>()?;
