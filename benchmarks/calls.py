@@ -175,6 +175,30 @@ def inference(n):
         race(f"`{name}`, {n:,} logistic rows", ours, {"iminuit + Numba": peer}, 1)
 
 
+def ten_lives():
+    x = vs.Weibull(2, 1000).sample(10, seed=1)
+
+    @numba.njit(fastmath=True)
+    def nll(shape, scale):
+        total = 0.0
+        for life in x:
+            z = np.log(life / scale)
+            total += np.exp(shape * z) - (shape - 1) * z
+        return total - len(x) * np.log(shape / scale)
+
+    def minos():
+        theirs = Minuit(nll, shape=2, scale=1000)
+        theirs.errordef = 0.5
+        return theirs.migrad().minos(cl=0.95)
+
+    race(
+        "`fit` and calibrated `confint`, ten Weibull lives",
+        lambda: vs.fit(vs.Weibull(), x).confint(),
+        {"iminuit + Numba, not calibrated": minos},
+        0.1,
+    )
+
+
 def containers(n):
     x, model = rng.gamma(3, 2, n), vs.Model(x=vs.Gamma())
     for name, table in {
@@ -207,5 +231,6 @@ if __name__ == "__main__":
     for group in (summaries, composed, multivariate, inference, containers):
         for size in SIZES:
             group(size)
+    ten_lives()
     with tempfile.TemporaryDirectory() as scratch:
         files(scratch)

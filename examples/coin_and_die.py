@@ -15,10 +15,12 @@ for name, hits, throws, fair in [("coin", 57, 100, 1 / 2), ("die", 36, 132, 1 / 
     free = vs.fit(model, [hits])
     low, high = free.confint()["p"]
     print(f"The grid peaks at {surface.best['p']:.3f}, and the fit at {free.params['p']:.4f}.")
-    print(f"With 95% confidence p lies between {low:.3f} and {high:.3f}.\n")
+    print(f"With 95% confidence p lies between {low:.3f} and {high:.3f}.")
+    low, high = free.confint(method="profile")["p"]
+    print(f"The textbook's chi-squared gives {low:.3f} and {high:.3f}.\n")
 
-    # The ratio test asks how much less likely the fair value is. Its p-value is a large-sample one.
-    print(vs.lr_test(vs.fit(model.fix({"p": fair}), [hits]), free), end="\n\n")
+    # The ratio test asks how much less likely the fair value is. `df=1` asks for the textbook's law.
+    print(vs.lr_test(vs.fit(model.fix({"p": fair}), [hits]), free, df=1), end="\n\n")
     # The exact test adds up every outcome that is no likelier than the one seen.
     print(vs.binomtest(hits, throws, fair), end="\n\n")
 

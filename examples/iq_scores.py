@@ -17,6 +17,8 @@ print(free, end="\n\n")
 # A hypothesis is a model with parameters fixed. One with nothing free can be fitted too.
 standard = vs.fit(vs.Normal(100, 15), scores)
 print(vs.lr_test(standard, free), end="\n\n")
+# By default the law allows for a small sample. `df=` gives the textbook's chi-squared.
+print(vs.lr_test(standard, free, df=2), end="\n\n")
 
 # Which of the two numbers is to blame? Free them one at a time.
 shifted = vs.fit(vs.Normal(sigma=15), scores)

@@ -24,18 +24,16 @@ print(f"Without the survivors the scale would be {dropped.params['scale']:.0f}.\
 # Do they wear out? A shape of 1 is a constant failure rate.
 print(vs.lr_test(vs.fit(vs.Weibull(shape=1), data), fit), end="\n\n")
 
-# The 10% life is a function of the parameters, so its error follows from theirs.
-shape, scale = vs.Param("shape"), vs.Param("scale")
-factor = (-np.log(0.9)) ** (1 / shape)
-print(f"The 10% life is {fit.derive(scale * factor)} hours (truly {truth.ppf(0.1):.0f}).")
-
-# Make it a parameter itself, and it has a profile interval, which is better with few failures.
-direct = vs.fit(vs.Weibull(shape, vs.Param("life10") / factor), data)
-low, high = direct.confint()["life10"]
-print(f"With 95% confidence it lies between {low:.0f} and {high:.0f} hours.")
+# The 10% life follows from the parameters, and so do its error and its interval.
+life = fit.quantile(0.1)
+print(f"The 10% life is {life} hours (truly {truth.ppf(0.1):.0f}).")
+print("With 95% confidence it lies between {:.0f} and {:.0f} hours.".format(*life.interval()))
+# The textbook's interval is for many failures. The default is calibrated for those that there are.
+print("The textbook says {:.0f} to {:.0f}.".format(*life.interval(method="profile")))
+print(f"With 95% confidence it is at least {life.interval(side='lower')[0]:.0f} hours.")
 
 Path("plots").mkdir(exist_ok=True)
 ax = fit.plot()
 ax.set(xlabel="hours", ylabel="share failed")
 ax.figure.savefig("plots/life_fit.png")
-direct.profile("life10").plot().figure.savefig("plots/life_profile.png")
+fit.profile("shape").plot().figure.savefig("plots/life_profile.png")

@@ -1,7 +1,7 @@
 """Likelihood inference: write a model once, then fit it, test it, classify with it and simulate it."""
 
 from verosim._base._errors import DataError, FitError, ModelError
-from verosim._base._estimate import Estimate
+from verosim._base._estimate import Estimate, Interval
 from verosim._classify._chart import Chart
 from verosim._classify._classifier import Classifier
 from verosim._classify._rates import Purity, Rate, Rates, Roc
@@ -56,6 +56,7 @@ __all__ = [
     "Fits",
     "Goodness",
     "Histogram",
+    "Interval",
     "LocalMaximum",
     "Minimum",
     "Mixture",

@@ -152,12 +152,7 @@ pub struct Plan<'py>(PyRef<'py, PyModelSpec>, Vec<f64>, Vec<(String, f64)>, bool
 
 impl Plan<'_> {
     fn fit_spec(&self) -> Result<FitSpec> {
-        let mut fit_spec = FitSpec::new(self.0.model()?, &[], self.3)?;
-        // Where there is no search, a start would only be slower than each toy's own.
-        if fit_spec.needs_search() {
-            fit_spec = FitSpec::new(fit_spec.model, &self.2, self.3)?;
-        }
-        Ok(if self.1.len() == fit_spec.start.len() { fit_spec.hinted(&self.1) } else { fit_spec })
+        FitSpec::for_toys(self.0.model()?, &self.1, &self.2, self.3)
     }
 }
 
@@ -175,25 +170,6 @@ pub fn toys<'py>(
     let job =
         run(py, &options, |control| Toys::fits(design.0.clone(), fit_spec, count, Seed(seed), control))?;
     tabulate(py, &job, width, count, &options)
-}
-
-#[pyfunction]
-pub fn toy_ratios<'py>(
-    py: Python<'py>,
-    design: &PyDesign,
-    null: Plan,
-    alt: Plan,
-    count: usize,
-    seed: u64,
-    options: Options,
-) -> PyResult<Vector<'py>> {
-    let (null, alt, mut ratios) = (null.fit_spec()?, alt.fit_spec()?, Vec::new());
-    run(py, &options, |control| {
-        control.run_each(&Toys::ratios(design.0.clone(), null, alt, count, Seed(seed), control)?, |unit| {
-            ratios.extend(unit.figures)
-        })
-    })?;
-    Ok(vector(py, ratios))
 }
 
 /// Gives each test's name, statistic and p-value, the p-value of the whole, the toys that had a fit, and

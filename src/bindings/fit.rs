@@ -13,7 +13,7 @@ use super::run::{Options, run};
 use super::storage::{from_json, to_json};
 use crate::error::Result;
 use crate::fit::{Estimates, Request};
-use crate::inference::{self, Nesting, Profiler, with_refit};
+use crate::inference::{self, FittedModel};
 use crate::model::{Dataset, Measured, Model};
 use crate::optimize::Method;
 use crate::parallel::Control;
@@ -57,6 +57,11 @@ impl PyEstimates {
         let uncertainty = &self.checked(self.0.values.len())?.uncertainty;
         let is_wanted = uncertainty.has_root() && !self.0.at_bound.contains(&true);
         is_wanted.then(|| matrix(py, &uncertainty.root()?)).transpose()
+    }
+
+    /// The error of a figure with this gradient.
+    fn error_along(&self, gradient: Vec<f64>) -> Result<f64> {
+        Ok(inference::error_along(self.checked(gradient.len())?, &gradient))
     }
 
     /// The values and the log-likelihood of each other maximum.
@@ -140,6 +145,8 @@ pub struct Traits {
     is_extended: bool,
     has_mixture: bool,
     has_edges: bool,
+    /// Whether a refit takes only a few steps of closed formulas.
+    is_plain: bool,
 }
 
 #[pymethods]
@@ -152,6 +159,7 @@ impl Traits {
             is_bare: model.definition.spec.column_names().is_none(),
             is_extended: model.extended().is_some(),
             has_mixture: !model.root.mixtures().is_empty(),
+            is_plain: model.root.mixtures().is_empty() && !model.has_density() && !model.has_kinks(),
             has_edges: !model.edge_params().is_empty(),
         })
     }
@@ -190,7 +198,7 @@ pub struct Source<'py>(
     PyRef<'py, PyEstimates>,
     Held<'py>,
     Vec<u64>,
-    #[expect(dead_code, reason = "only toys need it")] Bound<'py, PyAny>,
+    pub Vec<(String, f64)>,
 );
 
 impl Source<'_> {
@@ -218,14 +226,11 @@ impl Source<'_> {
 
 #[pyfunction]
 pub fn profile(py: Python, source: Source, question: Question, options: Options) -> PyResult<Answer> {
-    let (model, estimates, data) = source.open()?;
-    run(py, &options, |control| {
-        let exact = |i, level| crate::fit::edge_interval(&model, estimates, i, level);
-        let parameters = &inference::profiled_parameters(&model, &data, estimates, control)?;
-        with_refit(&model, &data, estimates, control, |refit| {
-            question.put(&mut Profiler { parameters, estimates, refit }, &exact)
-        })
-    })
+    let ((model, estimates, data), observations) = (source.open()?, source.observations());
+    let fit =
+        FittedModel { model: &model, estimates, data: &data, given: inference::Given::of(&observations) };
+    let exact = |i, level| crate::fit::edge_interval(&model, estimates, i, level);
+    run(py, &options, |control| fit.profile(control, |profiler| question.put(profiler, &exact, control)))
 }
 
 /// The exact interval of parameter `i`, if it has one that needs no data.
@@ -238,39 +243,6 @@ pub fn edge_interval(
 ) -> Result<Option<[f64; 2]>> {
     let model = spec.model()?;
     Ok(crate::fit::edge_interval(&model, estimates.checked(model.parameters.len())?, i, level))
-}
-
-/// Gives "regular", "boundary", "irregular" or "separate", and the parameter or the reason.
-#[pyfunction]
-pub fn nesting(py: Python, null: Source, alt: Source, options: Options) -> PyResult<(&'static str, String)> {
-    let (null, alt) = (null.open()?, alt.open()?);
-    Ok(
-        match run(py, &options, |control| {
-            inference::nesting((&null.0, null.1, &null.2), (&alt.0, alt.1, &alt.2), control)
-        })? {
-            Nesting::Regular => ("regular", String::new()),
-            Nesting::Boundary(name) => ("boundary", name),
-            Nesting::Irregular(reason) => ("irregular", reason),
-            Nesting::Separate => ("separate", "the models are not nested".into()),
-        },
-    )
-}
-
-/// The scale and the degrees of freedom of each chi-squared in the law of two sandwich fits' ratio.
-#[pyfunction]
-pub fn sandwich_laws(
-    py: Python,
-    null: Source,
-    alt: Source,
-    on_bound: Option<&str>,
-    options: Options,
-) -> PyResult<Vec<(f64, f64)>> {
-    let (null, alt) = (null.open()?, alt.open()?);
-    let on_bound = on_bound.map(|name| alt.0.parameter(name)).transpose()?;
-    let laws = run(py, &options, |control| {
-        inference::sandwich_laws((&null.0, null.1, &null.2), (&alt.0, alt.1, &alt.2), on_bound, control)
-    })?;
-    Ok(laws.into_iter().map(|spec| (spec.scale, spec.df)).collect())
 }
 
 #[pyfunction]
@@ -297,30 +269,13 @@ pub fn fitted_law(spec: &PyModelSpec, estimates: &PyEstimates) -> Result<PyDefin
     Ok(PyDefinition(Defined::Resolved(model.at(&estimates.checked(model.parameters.len())?.values)?.into())))
 }
 
-/// An expression's value, and its error by the delta method.
+/// An expression's value, and its gradient in the parameters.
 #[pyfunction]
-pub fn derive(
-    formula: Given,
-    names: Vec<String>,
-    values: Vec<f64>,
-    covariance: Floats,
-    root: Option<Floats>,
-) -> Result<(f64, f64)> {
+pub fn linearize(formula: Given, names: Vec<String>, values: Vec<f64>) -> Result<(f64, Vec<f64>)> {
     let (arg, constants) = Model::resolve(&names, &formula.0)?;
-    let ((value, gradient), used) =
-        (arg.linearize(&constants, &values), || arg.params().collect::<std::collections::BTreeSet<_>>());
+    let (value, gradient) = arg.linearize(&constants, &values);
     if value.is_nan() {
         refuse!(Model, "the expression {} is NaN at the fitted values", formula.0);
     }
-    let row = |i: usize| {
-        used().into_iter().map(|j| covariance.values()[i * names.len() + j] * gradient[j]).sum::<f64>()
-    };
-    let along = |root: &[f64], j: usize| {
-        used().into_iter().map(|i| gradient[i] * root[i * names.len() + j]).sum::<f64>()
-    };
-    let variance: f64 = match root {
-        Some(root) => (0..names.len()).map(|j| along(root.values(), j).powi(2)).sum(),
-        None => used().into_iter().map(|i| gradient[i] * row(i)).sum(),
-    };
-    Ok((value, if variance < 0.0 { 0.0 } else { variance.abs().sqrt() }))
+    Ok((value, gradient))
 }

@@ -10,8 +10,9 @@ use super::fit::{PyEstimates, method};
 use super::profile::{Answer, Question};
 use crate::error::{Error, Result};
 use crate::inference::{Blackbox, Profiler};
-use crate::model::{Parameter, Transform};
+use crate::model::Parameter;
 use crate::optimize::{Bounds, Method, search};
+use crate::parallel::Control;
 
 type Objective<'a> = &'a mut dyn FnMut(&[f64]) -> Result<f64>;
 
@@ -74,13 +75,8 @@ impl Function<'_> {
         start: Vec<f64>,
         work: impl FnOnce(&mut Blackbox, &[Parameter]) -> Result<T>,
     ) -> PyResult<T> {
-        let describe = |(name, lower, upper): &(Bound<PyString>, f64, f64)| Parameter {
-            name: name.to_string(),
-            transform: Transform::Linear,
-            start: None,
-            lower: *lower,
-            upper: *upper,
-            uses: 1,
+        let describe = |(name, lower, upper): &(Bound<PyString>, f64, f64)| {
+            Parameter::plain(name.to_string(), *lower, *upper)
         };
         let parameters: Vec<_> = self.1.iter().map(describe).collect();
         let call = |x: &[f64]| {
@@ -89,6 +85,17 @@ impl Function<'_> {
             self.0.call((), Some(&keywords))
         };
         calling(call, |nll| work(&mut Blackbox { nll, parameters: &parameters, start }, &parameters))
+    }
+
+    pub fn profile<T>(
+        &self,
+        estimates: &PyEstimates,
+        work: impl FnOnce(&mut Profiler) -> Result<T>,
+    ) -> PyResult<T> {
+        let estimates = estimates.checked(self.1.len())?;
+        self.with(estimates.values.clone(), |fit, parameters| {
+            work(&mut Profiler { parameters, estimates, fit })
+        })
     }
 }
 
@@ -99,8 +106,5 @@ pub fn mle(function: Function, start: Vec<f64>, name: &str, size: f64) -> PyResu
 
 #[pyfunction]
 pub fn mle_profile(function: Function, estimates: &PyEstimates, question: Question) -> PyResult<Answer> {
-    let estimates = estimates.checked(function.1.len())?;
-    function.with(estimates.values.clone(), |refit, parameters| {
-        question.put(&mut Profiler { parameters, estimates, refit }, &|_, _| None)
-    })
+    function.profile(estimates, |profiler| question.put(profiler, &|_, _| None, &Control::serial()))
 }

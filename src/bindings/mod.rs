@@ -11,6 +11,7 @@ mod groups;
 mod levels;
 mod model;
 mod profile;
+mod ratio;
 mod regression;
 mod run;
 mod saving;
@@ -43,15 +44,17 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     }
     add_functions! {
         arrays: check_column;
-        batch: fit_many, freed, goodness, statuses, toy_ratios, toys;
+        batch: fit_many, freed, goodness, statuses, toys;
         classify: cusum, purity, simulate;
         train: train_classes;
-        fit: adapt, derive, edge_interval, fit, fitted_law, nesting, profile, sandwich_laws, surface;
+        fit: adapt, edge_interval, fit, fitted_law, linearize, profile, surface;
         functions: minimize, mle, mle_profile;
         groups: distinct, regroup;
         levels: level_codes;
+        profile: expression_figure, summary_figure;
+        ratio: is_nested, null_distribution;
         run: run_units;
-        statistics: binomtest, clopper_pearson, cumulative, describe, ratio_critical, ratio_pvalues, reach, two_sided;
+        statistics: binomtest, clopper_pearson, cumulative, describe, reach;
     }
     module.add_class::<batch::PyDesign>()?;
     module.add_class::<classify::PyHeldOut>()?;
@@ -59,6 +62,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<classify::PyRule>()?;
     module.add_class::<fit::PyEstimates>()?;
     module.add_class::<fit::Traits>()?;
+    module.add_class::<profile::PyFigure>()?;
+    module.add_class::<ratio::PyNullDistribution>()?;
     module.add_class::<definition::PyFormula>()?;
     module.add_class::<definition::PyDefinition>()?;
     module.add_class::<model::PyModelSpec>()?;

@@ -52,7 +52,7 @@ struct GivenBand<'py>(
 );
 
 #[derive(FromPyObject)]
-struct GivenProblem<'py> {
+pub struct GivenProblem<'py> {
     family: String,
     response_name: String,
     response: Floats<'py>,
@@ -135,7 +135,7 @@ impl GivenBand<'_> {
 }
 
 impl GivenProblem<'_> {
-    fn read(&self) -> PyResult<Problem<'_>> {
+    pub fn read(&self) -> PyResult<Problem<'_>> {
         let mut groupings = Vec::new();
         for GivenGrouping(name, codes, levels, terms) in &self.groupings {
             let terms = terms.iter().map(GivenDesign::read).collect::<PyResult<_>>()?;
@@ -239,7 +239,29 @@ fn reach(level: f64, df: f64) -> PyResult<f64> {
 #[pyfunction]
 fn profile(py: Python, problem: GivenProblem, question: Question, options: Options) -> PyResult<Answer> {
     let problem = problem.read()?;
-    run(py, &options, |control| problem.profile(control, |profiler| question.put(profiler, &|_, _| None)))
+    run(py, &options, |control| {
+        problem.profile(control, |profiler| question.put(profiler, &|_, _| None, control))
+    })
+}
+
+/// Whether a fit's coefficients and group effects still give its residuals.
+#[pyfunction]
+fn is_unchanged(
+    py: Python,
+    problem: GivenProblem,
+    coefficients: Vec<f64>,
+    effects: Vec<Floats>,
+    residuals: Floats,
+) -> PyResult<bool> {
+    let (problem, residuals) = (problem.read()?, residuals.as_slice()?);
+    let effects = effects.iter().map(Floats::as_slice).collect::<std::result::Result<Vec<_>, _>>()?;
+    run(py, &Options::default(), |control| problem.gives(&coefficients, &effects, residuals, control))
+}
+
+/// Satterthwaite's degrees of freedom for a figure with this gradient in the coefficients.
+#[pyfunction]
+fn figure_df(satterthwaite: GivenSatterthwaite, gradient: Vec<f64>) -> PyResult<f64> {
+    Ok(satterthwaite.read()?.contrast_df(&[gradient]))
 }
 
 #[pyfunction]
@@ -274,5 +296,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(reach, module)?)?;
     module.add_function(wrap_pyfunction!(profile, module)?)?;
     module.add_function(wrap_pyfunction!(is_nested, module)?)?;
+    module.add_function(wrap_pyfunction!(is_unchanged, module)?)?;
+    module.add_function(wrap_pyfunction!(figure_df, module)?)?;
     module.add_function(wrap_pyfunction!(toys, module)?)
 }

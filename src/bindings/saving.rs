@@ -75,14 +75,15 @@ impl FromPyObject<'_, '_> for Saved {
         Ok(Self(match kind.as_str() {
             "model" => Object::Model(content.extract::<PyRef<PyModelSpec>>()?.defined.record()),
             "fit" => {
-                let (spec, estimates, digests, weighted, incomplete): (
+                let (spec, estimates, digests, weighted, incomplete, intervals): (
                     PyRef<PyModelSpec>,
                     PyRef<PyEstimates>,
                     _,
                     _,
                     _,
+                    _,
                 ) = content.extract()?;
-                let rows = FittedRows { digests, weighted, incomplete };
+                let rows = FittedRows { digests, weighted, incomplete, intervals };
                 Object::Fit(ModelFit::of(&*spec.model()?, &estimates.0, rows)?)
             }
             "function_fit" => {
@@ -104,8 +105,16 @@ impl<'py> IntoPyObject<'py> for Saved {
         match self.0 {
             Object::Model(model) => ("model", PyDefinition::define(model.into())?).into_bound_py_any(py),
             Object::Fit(fit) => {
-                let (model, estimates, FittedRows { digests, weighted, incomplete }) = fit.open()?;
-                let parts = (PyDefinition::of(model), PyEstimates(estimates), digests, weighted, incomplete);
+                let (model, estimates, FittedRows { digests, weighted, incomplete, intervals }) =
+                    fit.open()?;
+                let parts = (
+                    PyDefinition::of(model),
+                    PyEstimates(estimates),
+                    digests,
+                    weighted,
+                    incomplete,
+                    intervals,
+                );
                 ("fit", parts).into_bound_py_any(py)
             }
             Object::FunctionFit(fit) => {

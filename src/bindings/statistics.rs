@@ -5,8 +5,8 @@ use pyo3::prelude::*;
 use super::arrays::{Floats, Vector, vector};
 use super::run::{Options, run};
 use crate::error::{Result, check_level};
-use crate::inference::{self, Alternative, NullDistribution, Scaled};
-use crate::math::special::{normal_cdf, normal_quantile};
+use crate::inference::{self, Alternative};
+use crate::math::special::normal_quantile;
 
 #[pyfunction]
 pub fn describe(
@@ -68,47 +68,4 @@ pub fn clopper_pearson(k: f64, n: f64, level: f64, side: &str) -> Result<(f64, f
 #[pyfunction]
 pub fn reach(level: f64) -> Result<f64> {
     check_level(level).map(|()| -normal_quantile((1.0 - level) / 2.0))
-}
-
-/// The two-sided p-value of a standard normal `z`.
-#[pyfunction]
-pub fn two_sided(z: f64) -> f64 {
-    2.0 * normal_cdf(-z.abs())
-}
-
-/// The law of a likelihood ratio: the scale and the degrees of freedom of each chi-squared that it mixes,
-/// or if there are none, its toys in order.
-#[derive(FromPyObject)]
-pub struct ModelSpec<'py>(Vec<(f64, f64)>, Floats<'py>);
-
-impl ModelSpec<'_> {
-    fn reference(&self) -> NullDistribution<'_> {
-        match &self.0[..] {
-            [] => NullDistribution::Toys(self.1.values()),
-            laws => {
-                NullDistribution::ChiSquared(laws.iter().map(|&(scale, df)| Scaled { scale, df }).collect())
-            }
-        }
-    }
-}
-
-#[pyfunction]
-pub fn ratio_pvalues<'py>(py: Python<'py>, spec: ModelSpec, statistics: Floats) -> PyResult<Vector<'py>> {
-    let (reference, statistics) = (spec.reference(), statistics.values());
-    let parts = run(py, &Options::default(), |control| {
-        control.map_parts(
-            statistics.chunks(4096),
-            300.0 * statistics.len() as f64,
-            || (),
-            |(), _, part, _| {
-                Ok(part.iter().map(|&statistic| reference.pvalue(statistic)).collect::<Vec<_>>())
-            },
-        )
-    })?;
-    Ok(vector(py, parts.concat()))
-}
-
-#[pyfunction]
-pub fn ratio_critical(spec: ModelSpec, level: f64) -> Result<f64> {
-    check_level(level).map(|()| spec.reference().critical(level))
 }

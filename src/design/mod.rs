@@ -73,6 +73,20 @@ impl Design<'_> {
         Design { rows: self.rows, names: Cow::Borrowed(&self.names), blocks: blocks.collect() }
     }
 
+    /// Calls `visit` with the row, the column and the value of each entry that its blocks hold.
+    pub fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        for (block, row) in self.blocks.iter().flat_map(|block| (0..self.rows).map(move |row| (block, row))) {
+            let column = block.columns[block.codes.as_ref().map_or(0, |codes| codes[row] as usize)];
+            if column != NO_COLUMN {
+                visit(
+                    row,
+                    column as usize,
+                    block.values.as_ref().map_or(1.0, |values| values[row]) - block.shift,
+                );
+            }
+        }
+    }
+
     /// Each block's values, with the name of one of its columns.
     pub fn named_values(&self) -> impl Iterator<Item = (&str, &[f64])> {
         self.blocks.iter().filter_map(|block| {

@@ -219,6 +219,16 @@ impl Tape {
         self.tiers[tier as usize].iter().map(of).sum()
     }
 
+    /// The same for one of eight data sets side by side, each of which makes the uniform calls for itself.
+    pub fn lane_nanos(&self, tier: Tier, rows: usize) -> f64 {
+        let uniform = self.tiers[tier as usize].iter().flat_map(|phase| match phase {
+            Phase::Uniform(code) => &code[..],
+            Phase::Rows(_) => &[],
+        });
+        let calls = uniform.filter(|step| step.code == Code::Call);
+        self.nanos(tier, rows) + calls.map(|step| self.calls[step.call as usize].nanos()).sum::<f64>()
+    }
+
     /// Whether a tier reads the rows at all.
     pub fn reads_rows(&self, tier: Tier) -> bool {
         self.tiers[tier as usize].iter().any(|phase| matches!(phase, Phase::Rows(_)))

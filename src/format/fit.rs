@@ -20,6 +20,18 @@ pub struct ModelFit {
     digests: Vec<(String, Digest)>,
     weighted: bool,
     incomplete: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    intervals: Vec<Interval>,
+}
+
+/// A parameter's 95% interval, as the fit prints it.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Interval {
+    name: String,
+    ends: [Real; 2],
+    method: String,
+    note: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,6 +88,8 @@ pub struct FittedRows {
     pub weighted: bool,
     /// Whether a column was censored or binned.
     pub incomplete: bool,
+    /// Each parameter's printed interval with its method and note, or none.
+    pub intervals: Vec<([f64; 2], String, Option<String>)>,
 }
 
 /// Where each of `wanted` stands among `found`, which must hold the same names once each.
@@ -178,12 +192,19 @@ fn names(bounds: &Bounds) -> Vec<String> {
 
 impl ModelFit {
     pub fn of(model: &Model, estimates: &Estimates, rows: FittedRows) -> Result<Self> {
+        let interval = |(name, (ends, method, note)): (_, ([f64; 2], _, _))| Interval {
+            name,
+            ends: ends.map(Real),
+            method,
+            note,
+        };
         Ok(Self {
             model: model.definition.clone().into(),
             estimates: Figures::of(names(&bounds(model)), estimates)?,
             digests: model.columns.iter().cloned().zip(rows.digests.into_iter().map(Digest)).collect(),
             weighted: rows.weighted,
             incomplete: rows.incomplete,
+            intervals: names(&bounds(model)).into_iter().zip(rows.intervals).map(interval).collect(),
         })
     }
 
@@ -192,7 +213,16 @@ impl ModelFit {
         let estimates = self.estimates.open(&bounds(&model))?;
         let order = places(&model.columns, self.digests.iter().map(|(column, _)| column), "digests")?;
         let digests = order.into_iter().map(|i| self.digests[i].1.0).collect();
-        Ok((model, estimates, FittedRows { digests, weighted: self.weighted, incomplete: self.incomplete }))
+        let named = if self.intervals.is_empty() { Vec::new() } else { names(&bounds(&model)) };
+        let order = places(&named, self.intervals.iter().map(|own| &own.name), "intervals")?;
+        let kept = order.into_iter().map(|i| &self.intervals[i]);
+        let intervals =
+            kept.map(|own| (own.ends.map(|end| end.0), own.method.clone(), own.note.clone())).collect();
+        Ok((
+            model,
+            estimates,
+            FittedRows { digests, weighted: self.weighted, incomplete: self.incomplete, intervals },
+        ))
     }
 }
 

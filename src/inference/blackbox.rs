@@ -1,6 +1,6 @@
 //! Fits of a user's own -log L.
 
-use super::Refit;
+use super::Fitted;
 use crate::error::{Result, show};
 use crate::fit::{CLOSE, Estimates, LocalMaximum, Uncertainty};
 use crate::math::linalg::Matrix;
@@ -217,7 +217,7 @@ impl Blackbox<'_> {
     }
 }
 
-impl Refit for Blackbox<'_> {
+impl Fitted for Blackbox<'_> {
     fn loglik(&mut self, held: &[(usize, f64)]) -> Result<f64> {
         Ok(-self.minimize(held, &[Method::RoughBfgs, Method::NelderMead])?.value)
     }

@@ -1,25 +1,40 @@
 //! What follows from a fit: intervals, surfaces and tests.
 
+mod basis;
 mod binomtest;
 mod blackbox;
+mod calibration;
 mod describe;
 mod empirical;
+mod exact;
+mod figure;
+mod fitted;
+mod interval;
+mod model;
 mod nesting;
+mod null;
+mod pairs;
 mod parts;
 mod profile;
-mod ratio;
 mod refit;
 mod sandwich;
 mod surface;
+mod test;
 
+pub use basis::error_along;
 pub use binomtest::{Alternative, binomtest, clopper_pearson};
 pub use blackbox::Blackbox;
 pub use describe::describe;
 pub use empirical::{kaplan_meier, turnbull};
-pub use nesting::{Nesting, nesting};
-pub use parts::with_refit;
-pub use profile::{Profiler, Refit};
-pub use ratio::{NullDistribution, Scaled};
-pub use refit::{ModelRefit, profiled_parameters};
-pub use sandwich::sandwich_laws;
+pub use exact::Pivot;
+pub use figure::{Figure, Summary};
+pub use fitted::{Fitted, Hold, Sampling};
+pub use interval::{Confidence, Grounds, Interval, Method};
+pub use model::{FittedModel, Given, MAX_CALIBRATED};
+pub use nesting::Nesting;
+pub use null::NullDistribution;
+pub use pairs::{Models, Opaque};
+pub use profile::Profiler;
+pub use refit::ModelRefit;
 pub use surface::surface;
+pub use test::{Choices, Outline, Pair, Test, null_distribution};

@@ -1,9 +1,10 @@
 //! How a null model lies inside an alternative, which decides the law of their likelihood ratio.
 
+use super::FittedModel;
 use crate::error::{Error, Result};
 use crate::fit::embedding::{embed, targets};
-use crate::fit::{Estimates, Problem, moved_by, representative};
-use crate::model::{Dataset, Model, Transform};
+use crate::fit::{Problem, moved_by, representative};
+use crate::model::Transform;
 use crate::parallel::Control;
 
 #[derive(Debug, PartialEq)]
@@ -18,36 +19,43 @@ pub enum Nesting {
     Separate,
 }
 
-/// A model with its fit and its data.
-pub type Fitted<'a> = (&'a Model, &'a Estimates, &'a Dataset<'a>);
+/// The alternative's parameters at the null's fit.
+pub(super) type Place = Vec<f64>;
 
-pub(super) fn covariates((model, _, data): Fitted) -> Vec<(String, Vec<f64>)> {
+pub(super) fn covariates(FittedModel { model, data, .. }: FittedModel) -> Vec<(String, Vec<f64>)> {
     let column = |c: usize| representative(model, data, !data.layout.is_plain()).columns[c].to_vec();
     (model.modelled..model.columns.len()).map(|c| (model.columns[c].clone(), column(c))).collect()
 }
 
-pub fn nesting(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
-    match classify(null, alt, control) {
+/// Sets `place`, if the null is regular or on a boundary.
+pub(super) fn nesting(
+    null: FittedModel,
+    alt: FittedModel,
+    place: &mut Place,
+    control: &Control,
+) -> Result<Nesting> {
+    match classify(null, alt, place, control) {
         Err(error @ (Error::Stopped | Error::Limit(_))) => Err(error),
-        Err(_) if null.1.at_bound.contains(&true) || !null.1.at_limit.is_empty() => {
+        Err(_) if null.estimates.at_bound.contains(&true) || !null.estimates.at_limit.is_empty() => {
             Ok(Nesting::Irregular("the null's own fit is on a bound".into()))
         }
         found => Ok(found.unwrap_or(Nesting::Separate)),
     }
 }
 
-fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
-    let model = alt.0;
-    if let Some(model) = [model, null.0].into_iter().find(|model| !model.edge_params().is_empty()) {
+fn classify(null: FittedModel, alt: FittedModel, place: &mut Place, control: &Control) -> Result<Nesting> {
+    let model = alt.model;
+    if let Some(model) = [model, null.model].into_iter().find(|model| !model.edge_params().is_empty()) {
         let reason = format!("{} moves the support", model.names(model.edge_params().into_iter().take(1)));
-        let is_wider =
-            alt.0.degrees_of_freedom() > null.0.degrees_of_freedom() && alt.1.loglik >= null.1.loglik;
+        let is_wider = alt.model.degrees_of_freedom() > null.model.degrees_of_freedom()
+            && alt.estimates.loglik >= null.estimates.loglik;
         return Ok(if is_wider { Nesting::Irregular(reason) } else { Nesting::Separate });
     }
-    let usable = null.0.usable(&null.1.values);
-    let narrower = (null.0, &usable[..]);
+    let usable = null.model.usable(&null.estimates.values);
+    let narrower = (&**null.model, &usable[..]);
     let data = targets(narrower, model, &[covariates(alt), covariates(null)].concat(), control)?;
-    let Some((solution, mut request)) = embed(narrower, (model, &alt.1.values), &data, control)? else {
+    let Some((solution, mut request)) = embed(narrower, (model, &alt.estimates.values), &data, control)?
+    else {
         return Ok(Nesting::Separate);
     };
     let vanishing =
@@ -90,7 +98,7 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
             3.0
         } else {
             matched.values[i]
-                + (matched.values[i].abs() + (alt.1.values[i] - matched.values[i]).abs())
+                + (matched.values[i].abs() + (alt.estimates.values[i] - matched.values[i]).abs())
                     .max(1.0)
                     .copysign(far)
         });
@@ -112,10 +120,11 @@ fn classify(null: Fitted, alt: Fitted, control: &Control) -> Result<Nesting> {
             return vanishing();
         }
     }
-    Ok(match (null.1.at_bound.iter().position(|&is| is), &on_bound[..]) {
-        (Some(i), _) => Nesting::Irregular(format!("the null's {} is on a bound", null.0.names([i]))),
-        _ if !null.1.at_limit.is_empty() => {
-            Nesting::Irregular(format!("in the null's own fit, {}", null.1.at_limit[0]))
+    *place = exactly.values;
+    Ok(match (null.estimates.at_bound.iter().position(|&is| is), &on_bound[..]) {
+        (Some(i), _) => Nesting::Irregular(format!("the null's {} is on a bound", null.model.names([i]))),
+        _ if !null.estimates.at_limit.is_empty() => {
+            Nesting::Irregular(format!("in the null's own fit, {}", null.estimates.at_limit[0]))
         }
         (None, []) => Nesting::Regular,
         (None, &[i]) => Nesting::Boundary(model.parameters[i].name.clone()),

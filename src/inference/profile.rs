@@ -2,35 +2,16 @@
 
 use std::f64::consts::TAU;
 
+use super::Fitted;
 use crate::error::Result;
 use crate::fit::{Estimates, LocalMaximum};
-use crate::math::special::chi2_isf;
 use crate::model::{Parameter, Transform};
 use crate::optimize::{Look, Ray};
-
-pub trait Refit {
-    /// The highest log-likelihood with these parameters held; NaN where it has none.
-    fn loglik(&mut self, held: &[(usize, f64)]) -> Result<f64>;
-
-    /// The highest that other starts reach, where `loglik` may have followed a lesser maximum; NaN if
-    /// there is none to look for.
-    fn second_look(&mut self, _held: &[(usize, f64)]) -> Result<f64> {
-        Ok(f64::NAN)
-    }
-
-    /// Makes the refits set out from another maximum, or from the fit's own again.
-    fn follow(&mut self, _maximum: &[f64]) {}
-
-    /// The degrees of freedom of a parameter's likelihood ratio.
-    fn freedom(&self, _parameter: usize) -> f64 {
-        1.0
-    }
-}
 
 pub struct Profiler<'a> {
     pub parameters: &'a [Parameter],
     pub estimates: &'a Estimates,
-    pub refit: &'a mut dyn Refit,
+    pub fit: &'a mut dyn Fitted,
 }
 
 /// A parameter's coordinate, in which its profile is nearest to a parabola.
@@ -86,13 +67,16 @@ impl<'a> Axis<'a> {
         if self.parameter.transform.is_relative() { 1.0 } else { f64::INFINITY }
     }
 
+    /// Whether the value falls as the coordinate grows.
+    fn is_reversed(&self) -> bool {
+        let transform = self.parameter.transform;
+        transform == Transform::Reciprocal || transform == Transform::Log && self.origin < 0.0
+    }
+
     /// [`Axis::value`], with an end of the search taken as the bound beyond it.
     fn result(&self, t: f64) -> f64 {
-        let transform = self.parameter.transform;
-        let is_reversed =
-            transform == Transform::Reciprocal || transform == Transform::Log && self.origin < 0.0;
         match self.ends.iter().position(|&end| end == t) {
-            Some(k) if (k == 0) != is_reversed => self.parameter.lower,
+            Some(k) if (k == 0) != self.is_reversed() => self.parameter.lower,
             Some(_) => self.parameter.upper,
             None => self.value(t),
         }
@@ -119,41 +103,39 @@ impl<'a> Profiler<'a> {
 
     /// Does `work` on refits that follow another maximum.
     fn around<T>(&mut self, other: &LocalMaximum, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.refit.follow(&other.values);
+        self.fit.follow(&other.values);
         let result = work(self);
-        self.refit.follow(&self.estimates.values);
+        self.fit.follow(&self.estimates.values);
         result
     }
 
     fn rise(&mut self, held: &[(usize, f64)], look: Look) -> Result<f64> {
         let loglik = match look {
-            Look::First => self.refit.loglik(held),
-            Look::Second => self.refit.second_look(held),
+            Look::First => self.fit.loglik(held),
+            Look::Second => self.fit.second_look(held),
         };
         Ok(self.rise_to(loglik?, held.iter().map(|&(i, _)| i)))
     }
 
-    /// The outermost places with this rise, around the fit and every other maximum that has less.
-    fn crossings(&mut self, i: usize, axis: &Axis, rise: f64) -> Result<[f64; 2]> {
-        let ray = |start: f64, limit: f64| Ray { start, limit, sigma: axis.sigma, stride: axis.stride() };
+    /// The outermost place with this rise toward one of the axis's ends, around the fit and every other maximum
+    /// that has less.
+    fn crossing(&mut self, i: usize, axis: &Axis, toward: usize, rise: f64) -> Result<f64> {
+        let limit = axis.ends[toward];
+        let ray = |start: f64| Ray { start, limit, sigma: axis.sigma, stride: axis.stride() };
         let held = |t: f64| [(i, axis.value(t))];
-        let mut ends = axis.ends;
-        for end in &mut ends {
-            *end = ray(axis.start, *end).crossing(|t, look| self.rise(&held(t), look), rise)?;
-        }
+        let mut end = ray(axis.start).crossing(|t, look| self.rise(&held(t), look), rise)?;
         for other in self.others_within(rise, &[i]) {
             let (peak, least) =
                 (axis.coordinate(other.values[i]), self.rise_to(other.loglik, [i].into_iter()));
-            ends = [ends[0].min(peak), ends[1].max(peak)];
-            self.around(other, |this| {
-                for (end, limit) in ends.iter_mut().zip(axis.ends).filter(|(end, limit)| **end != *limit) {
-                    let first = if *end == peak { least } else { this.rise(&held(*end), Look::First)? };
-                    *end = this.go_on(ray(*end, limit), first, rise, held)?;
-                }
-                Ok(())
-            })?;
+            end = if toward == 0 { end.min(peak) } else { end.max(peak) };
+            if end != limit {
+                end = self.around(other, |this| {
+                    let first = if end == peak { least } else { this.rise(&held(end), Look::First)? };
+                    this.go_on(ray(end), first, rise, held)
+                })?;
+            }
         }
-        Ok(ends)
+        Ok(end)
     }
 
     /// The crossing of a ray that starts at a rise of `first`; its start, if that is already outside.
@@ -170,17 +152,20 @@ impl<'a> Profiler<'a> {
         ray.crossing(|t, look| Ok(self.rise(&held(t), look)? - first), rise - first)
     }
 
-    pub fn interval(&mut self, i: usize, level: f64) -> Result<[f64; 2]> {
+    /// The value of a parameter at which its signed root is `root`: below the estimate if that is positive.
+    pub fn limit(&mut self, i: usize, root: f64) -> Result<f64> {
+        if root == 0.0 {
+            return Ok(self.estimates.values[i]);
+        }
         let axis = self.axis(i);
-        let [a, b] =
-            self.crossings(i, &axis, chi2_isf(1.0 - level, self.refit.freedom(i)))?.map(|t| axis.result(t));
-        Ok([a.min(b), a.max(b)])
+        let toward = usize::from((root < 0.0) != axis.is_reversed());
+        Ok(axis.result(self.crossing(i, &axis, toward, root * root)?))
     }
 
     /// Evenly spaced values that cover the parameter's three-sigma interval.
     pub fn grid(&mut self, i: usize, points: usize) -> Result<Vec<f64>> {
         let axis = self.axis(i);
-        let [low, high] = self.crossings(i, &axis, 9.0)?;
+        let [low, high] = [self.crossing(i, &axis, 0, 9.0)?, self.crossing(i, &axis, 1, 9.0)?];
         // Where the profile levels off, show the near part of it.
         let is_open = |t: f64| {
             !axis.result(t).is_finite()
@@ -229,11 +214,10 @@ impl<'a> Profiler<'a> {
         Ok(rises)
     }
 
-    /// A closed curve around the joint confidence region of two parameters, cut off at their bounds. If
+    /// A closed curve around the values of two parameters with less than this rise, cut off at their bounds. If
     /// other maxima have regions of their own, it goes round them all.
-    pub fn contour(&mut self, [i, j]: [usize; 2], level: f64, points: usize) -> Result<[Vec<f64>; 2]> {
+    pub fn contour(&mut self, [i, j]: [usize; 2], rise: f64, points: usize) -> Result<[Vec<f64>; 2]> {
         let axes = [self.axis(i), self.axis(j)];
-        let rise = chi2_isf(1.0 - level, self.refit.freedom(i) + self.refit.freedom(j));
         let mut outline = self.outline([i, j], [axes[0].start, axes[1].start], [0.0, rise], points)?;
         for other in self.others_within(rise, &[i, j]) {
             let peak = [axes[0].coordinate(other.values[i]), axes[1].coordinate(other.values[j])];

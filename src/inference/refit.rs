@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Refit;
+use super::Fitted;
 use crate::error::{Cause, Error, Result};
 use crate::fit::{Estimates, Problem, Request, edge_law};
 use crate::model::{Dataset, Model, Parameter, Structure, Transform};
@@ -128,7 +128,7 @@ impl<'a> ModelRefit<'a> {
     }
 }
 
-impl Refit for ModelRefit<'_> {
+impl Fitted for ModelRefit<'_> {
     fn loglik(&mut self, held: &[(usize, f64)]) -> Result<f64> {
         let mut starts = vec![self.neighbour(held), self.centre.clone(), self.unaided()];
         starts.dedup();
@@ -150,6 +150,12 @@ impl Refit for ModelRefit<'_> {
         if self.centre != maximum {
             (self.centre, self.trail) = (maximum.into(), VecDeque::new());
         }
+    }
+
+    fn held_values(&mut self, held: &[(usize, f64)]) -> Result<Option<Vec<f64>>> {
+        let is_found = self.loglik(held)?.is_finite();
+        let is_there = |values: &&Vec<f64>| is_found && held.iter().all(|&(i, value)| values[i] == value);
+        Ok(self.trail.front().filter(is_there).cloned())
     }
 
     /// The gap to an end of the support is exponential, and so twice the drop is chi-squared with 2 for

@@ -4,8 +4,9 @@
 //! along the tested directions (Kent 1982). A scaled chi-squared with that sum's mean and variance stands
 //! for it (Rao and Scott 1984), and is exact for one direction.
 
-use super::nesting::{Fitted, covariates};
-use super::ratio::Scaled;
+use super::FittedModel;
+use super::basis::Basis;
+use super::nesting::covariates;
 use crate::error::Result;
 use crate::fit::embedding::{embed, targets};
 use crate::fit::{Estimates, Problem, Request, moved_by};
@@ -20,9 +21,15 @@ const NUDGE: f64 = 0.003;
 const AS_INFINITE: f64 = 1e4;
 /// A vector of which less than this share is left adds no direction to a basis.
 const DEPENDENT: f64 = 1e-7;
+/// The scale and the degrees of freedom of a law that is always 0.
+const ZERO: [f64; 2] = [1.0, 0.0];
 
 /// A fit again, with the Hessian's errors or the sandwich's.
-fn refit((model, fit, data): Fitted, sandwich: bool, control: &Control) -> Result<Estimates> {
+fn refit(
+    FittedModel { model, estimates: fit, data, .. }: FittedModel,
+    sandwich: bool,
+    control: &Control,
+) -> Result<Estimates> {
     if sandwich != fit.inflation.is_empty() {
         return Ok(fit.clone());
     }
@@ -38,67 +45,39 @@ fn columns(matrix: &Matrix) -> Vec<Vec<f64>> {
 }
 
 /// The changes in the alternative's parameters that keep it within the null.
-fn tangents(null: Fitted, alt: Fitted, control: &Control) -> Result<Vec<Vec<f64>>> {
+fn tangents(null: FittedModel, alt: FittedModel, control: &Control) -> Result<Vec<Vec<f64>>> {
     let given = [covariates(alt), covariates(null)].concat();
     let place = |values: &[f64], guess: &[f64]| {
-        let rows = targets((null.0, values), alt.0, &given, control)?;
-        match embed((null.0, values), (alt.0, guess), &rows, control)? {
+        let rows = targets((null.model, values), alt.model, &given, control)?;
+        match embed((null.model, values), (alt.model, guess), &rows, control)? {
             Some((solution, _)) => Ok(solution.values),
             None => refuse!(Model, "a test of sandwich fits needs a null that lies within the alternative"),
         }
     };
-    let origin = null.0.usable(&null.1.values);
-    let centre = place(&origin, &alt.1.values)?;
+    let origin = null.model.usable(&null.estimates.values);
+    let centre = place(&origin, &alt.estimates.values)?;
     let is_inside = |values: &Vec<f64>| {
-        null.0.parameters.iter().zip(values).all(|(own, value)| (own.lower..=own.upper).contains(value))
+        null.model.parameters.iter().zip(values).all(|(own, value)| (own.lower..=own.upper).contains(value))
     };
-    let far = |(model, _, data): Fitted| {
+    let far = |FittedModel { model, data, .. }: FittedModel| {
         Problem::new(model, data, &Request::new(model, &[])?, control).far_amplitudes()
     };
     let (null_far, alt_far) = (far(null)?, far(alt)?);
     let tangent = |change: Vec<f64>| {
-        let steps = std::iter::successors(Some(NUDGE * null.1.size.sqrt()), |step| Some(-0.5 * step));
+        let steps = std::iter::successors(Some(NUDGE * null.estimates.size.sqrt()), |step| Some(-0.5 * step));
         let mut nudged = steps.take(60).map(|step| moved_by(&origin, |i| step * change[i], &null_far));
         let moved = place(&nudged.find(is_inside).unwrap_or(origin.clone()), &centre)?;
         let is_infinite =
-            |i: usize| alt.0.parameters[i].transform == Transform::Reciprocal && centre[i] > AS_INFINITE;
+            |i: usize| alt.model.parameters[i].transform == Transform::Reciprocal && centre[i] > AS_INFINITE;
         // A far amplitude may be many powers of ten from its estimate, where the errors are taken.
         let difference = |i: usize| match alt_far.contains(&i) {
             _ if is_infinite(i) => 0.0,
-            true => alt.1.values[i] * pxfm::f_log(moved[i] / centre[i]),
+            true => alt.estimates.values[i] * pxfm::f_log(moved[i] / centre[i]),
             false => moved[i] - centre[i],
         };
         Ok((0..centre.len()).map(difference).collect())
     };
     columns(&refit(null, false, control)?.uncertainty.root()?).into_iter().map(tangent).collect()
-}
-
-/// Orthonormal vectors.
-#[derive(Default)]
-struct Basis(Vec<Vec<f64>>);
-
-impl Basis {
-    /// Takes the basis out of `x`, and gives how much of each vector there was. Twice is enough to be exact.
-    fn reduce(&self, x: &mut [f64]) -> Vec<f64> {
-        let mut amounts = vec![0.0; self.0.len()];
-        for k in (0..self.0.len()).cycle().take(2 * self.0.len()) {
-            let amount = dot(&self.0[k], x);
-            x.iter_mut().zip(&self.0[k]).for_each(|(x, unit)| *x -= amount * unit);
-            amounts[k] += amount;
-        }
-        amounts
-    }
-
-    /// Adds what is new in `x`, if that is over `least` of it, and gives `x` in terms of the basis.
-    fn extend(&mut self, mut x: Vec<f64>, least: f64) -> Vec<f64> {
-        let (whole, mut amounts) = (dot(&x, &x).sqrt(), self.reduce(&mut x));
-        let rest = dot(&x, &x).sqrt();
-        if rest > least * whole {
-            self.0.push(x.into_iter().map(|x| x / rest).collect());
-            amounts.push(rest);
-        }
-        amounts
-    }
 }
 
 /// Takes changes in the parameters to coordinates in which the Hessian's errors are independent, and 1.
@@ -137,25 +116,25 @@ impl Whitener {
 }
 
 /// The law of the squared length, apart from the `untested` directions, of a normal sum of `spread`.
-fn law_beside(untested: &Basis, spread: &[Vec<f64>], size: usize) -> Scaled {
+fn law_beside(untested: &Basis, spread: &[Vec<f64>], size: usize) -> [f64; 2] {
     if untested.0.len() >= size {
-        return Scaled::NONE;
+        return ZERO;
     }
     let mut tested = spread.to_vec();
     tested.iter_mut().for_each(|column| drop(untested.reduce(column)));
     let sum: f64 = tested.iter().map(|column| dot(column, column)).sum();
     let squares: f64 = tested.iter().flat_map(|a| tested.iter().map(|b| dot(a, b).powi(2))).sum();
-    if squares > 0.0 { Scaled { scale: squares / sum, df: sum * sum / squares } } else { Scaled::NONE }
+    if squares > 0.0 { [squares / sum, sum * sum / squares] } else { ZERO }
 }
 
 /// The laws of which the statistic's is an even mixture: one, or two if parameter `on_bound` is on a bound
 /// under the null.
 pub fn sandwich_laws(
-    null: Fitted,
-    alt: Fitted,
+    null: FittedModel,
+    alt: FittedModel,
     on_bound: Option<usize>,
     control: &Control,
-) -> Result<Vec<Scaled>> {
+) -> Result<Vec<[f64; 2]>> {
     let (plain, robust) = (refit(alt, false, control)?, refit(alt, true, control)?);
     let whitener = Whitener::new(&plain)?;
     let spread: Vec<_> =
@@ -165,15 +144,15 @@ pub fn sandwich_laws(
         untested.extend(whitener.apply(&tangent), DEPENDENT);
     }
     let (size, df) =
-        (whitener.r.len(), alt.0.degrees_of_freedom().saturating_sub(null.0.degrees_of_freedom()));
+        (whitener.r.len(), alt.model.degrees_of_freedom().saturating_sub(null.model.degrees_of_freedom()));
     let mut whole = law_beside(&untested, &spread, size);
-    if whole == Scaled::NONE && untested.0.len() < size {
+    if whole == ZERO && untested.0.len() < size {
         refuse!(Model, "the sandwich error of what is tested is 0, so the ratio has no scale; use more rows");
     }
     // An estimate on a bound has no error. It is taken to be like the others.
     let unseen = df.saturating_sub(size.saturating_sub(untested.0.len()));
     let seen = whole;
-    whole.df += unseen as f64;
+    whole[1] += unseen as f64;
     let Some(i) = on_bound else { return Ok(vec![whole]) };
     if plain.at_bound[i] {
         return Ok(vec![whole, seen]);

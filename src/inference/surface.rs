@@ -1,6 +1,6 @@
 //! The log-likelihood over a grid.
 
-use super::{ModelRefit, Refit};
+use super::{Fitted, ModelRefit};
 use crate::error::{Result, show};
 use crate::expr::Tier;
 use crate::fit::{Goal, Likelihood, Plan};

@@ -67,7 +67,7 @@ fn forget(inverse: &mut Matrix, g: &[f64], scales: &[f64]) -> f64 {
 }
 
 /// Updates the inverse Hessian from a step and the `change` that it made in the gradient.
-fn learn(inverse: &mut Matrix, step: &[f64], change: &[f64], bent: &mut [f64]) {
+pub(super) fn learn(inverse: &mut Matrix, step: &[f64], change: &[f64], bent: &mut [f64]) {
     let (n, curvature) = (step.len(), dot(step, change));
     if curvature > 0.0 {
         (0..n).for_each(|i| bent[i] = dot(&inverse[i], change) / curvature);

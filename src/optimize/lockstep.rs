@@ -129,6 +129,13 @@ impl Lockstep {
         }
     }
 
+    /// One that ends at a decrement of `slack`.
+    pub fn rough(n: usize, slack: f64) -> Self {
+        let mut this = Self::new(n, false, false);
+        this.newtons.iter_mut().for_each(|newton| newton.slack = slack);
+        this
+    }
+
     /// Lets `set` write a lane's start and bounds.
     #[inline]
     pub fn place(&mut self, lane: usize, set: impl FnOnce(&mut [f64], &mut [Bounds])) {
@@ -204,7 +211,7 @@ impl Lockstep {
     fn judge(&mut self) -> [LaneSet; 3] {
         let (n, found) = (self.x.len(), &self.trial.found);
         let (l, step) = (&mut self.factor[..], &mut self.x[..]);
-        let is_close: Lanes = self.rows.map(tolerance);
+        let is_close: Lanes = self.rows.map(|rows| tolerance(rows).max(self.newtons[0].slack));
         let noise: Lanes = std::array::from_fn(|lane| blur(found[0][lane], self.rows[lane]));
         vectorized!(simd => {
             let (value, all) = (load(simd, &found[0]), Mask::splat(simd, true));
@@ -253,6 +260,16 @@ impl Lockstep {
             let full = gained & is_full & (ends | may_go_on);
             [gained.to_bitmask() as LaneSet, full.to_bitmask() as LaneSet, (full & ends).to_bitmask() as LaneSet]
         })
+    }
+
+    /// Sets each lane's best point and value alone, and gives the lanes where those are a minimum's.
+    pub fn reached(&mut self) -> LaneSet {
+        for lane in lanes_of(!self.converged) {
+            let newton = &self.newtons[lane];
+            self.x.iter_mut().zip(&newton.x).for_each(|(to, from)| to[lane] = *from);
+            self.value[lane] = newton.at.value();
+        }
+        self.converged | self.returned
     }
 
     /// Sets the results, and gives the lanes that converged with a Hessian fit to be inverted.

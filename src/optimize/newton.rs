@@ -51,6 +51,8 @@ pub struct Newton {
     pub bounds: Vec<Bounds>,
     /// Whether to keep to the valley that it starts in, at the cost of more steps.
     pub is_cautious: bool,
+    /// A decrement that is small enough, where the minimum's last digits are not wanted.
+    pub slack: f64,
     /// The best point, and the objective there.
     pub x: Vec<f64>,
     pub at: Quadratic,
@@ -110,6 +112,7 @@ impl Newton {
         Self {
             bounds: vec![Bounds::NONE; n],
             is_cautious: false,
+            slack: 0.0,
             is_walled: false,
             x: zeros.clone(),
             at: Quadratic::new(n),
@@ -182,7 +185,7 @@ impl Newton {
         }
         let (before, is_steady) = (self.decrement, self.propose(n));
         let now = &mut self.progress;
-        let is_close = self.decrement < tolerance(now.rows);
+        let is_close = self.decrement < tolerance(now.rows).max(self.slack);
         let is_negligible = |i: usize| {
             self.step[i].abs()
                 <= if self.bounds[i].reach.is_finite() { 1e-9 } else { 1e-12 * self.x[i].abs() }

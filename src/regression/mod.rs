@@ -4,17 +4,20 @@
 #![allow(clippy::needless_range_loop)]
 
 mod family;
+mod fitted;
 mod generalised;
 mod hypothesis;
+mod lanes;
+mod nesting;
+mod pair;
 mod predict;
 mod problem;
-mod profile;
 mod summary;
 mod toys;
 
 pub use crate::design::{Block, Design};
 pub use family::Family;
-pub use hypothesis::{FTest, fixed_effects_test};
+pub use pair::{Regressions, Terms};
 pub use predict::{Band, predict, reach};
 pub use problem::Problem;
 pub use summary::{Summary, is_nested};

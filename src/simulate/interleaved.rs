@@ -12,7 +12,7 @@ use crate::optimize::{LaneSet, lanes_of};
 use crate::vectorized;
 
 /// Beyond this many rows, a data set fills the lanes well enough on its own.
-pub(super) const MAX_ROWS: usize = 2048;
+pub const MAX_ROWS: usize = 2048;
 
 /// Values that begin on a cache line.
 #[derive(Default)]

@@ -12,8 +12,10 @@ mod tally;
 mod toys;
 
 pub use goodness::{Goodness, Test, goodness};
+pub use interleaved::MAX_ROWS as MAX_LANE_ROWS;
 pub use many::Many;
 pub use spec::{FitSpec, Results};
 pub use status::Status;
+pub use toys::likelihood::{Moved, Simulation, ToyLikelihood, ToySource};
 pub use toys::spec::{Limits, ToySpec};
 pub use toys::{Toys, refit_bias};

@@ -120,7 +120,9 @@ def test_a_maximum_on_a_bound_is_a_result(method):
     assert np.isnan(fit.errors["mu"])
     for rise in (1, 3.841459):
         high = np.mean(y) + np.sqrt(np.mean(y) ** 2 + rise / 9)
-        assert fit.confint(stats.chi2.cdf(rise, 1))["mu"] == pytest.approx((0, high), rel=1e-7)
+        assert fit.confint(stats.chi2.cdf(rise, 1), method="profile")["mu"] == pytest.approx(
+            (0, high), rel=1e-7
+        )
 
 
 RISE = stats.chi2.ppf(0.95, 1)
@@ -139,7 +141,7 @@ RISE = stats.chi2.ppf(0.95, 1)
 def test_a_limit_is_a_bound(law, data, name, value, interval):
     fit = vs.fit(law, data)
     assert (fit.params[name], fit.at_bound, fit.loglik) == (value, [name], pytest.approx(0))
-    assert fit.confint()[name] == pytest.approx(interval, rel=1e-7)
+    assert fit.confint(method="profile")[name] == pytest.approx(interval, rel=1e-7)
 
 
 def test_light_tails_give_the_limiting_family():
@@ -152,7 +154,7 @@ def test_light_tails_give_the_limiting_family():
         assert (fit.params[name], fit.at_bound) == (np.inf, [name])
         assert (fit.loglik, fit.model.loglik(y)) == pytest.approx((want.loglik, want.loglik))
         assert fit.errors["mu"] == pytest.approx(errors(want)[0])
-        low, high = fit.confint()[name]
+        low, high = fit.confint(method="profile")[name]
         assert high == np.inf
         assert 2 * (fit.loglik - vs.fit(law.fix({name: low}), y).loglik) == pytest.approx(RISE, abs=1e-5)
 

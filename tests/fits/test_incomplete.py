@@ -101,7 +101,9 @@ def test_counts_are_repeated_rows(rng, law, kind):
     counts[0] += 1 - counts.sum() % 2
     fit, want = vs.fit(law, y, counts=counts, errors=kind), vs.fit(law, y.repeat(counts), errors=kind)
     assert_same_fit(fit, want)
-    np.testing.assert_allclose(list(fit.confint().values()), list(want.confint().values()), rtol=1e-6)
+    np.testing.assert_allclose(
+        list(fit.confint(method="profile").values()), list(want.confint(method="profile").values()), rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("scale", [1, 1e-9, 1e9])
@@ -214,7 +216,7 @@ def test_intervals_of_a_shape_that_its_window_barely_shows():
         else:
             fit = vs.fit(vs.Normal().truncate(-0.8, 0.9), y)
             is_open = 2 * (fit.loglik - slope.loglik) < stats.chi2.ppf(0.95, 1)
-            assert (fit.confint()["sigma"][1] == np.inf) == is_open
+            assert (fit.confint(method="profile")["sigma"][1] == np.inf) == is_open
 
 
 def test_two_filled_bins_cannot_give_a_width():

@@ -35,7 +35,7 @@ def test_a_parameter_that_the_limit_pins_is_on_a_bound():
 
 def test_a_profile_keeps_to_the_limit_and_leaves_it():
     fit = vs.fit(LINE, {"x": 2 + STEPS, "y": COUNTS})
-    for slope in fit.confint()["b"]:
+    for slope in fit.confint(method="profile")["b"]:
         best = optimize.minimize_scalar(
             lambda first, slope=slope: -stats.poisson.logpmf(COUNTS, first + slope * STEPS).sum(),
             bounds=(0, 5),

@@ -71,7 +71,7 @@ def test_an_interval_spans_only_the_maxima_within_its_level():
     assert fit.confint(0.9)["loc"][1] < 3 < 6 < fit.confint(0.999)["loc"][1]
     for level in (0.9, 0.999):
         inside = grid[drops < stats.chi2.ppf(level, 1) / 2]
-        np.testing.assert_allclose(fit.confint(level)["loc"], inside[[0, -1]], atol=0.002)
+        np.testing.assert_allclose(fit.confint(level, method="profile")["loc"], inside[[0, -1]], atol=0.002)
 
 
 def test_swapped_names_and_mirrored_signs_are_no_other_maximum():

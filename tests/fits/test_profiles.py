@@ -12,7 +12,7 @@ a, b, x = vs.Param("a"), vs.Param("b"), vs.col("x")
 
 def assert_ends_drop(fit, refit, level=0.95):
     """At each end of each interval, `refit(name, value)` is the quantile below the maximum."""
-    for name, ends in fit.confint(level).items():
+    for name, ends in fit.confint(level, method="profile").items():
         assert ends[0] < fit.params[name] < ends[1]
         for end in ends:
             assert 2 * (fit.loglik - refit(name, end)) == pytest.approx(stats.chi2.ppf(level, 1), abs=1e-5), (
@@ -26,7 +26,7 @@ def test_normal_intervals(level):
     ratios = [
         optimize.brentq(lambda r: 12 * (r**-2 - 1 + 2 * np.log(r)) - rise, 1, far) for far in (0.01, 100)
     ]
-    got = fit.confint(level)
+    got = fit.confint(level, method="profile")
     np.testing.assert_allclose(
         got["mu"], Y.mean() + Y.std() * np.sqrt(np.expm1(rise / 12)) * np.array([-1, 1])
     )
@@ -83,7 +83,7 @@ def test_a_contour_is_a_closed_level_set(rng):
     t = rng.uniform(100, 101, 15)
     y = t + rng.normal(size=15)
     fit = vs.fit(vs.Model(y=vs.Normal(a + b * x)), {"x": t, "y": y})
-    edge = fit.contour("b", "a", 0.9)
+    edge = fit.contour("b", "a", 0.9, method="profile")
     spread = np.mean((y - edge.y[:, None] - edge.x[:, None] * t) ** 2, axis=1)
     np.testing.assert_allclose(
         15 * np.log(spread / fit.params["y.sigma"] ** 2), stats.chi2.ppf(0.9, 2), atol=1e-5

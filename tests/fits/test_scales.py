@@ -72,7 +72,9 @@ def test_calendar_years_need_no_start(name):
         assert (far.params[own], far.errors[own]) == pytest.approx(
             (near.params[own], near.errors[own]), rel=1e-4
         )
-    assert far.confint(names="k")["k"] == pytest.approx(near.confint(names="k")["k"], rel=1e-5)
+    assert far.confint(names="k", method="profile")["k"] == pytest.approx(
+        near.confint(names="k", method="profile")["k"], rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("name", ["decay", "fast decay", "saturation"])
@@ -87,7 +89,9 @@ def test_the_amplitude_of_the_year_zero_has_its_error_and_interval(name):
     model = vs.Model(y=vs.Normal(level + np.sign(far.params["a"]) * np.exp(a - exponent * (year / 1990))))
     start = near.params | {"a": log.value}
     easy = vs.fit(model, calendar(name, 1990), start=start)
-    assert sorted(np.log(np.abs(far.confint()["a"]))) == pytest.approx(easy.confint()["a"], rel=1e-5)
+    assert sorted(np.log(np.abs(far.confint(method="profile")["a"]))) == pytest.approx(
+        easy.confint(method="profile")["a"], rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("kind", ["hessian", "sandwich"])

@@ -57,7 +57,7 @@ def test_interval_ends_match_a_profile_by_quadrature(name, rows, seed):
         best = highest(lambda other: loglik(other, value) if i else loglik(value, other), charts[1 - i])
         return 2 * (fit.loglik - best)
 
-    for i, (parameter, ends) in enumerate(fit.confint().items()):
+    for i, (parameter, ends) in enumerate(fit.confint(method="profile").items()):
         for end in ends:
             if np.isfinite(end) and end != 0:
                 assert rise(i, end) == pytest.approx(RISE, abs=1e-3), parameter
@@ -70,7 +70,7 @@ def test_a_weibulls_scale_is_bounded_though_a_power_law_lies_beyond():
     y = vs.Weibull(1.5, 1.5).truncate(1.5, 3).sample(150, seed=0)
     fit = vs.fit(vs.Weibull().truncate(1.5, 3), y)
     loglik = window_loglik(lambda x, k, s: (k - 1) * np.log(x) - (x / s) ** k, y, 1.5, 3)
-    end = fit.confint()["scale"][1]
+    end = fit.confint(method="profile")["scale"][1]
     assert 2 * (fit.loglik - highest(lambda k: loglik(k, end), POSITIVE)) == pytest.approx(RISE, abs=1e-3)
 
 
@@ -137,7 +137,7 @@ def test_every_slide_of_a_normal_is_named_as_one(rng):
 def test_a_laplace_in_a_window_has_a_profile_interval():
     y = stats.laplace.ppf(np.linspace(0.25, 0.995, 150), 0.8)
     fit = vs.fit(vs.Laplace().truncate(0.1, None), y)
-    for end in fit.confint()["scale"]:
+    for end in fit.confint(method="profile")["scale"]:
         on_rows = stats.laplace.logpdf(y, y[:, None], end).sum(axis=1) - 150 * stats.laplace.logsf(
             0.1, y, end
         )
@@ -186,7 +186,7 @@ def test_a_profile_that_changes_its_maximum_on_the_way_still_ends():
     low, high = law.ppf([0.15, 0.9])
     y = law.truncate(low, high).sample(100, seed=3)
     fit = vs.fit(vs.Laplace().truncate(low, high), y)
-    end = fit.confint()["scale"][1]
+    end = fit.confint(method="profile")["scale"][1]
     inside = stats.laplace.cdf(high, y, end) - stats.laplace.cdf(low, y, end)
     on_rows = stats.laplace.logpdf(y, y[:, None], end).sum(axis=1) - 100 * np.log(inside)
     assert 2 * (fit.loglik - on_rows.max()) == pytest.approx(RISE, abs=1e-4)
@@ -220,7 +220,9 @@ def test_tied_limits_fit_as_if_they_were_apart(weighted, rng):
     assert tied.params == pytest.approx(apart.params, rel=1e-7)
     assert tied.errors == pytest.approx(apart.errors, rel=1e-6)
     assert (tied.n, tied.loglik) == pytest.approx((apart.n, apart.loglik))
-    assert tied.confint()["shape"] == pytest.approx(apart.confint()["shape"], rel=1e-7)
+    assert tied.confint(method="profile")["shape"] == pytest.approx(
+        apart.confint(method="profile")["shape"], rel=1e-7
+    )
 
 
 def test_an_impossible_row_among_tied_ones_keeps_its_number():
@@ -257,7 +259,7 @@ def test_the_profile_of_a_sloping_end_is_not_stopped_by_its_rows():
     y = rng.uniform(0, 10 + 2 * x)
     model = vs.Model(y=vs.Uniform(0, vs.Param("a") + vs.Param("b") * vs.col("x")))
     fit = vs.fit(model, {"x": x, "y": y})
-    for b in fit.confint()["b"]:
+    for b in fit.confint(method="profile")["b"]:
         # The best intercept for a slope is the least that covers the rows.
         rise = 2 * (fit.loglik + np.log((y - b * x).max() + b * x).sum())
         assert rise == pytest.approx(stats.chi2.ppf(0.95, 2), abs=1e-4)

@@ -26,18 +26,18 @@ def peak(*args):
 
 
 LAWS = {
-    "a fixed mean": (y(vs.Normal(6)), y(vs.Normal()), "chi2", 1),
+    "a fixed mean": (y(vs.Normal(6)), y(vs.Normal()), "F", 1),
     "nothing free": (y(vs.Normal(6, 2)), y(vs.Normal()), "chi2", 2),
     "a far null": (y(vs.Normal(1e4, 0.1)), y(vs.Normal()), "chi2", 2),
     "exponential in gamma": (y(vs.Exponential()), y(vs.Gamma()), "chi2", 1),
     "exponential in weibull": (y(vs.Exponential()), y(vs.Weibull()), "chi2", 1),
     "chi-squared in gamma": (y(vs.ChiSquared()), y(vs.Gamma()), "chi2", 1),
     "cauchy in t": (y(vs.Cauchy()), y(vs.StudentT()), "chi2", 1),
-    "slopes": (y(vs.Normal()), y(vs.Normal(a + b * x + c * z)), "chi2", 2),
-    "a shared slope": (y(vs.Normal(a + b * (x + z))), y(vs.Normal(a + b * x + c * z)), "chi2", 1),
+    "slopes": (y(vs.Normal()), y(vs.Normal(a + b * x + c * z)), "F", 2),
+    "a shared slope": (y(vs.Normal(a + b * (x + z))), y(vs.Normal(a + b * x + c * z)), "F", 1),
     "a spread": (y(vs.Normal()), y(vs.Normal(a, np.exp(b + c * x))), "chi2", 1),
     "logistic": (vs.Model(f=vs.Bernoulli()), vs.Model(f=vs.Bernoulli(special.expit(a + b * x))), "chi2", 1),
-    "near a bound": (y(vs.Normal(6 + 0.01 * x)), y(vs.Normal(6 + up * x)), "chi2", 1),
+    "near a bound": (y(vs.Normal(6 + 0.01 * x)), y(vs.Normal(6 + up * x)), "F", 1),
     "a correlation": (
         vs.Model(x=vs.Normal(), y=vs.Normal()),
         vs.Model({("y", "x"): vs.MultivariateNormal()}),
@@ -71,16 +71,23 @@ def test_the_law_is_chosen_by_how_the_models_nest(name):
     *models, method, df = LAWS[name]
     null, alt = (vs.fit(model, TABLE) for model in models)
     test = vs.lr_test(null, alt, seed=1)
-    assert (test.method, test.df) == (method, df), test
+    assert (test.method.replace("calibrated", "chi2"), test.df) == (method, df), test
     assert test.statistic == pytest.approx(2 * (alt.loglik - null.loglik), abs=1e-7)
     if method == "toys":
         assert test.pvalue == (np.sum(test.toys >= test.statistic - 1e-7) + 1) / (len(test.toys) + 1)
         return
 
     def tail(t):
+        if method == "F":
+            left = 60 - alt.dof + 1
+            return stats.f.sf(np.expm1(t / 60) * left / df, df, left)
         lower = stats.chi2.sf(t, df - 1) if df > 1 else float(t <= 1e-9)
         return stats.chi2.sf(t, df) if method == "chi2" else (lower + stats.chi2.sf(t, df)) / 2
 
+    if "calibrated" in str(test):
+        # Only from three parameters on are 60 rows few, and the correction is then small.
+        assert alt.dof > 2 and tail(test.critical()) == pytest.approx(0.05, abs=0.025)
+        return
     assert test.pvalue == pytest.approx(tail(test.statistic))
     assert tail(test.critical(0.99)) == pytest.approx(0.01)
 
@@ -89,7 +96,7 @@ def test_the_law_is_chosen_by_how_the_models_nest(name):
 def test_the_law_does_not_depend_on_units(shift, scale):
     moved = shift + scale * Y
     fits = [vs.fit(law, moved) for law in (vs.Normal(shift + 6 * scale), vs.Normal(), vs.StudentT())]
-    assert [test.method for test in vs.compare(*fits).tests[1:]] == ["chi2", "boundary"]
+    assert [test.method for test in vs.compare(*fits).tests[1:]] == ["F", "boundary"]
 
 
 def test_an_explicit_df_forces_chi_squared():
@@ -201,14 +208,16 @@ def test_a_model_is_tested_against_a_regression_as_its_formula_is(name):
     alt = vs.regress(wider, GROUPED, family)
     got, want = vs.lr_test(vs.fit(model, GROUPED), alt), vs.lr_test(vs.regress(same, GROUPED, family), alt)
     assert (got.method, got.df) == (want.method, want.df)
-    assert (got.statistic, got.pvalue) == pytest.approx((want.statistic, want.pvalue), abs=1e-7)
+    assert got.statistic == pytest.approx(want.statistic, abs=1e-7)
+    # Each kind of fit draws toys of its own.
+    assert got.pvalue == pytest.approx(want.pvalue, abs=0.005 if got.method == "calibrated" else 1e-7)
 
 
 def test_a_regression_lies_in_a_wider_model():
     line, counts = vs.regress("y ~ x", TABLE), vs.regress("k ~ x", TABLE, "poisson")
     assert (
         vs.lr_test(line, vs.fit(y(vs.Normal(a + b * x, np.exp(c + vs.Param("d") * z))), TABLE)).method
-        == "chi2"
+        == "calibrated"
     )
     assert vs.lr_test(counts, vs.fit(k(vs.NegativeBinomial(np.exp(a + b * x))), TABLE)).method == "boundary"
     assert vs.lr_test(line, vs.fit(y(vs.Gamma(rate=np.exp(a + b * z))), TABLE), toys=20, seed=1).notes
@@ -226,9 +235,11 @@ def test_fits_of_all_three_kinds_are_compared():
     table = vs.compare(vs.fit(vs.Normal(), Y), vs.regress("y ~ x", TABLE), plane)
     design = np.column_stack([np.ones(60), TABLE["x"], TABLE["z"]])
     squares = [np.linalg.lstsq(design[:, :width], Y)[1][0] for width in (1, 2, 3)]
-    np.testing.assert_allclose(table.pvalue[1:], stats.chi2.sf(-60 * np.diff(np.log(squares)), 1), rtol=1e-5)
+    textbook = stats.chi2.sf(-60 * np.diff(np.log(squares)), 1)
+    assert table.methods == [None, "F", "chi2"]
+    assert table.pvalue[1:] == pytest.approx([stats.linregress(TABLE["x"], Y).pvalue, textbook[1]], rel=1e-5)
     level = vs.mle(lambda a, sigma: nll(a, 0, 0, sigma), {"a": 5, "sigma": 2})
-    assert vs.lr_test(level, vs.regress("y ~ x", TABLE)).pvalue == pytest.approx(table.pvalue[1], rel=1e-5)
+    assert vs.lr_test(level, vs.regress("y ~ x", TABLE)).pvalue == pytest.approx(textbook[0], rel=1e-5)
 
 
 def sandwich_test(null, alt, data, **options):

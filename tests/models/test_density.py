@@ -69,7 +69,9 @@ def test_a_shape_fits_as_its_family_does(rng, form, scale):
     got, want = vs.fit(own, data), vs.fit(family, data)
     np.testing.assert_allclose(values(got), values(want), rtol=1e-6)
     np.testing.assert_allclose(errors(got), errors(want), rtol=1e-6)
-    np.testing.assert_allclose(got.confint()["a"], want.confint()["a"], rtol=1e-6)
+    np.testing.assert_allclose(
+        got.confint(method="profile")["a"], want.confint(method="profile")["a"], rtol=1e-6
+    )
     assert got.loglik == pytest.approx(want.loglik, abs=1e-7)
 
 

@@ -50,7 +50,7 @@ def test_a_correlation_is_profiled_and_tested(rng):
         return 40 * np.log((1 - rho * r) ** 2 / ((1 - rho**2) * (1 - r**2)))
 
     np.testing.assert_allclose(
-        statistic(np.array(fit.confint()["a:c.corr"])), stats.chi2.ppf(0.95, 1), rtol=1e-6
+        statistic(np.array(fit.confint(method="profile")["a:c.corr"])), stats.chi2.ppf(0.95, 1), rtol=1e-6
     )
     test = vs.lr_test(vs.fit(model.fix({"a:c.corr": 0}), table), fit)
     assert (test.method, test.statistic) == ("chi2", pytest.approx(statistic(0)))

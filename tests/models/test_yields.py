@@ -35,7 +35,9 @@ def test_yields_are_those_of_the_window_whatever_the_bins(rng, window, span):
 def test_an_empty_histogram_limits_the_yield_of_the_whole_window():
     model = vs.Mixture(flat=vs.Uniform(0, 10), extended=True)
     fit = vs.fit(model, vs.Histogram([0, 0], [2, 3, 4]))
-    assert fit.confint()["flat.yield"] == pytest.approx((0, stats.chi2.ppf(0.95, 1) / 2 / 0.2))
+    assert fit.confint(method="profile")["flat.yield"] == pytest.approx(
+        (0, stats.chi2.ppf(0.95, 1) / 2 / 0.2)
+    )
 
 
 def late_entries(rng, n=2500):

@@ -142,7 +142,7 @@ def intervals(model, data):
         # An end is the root of a profile, which is found less closely than a maximum.
         return {
             f"{side} {name}": Near(end, 100 * TOLERANCE * fit.errors[name])
-            for name, ends in fit.confint().items()
+            for name, ends in fit.confint(method="profile").items()
             for side, end in zip(("lowest", "highest"), ends, strict=True)
         }
 

@@ -63,7 +63,7 @@ def test_the_fit_is_statsmodels(response, family, offset, n):
 def test_profile_intervals_end_where_the_deviance_has_risen(response, family):
     data = table(30).assign(t=lambda d: d.t + 1000)
     fit, x = vs.regress(f"{response} ~ x + t", data, family), np.c_[np.ones(30), data.x, data.t]
-    for j, ends in enumerate(fit.confint(0.99).values()):
+    for j, ends in enumerate(fit.confint(0.99, method="profile").values()):
         assert ends[0] < values(fit.params)[j] < ends[1]
         for end in ends:
             held = sm.GLM(data[response], np.delete(x, j, 1), FAMILIES[family](), offset=end * x[:, j]).fit()
@@ -81,7 +81,7 @@ def test_profile_intervals_of_nearly_separated_rows():
             continue
         fit = vs.regress("y ~ 0 + a + b", {"y": y, "a": x[:, 0], "b": x[:, 1]}, "binomial")
         checked += 1
-        for end in fit.confint(0.9999)["a"]:
+        for end in fit.confint(0.9999, method="profile")["a"]:
             least = optimize.minimize_scalar(
                 lambda b, a=end, w=wrong: 2 * np.logaddexp(0, w @ [a, b]).sum()
             ).fun

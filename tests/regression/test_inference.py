@@ -37,20 +37,20 @@ def test_fits_of_different_rows_are_refused():
         vs.lr_test(vs.regress("y ~ x", data[:8]), alt)
     with pytest.raises(vs.ModelError, match="different families"):
         vs.lr_test(null, vs.regress("y ~ x", data, "poisson"))
-    test = vs.lr_test(vs.regress("y ~ x", data.dropna()), alt)
+    test = vs.lr_test(vs.regress("y ~ x", data.dropna()), alt, df=1)
     assert_allclose([test.statistic, test.df, test.pvalue], [0.00317776817011, 1, 0.955045703984], rtol=1e-9)
 
 
 @pytest.mark.parametrize(
     ("null", "alt", "method", "df", "refitted"),
     [
-        ("x", "x + z", "chi2", 1, False),
-        ("x", "poly(x, 3)", "chi2", 2, False),
-        ("h", "C(h)", "chi2", 6, False),
-        ("offset(x)", "x", "chi2", 1, False),
+        ("x", "x + z", "F", 1, False),
+        ("x", "poly(x, 3)", "F", 2, False),
+        ("h", "C(h)", "F", 6, False),
+        ("offset(x)", "x", "F", 1, False),
         ("x", "z + h", "toys", 1, False),
         ("offset(x)", "z", "toys", 1, False),
-        ("1 + (1 | g)", "x + (1 | g)", "chi2", 1, True),
+        ("1 + (1 | g)", "x + (1 | g)", "F", 1, True),
         ("x", "x + (1 | g)", "boundary", 1, True),
         ("x + (1 | g)", "x + (x | g)", "boundary", 2, False),
         ("x + (1 | g)", "x + (1 | I(-g)) + (1 | h)", "boundary", 1, False),
@@ -122,7 +122,7 @@ def test_a_bootstrap_counts_separated_toys():
 
 def test_a_linear_contour_is_the_ellipse_of_the_ratio():
     (fit,) = fits("x + z")
-    edge = fit.contour("Intercept", "x")
+    edge = fit.contour("Intercept", "x", method="profile")
     steps = np.c_[edge.x - fit.params["Intercept"], edge.y - fit.params["x"]]
     distances = (steps @ np.linalg.inv(fit.cov[:2, :2]) * steps).sum(1)
     assert_allclose(N * np.log1p(distances / (N - 3)), stats.chi2.isf(0.05, 2), rtol=1e-8)
@@ -163,7 +163,7 @@ def test_a_fit_without_its_rows_still_predicts_and_tests():
     copy = reloaded(fit)
     assert repr(copy) == repr(fit)
     assert_array_equal(copy.predict(DATA[5:50]), fit.predict(DATA[5:50]))
-    assert vs.lr_test(*map(reloaded, fits("x", "x + z"))).method == "chi2"
+    assert vs.lr_test(*map(reloaded, fits("x", "x + z"))).pvalue == vs.lr_test(*fits("x", "x + z")).pvalue
     for needs_rows in (copy.confint, lambda: copy.residuals):
         with pytest.raises(vs.ModelError, match="loaded"):
             needs_rows()

@@ -31,10 +31,12 @@ def cell(value: object, digits: int = 6) -> str:
     return str(value)
 
 
-def precise(value: float, error: float) -> str:
+def precise(value: float, error: float, least: int = 6) -> str:
     """A value with enough digits to show what its error leaves of it."""
     ratio = abs(value) / error if error > 0 else 0.0
-    return cell(value, min(17, max(6, math.ceil(math.log10(ratio)) + 3)) if 0 < ratio < math.inf else 6)
+    return cell(
+        value, min(17, max(least, math.ceil(math.log10(ratio)) + 3)) if 0 < ratio < math.inf else least
+    )
 
 
 def probability(value: float, digits: int = 3) -> str:

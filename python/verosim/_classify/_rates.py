@@ -27,13 +27,14 @@ class Count(Estimate):
     """
 
     _fields = ("value", "error", "events", "unknown", "rows")
+    _range, _method = (0.0, 1.0), "exact"
 
     def __init__(self, rate: _core.Rate, figures: tuple[list[float], float, float, bool]) -> None:
         (self.events, self.unknown, self.rows), value, error, self._contradicts = figures
         super().__init__(value, error)
         self._rate = rate
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
+    def _two_sided(self, level: float) -> tuple[float, float]:
         """The exact interval of Clopper and Pearson.
 
         >>> fits = [vs.fit(vs.Normal(), x) for x in ([0, 1, 2, 3, 7], [6, 7, 8, 9, 10])]
@@ -60,6 +61,7 @@ class Rate(Estimate):
     """
 
     _fields = ("value", "error", "mc_error", "param_error", "events", "draws", "resolved", "contradicted")
+    _range, _method = (0.0, 1.0), "simulated"
 
     def __init__(self, rate: _core.Rate, source: str) -> None:
         value, self.mc_error, self.param_error, self.events, self.draws, falls_short, self._training = (
@@ -94,7 +96,7 @@ class Rate(Estimate):
         """
         return Rate(self._rate.beside(None, 0.0, True), "model") if self.count else self
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
+    def _two_sided(self, level: float) -> tuple[float, float]:
         """A two-sided interval, which holds both the model's and the count's.
 
         >>> sorter = vs.Classifier(vs.Normal(0, 1), vs.Normal(4, 1))
@@ -246,11 +248,13 @@ class Roc(Plottable):
 class Fraction(Estimate):
     """An estimate whose interval comes from simulated quantiles."""
 
+    _range, _method = (0.0, 1.0), "simulated"
+
     def __init__(self, value: float, error: float, quantiles: Floats) -> None:
         super().__init__(value, error)
         self._quantiles = quantiles
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
+    def _two_sided(self, level: float) -> tuple[float, float]:
         _core.reach(level)
         low, high = np.quantile(self._quantiles, [(1 - level) / 2, (1 + level) / 2])
         return float(low), float(high)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from verosim import _core
 from verosim._base._errors import DataError, FitError, ModelError
 from verosim._base._result import Plottable, Report, cell, precise
-from verosim._base._run import Options
 from verosim._data._observed import Observed
 from verosim._data._tables import Floats
 from verosim._models._comparable import check_comparable
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
     from verosim._fits._fitting import ModelFit
 
 STATUSES = _core.statuses()
+# The data sets among which a typical one is sought.
+CANDIDATES = 1001
 
 
 class Sets(Protocol):
@@ -36,6 +37,9 @@ class Sets(Protocol):
 
     def fit(self, index: int, start: Mapping[str, float] | None, sandwich: bool) -> ModelFit:
         """That data set fitted alone, with its own outside measurements."""
+
+    def sizes(self) -> Any:
+        """The observations in each data set, or one number if they are all drawn alike."""
 
     def is_same(self, other: Any) -> bool:
         """Whether `other` holds the same rows."""
@@ -152,7 +156,7 @@ class Fits(Plottable):
         """
         reach, shares = _core.reach(level), {}
         example = (
-            self._example([self])
+            self._example([self], self.ok)
             if self._sets is not None and _core.Traits(self._sets.law).has_edges
             else None
         )
@@ -197,18 +201,27 @@ class Fits(Plottable):
         """
         return len(self.params) if self._sets is None else _core.Traits(self._sets.law).dof
 
-    def _example(self, batches: Sequence[Self]) -> list[ModelFit] | None:
-        """Each batch's fit of one data set that all could fit, with the first batch's off its bounds."""
-        usable = np.logical_and.reduce([batch.ok for batch in batches])
+    def _example(self, batches: Sequence[Self], usable: NDArray[np.bool_]) -> list[ModelFit] | None:
+        """Each batch's fit of one `usable` data set, in which the first batch's estimates are typical."""
+        if not usable.any():
+            return None
         inside = usable & ~np.logical_or.reduce([np.zeros_like(usable), *batches[0].at_bound.values()])
-        index = int(np.argmax(inside if 2 * inside.sum() > usable.sum() else usable & ~inside))
-        return [batch.fit(index) for batch in batches] if usable.any() else None
+        chosen = np.flatnonzero(inside if 2 * inside.sum() > usable.sum() else usable & ~inside)[:CANDIDATES]
+        ranks = np.array([values[chosen].argsort().argsort() for values in batches[0].params.values()])
+        remoteness = np.square(ranks.reshape(-1, len(chosen)) - (len(chosen) - 1) / 2).sum(axis=0)
+        return [batch.fit(int(chosen[remoteness.argmin()])) for batch in batches]
 
-    def _pair(self, null: Self) -> list[ModelFit]:
-        pair = self._example([null, self])
-        if pair is None:
-            raise FitError("no data set has both fits, so there is nothing to test")
-        return pair
+    def _alike(self, null: Self) -> Iterator[tuple[NDArray[np.bool_], list[ModelFit]]]:
+        """The data sets that share the law of a test, each lot with the two fits of one of them."""
+        assert self._sets is not None
+        is_sandwich = null._is_sandwich or self._is_sandwich
+        kinds = np.arange(len(self)) if is_sandwich else np.broadcast_to(self._sets.sizes(), len(self))
+        tested = null.ok & self.ok
+        for kind in np.unique(kinds[tested]):
+            lot = tested & (kinds == kind)
+            gaining = lot & (self.loglik >= null.loglik)
+            if pair := self._example([null, self], gaining if gaining.any() else lot):
+                yield lot, pair
 
     def _aligned(self, others: Sequence[Self]) -> tuple[Sequence[Self], list[str]]:
         for other in others:
@@ -224,18 +237,6 @@ class Fits(Plottable):
                 )
             check_comparable(self._sets.law, other._sets.law)
         return others, []
-
-    def _nesting(self, null: Self, options: Options) -> tuple[str, str]:
-        first, second = self._pair(null)
-        return second._nesting(first, options)
-
-    def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
-        if self.seed is None:
-            raise ModelError(
-                "each data set needs toys of its own; test them singly: lr_test(null.fit(i), alt.fit(i))"
-            )
-        first, second = self._pair(null)
-        return second._null_statistics(first, toys, seed, censor, options)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if not hasattr(type(self), key)}

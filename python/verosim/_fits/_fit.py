@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from verosim import _core
 from verosim._base._errors import ModelError
-from verosim._base._estimate import Estimate
-from verosim._base._result import Plottable, Report, cell, precise, probability
+from verosim._base._estimate import Estimate, Interval, tails
+from verosim._base._result import Plottable, Report, cell, precise
 from verosim._base._run import Options, Progress, Seed, choice, resolve_seed, whole
 from verosim._data._tables import Floats, column
+from verosim._fits._derived import Derived
 from verosim._fits._profile import Contour, Profile
+from verosim._fits._questions import Answer, Curve, Limits, Party, Question, Region
 from verosim._models._expression import Expression, Param, operand
 
 if TYPE_CHECKING:
@@ -29,9 +32,7 @@ MAX_REPEATS = 100_000_000
 # A printed fit lists the maxima that a three-sigma interval would reach, but only so many.
 PRINTED_DROP = 4.5
 PRINTED_MAXIMA = 3
-
-# What a profile is asked: "intervals", "curve" or "contour"; parameters, level, points and values.
-Question = tuple[str, list[int], float, int, list[float] | None]
+PRINTED_ROWS = 100
 
 
 class LocalMaximum(NamedTuple):
@@ -79,11 +80,21 @@ class Fit(Plottable):
         """A factor F of the covariance, F F', where that holds digits that the covariance has lost."""
         return None
 
+    def _derived(self, value: float, gradient: list[float], figure: Callable[[], _core.Figure]) -> Derived:
+        raise NotImplementedError
+
     def _other_maxima(self) -> list[LocalMaximum]:
         return []
 
-    def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
+    def _ask(self, question: Question, options: Options) -> Answer:
         raise NotImplementedError
+
+    def _lack(self) -> str | None:
+        """Why it cannot be refitted, if it cannot."""
+        return None
+
+    def _is_calibrated(self, method: str) -> bool:
+        return choice("method", method, ("auto", "profile", "wald")) == "auto"
 
     def _name(self) -> str:
         """What was fitted, in a few words."""
@@ -94,26 +105,17 @@ class Fit(Plottable):
         notes on what that took. It refuses fits of different rows."""
         raise NotImplementedError
 
-    def _nesting(self, null: Self, options: Options) -> tuple[str, str]:
-        """How `null` lies in it: "regular", "boundary" with the parameter, "irregular" with the reason,
-        or "separate"."""
-        raise NotImplementedError
+    def _party(self, other: Fit, with_rows: bool) -> Party:
+        """Itself as one side of a test against `other`."""
+        return Party(self.dof, self.loglik, list(self.params), self.at_bound)
 
     def _by_ml(self) -> Self:
         """Itself, or a refit if its likelihood is a restricted one."""
         return self
 
-    def _spreads(self) -> list[str]:
-        """The names of its standard deviations between groups."""
-        return []
-
     def _as_model(self, *, terms: bool = True) -> ModelFit:
         """Itself without any groups, as the fit of a `Model`. Without `terms`, only its rows count."""
         raise NotImplementedError
-
-    def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
-        """Twice the gain in log-likelihood on data simulated from `null`; NaN where a fit fails."""
-        self._refuse_sampling("lr_test by toys")
 
     def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
         self._refuse_sampling("bootstrap")
@@ -126,7 +128,7 @@ class Fit(Plottable):
             f"{what} needs a model to draw from, and this fit has none; write one and use vs.fit"
         )
 
-    def _wald(self, name: str, level: float) -> tuple[float, float]:
+    def _wald(self, name: str, level: float) -> Interval:
         return Estimate(self.params[name], self.errors[name]).interval(level)
 
     def _estimate(self, name: str) -> float:
@@ -199,27 +201,30 @@ class Fit(Plottable):
     def confint(
         self,
         level: float = 0.95,
-        method: str = "profile",
+        method: str = "auto",
         *,
         names: Sequence[str] | None = None,
         threads: int | None = None,
         progress: Progress = None,
-    ) -> dict[str, tuple[float, float]]:
+    ) -> dict[str, Interval]:
         """A confidence interval for each parameter, or for those in `names`.
 
-        "profile" intervals hold the values that a likelihood-ratio test accepts; "wald" ones are the
-        value plus and minus a multiple of the error.
+        It holds the values that a likelihood-ratio test accepts. By default the test's law is exact where
+        one is known, and is calibrated by simulation where the sample is small. "profile" takes it to be
+        chi-squared, and "wald" gives the value plus and minus a multiple of the error. Each interval is
+        a pair that names its `method`.
 
-        >>> np.round(vs.fit(vs.Binomial(100), [57]).confint()["p"], 3)
-        array([0.472, 0.664])
+        >>> lives = vs.fit(vs.Exponential(), [3.0, 43.0, 91.0, 230.0])
+        >>> [np.round(lives.confint(method=method)["rate"], 4) for method in ("auto", "profile")]
+        [array([0.003 , 0.0239]), array([0.0034, 0.0253])]
         """
-        _core.reach(level)
+        chances, is_calibrated = tails(level, "both"), self._is_calibrated(method)
         names = list(self.params) if names is None else [names] if isinstance(names, str) else list(names)
         indices = [self._index(name) for name in names]
-        if choice("method", method, ("profile", "wald")) == "wald":
+        if method == "wald":
             return {name: self._wald(name, level) for name in names}
-        found = self._ask(("intervals", indices, level, 0, None), (threads, None, progress))
-        return {name: (low, high) for name, (low, high) in zip(names, found, strict=True)}
+        found, grounds = self._ask(Limits(indices, chances, is_calibrated), (threads, None, progress))
+        return {name: Interval.of(ends, *own) for name, ends, own in zip(names, found, grounds, strict=True)}
 
     def profile(
         self,
@@ -241,8 +246,8 @@ class Fit(Plottable):
         if grid is not None and np.isnan(grid).any():
             raise ValueError("values has a missing value")
         count = whole("points", points, 2, MAX_POINTS)
-        question = ("curve", [self._index(name)], 0.0, count, None if grid is None else grid.tolist())
-        found, rises = self._ask(question, (threads, None, progress))
+        question = Curve(self._index(name), count, None if grid is None else grid.tolist())
+        (found, rises), _ = self._ask(question, (threads, None, progress))
         return Profile(name, np.array(found), np.array(rises), self._estimate(name), self.loglik)
 
     def contour(
@@ -250,6 +255,7 @@ class Fit(Plottable):
         a: str,
         b: str,
         level: float = 0.95,
+        method: str = "auto",
         *,
         points: int = 48,
         threads: int | None = None,
@@ -257,34 +263,32 @@ class Fit(Plottable):
     ) -> Contour:
         """The edge of the joint confidence region of two parameters, with the others refitted.
 
-        >>> edge = vs.fit(vs.Normal(), [4.1, 5.2, 4.8, 5.9]).contour("mu", "sigma")
+        `method` is "auto" or "profile", as for `confint`.
+
+        >>> edge = vs.fit(vs.Normal(), [4.1, 5.2, 4.8, 5.9]).contour("mu", "sigma", method="profile")
         >>> round(float(edge.y.max()), 2)
         2.17
         """
         _core.reach(level)
         if a == b:
             raise ModelError(f"contour needs two different parameters, and was given {a!r} twice")
-        question = (
-            "contour",
-            [self._index(a), self._index(b)],
-            level,
-            whole("points", points, 4, MAX_POINTS),
-            None,
-        )
-        x, y = self._ask(question, (threads, None, progress))
-        return Contour((a, b), np.array(x), np.array(y), level, (self._estimate(a), self._estimate(b)))
+        is_calibrated = choice("method", method, ("auto", "profile")) == "auto"
+        pair, count = (self._index(a), self._index(b)), whole("points", points, 4, MAX_POINTS)
+        (x, y), (grounds,) = self._ask(Region(pair, level, count, is_calibrated), (threads, None, progress))
+        estimate = self._estimate(a), self._estimate(b)
+        return Contour((a, b), np.array(x), np.array(y), level, estimate, *grounds)
 
-    def derive(self, expression: Expression | str) -> Estimate:
-        """A function of the parameters, with its error by the delta method.
+    def derive(self, expression: Expression | str) -> Derived:
+        """A function of the parameters, with its error by the delta method. Its `interval` is the one that
+        `confint` would give if it were a parameter.
 
         >>> life = vs.fit(vs.Exponential(), [1.0, 2.0, 3.0, 6.0])
         >>> life.derive(1 / vs.Param("rate"))
         3 ± 1.5
         """
         formula = operand(Param(expression) if isinstance(expression, str) else expression, "the expression")
-        return Estimate(
-            *_core.derive(formula, list(self.params), list(self.params.values()), self.cov, self._root())
-        )
+        value, gradient = _core.linearize(formula, list(self.params), list(self.params.values()))
+        return self._derived(value, gradient, partial(_core.expression_figure, formula, list(self.params)))
 
     def bootstrap(
         self,
@@ -352,24 +356,27 @@ class Fit(Plottable):
             )
         return notes
 
+    def _printed_intervals(self) -> list[Interval]:
+        """Those of its first parameters. They must be quick to find."""
+        return [self._wald(name, 0.95) for name in list(self.params)[:PRINTED_ROWS]]
+
     def _report(self) -> Report:
-        rows = []
-        for name, value in self.params.items():
+        intervals, rows = self._printed_intervals(), []
+        for (name, value), ends in zip(self.params.items(), intervals, strict=False):
             error = self.errors[name]
-            z = value / error if error > 0 else math.nan
-            rows.append(
-                [
-                    name,
-                    precise(value, error),
-                    cell(error, 4),
-                    cell(z, 3 if abs(z) < 100 else 4),
-                    probability(_core.two_sided(z)),
-                ]
-            )
+            limits = (precise(end, error, 4) for end in ends)
+            rows.append([name, precise(value, error), cell(error, 4), *limits, ends.method])
+        notes = [f"and {len(self.params) - len(rows):,} more parameters"] * (len(self.params) > len(rows))
+        notes += dict.fromkeys(ends.note for ends in intervals if ends.note)
         title = f"Fit of {self._name()}" + (
             f" to {self.n:,} observation{'s' * (self.n > 1)}" if self.n else ""
         )
-        return Report(title, ["", "value", "error", "z", "p"] if rows else [], rows, self._notes())
+        return Report(
+            title,
+            ["", "value", "error", "95% from", "to", "method"] if rows else [],
+            rows,
+            notes + self._notes(),
+        )
 
 
 class EstimatedFit(Fit):
@@ -382,6 +389,12 @@ class EstimatedFit(Fit):
     @property
     def _is_sandwich(self) -> bool:
         return self._estimates.is_sandwich
+
+    def _party(self, other: Fit, with_rows: bool) -> Party:
+        return super()._party(other, with_rows)._replace(inflation=self._estimates.inflation)
+
+    def _derived(self, value: float, gradient: list[float], figure: Callable[[], _core.Figure]) -> Derived:
+        return Derived(value, self._estimates.error_along(gradient), self, [figure])
 
     def _covariance(self) -> Floats:
         return self._estimates.covariance()

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Self
 
 from verosim import _core
-from verosim._base._errors import DataError, ModelError
+from verosim._base._errors import DataError, FitError, ModelError
+from verosim._base._estimate import Interval
 from verosim._base._run import Options, Progress, choice
 from verosim._data._observed import Observed
 from verosim._data._tables import Floats, Table, column, index_of, is_table, label, shared_index
 from verosim._fits._batch import Fits
-from verosim._fits._fit import EstimatedFit, Fit, Question
+from verosim._fits._derived import Derived, limits, summary
+from verosim._fits._fit import EstimatedFit, Fit
 from verosim._fits._goodness import Goodness, goodness
+from verosim._fits._questions import Answer, Party, Question
 from verosim._fits._source import Source
-from verosim._fits._study import bootstrap, null_statistics
+from verosim._fits._study import bootstrap
 from verosim._models._comparable import check_comparable
+from verosim._models._expression import number
 from verosim._models._model import Distribution, ModelSpec, check_law, make, named_numbers
 from verosim._models._simultaneous import Simultaneous
 
 METHODS = ("auto", "newton", "bfgs", "nelder-mead")
+# A printed fit has the intervals of `confint` up to so many parameters, and so many rows times their cube.
+PROFILED_PARAMETERS, PROFILED_WORK = 8, 1_000_000
 
 
 class ModelFit(EstimatedFit):
@@ -30,6 +38,8 @@ class ModelFit(EstimatedFit):
     _lost: frozenset[str] = frozenset()
     # The `start` that it was given, from which its toys begin too.
     _start: Sequence[tuple[str, float]] = ()
+    # The intervals that it prints, if it was saved with them.
+    _saved_intervals: list[Interval] | None = None
 
     def __init__(
         self, law: ModelSpec, estimates: _core.Estimates, digests: list[int], observed: Observed | None
@@ -95,15 +105,69 @@ class ModelFit(EstimatedFit):
         ]
         return super()._notes() + limits + ["The errors are sandwich errors."] * self._estimates.is_sandwich
 
-    def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
+    def _ask(self, question: Question, options: Options) -> Answer:
         return _core.profile(self._source("a profile"), question, options)
+
+    def _lack(self) -> str | None:
+        return "a fit is saved without its data" if self._observed is None else None
+
+    @cached_property
+    def _profiled_intervals(self) -> list[Interval] | None:
+        """Those of `confint`, if they are quick to find."""
+        count = len(self.params)
+        is_small = count <= PROFILED_PARAMETERS and (self.n or 0) * count**3 <= PROFILED_WORK
+        if self._observed is not None and is_small and _core.Traits(self._law).is_plain:
+            with contextlib.suppress(DataError, FitError, ModelError):
+                return list(self.confint(progress=False).values())
+        return self._saved_intervals
+
+    def _printed_intervals(self) -> list[Interval]:
+        return self._profiled_intervals or super()._printed_intervals()
+
+    def quantile(self, p: float, given: Mapping[str, float] | None = None) -> Derived:
+        """The value that a share `p` of the rows falls below: a B10 life, or a return level.
+
+        The fit must be of one column, and `given` maps its covariates to numbers. A one-sided bound on a
+        quantile is a tolerance limit.
+
+        >>> b1 = vs.fit(vs.Normal(), [49.2, 51.0, 50.3, 48.7, 50.9, 49.8, 50.1, 51.6]).quantile(0.01)
+        >>> round(b1.value, 2), round(b1.interval(side="lower")[0], 2)
+        (48.1, 46.0)
+        """
+        if not 0 < (share := number(p, "p")) < 1:
+            raise ValueError(f"p is {p!r}; it must lie between 0 and 1")
+        return summary(self, self._law, self._estimates, ["quantile"], (share, 0.0), given)
+
+    def probability(
+        self, low: float | None = None, high: float | None = None, given: Mapping[str, float] | None = None
+    ) -> Derived:
+        """The share of the rows from `low` to `high`, both included: a reliability, or a yield.
+
+        >>> survivors = vs.Censored.right([800] * 12, censored=[True] * 12)
+        >>> round(vs.fit(vs.Exponential(), survivors).probability(low=100).interval(side="lower")[0], 3)
+        0.969
+        """
+        return summary(self, self._law, self._estimates, ["probability"], limits(low, high), given)
+
+    def capability(
+        self, low: float | None = None, high: float | None = None, given: Mapping[str, float] | None = None
+    ) -> Derived:
+        """Ppk for these limits: the distance from the median to the nearer one, over that to the 0.135% tail
+        on its side (ISO 22514).
+
+        >>> round(vs.fit(vs.Normal(), [9.9, 10.1, 9.9, 10.1]).capability(9.4, 10.4).value, 3)
+        1.333
+        """
+        ends = limits(low, high)
+        sides = [side for side, end in zip(("low", "high"), ends, strict=True) if math.isfinite(end)]
+        return summary(self, self._law, self._estimates, sides, ends, given)
 
     def _edge_interval(self, name: str, level: float) -> list[float] | None:
         return _core.edge_interval(self._law, self._estimates, self._index(name), level)
 
-    def _wald(self, name: str, level: float) -> tuple[float, float]:
+    def _wald(self, name: str, level: float) -> Interval:
         exact = self._edge_interval(name, level)
-        return super()._wald(name, level) if exact is None else (exact[0], exact[1])
+        return super()._wald(name, level) if exact is None else Interval.of(exact, "exact")
 
     def _aligned(self, others: Sequence[Self]) -> tuple[Sequence[Self], list[str]]:
         for other in others:
@@ -127,15 +191,12 @@ class ModelFit(EstimatedFit):
                 raise DataError(f"the fits are of different rows: both have {self.n}, but {where} differs")
         return others, []
 
-    def _nesting(self, null: Self, options: Options) -> tuple[str, str]:
-        what = "choosing the law of the ratio (pass df= to use chi-squared)"
-        return _core.nesting(null._source(what), self._source(what), options)
+    def _party(self, other: Fit, with_rows: bool) -> Party:
+        has_source = with_rows and self._observed is not None
+        return super()._party(other, with_rows)._replace(model=self._source("a test") if has_source else None)
 
     def _as_model(self, *, terms: bool = True) -> ModelFit:
         return self
-
-    def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
-        return null_statistics(null._source("toys"), self._source("toys"), toys, seed, censor, options)
 
     def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
         return bootstrap(self._source("bootstrap"), fit_observed, repeats, seed, censor, options)

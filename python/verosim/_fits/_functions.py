@@ -14,7 +14,8 @@ from verosim._base._errors import DataError, ModelError
 from verosim._base._result import Plottable, Report, cell
 from verosim._base._run import Options, choice, whole
 from verosim._data._tables import Floats, floats
-from verosim._fits._fit import EstimatedFit, Question
+from verosim._fits._fit import EstimatedFit, Fit
+from verosim._fits._questions import Answer, Party, Question
 from verosim._models._expression import number
 from verosim._models._model import named_numbers
 
@@ -168,7 +169,7 @@ class FunctionFit(EstimatedFit):
             raise ModelError("this needs the function, which a saved or pickled fit has lost; run mle again")
         return self._function.nll
 
-    def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
+    def _ask(self, question: Question, options: Options) -> Answer:
         self._nll()
         with np.errstate(all="ignore"):
             return _core.mle_profile(self._function, self._estimates, question)
@@ -181,22 +182,15 @@ class FunctionFit(EstimatedFit):
                 )
         return others, []
 
-    def _nesting(self, null: Self, options: Options) -> tuple[str, str]:
-        if self.dof <= null.dof or self.loglik < null.loglik - 1e-6:
-            return "separate", "the models are not nested"
-        if null.at_bound:
-            return "irregular", f"the null's {null.at_bound[0]!r} is on a bound"
-        # The null's own values are hidden in its function, so see whether a bound reproduces it.
-        tested = [entry for entry in self._function.parameters if entry[0] not in null.params]
-        bounded = [(name, end) for name, *ends in tested for end in ends if math.isfinite(end)]
-        on_bound = []
-        for name, end in bounded:
-            best = self.profile(name, [end]).loglik[0]
-            if abs(best - null.loglik) < 1e-6 if self.dof == null.dof + 1 else best > null.loglik - 1e-6:
-                on_bound.append(name)
-        if on_bound and self.dof > null.dof + 1:
-            return "irregular", f"{on_bound[0]!r} may be on its bound under the null"
-        return ("boundary", on_bound[0]) if on_bound else ("regular", "")
+    def _lack(self) -> str | None:
+        return "a saved or pickled fit has lost its function" if self._function.nll is None else None
+
+    def _party(self, other: Fit, with_rows: bool) -> Party:
+        # Only the bounds of the parameters that are tested call for the function.
+        tested = [ends for name, *ends in self._function.parameters if name not in other.params]
+        if with_rows and self.dof > other.dof and np.isfinite(tested).any():
+            self._nll()
+        return super()._party(other, with_rows)._replace(function=(self._function, self._estimates))
 
 
 def mle(

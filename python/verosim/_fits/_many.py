@@ -50,6 +50,12 @@ class Slices(NamedTuple):
     def fit(self, index: int, start: Mapping[str, float] | None, sandwich: bool) -> ModelFit:
         return fit_observed(self.law, self.observed(index), start, sandwich=sandwich)
 
+    def sizes(self) -> Any:
+        rows = np.ones(self.offsets[-1]) if self.all.counts is None else np.nan_to_num(self.all.counts)
+        for values in self.all.columns if self.all.drop_missing else ():
+            rows[np.isnan(first(values))] = 0
+        return np.diff(np.append(0, rows.cumsum())[self.offsets])
+
     def is_same(self, other: Any) -> bool:
         def arrays(sets: Slices) -> list[Any]:
             modelled = sorted(
@@ -87,6 +93,9 @@ class PartSlices(NamedTuple):
 
     def fit(self, index: int, start: Mapping[str, float] | None, sandwich: bool) -> ModelFit:
         return fit_observed(self.law, self.observed(index), start, sandwich=sandwich)
+
+    def sizes(self) -> Any:
+        return sum(sets.sizes() for sets in self.parts.values())
 
     def is_same(self, other: Any) -> bool:
         is_alike = isinstance(other, PartSlices) and self.parts.keys() == other.parts.keys()

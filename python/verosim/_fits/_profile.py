@@ -41,21 +41,32 @@ class Profile(Plottable):
 class Contour(Plottable):
     """A closed curve `x`, `y` around the region that holds two parameters at `level`.
 
+    `method` and `note` are as an `Interval`'s.
+
     >>> vs.fit(vs.Normal(), [4.1, 5.2, 4.8, 5.9]).contour("mu", "sigma").names
     ('mu', 'sigma')
     """
 
-    _fields = ("names", "x", "y", "level", "estimate")
+    _fields = ("names", "x", "y", "level", "estimate", "method", "note")
 
     def __init__(
-        self, names: tuple[str, str], x: Floats, y: Floats, level: float, estimate: tuple[float, float]
+        self,
+        names: tuple[str, str],
+        x: Floats,
+        y: Floats,
+        level: float,
+        estimate: tuple[float, float],
+        method: str,
+        note: str | None,
     ) -> None:
         self.names, self.x, self.y, self.level, self.estimate = names, x, y, level, estimate
+        self.method, self.note = method, note
 
     def _report(self) -> Report:
         sides = zip(self.names, self.estimate, (self.x, self.y), strict=True)
         rows = [[name, value, side.min(), side.max()] for name, value, side in sides]
-        return Report(f"{100 * self.level:g}% confidence region", ["", "estimate", "from", "to"], rows)
+        title = f"{100 * self.level:g}% confidence region ({self.method})"
+        return Report(title, ["", "estimate", "from", "to"], rows, [self.note] if self.note else [])
 
 
 class Surface(Plottable):

@@ -45,6 +45,9 @@ class Drawn(NamedTuple):
     def fit(self, index: int, start: Mapping[str, float] | None, sandwich: bool) -> ModelFit:
         return self.fitter(*self._draw(index), start, sandwich=sandwich)
 
+    def sizes(self) -> int:
+        return 0
+
     def is_same(self, other: Any) -> bool:
         return isinstance(other, Drawn) and (other.seed, other.design) == (self.seed, self.design)
 
@@ -91,11 +94,3 @@ def run_study(drawn: Drawn, plan: Plan, repeats: int, options: Options) -> Fits:
 def bootstrap(fit: Source, fitter: Fitter, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
     own = plan(fit)._replace(sandwich=fit.estimates.is_sandwich)
     return run_study(Drawn(fit.law, design_like([fit], censor), seed, fitter), own, repeats, options)
-
-
-def null_statistics(
-    null: Source, alt: Source, count: int, seed: int, censor: Any, options: Options
-) -> Floats:
-    # Where the alternative found its peaks in the data, or was told to look, says nothing of the toys.
-    searching = Plan(alt.law, [] if _core.Traits(alt.law).has_mixture else plan(alt).truth)
-    return _core.toy_ratios(design_like([null, alt], censor), plan(null), searching, count, seed, options)

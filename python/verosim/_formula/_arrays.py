@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from verosim._data._labels import Codes
 from verosim._data._tables import Floats
@@ -31,13 +30,6 @@ class Design(NamedTuple):
         block = next(block for block in self.blocks if j in block.columns)
         columns = [0 if column == j else NO_COLUMN for column in block.columns]
         return Design(self.rows, [self.names[j]], [block._replace(columns=columns)])
-
-    def where(self, rows: NDArray[np.bool_]) -> Design:
-        """These columns in some rows, and zero in the others."""
-        blocks = [
-            b._replace(values=np.where(rows, 1.0 if b.values is None else b.values, 0.0)) for b in self.blocks
-        ]
-        return self._replace(blocks=blocks)
 
     def by_level(self, codes: Codes, levels: int) -> Design:
         """A copy of these columns for each level, zero outside that level's rows."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,53 +16,57 @@ from verosim._base._run import Options, Progress, Seed, resolve_seed, whole
 from verosim._data._tables import Floats
 from verosim._fits._batch import Fits
 from verosim._fits._fit import MAX_REPEATS, Fit
-from verosim._inference import _mixed, _sandwich
+from verosim._fits._study import censoring_limits
+from verosim._inference._alignment import aligned
 from verosim._models._expression import number
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-DEFAULT_TOYS = 1000
+# The lots of a batch that may have no law before the whole is refused.
+PATIENCE = 8
+LAW_NAMES = {
+    "chi2": "chi-squared",
+    "F": "the F law",
+    "boundary": "the boundary law",
+    "calibrated": "a law calibrated for a small sample",
+    "sandwich": "scaled chi-squared",
+}
 
 F = TypeVar("F", Fit, Fits)
+
+
+class Law(NamedTuple):
+    """The law of a statistic under the null, as the core chose it."""
+
+    distribution: _core.NullDistribution
+    df: float
+    method: str
+    notes: list[str]
+    is_nested: bool
 
 
 class RatioTest(Plottable):
     """A likelihood-ratio test: `statistic` (twice the gain in log L), `df` and `pvalue`.
 
-    `method` is the law used: "chi2", "boundary" (half chi-squared with df - 1 and half with df),
-    "sandwich" (either of those, scaled as the sandwich errors are) or "toys". For toys, `toys` holds
-    their statistics and `seed` their seed. For two `Fits`, `statistic` and `pvalue` are arrays, NaN
-    where a fit failed.
+    `method` is the law used: "chi2", "F", "boundary" (half chi-squared with df - 1 and half with df),
+    "calibrated" (chi-squared corrected for a small sample), "sandwich" (scaled as the
+    sandwich errors are) or "toys". For toys, `toys` holds their statistics and `seed` their seed. For two
+    `Fits`, `statistic` and `pvalue` are arrays, NaN where a fit failed.
 
-    >>> vs.lr_test(vs.fit(vs.Poisson(), [0, 9, 1, 14]), vs.fit(vs.NegativeBinomial(), [0, 9, 1, 14])).method
-    'boundary'
+    >>> x = [9.8, 10.4, 10.1, 9.5, 10.9]
+    >>> vs.lr_test(vs.fit(vs.Normal(mu=10), x), vs.fit(vs.Normal(), x)).method
+    'F'
     """
 
     _fields = ("statistic", "df", "pvalue", "method", "seed", "notes")
 
-    def __init__(
-        self,
-        statistic: Any,
-        df: float,
-        method: str,
-        toys: Floats,
-        seed: int | None,
-        notes: list[str],
-        laws: _sandwich.Laws = (),
-        pvalues: Floats | None = None,
-    ) -> None:
-        self.statistic, self.df, self.method, self.seed = statistic, df, method, seed
-        self.notes: list[str] = notes
-        self.toys: Floats = np.sort(toys[~np.isnan(toys)])
-        if len(self.toys) < len(toys):
-            self.notes = [*notes, f"{len(toys) - len(self.toys):,} toys had no fit, and are left out."]
-        if 2 * len(self.toys) < len(toys):
-            raise FitError(f"no p-value: {len(toys) - len(self.toys):,} of {len(toys):,} toys had no fit")
-        self._law = (laws, self.toys)
-        if pvalues is None:
-            pvalues = _core.ratio_pvalues(self._law, np.array(statistic, ndmin=1))
-        self.pvalue: Any = pvalues if np.ndim(statistic) else float(pvalues[0])
+    def __init__(self, statistic: Any, pvalue: Any, law: Law, seed: int) -> None:
+        self.statistic, self.pvalue, self.method, self._law = statistic, pvalue, law.method, law.distribution
+        self.df = int(law.df) if law.df.is_integer() else law.df
+        self.seed = seed if law.method == "toys" else None
+        self.notes: list[str] = law.notes
+        self.toys: Floats = law.distribution.toys()
 
     def critical(self, level: float = 0.95) -> float:
         """The statistic above which the test rejects at this confidence level.
@@ -71,11 +75,10 @@ class RatioTest(Plottable):
         >>> round(vs.lr_test(fair, free).critical(), 3)
         3.841
         """
-        return _core.ratio_critical(self._law, level)
+        return self._law.critical(level)
 
     def _law_name(self) -> str:
-        names = {"chi2": "chi-squared", "boundary": "the boundary law", "sandwich": "scaled chi-squared"}
-        return names.get(self.method, f"{len(self.toys):,} toys")
+        return LAW_NAMES.get(self.method, f"{len(self.toys):,} toys")
 
     def _report(self) -> Report:
         law = self._law_name()
@@ -104,68 +107,77 @@ def _align(fits: Sequence[F], what: str) -> tuple[Sequence[F], list[str]]:
             raise ModelError(f"{what} cannot set a batch against a single fit")
     if isinstance(fits[0], Fits) or all(type(fit) is type(fits[0]) for fit in fits):
         return fits[-1]._aligned(fits)
-    return _mixed.aligned(fits)
+    return aligned(fits)
 
 
-def _nesting(null: F, alt: F, options: Options) -> tuple[str, str]:
-    if isinstance(alt, Fits) or type(null) is type(alt):
-        return alt._nesting(null, options)
-    return _mixed.nesting(null, alt, options)
+class _Tester(NamedTuple):
+    """What the user has asked of a test."""
 
+    seed: int
+    options: Options
+    df: float | None = None
+    toys: int | None = None
+    censor: Any = None
+    needs_nesting: bool = False
 
-def _null_statistics(null: F, alt: F, toys: int, seed: int, censor: Any, options: Options) -> Floats:
-    if isinstance(alt, Fits) or type(null) is type(alt):
-        return alt._null_statistics(null, toys, seed, censor, options)
-    return _mixed.null_statistics(null, alt, toys, seed, censor, options)
+    def law(self, null: Fit, alt: Fit) -> Law | None:
+        with_rows = self.df is None or null._is_sandwich or alt._is_sandwich
+        narrow, wide = null._party(alt, with_rows), alt._party(null, with_rows)
+        limits = []
+        if source := narrow.model:
+            limits = censoring_limits(source.law, self.censor, source.observed.pandas_index)
+        elif self.censor is not None and narrow.regression:
+            raise ModelError("censor is for fits of a Model; a regression's response is never censored")
+        with np.errstate(all="ignore"):
+            if self.df is None and alt.dof < null.dof and _core.is_nested(wide, narrow, self.options):
+                raise ModelError(
+                    "the null contains the alternative; pass the smaller model first: lr_test(null, alt)"
+                )
+            choices = self.df, self.toys, self.seed, self.needs_nesting
+            found = _core.null_distribution(narrow, wide, choices, limits, self.options)
+        return found and Law(*found)
 
+    def single(self, null: Fit, alt: Fit) -> RatioTest | None:
+        if (law := self.law(null, alt)) is None:
+            return None
+        statistic = max(2 * (alt.loglik - null.loglik), 0.0 if law.is_nested else -math.inf)
+        return RatioTest(statistic, float(law.distribution.pvalues(np.array([statistic]))[0]), law, self.seed)
 
-def _test(
-    null: F,
-    alt: F,
-    nesting: tuple[str, str],
-    df: float,
-    toys: int | None,
-    seed: Seed,
-    options: Options,
-    censor: Any = None,
-) -> RatioTest:
-    kind, reason = nesting
-    statistic: Any = 2 * (alt.loglik - null.loglik)
-    if kind in ("regular", "boundary", "irregular"):
-        if df <= 0:
-            raise ModelError(
-                "the alternative has no more free parameters than the null, so there is nothing to test"
+    def batch(self, null: Fits, alt: Fits) -> RatioTest:
+        statistic, pvalue = 2 * (alt.loglik - null.loglik), np.full(len(alt), np.nan)
+        laws: list[tuple[int, Law]] = []
+        refusals: list[Exception] = []
+        for lot, pair in alt._alike(null):
+            try:
+                law = self.law(*pair)
+                if law is None or (law.method == "toys" and alt.seed is None):
+                    raise ModelError(
+                        "each data set needs toys of its own; test them singly: "
+                        "lr_test(null.fit(i), alt.fit(i))"
+                    )
+            except (FitError, ModelError) as error:
+                if not laws and len(refusals) == PATIENCE:
+                    raise
+                refusals.append(error)
+                continue
+            statistic[lot] = statistic[lot].clip(min=0 if law.is_nested else -math.inf)
+            pvalue[lot] = law.distribution.pvalues(statistic[lot])
+            laws.append((int(lot.sum()), law))
+        if not laws:
+            raise (
+                refusals[0]
+                if refusals
+                else FitError("no data set has both fits, so there is nothing to test")
             )
-        if isinstance(alt, Fit) and statistic < -1e-4:
-            raise FitError(
-                "the alternative fits worse than the null that it contains; refit it from the null's values"
-            )
-        statistic = np.maximum(statistic, 0.0) if np.ndim(statistic) else max(statistic, 0.0)
-    has_law = toys is None and kind in ("regular", "boundary", "forced")
-    on_bound = reason if kind == "boundary" else None
-    remarks = [f"{on_bound} is on a bound under the null."] * bool(on_bound)
-    if null._is_sandwich or alt._is_sandwich:
-        if not has_law:
-            _sandwich.refuse_toys(reason if toys is None else None)
-        if isinstance(alt, Fits):
-            pvalues, laws = _sandwich.batch(null, alt, statistic, df, on_bound, options)
-            remarks.append("The errors are sandwich errors, so each data set's law has a scale of its own.")
-            return RatioTest(statistic, df, "sandwich", np.empty(0), None, remarks, laws, pvalues)
-        laws = _sandwich.laws(null, alt, df, on_bound, options)
-        return RatioTest(statistic, df, "sandwich", np.empty(0), None, remarks + _sandwich.notes(laws), laws)
-    if has_law:
-        laws = [(1.0, df), (1.0, df - 1)] if on_bound else [(1.0, df)]
-        return RatioTest(statistic, df, "boundary" if on_bound else "chi2", np.empty(0), None, remarks, laws)
-    notes = [f"Chi-squared does not hold: {reason}."] * (kind in ("irregular", "separate"))
-    count, key = DEFAULT_TOYS if toys is None else whole("toys", toys, 1, MAX_REPEATS), resolve_seed(seed)
-    try:
-        return RatioTest(
-            statistic, df, "toys", _null_statistics(null, alt, count, key, censor, options), key, notes
-        )
-    except ModelError as error:
-        if kind not in ("irregular", "separate"):
-            raise
-        raise ModelError(f"chi-squared does not hold ({reason}), but {error}") from None
+        notes = [note for _, law in laws for note in law.notes] + [
+            f"Some have no test: {e}." for e in refusals
+        ]
+        chief = max((law for _, law in laws), key=lambda law: law.method != "chi2")
+        if chief.method == "sandwich":
+            notes = ["The errors are sandwich errors, so each data set's law has a scale of its own."]
+        pooled = _core.NullDistribution.pooled([(count, law.distribution) for count, law in laws])
+        law = chief._replace(distribution=pooled, notes=list(dict.fromkeys(notes)))
+        return RatioTest(statistic, pvalue, law, self.seed)
 
 
 def lr_test(
@@ -182,11 +194,11 @@ def lr_test(
 ) -> RatioTest:
     """The likelihood-ratio test of one fit against another of the same rows.
 
-    It finds how the null lies in the alternative, and uses chi-squared only where that holds; with one
-    tested parameter on a bound, the boundary law; and else 1,000 toys. `df` forces chi-squared, and
-    `toys` forces that many toys. `censor` is as for `Fit.bootstrap`. The fits may come from `fit`,
-    `regress` and `mle` in any mix, if the function of an `mle` keeps every constant of -log L. If
-    either has sandwich errors, chi-squared is scaled to match them.
+    It finds how the null lies in the alternative. The law is then F where that is exact; chi-squared or,
+    with one tested parameter on a bound, the boundary law, calibrated if the sample is small; and else
+    that of 1,000 toys. `df` forces chi-squared, and `toys` forces that many toys. `censor` is as for
+    `Fit.bootstrap`. The fits may come from `fit`, `regress` and `mle` in any mix, if the function of an
+    `mle` keeps every constant of -log L. If either has sandwich errors, chi-squared is scaled to match them.
 
     >>> coin = [57]
     >>> test = vs.lr_test(vs.fit(vs.Binomial(100, 0.5), coin), vs.fit(vs.Binomial(100), coin))
@@ -194,20 +206,14 @@ def lr_test(
     (1.966, 1, 0.161)
     """
     (null, alt), notes = _align([null, alt], "lr_test")
-    options = (threads, executor, progress)
-    if df is None:
-        df, nesting = alt.dof - null.dof, _nesting(null, alt, options)
-        if nesting[0] == "separate" and df < 0 and _nesting(alt, null, options)[0] != "separate":
-            raise ModelError(
-                "the null contains the alternative; pass the smaller model first: lr_test(null, alt)"
-            )
-    elif toys is not None:
+    if df is not None and toys is not None:
         raise ValueError("df forces chi-squared and toys forces toys; give only one")
-    elif not 0 < number(df, "df") < math.inf:
+    if df is not None and not 0 < number(df, "df") < math.inf:
         raise ValueError(f"df is {df!r}; it must be positive")
-    else:
-        nesting = ("forced", "")
-    test = _test(null, alt, nesting, df, toys, seed, options, censor)
+    count = None if toys is None else whole("toys", toys, 1, MAX_REPEATS)
+    tester = _Tester(resolve_seed(seed), (threads, executor, progress), df, count, censor)
+    test = tester.batch(null, alt) if isinstance(alt, Fits) else tester.single(null, alt)
+    assert test is not None
     test.notes = notes + test.notes
     return test
 
@@ -216,7 +222,7 @@ class Comparison(Result):
     """Fits side by side: arrays `dof`, `loglik`, `deviance` (-2 log L), `aic`, `aicc` and `bic`.
 
     `tests` holds the test of each fit against the one before it, or None where they are not nested;
-    `statistic`, `df` and `pvalue` are the same as arrays, with NaN for None.
+    `statistic`, `df` and `pvalue` are the same as arrays, with NaN for None, and `methods` lists their laws.
 
     >>> x = [0.2, 1.1, 0.5, 2.9, 0.7, 1.6]
     >>> vs.compare(vs.fit(vs.Exponential(), x), vs.fit(vs.Gamma(), x)).dof
@@ -234,6 +240,7 @@ class Comparison(Result):
         "statistic",
         "df",
         "pvalue",
+        "methods",
         "notes",
     )
 
@@ -250,6 +257,7 @@ class Comparison(Result):
             np.array([getattr(test, figure, math.nan) for test in tests])
             for figure in ("statistic", "df", "pvalue")
         )
+        self.methods = [test and test.method for test in tests]
         self.deviance, spare = -2 * self.loglik, np.array([fit.n or math.nan for fit in fits]) - self.dof - 1
         with np.errstate(divide="ignore", invalid="ignore"):
             self.aicc = self.aic + np.where(spare <= 0, math.inf, 2 * self.dof * (self.dof + 1) / spare)
@@ -264,9 +272,10 @@ class Comparison(Result):
             self.statistic,
             self.df,
             self.pvalue,
+            [method or "-" for method in self.methods],
         )
         rows = [list(row) for row in zip(self.names, *figures, strict=True)]
-        header = ["", "parameters", "-2 log L", "AIC", "AICc", "BIC", "statistic", "df", "p-value"]
+        header = ["", "parameters", "-2 log L", "AIC", "AICc", "BIC", "statistic", "df", "p-value", "law"]
         return Report("Comparison of fits", header, rows, self.notes)
 
 
@@ -286,20 +295,16 @@ def compare(
     """
     if not fits or any(isinstance(fit, Fits) for fit in fits):
         raise TypeError("compare takes one or more single fits; for two batches use lr_test")
-    (aligned, notes), options = _align(fits, "compare"), (threads, executor, progress)
+    comparable, notes = _align(fits, "compare")
+    tester = _Tester(resolve_seed(seed), (threads, executor, progress), needs_nesting=True)
     tests: list[RatioTest | None] = [None]
-    for row, pair in enumerate(pairwise(aligned), start=2):
+    for row, pair in enumerate(pairwise(comparable), start=2):
         null, alt = sorted(pair, key=lambda fit: fit.dof)
         try:
-            nesting = _nesting(null, alt, options) if alt.dof > null.dof else ("separate", "")
-            test = (
-                None
-                if nesting[0] == "separate"
-                else _test(null, alt, nesting, alt.dof - null.dof, None, seed, options)
-            )
+            test = tester.single(null, alt) if alt.dof > null.dof else None
             remarks = test.notes if test else ["Not nested with the row before, so compare by AIC or BIC."]
         except (DataError, ModelError, FitError) as error:
             test, remarks = None, [f"No test: {error}"]
         tests.append(test)
         notes += [f"Row {row}: {remark}" for remark in remarks]
-    return Comparison(aligned, tests, notes)
+    return Comparison(comparable, tests, notes)

@@ -50,11 +50,11 @@ def ratio_test(result: RatioTest, ax: Axes | None) -> Axes:
     seen = np.sort(seen[np.isfinite(seen)])
     reach = [0.0, *result.toys[[0, -1]]] if len(result.toys) else [0.0, result.critical(0.999)]
     x = np.linspace(min([*reach, *seen[:1]]), 1.05 * max([*reach, *seen[-1:]]) + 0.1, 600)
-    chance, plain = _core.ratio_pvalues(result._law, x), f"chi-squared, {result.df:g} df"
+    chance, plain = result._law.pvalues(x), f"chi-squared, {result.df:g} df"
     name = plain if result.method == "chi2" else result._law_name()
     entries: Entries = [(ax.plot(x, chance, color=BLUE, linewidth=2)[0], f"under the null: {name}")]
-    if len(result.toys) and result.df > 0:
-        usual = _core.ratio_pvalues(([(1.0, result.df)], np.empty(0)), x)
+    if result.method in ("toys", "calibrated", "F") and result.df > 0:
+        usual = _core.NullDistribution.chi_squared(result.df).pvalues(x)
         entries.append((ax.plot(x, usual, color=GUIDE, linestyle=":")[0], plain))
     if np.ndim(result.statistic):
         shares = 1 - np.searchsorted(seen, x) / max(len(seen), 1)

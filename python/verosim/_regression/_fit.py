@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self, overload
 
 import numpy as np
 
 from verosim._base._errors import DataError, ModelError
-from verosim._base._estimate import Estimate
+from verosim._base._estimate import Interval
 from verosim._base._result import Report, cell, precise
 from verosim._base._run import Options, Progress, choice
 from verosim._core import regression as core
 from verosim._data._tables import Floats
 from verosim._fits._batch import STATUSES, Fits
-from verosim._fits._fit import Fit, Question
+from verosim._fits._derived import Derived
+from verosim._fits._fit import Fit
 from verosim._fits._fitting import ModelFit
 from verosim._fits._goodness import Goodness
+from verosim._fits._questions import Answer, Party, Question
 from verosim._formula._arrays import Problem
-from verosim._models._expression import Expression
-from verosim._regression import _compare
 from verosim._regression._as_model import model_fit
 from verosim._regression._parts import FTest, GroupEffects, Prediction, StudentEstimate
 from verosim._regression._predict import predict
@@ -133,7 +133,7 @@ class RegressionFit(Fit):
         names: Sequence[str] | None = None,
         threads: int | None = None,
         progress: Progress = None,
-    ) -> dict[str, tuple[float, float]]:
+    ) -> dict[str, Interval]:
         """An interval for each coefficient, and for any standard deviation between groups that is zero.
 
         A linear model's are exact, and a multilevel model's use Student's t on `df`. `names` may also hold
@@ -149,22 +149,18 @@ class RegressionFit(Fit):
         choice("method", method, ("auto", "profile", "wald"))
         is_student = method != "wald" if self.r_squared is not None else method == "auto"
         own = [name for name in names if is_student and self.df.get(name, math.inf) < math.inf]
-        found = {name: self._student(name, level, self.df[name]) for name in own}
+        law = "t" if self.random else "exact"
+        found = {name: self._student(name, level, self.df[name], law) for name in own}
         if rest := [name for name in names if name not in found]:
-            method = "profile" if method == "auto" else method
             found |= super().confint(level, method, names=rest, threads=threads, progress=progress)
         return {name: found[name] for name in names}
 
-    def derive(self, expression: Expression | str) -> Estimate:
-        """A function of the coefficients. A linear model's has its interval from Student's t.
-
-        >>> fit = vs.regress("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]})
-        >>> np.round(fit.derive(2 * vs.Param("x")).interval(), 2)
-        array([-0.6,  3. ])
-        """
-        figure = super().derive(expression)
-        df = self._residual_df
-        return figure if df == math.inf else StudentEstimate(figure.value, figure.error, df)
+    def _derived(self, value: float, gradient: list[float], figure: Callable[[], Any]) -> Derived:
+        error, df = math.hypot(*(gradient @ self._root())), self._residual_df
+        if satterthwaite := self._figures.get("satterthwaite"):
+            df = core.figure_df(satterthwaite, gradient)
+        derived = Derived(value, error, self, [figure])
+        return StudentEstimate(derived, df, bool(satterthwaite)) if df < math.inf else derived
 
     def _targets(self) -> list[tuple[str, float]]:
         """What can be profiled, in the core's order."""
@@ -183,13 +179,13 @@ class RegressionFit(Fit):
     def _estimate(self, name: str) -> float:
         return self._targets()[self._index(name)][1]
 
-    def _wald(self, name: str, level: float) -> tuple[float, float]:
-        return self._student(name, level, self._residual_df)
+    def _wald(self, name: str, level: float) -> Interval:
+        return self._student(name, level, self._residual_df, "wald")
 
-    def _student(self, name: str, level: float, df: float) -> tuple[float, float]:
+    def _student(self, name: str, level: float, df: float, method: str) -> Interval:
         value = self._estimate(name)
         reach = core.reach(level, df) * self._figures["errors"][self._index(name)]
-        return value - reach, value + reach
+        return Interval.of((value - reach, value + reach), method)
 
     def _covariance(self) -> Floats:
         return core.covariance(covariance_root(self._figures))[0].reshape(len(self.params), len(self.params))
@@ -201,17 +197,18 @@ class RegressionFit(Fit):
         """The rows, which the user shares and so may have changed."""
         if self._problem is None:
             raise ModelError(f"{what} needs the rows, and a fit that was loaded has none; fit it again")
-        now, then = core.fit(self._problem, (None, None, None)), self._figures
-        allowed = 1e-6 * np.array(list(self.errors.values()))
-        same = np.allclose(now["coefficients"], then["coefficients"], 1e-6, allowed)
-        if not (same and math.isclose(now["loglik"], then["loglik"], rel_tol=1e-9)):
+        effects = [own._effects for own in self.random.values()]
+        if not core.is_unchanged(self._problem, self._figures["coefficients"], effects, self.residuals):
             raise DataError(
                 f"{what} needs the rows, and they were changed in place after the fit; fit it again"
             )
         return self._problem
 
-    def _ask(self, question: Question, options: Options) -> Sequence[Sequence[float]]:
+    def _ask(self, question: Question, options: Options) -> Answer:
         return core.profile(self._source("a profile"), question, options)
+
+    def _lack(self) -> str | None:
+        return "a fit is saved without its rows" if self._problem is None else None
 
     def _name(self) -> str:
         return self.formula
@@ -222,24 +219,49 @@ class RegressionFit(Fit):
         problem = self._source("refitting by ML")._replace(reml=False)
         return type(self)(self._recipe._replace(reml=False), core.fit(problem, (None, None, None)), problem)
 
-    def _spreads(self) -> list[str]:
-        return [f"{name}.{effect}.sd" for name, effects in self.random.items() for effect in effects.sd]
-
     def _as_model(self, *, terms: bool = True) -> ModelFit:
         return model_fit(self._source("a test against the fit of a model"), self.params if terms else None)
 
+    def _has_fixed_terms_of(self, other: Self) -> bool:
+        if self.params.keys() != other.params.keys():
+            return False
+        if self._problem is None or other._problem is None:
+            return set(self._recipe.terms.offsets) == set(other._recipe.terms.offsets)
+        return core.is_nested(*(fit._source("a test")._replace(groupings=[]) for fit in (self, other)))
+
     def _aligned(self, others: Sequence[Self]) -> tuple[Sequence[Self], list[str]]:
-        reason = _compare.why_refit(others)
-        return ([fit._by_ml() for fit in others], [f"Refitted by ML: {reason}."]) if reason else (others, [])
+        first = others[0]
+        for fit in others[1:]:
+            if fit.family != first.family:
+                raise ModelError(f"the fits are of different families, {first.family} and {fit.family}")
+            if fit.n != first.n:
+                raise DataError(
+                    f"the fits are of different rows: {first.n} and {fit.n}; fit both to the same rows"
+                )
+            if fit._figures["fingerprint"] != first._figures["fingerprint"]:
+                raise DataError(
+                    f"the fits are of different rows: both have {fit.n}, but their responses differ"
+                )
+        if len({fit.reml for fit in others}) > 1:
+            reason = "a restricted likelihood (REML) cannot be compared with a full one"
+        elif first.reml and not all(first._has_fixed_terms_of(fit) for fit in others[1:]):
+            reason = "REML cannot compare different fixed effects"
+        else:
+            return others, []
+        return [fit._by_ml() for fit in others], [f"Refitted by ML: {reason}."]
 
-    def _nesting(self, null: Self, options: Options) -> tuple[str, str]:
-        return _compare.nesting(null, self)
-
-    def _null_statistics(self, null: Self, toys: int, seed: int, censor: Any, options: Options) -> Floats:
-        _refuse_censoring(censor)
-        problems = [fit._source("lr_test by toys") for fit in (null, self)]
-        smaller, larger = (figures[2] for figures, _ in core.toys(problems, toys, seed, options))
-        return 2 * (larger - smaller)
+    def _party(self, other: Fit, with_rows: bool) -> Party:
+        sds = [f"{name}.{effect}.sd" for name, effects in self.random.items() for effect in effects.sd]
+        party = super()._party(other, with_rows)._replace(group_sds=sds)
+        if with_rows and isinstance(other, ModelFit):
+            return party._replace(model=self._as_model()._source("a test"))
+        if with_rows and isinstance(other, RegressionFit):
+            groups = [(name, term) for name, effects in self.random.items() for term in effects._terms]
+            offsets = sorted(set(map(str, self._recipe.terms.offsets)))
+            rows = None if self._problem is None else self._source("a test")
+            terms = self.n, self.family == "gaussian", list(self.params.values()), offsets, groups, rows
+            return party._replace(regression=terms)
+        return party
 
     def _bootstrap(self, repeats: int, seed: int, censor: Any, options: Options) -> Fits:
         _refuse_censoring(censor)

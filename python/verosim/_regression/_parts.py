@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from verosim._base._estimate import Estimate
+from verosim._base._estimate import Interval
 from verosim._base._result import Report, Result
 from verosim._core import regression as core
 from verosim._data._tables import Floats
+from verosim._fits._derived import Derived
 
 SHOWN_ROWS = 10
 
@@ -30,14 +31,20 @@ class FTest(Result):
         return Report("F test", ("F", "df", "residual df", "p"), [(self.statistic, *self.df, self.pvalue)])
 
 
-class StudentEstimate(Estimate):
+class StudentEstimate(Derived):
     """A figure whose error was itself estimated, on `df` degrees of freedom."""
 
-    def __init__(self, value: float, error: float, df: float) -> None:
-        super().__init__(value, error)
-        self.df = df
+    def __init__(self, figure: Derived, df: float, is_multilevel: bool) -> None:
+        super().__init__(figure.value, figure.error, figure._fit, figure._figures)
+        self.df, self._is_multilevel = df, is_multilevel
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
+    def interval(self, level: float = 0.95, side: str = "both", method: str = "auto") -> Interval:
+        # A multilevel profile is of the full likelihood, which takes the variances as known.
+        if method == "auto" and self._is_multilevel:
+            return Interval.of(super().interval(level, side, "wald"), "t")
+        return super().interval(level, side, method)
+
+    def _two_sided(self, level: float) -> tuple[float, float]:
         reach = core.reach(level, self.df) * self.error
         return self.value - reach, self.value + reach
 

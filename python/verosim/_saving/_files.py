@@ -6,6 +6,7 @@ import contextlib
 import os
 from typing import Any
 
+from verosim._base._estimate import Interval
 from verosim._classify._classifier import Classifier
 from verosim._core import Definition, saving
 from verosim._fits._fit import Fit
@@ -40,16 +41,19 @@ _CLASSES: dict[str, type[ModelSpec]] = {
 }
 
 
-def _parts(saved: object) -> tuple[str, Any]:
+def _parts(saved: object, is_alone: bool = False) -> tuple[str, Any]:
     if isinstance(saved, ModelSpec):
         return "model", saved
     if isinstance(saved, ModelFit):
+        # A classifier's fits are seldom printed, and would make it slow to save.
+        intervals = saved._profiled_intervals if is_alone else saved._saved_intervals
         return "fit", (
             saved._law,
             saved._estimates,
             saved._digests,
             saved._is_weighted(),
             saved._is_incomplete(),
+            [(ends, ends.method, ends.note) for ends in intervals or ()],
         )
     if isinstance(saved, FunctionFit):
         return "function_fit", (saved._function.parameters, saved._estimates)
@@ -74,9 +78,10 @@ def _assembled(kind: str, content: Any) -> Any:
     if kind == "model":
         return _law(content)
     if kind == "fit":
-        definition, estimates, digests, weighted, incomplete = content
+        definition, estimates, digests, weighted, incomplete, intervals = content
         fit = ModelFit(_law(definition), estimates, digests, None)
         fit._lost = frozenset(["weighted"] * weighted + ["incomplete"] * incomplete)
+        fit._saved_intervals = [Interval.of(*own) for own in intervals]
         return fit
     if kind == "function_fit":
         return FunctionFit(Function(None, content[0]), content[1])
@@ -118,7 +123,7 @@ def save(obj: ModelSpec | Fit | Classifier, path: str | os.PathLike[str]) -> Non
     >>> vs.load("model.json")
     Normal(mu=65)
     """
-    content = saving.write(_parts(obj)) + b"\n"
+    content = saving.write(_parts(obj, is_alone=True)) + b"\n"
     if len(content) > MAX_BYTES:
         raise ValueError(f"the file would have {len(content):,} bytes, and load takes up to {MAX_BYTES:,}")
     _replace(os.fsdecode(path), content)

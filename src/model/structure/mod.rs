@@ -4,6 +4,7 @@ pub(crate) mod anchors;
 mod channels;
 pub(crate) mod features;
 pub(crate) mod kinks;
+mod linear;
 pub(crate) mod margins;
 pub(crate) mod maxima;
 mod nonsmooth;

@@ -1,9 +1,11 @@
 //! Whether toys may start from the truth, and so skip the search that a fit of the same rows would make.
 
+use std::sync::Arc;
+
 use super::draw::Drawer;
 use crate::error::{Error, Result};
 use crate::fit::{Problem, Request, Solution};
-use crate::model::Transform;
+use crate::model::{Model, Transform};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::simulate::{FitSpec, Toys};
@@ -50,6 +52,21 @@ impl Toys {
 }
 
 impl FitSpec {
+    /// For toys whose `truth` may be known, of a fit that the user gave a `start`.
+    pub fn for_toys(
+        model: Arc<Model>,
+        truth: &[f64],
+        start: &[(String, f64)],
+        sandwich: bool,
+    ) -> Result<Self> {
+        let mut this = Self::new(model, &[], sandwich)?;
+        // Where there is no search, a start would only be slower than each toy's own.
+        if this.needs_search() {
+            this = Self::new(this.model, start, sandwich)?;
+        }
+        Ok(if truth.len() == this.start.len() { this.hinted(truth) } else { this })
+    }
+
     pub(crate) fn hinted_request(&self) -> Option<Request> {
         self.hints.clone().map(|start| Request { start, ..self.request() })
     }

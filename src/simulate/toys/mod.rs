@@ -5,6 +5,7 @@ mod channels;
 pub(crate) mod counted;
 pub(crate) mod draw;
 pub(crate) mod hints;
+pub(crate) mod likelihood;
 pub(crate) mod spec;
 
 use std::sync::Arc;
@@ -55,6 +56,20 @@ pub struct Workshop {
     panel: Option<Panel>,
 }
 
+impl ToySpec {
+    /// `toys` as the data of a model whose columns have these `origins`.
+    fn sets<'a>(&'a self, toys: &'a [Toy], model: &'a Model, origins: &[Origin]) -> Sets<'a> {
+        let toy = |lane: usize| &toys[lane.min(toys.len() - 1)];
+        let mut sets = Sets::new(model, toys.len());
+        for &origin in origins {
+            sets.columns.push(std::array::from_fn(|lane| self.column(toy(lane), origin)));
+        }
+        sets.factors[0] = self.has_counts().then(|| std::array::from_fn(|lane| &toy(lane).counts[..]));
+        sets.moves = std::array::from_fn(|lane| &toy(lane).moves[..model.readings()]);
+        sets
+    }
+}
+
 impl Toys {
     pub(super) fn new(
         design: ToySpec,
@@ -85,14 +100,7 @@ impl Toys {
 
     /// `toys` as the data of a recipe.
     pub(super) fn sets<'a>(&'a self, toys: &'a [Toy], which: usize) -> Sets<'a> {
-        let (model, toy) = (&self.fit_specs[which].model, |lane: usize| &toys[lane.min(toys.len() - 1)]);
-        let mut sets = Sets::new(model, toys.len());
-        for &origin in &self.origins[which] {
-            sets.columns.push(std::array::from_fn(|lane| self.design.column(toy(lane), origin)));
-        }
-        sets.factors[0] = self.design.has_counts().then(|| std::array::from_fn(|lane| &toy(lane).counts[..]));
-        sets.moves = std::array::from_fn(|lane| &toy(lane).moves[..model.readings()]);
-        sets
+        self.design.sets(toys, &self.fit_specs[which].model, &self.origins[which])
     }
 
     pub fn fits(
