@@ -74,6 +74,11 @@ def test_counts_weights_and_given_probabilities():
     assert (part.at_bound, part.errors["p[dent]"]) == (["p[bent]"], approx(0.4 * np.sqrt(5 * 3 / 8**3)))
 
 
+def test_one_level_left_out_takes_the_rest():
+    coin = vs.Categorical({"heads": None, "tails": None}).fix({"p[heads]": 0.3})
+    assert (coin.free, coin.pmf("tails")) == ([], approx(0.7))
+
+
 def test_a_profile_is_the_binomial_one():
     low, high = vs.fit(vs.Categorical(), FAULTS).confint(method="profile")["p[dent]"]
     drops = stats.binom.logpmf(5, 30, 1 / 6) - stats.binom.logpmf(5, 30, [low, high])

@@ -39,7 +39,7 @@ fn check_levels(levels: &[Level], probs: &[Slot], label: &str) -> Result<()> {
     }
 }
 
-/// What the given probabilities leave for the one that is left out, if some are expressions.
+/// What the given probabilities leave for the one that is left out, unless that is all there is.
 fn remainder(probs: &[Slot], label: &str) -> Result<Slot> {
     let (given, left_out) = (probs.iter().flatten(), probs.iter().filter(|p| p.is_none()).count());
     let total: f64 = given.clone().filter_map(Formula::as_number).sum();
@@ -50,8 +50,11 @@ fn remainder(probs: &[Slot], label: &str) -> Result<Slot> {
     if left_out > 1 && given.clone().any(Formula::has_columns) {
         refuse!(Model, "the probabilities of {label} depend on a column, so only one may be left out");
     }
-    if are_numbers || left_out != 1 {
+    if left_out != 1 || are_numbers && total == 0.0 {
         return Ok(None);
+    }
+    if are_numbers {
+        return Ok(Some(Formula::number((1.0 - total).max(0.0))));
     }
     given.cloned().try_fold(Formula::number(1.0), |rest, p| Formula::apply("subtract", [rest, p])).map(Some)
 }
