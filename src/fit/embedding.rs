@@ -22,15 +22,17 @@ pub(crate) fn targets(
     given: &[(String, Vec<f64>)],
     control: &Control,
 ) -> Result<Dataset<'static>> {
-    model.check_same_channels(wider)?;
+    let places = wider.channels_in(model)?;
     if model.is_simultaneous() {
-        let part = |(own, wider): (Independent, Independent)| {
+        let narrower = model.channel_models()?;
+        let part = |(wider, place): (Independent, usize)| {
+            let own = &narrower[place];
             let is_needed =
                 |name: &String| own.model.columns.contains(name) || wider.model.columns.contains(name);
             let given: Vec<_> = given.iter().filter(|(name, _)| is_needed(name)).cloned().collect();
             targets((&own.model, &own.values(values)), &wider.model, &given, control)
         };
-        let parts = model.channel_models()?.into_iter().zip(wider.channel_models()?).map(part);
+        let parts = wider.channel_models()?.into_iter().zip(places).map(part);
         return Ok(Dataset::of_channels(wider, parts.collect::<Result<_>>()?));
     }
     let len = given.first().map_or(ROWS, |(_, x)| x.len() * ROWS.div_ceil(x.len().max(1)));

@@ -156,6 +156,20 @@ def test_a_test_of_a_shared_parameter_is_li_and_ma():
         vs.lr_test(vs.fit(ON_OFF.fix({"s": 0}), data | {"off": [off + 1]}), vs.fit(ON_OFF, data))
 
 
+def test_the_order_of_the_parts_does_not_matter():
+    null = vs.fit(RUNS, DATA)
+    apart = [vs.Simultaneous(dict.fromkeys(names, vs.Normal())) for names in (DATA, reversed(DATA))]
+    for toys in (None, 200):
+        first, second = (vs.lr_test(null, vs.fit(own, DATA), toys=toys, seed=1) for own in apart)
+        assert (first.df, first.pvalue) == (1, approx(second.pvalue, abs=0.01))
+
+
+def test_an_invalid_argument_is_found_in_its_own_part():
+    model = vs.Simultaneous(a=vs.Model(y=vs.Normal(x, 1)), b=vs.Model(y=vs.Normal(0, x)))
+    with pytest.raises(vs.ModelError, match=r"'b\.y', Normal's sigma is -1 at row 2"):
+        model.loglik({"a": {"x": [-1], "y": [0]}, "b": {"x": [1, 2, -1], "y": [0, 0, 0]}})
+
+
 def test_toys_take_each_part_s_size_and_covariates():
     model = vs.Simultaneous(line=vs.Model(y=vs.Normal(b * x, 1)), many=vs.Poisson(b))
     sizes, given = {"line": 4, "many": 10**8}, {"line": {"x": [1e3, 2e3, 3e3, 4e3]}}

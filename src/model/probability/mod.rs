@@ -349,13 +349,23 @@ impl<'g> Scope<'g> {
 
     /// NaN if an argument is not valid, or a covariate not finite, in some row; else 0.
     pub fn invalidity(&self, model: &Model, table: usize) -> Expr<'g> {
+        // Another part of a simultaneous model has its rows checked in its own tables.
+        let is_present = |&c: &usize| self.kinds[c] != Censoring::Absent;
+        let here = (0..model.modelled).find(is_present).filter(|_| model.is_simultaneous());
+        let is_here = |c: usize| here.is_none_or(|own| model.share_rows(own, c));
+        let is_checked = |part: &&Part| {
+            is_here(part.columns()[0]) || part.args().iter().all(|arg| arg.columns().count() == 0)
+        };
+        let valid = match here {
+            Some(_) => model.root.factors().iter().filter(is_checked).map(|part| self.valid(part)).collect(),
+            None => vec![self.valid(&model.root)],
+        };
         // A function of a covariate might hide that it is not finite.
-        let covariates = self.columns[model.modelled..]
-            .iter()
-            .map(|&x| (if self.trusting { x.sum(table, None) } else { x }).within(f64::MIN, f64::MAX));
-        covariates
-            .chain([self.valid(&model.root)])
-            .fold(self.number(0.0), |sum, holds| sum + self.unless_all(holds, f64::NAN))
+        let covariates =
+            (model.modelled..self.columns.len()).filter(|&c| is_here(c)).map(|c| self.columns[c]);
+        let finite = covariates
+            .map(|x| (if self.trusting { x.sum(table, None) } else { x }).within(f64::MIN, f64::MAX));
+        finite.chain(valid).fold(self.number(0.0), |sum, holds| sum + self.unless_all(holds, f64::NAN))
     }
 
     /// The log-likelihood of a data set in which each row counts `factor` times.

@@ -14,7 +14,7 @@ impl Model {
 
     /// Whether two columns are in the same rows.
     pub fn share_rows(&self, a: usize, b: usize) -> bool {
-        self.channels.iter().all(|own| own.columns.contains(&a) == own.columns.contains(&b))
+        self.channels.iter().find(|own| own.columns.contains(&a)).is_none_or(|own| own.columns.contains(&b))
     }
 
     /// Each part with its names as they are in the whole, and with no constraints. Its parameters may be shared,
@@ -41,17 +41,21 @@ impl Model {
         parts.iter().zip(&self.channels).map(model).collect()
     }
 
-    /// Refuses a model whose rows are not divided as those of `other` are.
-    pub fn check_same_channels(&self, other: &Self) -> Result<()> {
-        let names = |model: &Self| Vec::from_iter(model.channels.iter().map(|own| own.name.clone()));
-        if (self.is_simultaneous() || other.is_simultaneous()) && names(self) != names(other) {
-            let (ours, theirs) = (names(self), names(other));
-            refuse!(
-                Model,
-                "one model has the parts {ours:?} and the other {theirs:?}; they must have the same, in one order"
-            );
+    /// For each of its parts, the place of that part in `other`, which must have the same ones.
+    pub fn channels_in(&self, other: &Self) -> Result<Vec<usize>> {
+        if !(self.is_simultaneous() || other.is_simultaneous()) {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let [ours, theirs] =
+            [self, other].map(|model| Vec::from_iter(model.channels.iter().map(|own| &own.name)));
+        let places = ours.iter().map(|name| theirs.iter().position(|other| other == name));
+        match places.collect::<Option<Vec<_>>>() {
+            Some(places) if places.len() == theirs.len() => Ok(places),
+            _ => refuse!(
+                Model,
+                "one model has the parts {ours:?} and the other {theirs:?}; they must have the same"
+            ),
+        }
     }
 }
 

@@ -62,12 +62,13 @@ impl ToySpec {
         control: &Control,
     ) -> Result<Self> {
         let truth = fits[0].0;
-        fits.iter().try_for_each(|(model, _)| truth.check_same_channels(model))?;
-        let models = fits.iter().map(|(model, _)| model.channel_models()).collect::<Result<Vec<_>>>()?;
-        let data: Vec<_> = fits.iter().map(|(model, data)| data.split(&model.channels)).collect();
+        let mut apart = Vec::new();
+        for (model, data) in fits {
+            apart.push((truth.channels_in(model)?, model.channel_models()?, data.split(&model.channels)));
+        }
         Self::by_channel(truth, values, |k, Independent { model, columns, .. }, values| {
             let fits: Vec<_> =
-                models.iter().zip(&data).map(|(models, data)| (&models[k].model, &data[k])).collect();
+                apart.iter().map(|(at, models, data)| (&models[at[k]].model, &data[at[k]])).collect();
             let censor =
                 columns[..model.modelled].iter().map(|&c| censor.get(c).cloned().unwrap_or_default());
             Self::like(&fits, &values, censor.collect(), control)

@@ -234,7 +234,13 @@ impl ToySpec {
 
     /// Where each of `model`'s columns comes from.
     pub(crate) fn origins(&self, model: &Model) -> Result<Vec<Origin>> {
-        self.truth.check_same_channels(model)?;
+        // Counts run through the parts in turn.
+        if !self.truth.channels_in(model)?.is_sorted() && self.has_counts() {
+            refuse!(
+                Model,
+                "the toys are frequency tables, so both models must list their parts in one order"
+            );
+        }
         let drawn = &self.truth.columns[..self.truth.modelled];
         let origin = |(c, name): (usize, &String)| {
             let is_only = c == 0 && drawn.len() == 1 && (name.is_empty() || drawn[0].is_empty());
