@@ -181,7 +181,7 @@ impl Rule {
         let classes = [vec![good], kinds].concat();
         classes.iter().try_for_each(Class::check)?;
         classes[1..].iter().try_for_each(|bad| check_comparable(&classes[0].model, &bad.model))?;
-        let classes: Vec<Class> = classes.iter().map(|own| own.widened(&classes)).collect::<Result<_>>()?;
+        let classes = Class::sharing_levels(classes)?;
         let total = amounts.iter().sum::<f64>();
         if let Some(&amount) = amounts.iter().find(|&&amount| !(amount > 0.0 && amount / total > 0.0)) {
             refuse!(Argument, "a kind's share is {}; each must be positive and finite", show(amount));
@@ -259,6 +259,7 @@ impl Rule {
             self.models()[1..].iter().map(|model| self.places(model)).collect::<Vec<_>>(),
             self.guard.key(),
             self.gaps(),
+            self.classes[0].unshared.clone(),
         )
     }
 

@@ -178,6 +178,15 @@ def test_a_level_that_one_class_lacks_overrules_no_measurement(sorter):
     assert sorter.predict(rows, missing="reject").tolist() == [False, True, True, False, False]
 
 
+@pytest.mark.parametrize("family", [vs.Normal(), vs.Logistic()], ids=["one by one", "in folds"])
+def test_rows_of_rare_levels_count_as_the_rejects_that_new_levels_are(family):
+    model, noise = vs.Model(size=family, lot=vs.Categorical()), stats.norm.ppf((np.arange(100) + 0.5) / 100)
+    good = vs.fit(model, {"size": noise, "lot": ["usual"] * 80 + [f"lot {i}" for i in range(20)]})
+    bad = vs.fit(model, {"size": noise + 20, "lot": ["usual"] * 99 + ["lot 0"]})
+    alpha = vs.simulate(vs.Classifier(good, bad, guard=0), n=1e4, seed=1).alpha
+    assert alpha.value == approx(0.19)
+
+
 def test_simulated_rates_are_those_of_the_sum_over_levels():
     good, bad = {"ok": 0.9, "dent": 0.1}, {"dent": 0.6, "ok": 0.4}
     classes = [vs.Model(size=vs.Normal(mu, 1), look=vs.Categorical(p)) for mu, p in ((0, good), (8, bad))]

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::assess::outputs;
 use super::{Assessed, resubstitute, rule_rows};
-use crate::classify::class::smooth;
 use crate::classify::{Outlying, Rule};
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
@@ -65,7 +64,7 @@ fn tape(rule: &Rule, side: usize, has_counts: bool) -> Option<Arc<Tape>> {
         }
     }
     let sample = sample(scope.columns[0]);
-    smooth(&mut scope, model, sample.size() - 1.0);
+    rule.classes[side].smooth(&mut scope, sample.size() - 1.0);
     let (mut logs, mut edges, mut excess) =
         (judgement.logs.clone(), judgement.edges.clone(), graph.number(-1.0));
     logs[side] = graph.number(0.0);

@@ -114,7 +114,7 @@ impl<'a> Sample<'a> {
             values.extend(self.shares(f, side));
         }
         let model = Arc::new(Model::new(ModelSpec::Joint(parts))?);
-        Ok(Class { model, values, fit: None, rows: self.rows[side].len as f64 })
+        Ok(Class { values, rows: self.rows[side].len as f64, ..Class::new(model, None) })
     }
 
     pub fn rule(&self, choice: &Choice, guard: f64) -> Result<Rule> {
