@@ -65,11 +65,27 @@ impl FittedModel<'_> {
         }
     }
 
-    /// The values that inform, over all the modelled columns.
+    /// The values that inform. A large part of a simultaneous model says nothing of a small one's own
+    /// parameters, so there all count as the worst served do.
     fn informative_rows(&self) -> f64 {
+        let (model, parts) = (self.model, self.model.channel_models().unwrap_or_default());
+        let mut users = vec![0; model.parameters.len()];
+        parts.iter().flat_map(|part| &part.params).for_each(|&i| users[i] += 1);
+        let as_if_all = parts.iter().filter(|_| model.is_simultaneous()).filter_map(|part| {
+            let own = part.params.iter().filter(|&&i| users[i] == 1).count();
+            let rows = self.informative_in(part.columns[..part.model.modelled].iter().copied());
+            (own > 0).then(|| rows * model.degrees_of_freedom() as f64 / own as f64)
+        });
+        as_if_all.fold(self.informative_in(0..model.modelled), f64::min)
+    }
+
+    /// The values that inform in some modelled columns.
+    fn informative_in(&self, columns: impl Iterator<Item = usize>) -> f64 {
         let (data, mut total) = (self.data, 0.0);
-        for c in 0..self.model.modelled {
-            let tables = || data.groups.iter().zip(&data.layout.groups);
+        for c in columns {
+            let tables = || {
+                data.groups.iter().zip(&data.layout.groups).filter(|(_, kinds)| kinds[c] != Censoring::Absent)
+            };
             let count = |is_counted: &dyn Fn(Censoring, f64) -> bool| {
                 let of_table = |(table, kinds): (&crate::model::Table, &[Censoring])| {
                     let weight = |row: usize| table.weight(row).max(0.0);

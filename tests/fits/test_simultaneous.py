@@ -156,6 +156,14 @@ def test_a_test_of_a_shared_parameter_is_li_and_ma():
         vs.lr_test(vs.fit(ON_OFF.fix({"s": 0}), data | {"off": [off + 1]}), vs.fit(ON_OFF, data))
 
 
+def test_a_small_part_beside_a_large_one_gets_its_t_interval(rng):
+    data = {"large": rng.normal(size=1500), "small": np.array(DATA["run2"])}
+    fit = vs.fit(vs.Simultaneous(large=vs.Normal(), small=vs.Normal()), data)
+    exact = stats.t.interval(0.95, 3, data["small"].mean(), stats.sem(data["small"]))
+    # The uncalibrated profile is two thirds as wide.
+    assert np.diff(fit.confint()["small.mu"]) == approx(np.diff(exact), rel=0.12)
+
+
 def test_the_order_of_the_parts_does_not_matter():
     null = vs.fit(RUNS, DATA)
     apart = [vs.Simultaneous(dict.fromkeys(names, vs.Normal())) for names in (DATA, reversed(DATA))]
