@@ -153,6 +153,23 @@ def test_what_training_never_saw_is_rejected(rng):
     assert sorter.predict(rows).tolist() == [True, False, False, False, False]
 
 
+@pytest.mark.parametrize("n", [100, 3000])
+def test_one_slip_of_the_pen_does_not_spoil_a_column(rng, n):
+    def table(n):
+        return labelled({"x": rng.normal(0, 1, n)}, {"x": rng.normal(3, 1, n)})
+
+    seen = table(n)
+    seen.loc[0, "x"] = 99999
+    assert error_on(train(seen), table(5000)) < stats.norm.sf(1.5) + 0.025
+
+
+def test_measurements_held_as_text_are_refused(rng):
+    table = parts(rng, 50)
+    for size in table["size"].map("{:.3f}".format), [*table["size"][1:], "n/a"]:
+        with pytest.raises(vs.DataError, match="'size' holds measurements as text"):
+            train(table.assign(size=size))
+
+
 def test_a_column_that_is_constant_in_one_class(rng):
     table = parts(rng, 100).assign(
         cracks=np.r_[np.zeros(100), rng.poisson(3, 100)], flag=[0] * 100 + [1] * 100

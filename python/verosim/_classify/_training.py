@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from verosim._models._model import Model, make
 
 # The names that a message or a printed line lists.
 SHOWN = 8
+# Decimals in more levels than this are readings, and no grades.
+MANY_LEVELS = 30
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -74,7 +77,7 @@ class Training(Result):
         )
         return [
             *lines,
-            f"Chosen among {self.candidates} candidates, and cross-validated in {self.folds} folds.",
+            f"Candidates: {self.candidates}. The rates are cross-validated in {self.folds} folds.",
         ]
 
     def _report(self) -> Report:
@@ -111,6 +114,10 @@ def _sides(table: Table, name: Any, good: Any) -> tuple[Codes, list[Any]]:
     return np.argsort(order).astype(np.uint32).take(places), [keys[place] for place in order]
 
 
+def _is_decimal(level: Any) -> bool:
+    return isinstance(level, float) or bool(re.fullmatch(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*", str(level)))
+
+
 def _read(values: Any, what: str) -> tuple[Floats, list[Any] | None] | None:
     """A column's numbers, or its codes and its levels; None if it holds dates or times."""
     if isinstance(values, Censored | Histogram):
@@ -119,9 +126,16 @@ def _read(values: Any, what: str) -> tuple[Floats, list[Any] | None] | None:
         try:
             return column(values, what), None
         except DataError:
-            if np.ndim(values) != 1:
+            if getattr(values, "ndim", 1) != 1:
                 raise
     codes, levels = encode(values, what)
+    if codes.ndim != 1:
+        raise DataError(f"{what} has shape {codes.shape}; it must be one-dimensional")
+    some = levels[:: len(levels) // MANY_LEVELS + 1]
+    if len(levels) > MANY_LEVELS and sum(map(_is_decimal, some)) > len(some) / 2:
+        raise DataError(
+            f"{what} holds measurements as text, or among text; convert it to numbers, with NaN for a gap"
+        )
     return None if any(isinstance(level, _TIMES) for level in levels[:1]) else (codes, levels)
 
 

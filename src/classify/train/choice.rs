@@ -1,9 +1,9 @@
 //! The choice among class models, by leaving each row out in closed form.
 //!
-//! It only ranks the candidates, so it may cut corners: the transforms, the filled gaps and the variances that
-//! are shrunk toward all stay as they are. The rates come from folds that repeat the whole training.
+//! It only ranks the candidates, so it may cut corners: the transforms and the filled gaps stay as they are.
+//! The rates come from folds that repeat the whole training.
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 
 use super::moments::{Moments, Smoothing};
 use super::sample::Sample;
@@ -20,6 +20,9 @@ const POOLINGS: [f64; 3] = [1.0, 0.5, 0.1];
 const SHRINKAGES: [f64; 5] = [1.0, 0.35, 0.1, 0.02, 1e-4];
 /// The rows of all the classes that judge the candidates, and the fewest of each class.
 const ROWS: [usize; 2] = [2000, 48];
+/// A covariance of each class's own must lose less than the pooled one by this share, over the root of the
+/// least class's rows. Else it often wins by chance.
+const HANDICAP: f64 = 0.6;
 /// The log-probability in the good class of a level that no other row has, and that would be rejected.
 const UNSEEN: f64 = -1e3;
 
@@ -100,16 +103,18 @@ impl Panel {
 
     /// Each row's log-density under the normals that the other rows give, by the Sherman-Morrison formula;
     /// `None` if rounding has spoilt a covariance. `residuals` are those of the judging rows.
-    fn normal_logs(&self, moments: &Moments, residuals: MatRef<f64>, smoothing: Smoothing) -> Option<Logs> {
+    fn normal_logs(&self, moments: &Moments, residuals: &Mat<f64>, smoothing: Smoothing) -> Option<Logs> {
         let (mut logs, mut whitened, mut factored) = (self.zeros(), Mat::zeros(0, 0), None);
         for (side, logs) in logs.iter_mut().enumerate() {
             if side == 0 || smoothing.pooling < 1.0 {
-                let inverse = moments.covariance(side, smoothing).cholesky()?.triangular_inverse();
+                let covariance = moments.covariance(side, smoothing);
+                let inverse = covariance.cholesky()?.triangular_inverse();
                 whitened = Mat::zeros(residuals.nrows(), residuals.ncols());
-                add_product(whitened.as_mut(), 1.0, residuals, inverse.view().transpose());
-                factored = Some(inverse);
+                add_product(whitened.as_mut(), 1.0, residuals.as_ref(), inverse.view().transpose());
+                let scales: Vec<f64> = (0..inverse.size).map(|c| covariance[(c, c)].sqrt().recip()).collect();
+                factored = Some((inverse, scales));
             }
-            let inverse = factored.as_ref()?;
+            let (inverse, scales) = factored.as_ref()?;
             let log_scale = (0..inverse.size).map(|i| pxfm::f_log(inverse[(i, i)])).sum::<f64>();
             for (k, &(first, count)) in self.stretches.iter().enumerate().filter(|(_, own)| own.1 > 0) {
                 let (class, rows) = (&moments.classes[k], first..first + count.next_multiple_of(LANES));
@@ -118,20 +123,25 @@ impl Panel {
                 // A row lies `stretch r + offset` from the mean, and takes `weight r r'` out of the covariance.
                 let (offset, growth) = (inverse.apply(&apart), class.len as f64 / (class.len - 1) as f64);
                 let stretch = if k == side { growth } else { 1.0 };
-                let weight =
-                    growth * (1.0 - smoothing.shrinkage) * moments.weight(k, side, smoothing.pooling);
+                let [weight, shrunken] = [1.0 - smoothing.shrinkage, smoothing.shrinkage]
+                    .map(|share| share * growth * moments.weight(k, side, smoothing.pooling));
                 let (between, out) = (dot(&offset, &offset), logs[rows.clone()].as_chunks_mut().0);
-                let columns: Vec<&[Lanes]> =
-                    (0..inverse.size).map(|c| whitened.col_as_slice(c)[rows.clone()].as_chunks().0).collect();
+                let [white, plain]: [Vec<&[Lanes]>; 2] = [&whitened, residuals].map(|all| {
+                    (0..inverse.size).map(|c| all.col_as_slice(c)[rows.clone()].as_chunks().0).collect()
+                });
                 vectorized!(simd => for (i, out) in out.iter_mut().enumerate() {
-                    let [mut square, mut along] = [splat(simd, 0.0); 2];
-                    for (column, &offset) in columns.iter().zip(&offset) {
-                        let r = load(simd, &column[i]);
-                        (square, along) = (r.mul_add(r, square), r.mul_add(offset, along));
+                    let [mut square, mut along, mut narrowing] = [splat(simd, 0.0); 3];
+                    for c in 0..white.len() {
+                        let r = load(simd, &white[c][i]);
+                        (square, along) = (r.mul_add(r, square), r.mul_add(offset[c], along));
+                        // The variance that is shrunk toward also loses a share, which acts much as on a lone column.
+                        let r = load(simd, &plain[c][i]) * scales[c];
+                        let (share, z) = (r * r * shrunken, r * stretch + apart[c] * scales[c]);
+                        narrowing = share.mul_add(z * z * (share + 1.0) - 1.0, narrowing);
                     }
                     let (overlap, left) = (square * stretch + along, (-square * weight + 1.0).max(splat(simd, 1e-9)));
                     let distance = (overlap + along) * stretch + between + overlap * overlap * weight / left;
-                    ((distance + log(left)) * -0.5 + log_scale).store_array(out);
+                    ((distance + narrowing + log(left)) * -0.5 + log_scale).store_array(out);
                 });
             }
         }
@@ -164,7 +174,7 @@ impl Panel {
                 pooling: poolings[k / shrinkages.len()],
                 shrinkage: shrinkages[k % shrinkages.len()],
             };
-            Ok(self.normal_logs(moments, residuals.as_ref(), smoothing).map(|mut logs| {
+            Ok(self.normal_logs(moments, &residuals, smoothing).map(|mut logs| {
                 logs[0].iter_mut().for_each(|log| *log += log_jacobian);
                 (Choice { is_transformed, smoothing, factors: Vec::new() }, logs)
             }))
@@ -199,16 +209,11 @@ impl Panel {
         }
         logs
     }
+}
 
-    /// The first of the `options` that loses least beside `more`, and its loss.
-    fn best<'a>(
-        &self,
-        options: impl Iterator<Item = (usize, &'a Logs)>,
-        more: &Logs,
-    ) -> Option<(usize, f64)> {
-        let losses = options.map(|(k, logs)| (k, self.loss(logs, more))).filter(|own| !own.1.is_nan());
-        losses.min_by(|a, b| a.1.total_cmp(&b.1))
-    }
+/// The first of the least `losses`, each of which has a number.
+fn least(losses: impl Iterator<Item = (usize, f64)>) -> Option<(usize, f64)> {
+    losses.filter(|own| !own.1.is_nan()).min_by(|a, b| a.1.total_cmp(&b.1))
 }
 
 fn add(sum: &mut Logs, logs: &Logs) {
@@ -225,8 +230,13 @@ pub(super) fn choose(sample: &Sample, control: &Control) -> Result<(Choice, usiz
     if sample.has_transforms() {
         candidates.extend(panel.candidates(sample, true, control)?);
     }
-    let best = |more: &Logs| panel.best(candidates.iter().map(|own| &own.1).enumerate(), more);
-    let Some((mut chosen, loss)) = best(&panel.zeros()) else {
+    let fewest = sample.rows.iter().map(|class| class.len).min().unwrap_or(1) as f64;
+    let best = |more: &Logs| {
+        let handicap = |choice: &Choice| 1.0 + HANDICAP * (1.0 - choice.smoothing.pooling) / fewest.sqrt();
+        let losses = candidates.iter().map(|(choice, logs)| panel.loss(logs, more) * handicap(choice));
+        least(losses.enumerate()).map(|best| best.0)
+    };
+    let Some(mut chosen) = best(&panel.zeros()) else {
         refuse!(Data, "no covariance of the columns can be computed; rescale any whose values are extreme");
     };
     // One class has nothing to tell it that a factor is idle.
@@ -235,19 +245,20 @@ pub(super) fn choose(sample: &Sample, control: &Control) -> Result<(Choice, usiz
         let factors: Vec<Logs> =
             (0..sample.counts.len()).map(|factor| panel.factor_logs(sample, factor)).collect();
         let (mut whole, mut of_factors) = (candidates[chosen].1.clone(), panel.zeros());
-        let mut least = if sample.rows[0].numbers.is_empty() { f64::INFINITY } else { loss };
-        while let Some((factor, loss)) =
-            panel.best(factors.iter().enumerate().filter(|own| !used.contains(&own.0)), &whole)
-            && loss < least
+        let is_empty = sample.rows[0].numbers.is_empty();
+        let mut before = if is_empty { f64::INFINITY } else { panel.loss(&whole, &of_factors) };
+        while let Some((factor, loss)) = least(
+            (0..factors.len()).filter(|f| !used.contains(f)).map(|f| (f, panel.loss(&factors[f], &whole))),
+        ) && loss < before
         {
             control.check()?;
             add(&mut whole, &factors[factor]);
             add(&mut of_factors, &factors[factor]);
             used.push(factor);
-            least = loss;
+            before = loss;
         }
         used.sort_unstable();
-        chosen = best(&of_factors).map_or(chosen, |best| best.0);
+        chosen = best(&of_factors).unwrap_or(chosen);
     }
     Ok((Choice { factors: used, ..candidates[chosen].0.clone() }, candidates.len()))
 }

@@ -16,11 +16,25 @@ const POOLING: f64 = 0.1;
 const END_SCALES: [f64; 5] = [3.0, 1.0, 0.3, 0.1, 0.03];
 const MIDDLE_SCALES: [f64; 2] = [1.0, 0.3];
 const SHIFTS: [f64; 3] = [0.3, 1.0, 3.0];
+/// In usual distances from the median: the most that a standard deviation is believed to be, since one slip of
+/// the pen makes it anything; and how far out a value is wild.
+const WIDEST: f64 = 4.5;
+const WILD: f64 = 15.0;
 
 fn sum_of_squares(mut values: Vec<f64>) -> f64 {
     let mean = values.iter().sum::<f64>() / values.len() as f64;
     values.iter_mut().for_each(|x| *x -= mean);
     dot(&values, &values)
+}
+
+/// The median distance of the values from their own class's median, among those that are not on it.
+fn usual_distance(classes: &[Vec<f64>]) -> f64 {
+    let distances = classes.iter().flat_map(|values| {
+        let middle = median(values);
+        values.iter().map(move |x| (x - middle).abs())
+    });
+    let distances: Vec<f64> = distances.filter(|&distance| distance > 0.0).collect();
+    if distances.is_empty() { 0.0 } else { median(&distances) }
 }
 
 /// The pooled variance and the log-likelihood, less a constant, of a normal for each class.
@@ -38,18 +52,27 @@ fn normal_fit(classes: &[Vec<f64>], transform: Option<Asinh>) -> (f64, f64) {
 
 /// `classes` are the column's values in each, in a random order. `None` leaves the column as it is.
 pub(super) fn choose(column: &Measurement, classes: &[&[f64]]) -> Option<Asinh> {
-    let known =
-        |values: &&[f64], most| values.iter().copied().filter(|x| !x.is_nan()).take(most).collect::<Vec<_>>();
-    let each = (ROWS[0] / classes.len()).max(ROWS[1]);
-    let some: Vec<Vec<f64>> =
-        classes.iter().map(|own| known(own, each)).filter(|own| !own.is_empty()).collect();
     // No transform changes the shape of two values.
-    if some.is_empty() || column.resolution >= column.range[1] - column.range[0] {
+    if column.resolution >= column.range[1] - column.range[0] {
         return None;
     }
-    let (variance, plain) = normal_fit(&some, None);
-    let [low, high] = extremes(&classes.iter().flat_map(|own| known(own, usize::MAX)).collect::<Vec<_>>());
-    let (deviation, middle) = (variance.sqrt(), median(&some.concat()));
+    let known =
+        classes.iter().map(|values| values.iter().copied().filter(|x| !x.is_nan()).collect::<Vec<_>>());
+    let each = (ROWS[0] / classes.len()).max(ROWS[1]);
+    let (mut some, ranges): (Vec<Vec<f64>>, Vec<[f64; 2]>) = known
+        .filter(|own| !own.is_empty())
+        .map(|own| (own[..each.min(own.len())].to_vec(), extremes(&own)))
+        .unzip();
+    let usual = Some(usual_distance(&some)).filter(|&usual| usual > 0.0)?;
+    // One wild value can spoil a variance, so it is heard even if it was not drawn.
+    for (values, range) in some.iter_mut().zip(&ranges) {
+        let middle = median(values);
+        let unheard =
+            range.iter().filter(|&end| (end - middle).abs() > WILD * usual && !values.contains(end));
+        values.extend(unheard.copied().collect::<Vec<_>>());
+    }
+    let ((variance, plain), [low, high]) = (normal_fit(&some, None), extremes(ranges.as_flattened()));
+    let (deviation, middle) = (variance.sqrt().min(WIDEST * usual), median(&some.concat()));
     let ends = [(low, -1.0), (high, 1.0)].into_iter().flat_map(|(end, side)| {
         END_SCALES
             .map(|scale| (end, scale))
