@@ -72,7 +72,7 @@ fn component_searches(trial: &Trial) -> Vec<Search> {
 }
 
 /// The searches that found errors, commonest first, and the effort that each took.
-fn explore(
+fn run_pilots(
     trial: &Trial,
     nanos: f64,
     seed: Seed,
@@ -119,7 +119,7 @@ pub(super) struct Aim {
 impl Aim {
     /// With a first estimate; `None` if no error can be found. The search takes about `nanos` at most.
     pub fn new(trial: &Trial, nanos: f64, seed: Seed, control: &Control) -> Result<Option<(Self, Found)>> {
-        let (found, effort) = explore(trial, nanos, seed.child("pilots"), control)?;
+        let (found, effort) = run_pilots(trial, nanos, seed.child("pilots"), control)?;
         let Some(expected) = found.first().map(|(_, best)| best.rate) else { return Ok(None) };
         // The guard's errors and the others are counted apart, except by shrinking.
         let is_outward = |search: &Search| matches!(search, Search::Splitting(Guide::Outward, _));
