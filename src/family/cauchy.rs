@@ -55,6 +55,10 @@ impl Family for Cauchy {
         Some(Measurement::Value)
     }
 
+    fn locations(&self) -> &'static [usize] {
+        &[0]
+    }
+
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         log_kernel(x.standardize(args[0], args[1])).plus(-args[1].ln() - pxfm::f_log(PI))
     }

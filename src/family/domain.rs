@@ -26,13 +26,19 @@ pub enum Domain {
     Probability,
     /// A number of trials, which is never fitted.
     Count,
+    /// Any finite number, which is never fitted either: a threshold.
+    Given,
 }
 
 impl Domain {
+    pub fn is_fitted(self) -> bool {
+        !matches!(self, Self::Count | Self::Given)
+    }
+
     /// The least and the greatest float allowed.
     pub fn range(self) -> [f64; 2] {
         match self {
-            Self::Real => [f64::MIN, f64::MAX],
+            Self::Real | Self::Given => [f64::MIN, f64::MAX],
             Self::Positive => [f64::MIN_POSITIVE, f64::MAX],
             Self::NonNegative | Self::Count => [0.0, f64::MAX],
             Self::PositiveOrInfinite => [f64::MIN_POSITIVE, f64::INFINITY],
@@ -55,7 +61,7 @@ impl Domain {
     /// Completes "it must be".
     pub fn rule(self) -> &'static str {
         match self {
-            Self::Real => "finite",
+            Self::Real | Self::Given => "finite",
             Self::Positive => "positive and finite",
             Self::NonNegative => "finite and not negative",
             Self::PositiveOrInfinite => "positive",

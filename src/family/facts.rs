@@ -8,6 +8,9 @@ pub enum End {
     Fixed,
     /// It is this argument, and the density jumps there. The maximum rests on the outermost value.
     Jump(usize),
+    /// The arguments move it, and the likelihood may be unbounded where it meets a value. The estimate is then
+    /// a maximum that keeps it clear of all the values, if there is one. Starts must keep it clear too.
+    Moving,
 }
 
 /// Tails that fall as a power on both sides, so that the likelihood may peak at any cluster of values.
@@ -65,6 +68,10 @@ impl dyn Family {
 
     pub fn has_jumps(&self) -> bool {
         self.jumps() != [None, None]
+    }
+
+    pub fn has_moving_end(&self) -> bool {
+        self.ends().contains(&End::Moving)
     }
 
     /// Whether its likelihood has derivatives in every argument, at every row.

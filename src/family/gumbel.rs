@@ -21,6 +21,10 @@ impl Family for Gumbel {
         LOCATION_SCALE
     }
 
+    fn locations(&self) -> &'static [usize] {
+        &[0]
+    }
+
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         let w = reflected(x, args).min(1000.0);
         (w - w.exp()).plus(-args[1].ln())

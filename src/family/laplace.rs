@@ -55,6 +55,10 @@ impl Family for Laplace {
         Some(Measurement::Value)
     }
 
+    fn locations(&self) -> &'static [usize] {
+        &[0]
+    }
+
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         ((x - args[0]).abs() * -args[1].recip()).plus(log_normaliser(args[1]))
     }

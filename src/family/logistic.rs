@@ -40,6 +40,10 @@ impl Family for Logistic {
         Some(Measurement::Value)
     }
 
+    fn locations(&self) -> &'static [usize] {
+        &[0]
+    }
+
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         x.graph.call(&LOG_DENSITY, &[x.standardize(args[0], args[1])]).plus(-args[1].ln())
     }

@@ -147,6 +147,11 @@ pub trait Family: Sync {
         None
     }
 
+    /// The arguments to which a shift of `x` is added, if that is all it does.
+    fn locations(&self) -> &'static [usize] {
+        &[]
+    }
+
     /// How the lower and the upper end of its support move.
     fn ends(&self) -> [End; 2] {
         [End::Fixed; 2]
@@ -175,6 +180,12 @@ pub trait Family: Sync {
     /// One more for a column that is cut off on both sides, from which the searched argument is held at first.
     fn start_between_limits(&self, _: Glimpse, _found: &[f64]) -> Option<Vec<f64>> {
         None
+    }
+
+    /// For a moving end: values of the searched argument along which its profile shows any maximum, given the
+    /// least and the greatest value. They begin where the end closes on the values.
+    fn search_grid(&self, _extremes: [f64; 2]) -> Vec<f64> {
+        Vec::new()
     }
 
     /// The estimate of an argument from exact rows that share all the arguments, if it is one of their values.

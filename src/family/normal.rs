@@ -45,6 +45,10 @@ impl Family for Normal {
         Some(Measurement::Value)
     }
 
+    fn locations(&self) -> &'static [usize] {
+        &[0]
+    }
+
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         standard_logpdf(x.standardize(args[0], args[1])).plus(-args[1].ln())
     }

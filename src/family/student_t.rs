@@ -4,7 +4,7 @@
 
 use std::f64::consts::{LN_2, PI, SQRT_2};
 
-use super::shared::logs::log_peak;
+use super::shared::logs::{log_peak, log1p_over_in_shape};
 use super::shared::robust_location_scale;
 use super::shared::smooth::smooth;
 use super::shared::tails::{Tail, tail_function, with_position};
@@ -69,49 +69,13 @@ function!(QUANTILE, 100.0, |p, r, log_peak| {
 smooth!(LOG_NORMALISER, 4.0, |r;| log_rising(r.like(0.5), r * 2.0) - HALF_LOG_TAU);
 smooth!(LOG1P_OVER, 1.2, |z, r;| log1p_over([z, z], r));
 
-/// The first two derivatives in `r` of `value = log(1 + r s) / r`, given `w = 1 / (1 + r s)`.
-#[inline(always)]
-fn in_shape<S: Simd>(s: V<S>, r: V<S>, w: V<S>, value: V<S>) -> [V<S>; 2] {
-    // The second over s³, in -r s.
-    const BEND: [f64; 10] = [
-        2. / 3.,
-        6. / 4.,
-        12. / 5.,
-        20. / 6.,
-        30. / 7.,
-        42. / 8.,
-        56. / 9.,
-        72. / 10.,
-        90. / 11.,
-        110. / 12.,
-    ];
-    let (t, square, inverse) = (r * s, s * w * (s * w), r.inverse());
-    let (bend, slope) = (polynomial(-t, &BEND) * s * s * s, (s * w - value) * inverse);
-    let near = t.simd_lt(0.03);
-    [
-        near.select(r.mul_add(bend, square) * -0.5, slope),
-        near.select(bend, -slope.mul_add(2.0, square) * inverse),
-    ]
-}
-
-static IN_SHAPE: Function = Function {
-    outputs: 2,
-    ..Function::new(
-        0.6,
-        |call| vectorized!(simd => call.map_many(simd, #[inline(always)] |[s, r, w, value]| in_shape(s, r, w, value))),
-    )
-};
-
 /// `log(1 + r s) / r`, for an `r s` that does not overflow.
 static QUICK_LOG: Function = Function {
     derivatives: |args, value| {
         let (s, r) = (args[0], args[1]);
         let w = (s * r + 1.0).recip();
-        let slope = s.graph.call(&IN_SHAPE, &[s, r, w, value]);
-        Derivatives {
-            first: vec![w, slope],
-            second: vec![w.square() * -r, -(w.square() * s), slope.output(1)],
-        }
+        let [slope, bend] = log1p_over_in_shape(s, r, w, value);
+        Derivatives { first: vec![w, slope], second: vec![w.square() * -r, -(w.square() * s), bend] }
     },
     ..Function::new(
         0.5,
@@ -173,6 +137,10 @@ impl Family for StudentT {
 
     fn measurement(&self) -> Option<Measurement> {
         Some(Measurement::Value)
+    }
+
+    fn locations(&self) -> &'static [usize] {
+        &[1]
     }
 
     fn logpdf<'g>(&self, x: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {

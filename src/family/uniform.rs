@@ -23,6 +23,10 @@ impl Family for Uniform {
         Some(Measurement::Value)
     }
 
+    fn locations(&self) -> &'static [usize] {
+        &[0, 1]
+    }
+
     fn logpdf<'g>(&self, _: Expr<'g>, args: &[Expr<'g>]) -> Expr<'g> {
         -(args[1] - args[0]).ln()
     }

@@ -1,9 +1,10 @@
 //! From one start to the maximum above it, or to the reason that there is none.
 
-use super::diagnose::{Finding, Stop, reciprocal_reach};
+use super::diagnose::{Finding, Stop, is_touching, reciprocal_reach, unfinished};
 use super::nonsmooth::{Contact, converge_among_kinks, converge_within_limits, escapes, fence_ends, sharpen};
+use super::start::{clear_moving_ends, cover_rows};
 use super::tolerances::MANY_ROWS;
-use super::{Coordinates, Likelihood, Plan, Problem, Solution};
+use super::{Coordinates, Goal, Likelihood, Plan, Problem, Solution};
 use crate::error::{Cause, Error, Result};
 use crate::math::linalg::packed;
 use crate::model::{Leaf, Purpose, Transform};
@@ -37,13 +38,14 @@ fn descend(
     purpose: Purpose,
     effort: Effort,
 ) -> Result<Minimum> {
-    let Solution { values, held, smoothing, contact, .. } = solution;
+    let Solution { values, held, smoothing, contact, is_identified, .. } = solution;
     let coordinates = Coordinates::new(problem.model, held);
     let plan = Plan { purpose, rounded: problem.model.is_irregular(held), ..problem.plan(held) };
     let is_smoothed = plan.rounded;
     let is_cheap = problem.data.len() > MANY_ROWS
         && !plan.cost(problem.model, problem.data.len(), problem.control)?.reads_rows;
     let mut objective = problem.likelihood(plan);
+    objective.is_stiff = *is_identified;
     // A corner need only be spread over some rows. A barrier needs its width to stay clear of floats.
     let has_barrier = || {
         let is_edged = |leaf: &&Leaf| leaf.family.has_jumps();
@@ -138,26 +140,11 @@ pub(super) fn approach(
     search(&mut plain, method, x, bounds, Some(&scales)).map(Some)
 }
 
-/// An end of a support that depends on a covariate may leave some rows out at the start, as after any
-/// step along a profile. Moves one of its parameters until it holds them all, if that can be done.
-fn cover_rows(problem: &Problem, solution: &mut Solution) -> Result<()> {
-    let mut ends = problem.model.edge_params();
-    ends.retain(|&i| !solution.held[i]);
-    if ends.is_empty() || problem.value(&solution.values)?.is_finite() {
-        return Ok(());
-    }
-    for by in [1e-3, 0.1, 1.0, 10.0, 1e3].into_iter().flat_map(|by| [by, -by]) {
-        for &i in &ends {
-            let (parameter, mut values) = (&problem.model.parameters[i], solution.values.clone());
-            let size = if values[i] == 0.0 { 1.0 } else { values[i].abs() };
-            values[i] = (values[i] + by * size).clamp(parameter.lower, parameter.upper);
-            if problem.value(&values)?.is_finite() {
-                solution.values = values;
-                return Ok(());
-            }
-        }
-    }
-    Ok(())
+/// Whether a failure will be looked into by the search for an interior maximum, which traces a profile.
+fn is_left_to_profile(problem: &Problem, solution: &Solution, effort: Effort) -> bool {
+    effort == Effort::Full
+        && problem.request.goal == Goal::Likelihood
+        && problem.model.searched_params(&solution.held).any(|(leaf, _)| leaf.family.has_moving_end())
 }
 
 /// The local search from a start. At [`Effort::Glance`] it leaves corners a little smoothed, and does not
@@ -166,10 +153,34 @@ pub(super) fn maximize_from(problem: &Problem, mut solution: Solution, effort: E
     if effort >= Effort::Brief && problem.model.columns.len() > problem.model.modelled {
         cover_rows(problem, &mut solution)?;
     }
-    let (mut purpose, origin) = (Purpose::Repeated, solution.values.clone());
+    let (mut purpose, mut origin) = (Purpose::Repeated, solution.values.clone());
+    let has_moving_ends = !problem.model.moving_end_params(&solution.held).is_empty();
+    // Newton's method creeps along a moving end for as long as it is let, so it gets a brief turn first.
+    let (mut may_clear, mut is_on_trial) = (has_moving_ends, has_moving_ends && effort >= Effort::Brief);
     for _ in 0..30 + solution.values.len() {
-        let minimum = descend(problem, &mut solution, &origin, purpose, effort)?;
+        let minimum = descend(
+            problem,
+            &mut solution,
+            &origin,
+            purpose,
+            if is_on_trial { Effort::Brief } else { effort },
+        )?;
+        if matches!(minimum.verdict, Verdict::Invalid)
+            && std::mem::take(&mut may_clear)
+            && clear_moving_ends(problem, &mut solution)?
+        {
+            origin.clone_from(&solution.values);
+            continue;
+        }
         solution.loglik = -minimum.value;
+        if std::mem::take(&mut is_on_trial)
+            && !matches!(minimum.verdict, Verdict::Regular { .. } | Verdict::Invalid)
+        {
+            if is_left_to_profile(problem, &solution, effort) || is_touching(problem, &solution.values)? {
+                return Ok(Solution { failure: Some(unfinished(problem, &solution.values)), ..solution });
+            }
+            continue;
+        }
         let stop = Stop::new(problem, &solution, &origin, minimum, effort);
         // The quick form of the likelihood may be what stopped the search.
         let is_cut_short = match stop.verdict {

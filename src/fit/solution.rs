@@ -23,6 +23,8 @@ pub struct Solution {
     pub(super) limits: Vec<(usize, f64)>,
     pub(super) contact: Contact,
     pub(super) exact: Vec<Exact>,
+    /// Whether a profile has shown a peak here, so that a nearly level valley is no ridge.
+    pub(super) is_identified: bool,
     /// The smoothing of corners with which a local search from here begins.
     pub(super) smoothing: f64,
     /// A regular verdict's matrices, and the form of the likelihood that gave them.
@@ -44,6 +46,7 @@ impl Solution {
             limits: vec![],
             contact: Contact::default(),
             exact: vec![],
+            is_identified: false,
             smoothing: FIRST_SMOOTHING,
             curvature: None,
             scores: None,

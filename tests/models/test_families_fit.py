@@ -25,6 +25,8 @@ DECADES = {
     "n": (0, 13),
     "p": (-6, 0),
 }
+# The range of a shape that may have either sign.
+SHAPES = {}
 SCIPY_FITS = {
     "Gamma": lambda x: stats.gamma.fit(x, floc=0)[::2],
     "Weibull": lambda x: stats.weibull_min.fit(x, floc=0)[::2],
@@ -43,8 +45,10 @@ SCIPY_FITS = {
 
 
 def free(family, params):
-    """The family with every argument free but a number of trials."""
-    return make(family, {name: value if name == "n" else vs.Param(name) for name, value in params.items()})
+    """The family with every argument free that can be."""
+    return make(
+        family, {name: value if name in family.given else vs.Param(name) for name, value in params.items()}
+    )
 
 
 def draw_params(family, rng):
@@ -52,7 +56,9 @@ def draw_params(family, rng):
     for name in family.arguments:
         decades = DECADES.get((family.name, name), DECADES.get(name, (-12, 12)))
         params[name] = 10 ** rng.uniform(*decades)
-    width = params[family.arguments[-1]]
+    if family.name in SHAPES:
+        params["shape"] = rng.uniform(*SHAPES[family.name])
+    width = params.get("scale", params[family.arguments[-1]])
     if family.name == "Uniform":
         return {"low": (low := width * rng.normal() * 100), "high": low + width}
     for name in set(LOCATIONS) & params.keys() if not family.discrete else []:
@@ -115,7 +121,8 @@ def test_exact_derivatives_agree_with_differences(family, form):
         model, data = model.truncate(low, None), x[x >= low]
     elif form == "covariate":
         args = {
-            name: value if name == "n" else vs.Param(name) * vs.col("t") for name, value in params.items()
+            name: value if name in family.given else vs.Param(name) * vs.col("t")
+            for name, value in params.items()
         }
         model, data = vs.Model(x=make(family, args)), {"x": x, "t": np.linspace(0.9, 1.1, len(x))}
     fit = vs.fit(model, data)
@@ -143,7 +150,7 @@ def test_units_and_origin_change_only_what_they_should(family):
     assert scaled.model.ppf([0.1, 0.5, 0.9]) * 1e12 == pytest.approx(
         base.model.ppf([0.1, 0.5, 0.9]), rel=1e-7
     )
-    if family.arguments[-2:][0] in LOCATIONS and family.name != "LogNormal":
+    if set(base.params) & set(LOCATIONS) and family.name != "LogNormal":
         shifted = vs.fit(model, x + 1e9)
         for name, value in base.params.items():
             assert shifted.params[name] - 1e9 * (name in LOCATIONS) == pytest.approx(
@@ -174,7 +181,7 @@ def test_a_wild_outlier_does_not_stop_a_fit(family):
     assert fit.loglik == pytest.approx(fit.model.logpdf(x).sum(), rel=1e-10)
     for name, value in fit.params.items():
         for step in (1 - 1e-3, 1 + 1e-3):
-            assert make(family, fit.params | {name: value * step}).loglik(x) <= fit.loglik
+            assert make(family, params | fit.params | {name: value * step}).loglik(x) <= fit.loglik
 
 
 def test_a_tiny_gamma_shape_is_fitted_from_limits_near_underflow():

@@ -123,11 +123,15 @@ def negative_binomial(k, mu, size):
 
 
 class Family:
-    """`exact` gives the log-density and both log-tails. The first of `cases` is an everyday one."""
+    """`exact` gives the log-density and both log-tails. The first of `cases` is an everyday one.
 
-    def __init__(self, name, arguments, exact, scipy, cases):
+    The `given` argument is never fitted.
+    """
+
+    def __init__(self, name, arguments, exact, scipy, cases, given="n"):
         self.name, self.arguments, self.exact, self.scipy = name, arguments.split(), exact, scipy
         self.cases = [dict(zip(self.arguments, map(float, case), strict=True)) for case in cases]
+        self.given = {given} & set(self.arguments)
         self.discrete = name in ("Bernoulli", "Binomial", "Poisson", "NegativeBinomial")
 
     def logs(self, x, params):

@@ -68,6 +68,40 @@ static SPLIT_GAP: Function = Function {
         |call| vectorized!(simd => call.map_many(simd, #[inline(always)] |[ratio, t]| split_gap(ratio, t))),
     )
 };
+
+/// The kernel of [`log1p_over_in_shape`].
+#[inline(always)]
+fn in_shape<S: Simd>(s: V<S>, r: V<S>, w: V<S>, value: V<S>) -> [V<S>; 2] {
+    // The second over s³, in -r s.
+    const BEND: [f64; 10] = [
+        2. / 3.,
+        6. / 4.,
+        12. / 5.,
+        20. / 6.,
+        30. / 7.,
+        42. / 8.,
+        56. / 9.,
+        72. / 10.,
+        90. / 11.,
+        110. / 12.,
+    ];
+    let (t, square, inverse) = (r * s, s * w * (s * w), r.inverse());
+    let (bend, slope) = (polynomial(-t, &BEND) * s * s * s, (s * w - value) * inverse);
+    let near = t.abs().simd_lt(0.03);
+    [
+        near.select(r.mul_add(bend, square) * -0.5, slope),
+        near.select(bend, -slope.mul_add(2.0, square) * inverse),
+    ]
+}
+
+static IN_SHAPE: Function = Function {
+    outputs: 2,
+    ..Function::new(
+        0.6,
+        |call| vectorized!(simd => call.map_many(simd, #[inline(always)] |[s, r, w, value]| in_shape(s, r, w, value))),
+    )
+};
+
 smooth!(LOG_FAILURE, 1.8, |w;| log_failure(w));
 smooth!(LOG_PEAK, 4.0, |a, r;| Shapes::new(a, r).log_peak);
 
@@ -99,6 +133,12 @@ pub fn mean_gap<'g>(sample: &Sample<'g>, ratio: Expr<'g>, t: Expr<'g>) -> Expr<'
 /// `k log(k / mean) + mean - k`, given `excess = mean - k` to full precision. `k` counts as constant.
 pub fn deviance<'g>(k: Expr<'g>, mean: Expr<'g>, excess: Expr<'g>) -> Expr<'g> {
     k.graph.call(&DEVIANCE, &[mean, k, excess])
+}
+
+/// The first two derivatives in `r` of `value = log(1 + r s) / r`, given `w = 1 / (1 + r s)`.
+pub fn log1p_over_in_shape<'g>(s: Expr<'g>, r: Expr<'g>, w: Expr<'g>, value: Expr<'g>) -> [Expr<'g>; 2] {
+    let slope = s.graph.call(&IN_SHAPE, &[s, r, w, value]);
+    [slope, slope.output(1)]
 }
 
 /// The `log_peak` of [`Shapes`].

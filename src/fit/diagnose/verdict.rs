@@ -75,6 +75,15 @@ pub fn reciprocal_reach(problem: &Problem, origin: f64) -> f64 {
     if problem.has_truncation() { 1e3 / origin.min(1.0) } else { f64::INFINITY }
 }
 
+/// The error for a search that has ended with no verdict.
+pub fn unfinished(problem: &Problem, values: &[f64]) -> Error {
+    let text = format!(
+        "no convergence: the search ended at {} without a smooth maximum; try other start values, or bound the parameters",
+        problem.model.describe(values)
+    );
+    Error::Fit(Cause::NoConvergence, text)
+}
+
 impl<'a> Stop<'a> {
     pub fn new(
         problem: &'a Problem<'a>,
@@ -127,9 +136,9 @@ impl<'a> Stop<'a> {
             ([], Verdict::Degenerate(level)) => {
                 Finding::Failure(self.unidentified(level.iter().map(|&k| self.free[k]).collect()))
             }
-            ([], _) => {
-                Finding::Failure(self.level_ridge(at, &self.free)?.unwrap_or_else(|| self.unfinished(at)))
-            }
+            ([], _) => Finding::Failure(
+                self.level_ridge(at, &self.free)?.unwrap_or_else(|| unfinished(problem, &at.values)),
+            ),
             (&[(i, _)], _) if is_regular => {
                 Finding::Failure(self.level_ridge(at, &[i])?.unwrap_or_else(|| self.runaway(&slides)))
             }
@@ -348,14 +357,6 @@ impl<'a> Stop<'a> {
             }
         }
         Ok(None)
-    }
-
-    fn unfinished(&self, at: &Solution) -> Error {
-        let text = format!(
-            "no convergence: the search ended at {} without a smooth maximum; try other start values, or bound the parameters",
-            self.problem.model.describe(&at.values)
-        );
-        Error::Fit(Cause::NoConvergence, text)
     }
 
     fn unidentified(&self, level: Vec<usize>) -> Error {

@@ -258,6 +258,7 @@ pub struct Likelihood<'a> {
     /// A factor on the objective.
     pub gain: f64,
     pub is_rugged: bool,
+    pub is_stiff: bool,
     unchecked: u32,
 }
 
@@ -282,6 +283,7 @@ impl<'a> Likelihood<'a> {
             smoothing: [0.0; 2],
             gain: 1.0,
             is_rugged: false,
+            is_stiff: false,
             unchecked: 0,
         }
     }
@@ -360,5 +362,9 @@ impl Objective for Likelihood<'_> {
 
     fn is_rugged(&self) -> bool {
         self.is_rugged
+    }
+
+    fn is_stiff(&self) -> bool {
+        self.is_stiff
     }
 }

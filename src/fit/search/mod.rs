@@ -5,6 +5,7 @@ mod bounds;
 mod channels;
 mod column;
 mod curve;
+mod interior;
 mod kinks;
 mod maxima;
 mod mixture;
@@ -21,6 +22,7 @@ use self::bounds::OnBounds;
 use self::channels::Channels;
 use self::column::{Locations, OtherStarts};
 use self::curve::{Curves, scan_features};
+use self::interior::Interior;
 use self::kinks::Kinks;
 use self::mixture::{Dips, Mixtures};
 use self::recover::recover;
@@ -53,7 +55,7 @@ pub fn search_maxima(problem: &Problem, outset: Outset) -> Result<Solution> {
         Some(scanned) => run_searches(&[&OtherStarts, &Locations], problem, outset, scanned)?,
         None => search_starts(problem, outset)?,
     };
-    let best = run_searches(&[&Channels, &Dips, &OnBounds, &Kinks], problem, outset, first)?;
+    let best = run_searches(&[&Interior, &Channels, &Dips, &OnBounds, &Kinks], problem, outset, first)?;
     if best.loglik.is_nan() && best.failure.is_none() { recover(problem, best, outset) } else { Ok(best) }
 }
 

@@ -91,7 +91,7 @@ fn clear_thresholds(problem: &Problem, failed: &Solution, outset: Outset) -> Res
 }
 
 /// Whether every exact value lies in the support that its law declares, if no parameter moves that.
-fn is_in_support(problem: &Problem, values: &[f64]) -> Result<bool> {
+pub(super) fn is_in_support(problem: &Problem, values: &[f64]) -> Result<bool> {
     let model = problem.model;
     for (rows, kinds) in problem.data.tables().into_iter().zip(&problem.data.layout.groups) {
         let tape = compiled(&[model], ("in support", kinds), || {
@@ -99,10 +99,18 @@ fn is_in_support(problem: &Problem, values: &[f64]) -> Result<bool> {
             let scope = Scope::new(&graph, model).on(0, kinds);
             let holds = |part: &Part| {
                 let exact = part.leaves().into_iter().filter(|leaf| kinds[leaf.column] == Censoring::Exact);
-                let is_moved = |leaf: &Leaf| leaf.edge_params().count() > 0;
-                exact
-                    .map(|leaf| if is_moved(leaf) { graph.number(1.0) } else { scope.in_support(leaf) })
-                    .reduce(Expr::or)
+                let is_inside = |leaf: &Leaf| match () {
+                    () if leaf.edge_params().count() > 0 => graph.number(1.0),
+                    () if leaf.family.has_moving_end() => {
+                        // An end that a parameter moves is then NaN, and rules nothing out.
+                        let params = vec![graph.number(f64::NAN); values.len()];
+                        let [low, high] =
+                            leaf.family.support(&Scope { params, ..scope.clone() }.args(&leaf.args));
+                        scope.columns[leaf.column].lt(low).or(high.lt(scope.columns[leaf.column])).negated()
+                    }
+                    () => scope.in_support(leaf),
+                };
+                exact.map(is_inside).reduce(Expr::or)
             };
             let all = model.root.factors().iter().filter_map(holds).fold(graph.number(1.0), Expr::and);
             Tape::new(&graph, &[all.least()], &[])

@@ -27,13 +27,13 @@ impl Search for SingleStart {
 
 pub(super) fn maximize_once(problem: &Problem, mut solution: Solution, known: &[bool]) -> Result<Solution> {
     let model = problem.model;
+    // Only all the rows tell how far a moving end may go.
+    let may_thin = problem.data.len() > MANY_ROWS && model.moving_end_params(&solution.held).is_empty();
     let mut is_exact = true;
     if known.contains(&false) {
         let is_weighted = !problem.data.layout.is_plain();
         // A few rows give a good start, but only all can show that one lies at a limit.
-        let few = (problem.data.len() > MANY_ROWS && !model.is_irregular(&solution.held))
-            .then(|| problem.thinned(2000))
-            .flatten();
+        let few = (may_thin && !model.is_irregular(&solution.held)).then(|| problem.thinned(2000)).flatten();
         for data in few.iter().map(|(data, _)| data).chain([problem.data]) {
             let table = representative(model, data, is_weighted);
             start_evenly(problem, &table, known, &mut solution.values)?;
@@ -79,7 +79,7 @@ pub(super) fn maximize_once(problem: &Problem, mut solution: Solution, known: &[
     if let Some((data, setting)) = is_costly
         .then(|| problem.thinned((problem.data.len() / 20).max(ROWS_A_PARAMETER * solution.values.len())))
         .flatten()
-        .filter(|_| problem.request.start.contains(&None))
+        .filter(|_| may_thin && problem.request.start.contains(&None))
     {
         let warm = maximize_from(
             &Problem { data: &data, setting, ..problem.clone() },

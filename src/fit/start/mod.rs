@@ -1,5 +1,6 @@
 //! Start values: each family's own from the data, and a search for parameters inside expressions.
 
+mod cover;
 mod density;
 mod loose;
 mod quartiles;
@@ -8,6 +9,7 @@ mod shares;
 mod starter;
 mod thresholds;
 
+pub use cover::{clear_moving_ends, cover_rows};
 pub use loose::within;
 pub use representative::representative;
 pub use shares::{Shares, even_shares, evenly_shared, memberships};

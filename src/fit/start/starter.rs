@@ -6,7 +6,7 @@ use super::density::Hunch;
 use super::quartiles::weighted_quartiles;
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
-use crate::family::Sample;
+use crate::family::{End, Sample};
 use crate::math::moments::extremes;
 use crate::model::{Arg, Gaussian, Leaf, Model, Part, Scope, Unit, Weight, compiled};
 use crate::parallel::Control;
@@ -98,7 +98,7 @@ impl<'g> Builder<'g, '_> {
         }
         let (mut x, (columns, mut weights)) =
             (self.scope.columns[leaf.column], self.weights(leaf.column, shares));
-        if weights.is_some() && leaf.family.is_smooth() {
+        if weights.is_some() && leaf.family.ends() == [End::Fixed; 2] && leaf.family.is_smooth() {
             // A censoring limit, or a row that belongs to another component, may lie outside the support.
             let (inside, harmless) = self.scope.interior(leaf);
             (x, weights) = (harmless, weights.map(|weights| weights * inside));

@@ -14,6 +14,7 @@ const GAPS: [f64; 2] = [0.05, 2.0];
 pub fn free_thresholds(problem: &Problem, solution: &Solution) -> Vec<usize> {
     let mut found = [problem.model.kink_params(), problem.model.edge_params()].concat();
     found.extend(problem.model.root.args().into_iter().flat_map(|arg| arg.kink_params()));
+    found.extend(problem.model.moving_end_params(&solution.held));
     found.sort_unstable();
     found.dedup();
     found.retain(|&i| !solution.held[i]);

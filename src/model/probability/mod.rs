@@ -84,6 +84,7 @@ impl<'g> Scope<'g> {
         let is_open = |end: Expr| end.as_number().is_some_and(f64::is_infinite);
         let point = match (is_open(low), is_open(high)) {
             _ if leaf.family.is_discrete() => low,
+            _ if leaf.family.has_moving_end() => leaf.family.quantile(self.number(0.5), args, Side::Lower),
             (false, false) => low * 0.5 + high * 0.5,
             (false, true) => low + self.small_step(leaf, args, low),
             (true, false) => high - high.abs().max(1e-60) * 1e-3,

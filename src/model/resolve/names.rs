@@ -189,13 +189,14 @@ impl Resolver {
             refuse!(Model, "{} is {}; it must be {}", what(), show(value), domain.rule());
         }
         let (transform, range) = match domain {
-            Domain::Count if slot.as_ref().is_none_or(Formula::has_params) => {
+            _ if !domain.is_fitted() && slot.as_ref().is_none_or(Formula::has_params) => {
                 refuse!(Model, "{} cannot be fitted; give it a number or a column", what())
             }
-            Domain::Real | Domain::Count => (Transform::Linear, [f64::NEG_INFINITY, f64::INFINITY]),
+
             Domain::Positive | Domain::NonNegative => (Transform::Log, [0.0, f64::INFINITY]),
             Domain::PositiveOrInfinite => (Transform::Reciprocal, [0.0, f64::INFINITY]),
             Domain::Probability => (Transform::Logit, [0.0, 1.0]),
+            _ => (Transform::Linear, [f64::NEG_INFINITY, f64::INFINITY]),
         };
         self.slot(slot, name, transform, range)
     }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::formula::Node;
 use super::{Slot, gaussian_names, level_name, part_prefix, path, weight_name};
 use crate::error::{Result, show};
-use crate::family::{self, Domain};
+use crate::family;
 use crate::model::{Definition, Formula, Model, ModelSpec, Param, Part};
 use crate::real::Real;
 use crate::refuse;
@@ -134,10 +134,8 @@ fn release(
             let Some(family) = family::find(name).filter(|own| !(in_mixture && own.has_jumps())) else {
                 return;
             };
-            for (slot, argument) in args
-                .iter_mut()
-                .zip(family.arguments())
-                .filter(|(_, argument)| argument.domain != Domain::Count)
+            for (slot, argument) in
+                args.iter_mut().zip(family.arguments()).filter(|(_, argument)| argument.domain.is_fitted())
             {
                 free(slot, path(prefix, argument.name), found);
             }

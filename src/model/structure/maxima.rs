@@ -29,6 +29,8 @@ pub enum Reason {
     RuggedLocation,
     /// One of [`Model::variance_components`].
     VarianceComponent,
+    /// A free parameter may move an end of a support onto a row.
+    MovingEnd,
 }
 
 /// What a model's formulas tell of its maxima, once it is known which parameters have starts.
@@ -56,6 +58,7 @@ impl Structure {
             (Reason::FreeShape, model.searched_params(known).next().is_some()),
             (Reason::RuggedLocation, !model.rugged_locations(known).is_empty()),
             (Reason::VarianceComponent, !model.variance_components(known).is_empty()),
+            (Reason::MovingEnd, !model.moving_end_params(held).is_empty()),
         ];
         let multimodal = reasons.into_iter().filter_map(|(reason, holds)| holds.then_some(reason)).collect();
         Self { multimodal, nonsmooth: model.nonsmooth_params(held) }
@@ -80,7 +83,7 @@ impl Structure {
     /// Whether a profile, far from the maximum, may meet another valley or a plateau.
     pub fn has_rugged_profiles(&self) -> bool {
         use Reason::*;
-        self.has_any(&[Mixture, Curve, HeavyTails, FreeShape, Density, Truncation])
+        self.has_any(&[Mixture, Curve, HeavyTails, FreeShape, Density, Truncation, MovingEnd])
     }
 
     fn has_any(&self, reasons: &[Reason]) -> bool {
@@ -90,7 +93,7 @@ impl Structure {
 
 impl Model {
     /// The leaves whose log-densities add to the rest, unlike a mixture's.
-    fn lone_leaves(&self) -> impl Iterator<Item = &Leaf> {
+    pub fn lone_leaves(&self) -> impl Iterator<Item = &Leaf> {
         self.root
             .factors()
             .iter()
@@ -102,6 +105,12 @@ impl Model {
         self.lone_leaves().filter_map(move |leaf| {
             leaf.args[leaf.family.searched_argument()?].as_param().filter(|&i| !known[i]).map(|i| (leaf, i))
         })
+    }
+
+    /// The parameters of families with a moving end that are not `held`.
+    pub fn moving_end_params(&self, held: &[bool]) -> Vec<usize> {
+        let moving = self.root.leaves().into_iter().filter(|leaf| leaf.family.has_moving_end());
+        moving.flat_map(|leaf| &leaf.args).flat_map(|arg| arg.params()).filter(|&i| !held[i]).collect()
     }
 
     /// The unknown locations of heavy tails whose scale is given, and of truncated corners, each with its
