@@ -155,6 +155,14 @@ FAMILIES: dict[str, tuple[Any, ...]] = {
         None,
         partial(rng.negative_binomial, 2.5, 0.25),
     ),
+    "GenPareto": (
+        vs.GenPareto(0, 2, 0.2),
+        stats.genpareto(0.2, 0, 2),
+        lambda x: log1p(x * 0.1) * -6 - 0.6931471805599453,
+        lambda x: -expm1(log1p(x * 0.1) * -5),
+        lambda p: expm1(log1p(-p) * -0.2) * 10,
+        lambda n: expm1(rng.standard_exponential(n) * 0.2) * 10,
+    ),
 }
 
 

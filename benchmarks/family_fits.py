@@ -20,6 +20,8 @@ from iminuit import Minuit
 from scipy import stats
 
 REAL, POSITIVE, UNIT = (-inf, inf), (1e-9, inf), (1e-9, 1 - 1e-9)
+# The arguments that are never fitted.
+GIVEN = {"Binomial": [40], "GenPareto": [0]}
 jit = partial(numba.njit, fastmath=True, error_model="numpy")
 
 # True values, limits, a row's log-density less its constant, and that constant.
@@ -95,6 +97,12 @@ LOOPS: dict[str, tuple[Any, ...]] = {
         lambda x, p: lgamma(x + p[1]) - x * log1p(p[1] / p[0]),
         lambda p: -p[1] * log1p(p[0] / p[1]) - lgamma(p[1]),
     ),
+    "GenPareto": (
+        (2, 0.2),
+        (POSITIVE, REAL),
+        lambda x, p: -(1 + 1 / p[1]) * log(max(1 + p[1] * x / p[0], 1e-300)),
+        lambda p: -log(p[0]),
+    ),
 }
 
 
@@ -114,6 +122,7 @@ SCIPY = {
     "Laplace": by_scipy(stats.laplace),
     "Logistic": by_scipy(stats.logistic),
     "Gumbel": by_scipy(stats.gumbel_r),
+    "GenPareto": by_scipy(stats.genpareto, lambda shape, _, scale: (scale, shape), floc=0),
 }
 
 
@@ -147,7 +156,7 @@ def compare_fits(name: str, size: int) -> None:
     if not wanted(work):
         return
     x = FAMILIES[name][0].sample(size, seed=1)
-    model = vs.Binomial(40) if name == "Binomial" else getattr(vs, name)()
+    model = getattr(vs, name)(*GIVEN.get(name, []))
     fit = vs.fit(model, x)
     peers = {"iminuit + Numba": by_minuit(name, x)} if name in LOOPS else {}
     peers |= {"SciPy": partial(SCIPY[name], x)} if name in SCIPY else {}

@@ -13,6 +13,7 @@ static ALL: &[&dyn Family] = &[
     &exponential::Exponential(Pace::Scale),
     &gamma::Gamma(Pace::Rate),
     &gamma::Gamma(Pace::Scale),
+    &gen_pareto::GenPareto,
     &gumbel::Gumbel,
     &laplace::Laplace,
     &log_normal::LogNormal,

@@ -12,6 +12,7 @@ mod domain;
 mod exponential;
 mod facts;
 mod gamma;
+mod gen_pareto;
 mod gumbel;
 mod laplace;
 mod log_normal;

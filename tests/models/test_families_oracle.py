@@ -122,6 +122,12 @@ def negative_binomial(k, mu, size):
     return powers - log_beta(k + 1, size) - mp.log(k + size), *beta_tails(k + 1, size, mu / size)[::-1]
 
 
+def gen_pareto(x, loc, scale, shape):
+    z = (x - loc) / scale
+    y = mp.log1p(shape * z) / shape if shape else z
+    return -(1 + shape) * y - mp.log(scale), *from_upper(-y)
+
+
 class Family:
     """`exact` gives the log-density and both log-tails. The first of `cases` is an everyday one.
 
@@ -236,6 +242,22 @@ FAMILIES = [
         negative_binomial,
         lambda mu, size: stats.nbinom(size, size / (size + mu)),
         [(8.7, 1.4), (5, 1e-3), (4, 1e8), (1e9, 300), (20, INF)],
+    ),
+    Family(
+        "GenPareto",
+        "loc scale shape",
+        gen_pareto,
+        lambda loc, scale, shape: stats.genpareto(shape, loc, scale),
+        [
+            (0, 2, 0.2),
+            (0, 1, 0),
+            (0, 1e-9, -1e-10),
+            (10.1, 2.3, -0.3),
+            (0, 3, -1),
+            (0, 1, -1.7),
+            (1e6, 1e8, 4),
+        ],
+        given="loc",
     ),
 ]
 

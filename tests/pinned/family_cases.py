@@ -24,6 +24,7 @@ FAMILIES = {
     "Binomial": (vs.Binomial(40), lambda rng, n: rng.binomial(40, 0.35, n)),
     "Poisson": (vs.Poisson(), lambda rng, n: rng.poisson(12, n)),
     "NegativeBinomial": (vs.NegativeBinomial(), lambda rng, n: rng.negative_binomial(4, 0.25, n)),
+    "GenPareto": (vs.GenPareto(0), lambda rng, n: 10 * rng.pareto(5, n)),
 }
 
 

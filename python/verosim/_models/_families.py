@@ -16,6 +16,7 @@ __all__ = [
     "ChiSquared",
     "Exponential",
     "Gamma",
+    "GenPareto",
     "Gumbel",
     "Laplace",
     "LogNormal",
@@ -259,3 +260,18 @@ class NegativeBinomial(Distribution):
 
     def __new__(cls, mu: Argument = None, size: Argument = None) -> Self:
         return cls._of("NegativeBinomial", mu=mu, size=size)
+
+
+class GenPareto(Distribution):
+    """The generalised Pareto law of values over the threshold `loc`, which must be given.
+
+    The upper tail is `(1 + shape * (x - loc) / scale) ** (-1 / shape)`, so a positive shape is a heavy one.
+
+    >>> round(vs.GenPareto(30, 5, 0.5).sf(40), 10)
+    0.25
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, loc: Argument = None, scale: Argument = None, shape: Argument = None) -> Self:
+        return cls._of("GenPareto", loc=loc, scale=scale, shape=shape)
