@@ -163,6 +163,14 @@ FAMILIES: dict[str, tuple[Any, ...]] = {
         lambda p: expm1(log1p(-p) * -0.2) * 10,
         lambda n: expm1(rng.standard_exponential(n) * 0.2) * 10,
     ),
+    "GEV": (
+        vs.GEV(3, 2, 0.2),
+        stats.genextreme(-0.2, 3, 2),
+        lambda x: (w := log(x * 0.1 + 0.7) * -5) * 1.2 - exp(w) - 0.6931471805599453,
+        lambda x: exp(-exp(log(x * 0.1 + 0.7) * -5)),
+        lambda p: expm1(log(-log(p)) * -0.2) * 10 + 3,
+        lambda n: expm1(log(rng.standard_exponential(n)) * -0.2) * 10 + 3,
+    ),
 }
 
 

@@ -103,6 +103,12 @@ LOOPS: dict[str, tuple[Any, ...]] = {
         lambda x, p: -(1 + 1 / p[1]) * log(max(1 + p[1] * x / p[0], 1e-300)),
         lambda p: -log(p[0]),
     ),
+    "GEV": (
+        (3, 2, 0.2),
+        (REAL, POSITIVE, REAL),
+        lambda x, p: (w := -log(max(1 + p[2] * (x - p[0]) / p[1], 1e-30)) / p[2]) * (1 + p[2]) - exp(w),
+        lambda p: -log(p[1]),
+    ),
 }
 
 
@@ -123,6 +129,7 @@ SCIPY = {
     "Logistic": by_scipy(stats.logistic),
     "Gumbel": by_scipy(stats.gumbel_r),
     "GenPareto": by_scipy(stats.genpareto, lambda shape, _, scale: (scale, shape), floc=0),
+    "GEV": by_scipy(stats.genextreme, lambda c, loc, scale: (loc, scale, -c)),
 }
 
 

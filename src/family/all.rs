@@ -14,6 +14,7 @@ static ALL: &[&dyn Family] = &[
     &gamma::Gamma(Pace::Rate),
     &gamma::Gamma(Pace::Scale),
     &gen_pareto::GenPareto,
+    &gev::Gev,
     &gumbel::Gumbel,
     &laplace::Laplace,
     &log_normal::LogNormal,

@@ -13,6 +13,7 @@ mod exponential;
 mod facts;
 mod gamma;
 mod gen_pareto;
+mod gev;
 mod gumbel;
 mod laplace;
 mod log_normal;

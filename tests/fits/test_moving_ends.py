@@ -18,10 +18,10 @@ def pareto_peak(y):
     return highest_peak(-len(y) * (np.log(shapes / ratios) + shapes + 1))
 
 
-def loglik_or_none(model, data):
+def loglik_or_none(model, data, start=None):
     """Minus infinity where the fit says that there is no interior maximum."""
     try:
-        return vs.fit(model, data).loglik
+        return vs.fit(model, data, start).loglik
     except vs.FitError as error:
         assert error.cause == "unbounded" and "no interior maximum" in str(error)
         return -np.inf
@@ -75,3 +75,23 @@ def test_a_scale_may_follow_a_covariate_and_the_threshold_a_column():
     truth = {"a": 1, "b": 0.5, "y.shape": -0.3}
     fit = vs.fit(model, model.fix(truth).sample(60_000, seed=5, given=given))
     assert all(abs(fit.params[name] - value) < 4 * fit.errors[name] for name, value in truth.items())
+
+
+@pytest.mark.parametrize("shape", [-0.7, 0, 2.5])
+def test_no_start_leads_above_the_fit_of_maxima(shape):
+    for x in vs.GEV(5, 2, shape).sample(4 * 25, seed=6).reshape(4, 25):
+        best = loglik_or_none(vs.GEV(), x)
+        for other in (-0.8, 0.2, 2):
+            start = vs.fit(vs.GEV(shape=other), x).params | {"shape": other}
+            assert loglik_or_none(vs.GEV(), x, start) < best + 1e-6 or best == -np.inf == loglik_or_none(
+                vs.GEV(), x, start
+            )
+
+
+def test_maxima_may_have_a_trend_in_calendar_years():
+    year = np.arange(1900.0, 2000.0)
+    x = vs.GEV(1.5, 0.12, -0.15).sample(100, seed=7) + 0.002 * (year - 1900)
+    fit = vs.fit(vs.Model(x=vs.GEV(vs.Param("a") + vs.Param("b") * vs.col("year"))), {"x": x, "year": year})
+    a, b, scale, shape = fit.params.values()
+    assert fit.loglik == pytest.approx(stats.genextreme.logpdf(x, -shape, a + b * year, scale).sum())
+    assert (-shape, a, scale) == pytest.approx(stats.genextreme.fit(x - b * year), abs=1e-3)

@@ -26,7 +26,7 @@ DECADES = {
     "p": (-6, 0),
 }
 # The range of a shape that may have either sign.
-SHAPES = {"GenPareto": (-0.25, 2)}
+SHAPES = {"GenPareto": (-0.25, 2), "GEV": (-0.3, 1.5)}
 SCIPY_FITS = {
     "Gamma": lambda x: stats.gamma.fit(x, floc=0)[::2],
     "Weibull": lambda x: stats.weibull_min.fit(x, floc=0)[::2],

@@ -128,6 +128,12 @@ def gen_pareto(x, loc, scale, shape):
     return -(1 + shape) * y - mp.log(scale), *from_upper(-y)
 
 
+def gev(x, loc, scale, shape):
+    z = (x - loc) / scale
+    y = mp.log1p(shape * z) / shape if shape else z
+    return -(1 + shape) * y - mp.exp(-y) - mp.log(scale), *from_lower(-mp.exp(-y))
+
+
 class Family:
     """`exact` gives the log-density and both log-tails. The first of `cases` is an everyday one.
 
@@ -258,6 +264,21 @@ FAMILIES = [
             (1e6, 1e8, 4),
         ],
         given="loc",
+    ),
+    Family(
+        "GEV",
+        "loc scale shape",
+        gev,
+        lambda loc, scale, shape: stats.genextreme(-shape, loc, scale),
+        [
+            (3, 2, 0.125),
+            (0, 1, 0),
+            (0, 1e-9, 1e-10),
+            (1e6, 2.3, -0.3),
+            (0, 3, -1),
+            (0, 1, -1.7),
+            (-2.5, 1e8, 1.5),
+        ],
     ),
 ]
 

@@ -25,6 +25,7 @@ FAMILIES = {
     "Poisson": (vs.Poisson(), lambda rng, n: rng.poisson(12, n)),
     "NegativeBinomial": (vs.NegativeBinomial(), lambda rng, n: rng.negative_binomial(4, 0.25, n)),
     "GenPareto": (vs.GenPareto(0), lambda rng, n: 10 * rng.pareto(5, n)),
+    "GEV": (vs.GEV(), lambda rng, n: 10 + 20 * rng.exponential(1, n) ** -0.15),
 }
 
 

@@ -9,6 +9,7 @@ from verosim._models._expression import Argument
 from verosim._models._model import Distribution
 
 __all__ = [
+    "GEV",
     "Bernoulli",
     "Beta",
     "Binomial",
@@ -275,3 +276,18 @@ class GenPareto(Distribution):
 
     def __new__(cls, loc: Argument = None, scale: Argument = None, shape: Argument = None) -> Self:
         return cls._of("GenPareto", loc=loc, scale=scale, shape=shape)
+
+
+class GEV(Distribution):
+    """The generalised extreme value law of maxima. At `shape=0` it is Gumbel's.
+
+    A positive shape is a heavy tail, so SciPy's `c` is `-shape`.
+
+    >>> round(vs.GEV(10, 2, 0.5).logcdf(14), 10)
+    -0.25
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, loc: Argument = None, scale: Argument = None, shape: Argument = None) -> Self:
+        return cls._of("GEV", loc=loc, scale=scale, shape=shape)
