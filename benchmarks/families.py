@@ -171,6 +171,14 @@ FAMILIES: dict[str, tuple[Any, ...]] = {
         lambda p: expm1(log(-log(p)) * -0.2) * 10 + 3,
         lambda n: expm1(log(rng.standard_exponential(n)) * -0.2) * 10 + 3,
     ),
+    "LogLogistic": (
+        vs.LogLogistic(3, 10),
+        stats.fisk(3, 0, 10),
+        lambda x: 2 * log((y := x * 0.1) / (1 + y * y * y)) - 1.2039728043259361,
+        lambda x: 1 / (1 + (x * 0.1) ** -3),
+        lambda p: (p / (1 - p)) ** (1 / 3) * 10,
+        lambda n: exp(rng.logistic(log(10), 1 / 3, n)),
+    ),
 }
 
 

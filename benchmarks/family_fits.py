@@ -109,6 +109,12 @@ LOOPS: dict[str, tuple[Any, ...]] = {
         lambda x, p: (w := -log(max(1 + p[2] * (x - p[0]) / p[1], 1e-30)) / p[2]) * (1 + p[2]) - exp(w),
         lambda p: -log(p[1]),
     ),
+    "LogLogistic": (
+        (3, 10),
+        (POSITIVE,) * 2,
+        lambda x, p: (p[0] - 1) * (y := log(x / p[1])) - 2 * log(1 + exp(p[0] * y)),
+        lambda p: log(p[0] / p[1]),
+    ),
 }
 
 
@@ -130,6 +136,7 @@ SCIPY = {
     "Gumbel": by_scipy(stats.gumbel_r),
     "GenPareto": by_scipy(stats.genpareto, lambda shape, _, scale: (scale, shape), floc=0),
     "GEV": by_scipy(stats.genextreme, lambda c, loc, scale: (loc, scale, -c)),
+    "LogLogistic": by_scipy(stats.fisk, lambda k, _, scale: (k, scale), floc=0),
 }
 
 

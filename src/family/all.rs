@@ -17,6 +17,7 @@ static ALL: &[&dyn Family] = &[
     &gev::Gev,
     &gumbel::Gumbel,
     &laplace::Laplace,
+    &log_logistic::LogLogistic,
     &log_normal::LogNormal,
     &logistic::Logistic,
     &negative_binomial::NegativeBinomial,

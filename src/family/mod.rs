@@ -16,6 +16,7 @@ mod gen_pareto;
 mod gev;
 mod gumbel;
 mod laplace;
+mod log_logistic;
 mod log_normal;
 mod logistic;
 mod negative_binomial;

@@ -75,6 +75,8 @@ def test_ends_of_the_support_match_scipy(family):
         (vs.Gamma(50, rate=3), 0, 0),
         (vs.Weibull(1, 4), 0, 0.25),
         (vs.Weibull(0.5, 4), 0, np.inf),
+        (vs.LogLogistic(1, 4), 0, 0.25),
+        (vs.LogLogistic(0.5, 4), 0, np.inf),
         (vs.Beta(1, 300), 0, 300),
         (vs.Beta(300, 1), 1, 300),
         (vs.Beta(30, 30), 1, 0),

@@ -14,6 +14,7 @@ LOCATIONS = ("mu", "loc", "low", "high")
 DECADES = {
     ("LogNormal", "sigma"): (-6, 1),
     ("Weibull", "shape"): (-1, 6),
+    ("LogLogistic", "shape"): (-1, 6),
     ("StudentT", "df"): (-0.3, 3),
     ("NegativeBinomial", "mu"): (-1, 7),
     ("Poisson", "rate"): (-2, 13),

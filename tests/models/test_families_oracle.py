@@ -134,6 +134,11 @@ def gev(x, loc, scale, shape):
     return -(1 + shape) * y - mp.exp(-y) - mp.log(scale), *from_lower(-mp.exp(-y))
 
 
+def log_logistic(x, shape, scale):
+    odds = (x / scale) ** shape
+    return mp.log(shape * odds / x) - 2 * mp.log1p(odds), -mp.log1p(1 / odds), -mp.log1p(odds)
+
+
 class Family:
     """`exact` gives the log-density and both log-tails. The first of `cases` is an everyday one.
 
@@ -279,6 +284,13 @@ FAMILIES = [
             (0, 1, -1.7),
             (-2.5, 1e8, 1.5),
         ],
+    ),
+    Family(
+        "LogLogistic",
+        "shape scale",
+        log_logistic,
+        lambda k, s: stats.fisk(k, 0, s),
+        [(3, 10), (1, 1), (0.01, 1e-9), (1e6, 3)],
     ),
 ]
 

@@ -7,7 +7,14 @@ from test_families_fit import free
 from test_families_oracle import each_family, make
 
 # The argument that moves when a class goes bad, if it is not the first.
-MOVED = {"Uniform": "high", "StudentT": "mu", "Binomial": "p", "Weibull": "scale", "GenPareto": "scale"}
+MOVED = {
+    "Uniform": "high",
+    "StudentT": "mu",
+    "Binomial": "p",
+    "Weibull": "scale",
+    "LogLogistic": "scale",
+    "GenPareto": "scale",
+}
 
 
 def classes(family):

@@ -32,6 +32,7 @@ LAWS = [
     *(vs.NegativeBinomial(*args) for args in [(3, 0.5), (200, 4), (5, math.inf)]),
     *(vs.GenPareto(1, 2, shape) for shape in (-0.3, 0, 0.5)),
     *(vs.GEV(1, 2, shape) for shape in (-0.3, 0.5)),
+    vs.LogLogistic(3, 10),
     vs.Normal(0, 1).truncate(5, None),
     vs.Exponential(rate=1).truncate(1, 2),
     vs.Gamma(2.5, rate=1).truncate(None, 4),

@@ -26,6 +26,7 @@ FAMILIES = {
     "NegativeBinomial": (vs.NegativeBinomial(), lambda rng, n: rng.negative_binomial(4, 0.25, n)),
     "GenPareto": (vs.GenPareto(0), lambda rng, n: 10 * rng.pareto(5, n)),
     "GEV": (vs.GEV(), lambda rng, n: 10 + 20 * rng.exponential(1, n) ** -0.15),
+    "LogLogistic": (vs.LogLogistic(), lambda rng, n: np.exp(rng.logistic(2, 0.4, n))),
 }
 
 

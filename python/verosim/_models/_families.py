@@ -20,6 +20,7 @@ __all__ = [
     "GenPareto",
     "Gumbel",
     "Laplace",
+    "LogLogistic",
     "LogNormal",
     "Logistic",
     "NegativeBinomial",
@@ -291,3 +292,16 @@ class GEV(Distribution):
 
     def __new__(cls, loc: Argument = None, scale: Argument = None, shape: Argument = None) -> Self:
         return cls._of("GEV", loc=loc, scale=scale, shape=shape)
+
+
+class LogLogistic(Distribution):
+    """The log-logistic law, whose lower tail is `1 / (1 + (x / scale) ** -shape)`.
+
+    >>> round(vs.LogLogistic(2, 10).cdf(30), 10)
+    0.9
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, shape: Argument = None, scale: Argument = None) -> Self:
+        return cls._of("LogLogistic", shape=shape, scale=scale)
