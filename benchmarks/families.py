@@ -179,6 +179,14 @@ FAMILIES: dict[str, tuple[Any, ...]] = {
         lambda p: (p / (1 - p)) ** (1 / 3) * 10,
         lambda n: exp(rng.logistic(log(10), 1 / 3, n)),
     ),
+    "InverseGaussian": (
+        vs.InverseGaussian(2, 5),
+        stats.invgauss(0.4, 0, 5),
+        lambda x: (x - 2) ** 2 / x * -0.625 - 1.5 * log(x) - 0.11421957698762257,
+        lambda x: sp.ndtr((h := (5 / x) ** 0.5) * (x * 0.5 - 1)) + exp(5) * sp.ndtr(h * (x * -0.5 - 1)),
+        None,
+        partial(rng.wald, 2, 5),
+    ),
 }
 
 

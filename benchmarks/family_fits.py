@@ -115,6 +115,12 @@ LOOPS: dict[str, tuple[Any, ...]] = {
         lambda x, p: (p[0] - 1) * (y := log(x / p[1])) - 2 * log(1 + exp(p[0] * y)),
         lambda p: log(p[0] / p[1]),
     ),
+    "InverseGaussian": (
+        (2, 5),
+        (POSITIVE,) * 2,
+        lambda x, p: -0.5 * p[1] * (x / p[0] - 1) ** 2 / x,
+        lambda p: 0.5 * log(p[1]),
+    ),
 }
 
 
@@ -137,6 +143,7 @@ SCIPY = {
     "GenPareto": by_scipy(stats.genpareto, lambda shape, _, scale: (scale, shape), floc=0),
     "GEV": by_scipy(stats.genextreme, lambda c, loc, scale: (loc, scale, -c)),
     "LogLogistic": by_scipy(stats.fisk, lambda k, _, scale: (k, scale), floc=0),
+    "InverseGaussian": by_scipy(stats.invgauss, lambda mu, _, scale: (mu * scale, scale), floc=0),
 }
 
 

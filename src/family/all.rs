@@ -16,6 +16,7 @@ static ALL: &[&dyn Family] = &[
     &gen_pareto::GenPareto,
     &gev::Gev,
     &gumbel::Gumbel,
+    &inverse_gaussian::InverseGaussian,
     &laplace::Laplace,
     &log_logistic::LogLogistic,
     &log_normal::LogNormal,

@@ -15,6 +15,7 @@ mod gamma;
 mod gen_pareto;
 mod gev;
 mod gumbel;
+mod inverse_gaussian;
 mod laplace;
 mod log_logistic;
 mod log_normal;

@@ -62,6 +62,8 @@ def draw_params(family, rng):
     width = params.get("scale", params[family.arguments[-1]])
     if family.name == "Uniform":
         return {"low": (low := width * rng.normal() * 100), "high": low + width}
+    if family.name == "InverseGaussian":
+        return {"mu": params["mu"], "shape": params["mu"] * 10 ** rng.uniform(-4, 10)}
     for name in set(LOCATIONS) & params.keys() if not family.discrete else []:
         params[name] = rng.normal() * (20 if family.name == "LogNormal" else width * 10 ** rng.uniform(-1, 6))
     return params | ({"n": np.ceil(params["n"])} if "n" in params else {})
@@ -151,7 +153,7 @@ def test_units_and_origin_change_only_what_they_should(family):
     assert scaled.model.ppf([0.1, 0.5, 0.9]) * 1e12 == pytest.approx(
         base.model.ppf([0.1, 0.5, 0.9]), rel=1e-7
     )
-    if set(base.params) & set(LOCATIONS) and family.name != "LogNormal":
+    if set(base.params) & set(LOCATIONS) and family.name not in ("LogNormal", "InverseGaussian"):
         shifted = vs.fit(model, x + 1e9)
         for name, value in base.params.items():
             assert shifted.params[name] - 1e9 * (name in LOCATIONS) == pytest.approx(

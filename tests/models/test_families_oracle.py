@@ -139,6 +139,13 @@ def log_logistic(x, shape, scale):
     return mp.log(shape * odds / x) - 2 * mp.log1p(odds), -mp.log1p(1 / odds), -mp.log1p(odds)
 
 
+def inverse_gaussian(x, mu, shape):
+    a, b = (mp.sqrt(shape / x) * (x / mu + sign) for sign in (-1, 1))
+    mirrored = mp.exp(2 * shape / mu) * mp.ncdf(-b)
+    tails = from_lower(mp.log(mp.ncdf(a) + mirrored)) if a < 0 else from_upper(mp.log(mp.ncdf(-a) - mirrored))
+    return mp.log(shape / (2 * mp.pi * x**3)) / 2 - a * a / 2, *tails
+
+
 class Family:
     """`exact` gives the log-density and both log-tails. The first of `cases` is an everyday one.
 
@@ -291,6 +298,13 @@ FAMILIES = [
         log_logistic,
         lambda k, s: stats.fisk(k, 0, s),
         [(3, 10), (1, 1), (0.01, 1e-9), (1e6, 3)],
+    ),
+    Family(
+        "InverseGaussian",
+        "mu shape",
+        inverse_gaussian,
+        lambda mu, shape: stats.invgauss(mu / shape, 0, shape),
+        [(2, 5), (1, 500), (1e-9, 1e3), (1, 0.03), (1e6, 1e-6)],
     ),
 ]
 

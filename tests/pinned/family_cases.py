@@ -27,6 +27,7 @@ FAMILIES = {
     "GenPareto": (vs.GenPareto(0), lambda rng, n: 10 * rng.pareto(5, n)),
     "GEV": (vs.GEV(), lambda rng, n: 10 + 20 * rng.exponential(1, n) ** -0.15),
     "LogLogistic": (vs.LogLogistic(), lambda rng, n: np.exp(rng.logistic(2, 0.4, n))),
+    "InverseGaussian": (vs.InverseGaussian(), lambda rng, n: rng.wald(3, 8, n)),
 }
 
 

@@ -19,6 +19,7 @@ __all__ = [
     "Gamma",
     "GenPareto",
     "Gumbel",
+    "InverseGaussian",
     "Laplace",
     "LogLogistic",
     "LogNormal",
@@ -305,3 +306,16 @@ class LogLogistic(Distribution):
 
     def __new__(cls, shape: Argument = None, scale: Argument = None) -> Self:
         return cls._of("LogLogistic", shape=shape, scale=scale)
+
+
+class InverseGaussian(Distribution):
+    """Wald's law of first passage times, of mean `mu` and variance `mu**3 / shape`.
+
+    >>> round(vs.InverseGaussian(1, 1).cdf(1), 6)
+    0.668102
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, mu: Argument = None, shape: Argument = None) -> Self:
+        return cls._of("InverseGaussian", mu=mu, shape=shape)

@@ -2,6 +2,7 @@
 
 pub mod counts;
 pub mod draws;
+pub mod invert;
 pub mod logs;
 pub mod masses;
 pub mod smooth;

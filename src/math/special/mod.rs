@@ -13,7 +13,7 @@ pub use incomplete::{Point, Shapes, Tails};
 pub use jet::{Jet, Real};
 pub use laws::*;
 pub use logs::{log1mexp, log1p_over, shortfall, softplus, times_log};
-pub use normal::{erfcx, log_ndtr, ndtr, ndtri, normal_hazard};
+pub use normal::{erfcx, log_ndtr, mills_ratio, ndtr, ndtri, normal_hazard};
 pub use saddle::{
     HALF_LOG_TAU, binomial_log_mass, deviance, log_rising, poisson_log_mass, poisson_log_peak, stirling_error,
 };
