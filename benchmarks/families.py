@@ -187,6 +187,14 @@ FAMILIES: dict[str, tuple[Any, ...]] = {
         None,
         partial(rng.wald, 2, 5),
     ),
+    "SkewNormal": (
+        vs.SkewNormal(3, 2, 2),
+        stats.skewnorm(2, 3, 2),
+        lambda x: sp.log_ndtr(d := x - 3) - d * d * 0.125 - 0.9189385332046727,
+        lambda x: sp.ndtr(z := (x - 3) * 0.5) - 2 * sp.owens_t(z, 2),
+        None,
+        lambda n: (abs(rng.standard_normal(n)) * 2 + rng.standard_normal(n)) * 0.8944271909999159 + 3,
+    ),
 }
 
 

@@ -8,7 +8,7 @@ values. A peer counts only if it comes within 0.01 of our log-likelihood. Compil
 
 from collections.abc import Callable
 from functools import partial
-from math import exp, inf, lgamma, log, log1p, pi
+from math import erfc, exp, inf, lgamma, log, log1p, pi
 from typing import Any
 
 import numba
@@ -121,6 +121,12 @@ LOOPS: dict[str, tuple[Any, ...]] = {
         lambda x, p: -0.5 * p[1] * (x / p[0] - 1) ** 2 / x,
         lambda p: 0.5 * log(p[1]),
     ),
+    "SkewNormal": (
+        (3, 2, 2),
+        (REAL, POSITIVE, REAL),
+        lambda x, p: log(erfc((z := (x - p[0]) / p[1]) * p[2] * -(0.5**0.5)) + 1e-300) - 0.5 * z * z,
+        lambda p: -log(p[1]),
+    ),
 }
 
 
@@ -144,6 +150,7 @@ SCIPY = {
     "GEV": by_scipy(stats.genextreme, lambda c, loc, scale: (loc, scale, -c)),
     "LogLogistic": by_scipy(stats.fisk, lambda k, _, scale: (k, scale), floc=0),
     "InverseGaussian": by_scipy(stats.invgauss, lambda mu, _, scale: (mu * scale, scale), floc=0),
+    "SkewNormal": by_scipy(stats.skewnorm, lambda shape, loc, scale: (loc, scale, shape)),
 }
 
 

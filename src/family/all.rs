@@ -24,6 +24,7 @@ static ALL: &[&dyn Family] = &[
     &negative_binomial::NegativeBinomial,
     &normal::Normal,
     &poisson::Poisson,
+    &skew_normal::SkewNormal,
     &student_t::StudentT,
     &uniform::Uniform,
     &weibull::Weibull,

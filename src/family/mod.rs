@@ -25,6 +25,7 @@ mod normal;
 mod poisson;
 mod sample;
 mod shared;
+mod skew_normal;
 mod student_t;
 mod uniform;
 mod weibull;

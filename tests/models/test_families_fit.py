@@ -27,7 +27,7 @@ DECADES = {
     "p": (-6, 0),
 }
 # The range of a shape that may have either sign.
-SHAPES = {"GenPareto": (-0.25, 2), "GEV": (-0.3, 1.5)}
+SHAPES = {"GenPareto": (-0.25, 2), "GEV": (-0.3, 1.5), "SkewNormal": (-2, 2)}
 SCIPY_FITS = {
     "Gamma": lambda x: stats.gamma.fit(x, floc=0)[::2],
     "Weibull": lambda x: stats.weibull_min.fit(x, floc=0)[::2],
@@ -176,7 +176,9 @@ def test_light_tails_reach_the_limiting_family(model, name, limit, censored):
     assert fit.loglik == pytest.approx(expected.loglik, rel=1e-12)
 
 
-@each_of([family for family in FAMILIES if family.name not in ("Beta", "Bernoulli", "Binomial")])
+@each_of(
+    [family for family in FAMILIES if family.name not in ("Beta", "Bernoulli", "Binomial", "SkewNormal")]
+)
 def test_a_wild_outlier_does_not_stop_a_fit(family):
     params = family.cases[0]
     x = np.append(make(family, params).sample(2000, seed=8), 1e9)

@@ -146,6 +146,25 @@ def inverse_gaussian(x, mu, shape):
     return mp.log(shape / (2 * mp.pi * x**3)) / 2 - a * a / 2, *tails
 
 
+def skew_normal(x, loc, scale, shape):
+    z = (x - loc) / scale
+    h, slope = abs(z), abs(shape)
+    # Owen's integral, from the slope up.
+    unit, front = 1 / (h * h * slope + h + 1 / (1 + slope)), mp.exp(-h * h * (1 + slope**2) / 2) / mp.pi
+    with mp.workdps(20):
+        steps = mp.quad(
+            lambda t: (
+                mp.exp(-h * h * t * unit * (slope + t * unit / 2))
+                / (1 + (slope + t * unit) ** 2)
+                * (1 + slope**2)
+            ),
+            [0, 3, mp.inf],
+        )
+    wedge = front * unit * steps / (1 + slope**2)
+    outer = wedge if (shape > 0) == (z < 0) else 2 * mp.ncdf(-h) - wedge
+    return mp.log(2 * mp.npdf(z) * mp.ncdf(shape * z) / scale), *symmetric(z, mp.log(outer))
+
+
 class Family:
     """`exact` gives the log-density and both log-tails. The first of `cases` is an everyday one.
 
@@ -305,6 +324,13 @@ FAMILIES = [
         inverse_gaussian,
         lambda mu, shape: stats.invgauss(mu / shape, 0, shape),
         [(2, 5), (1, 500), (1e-9, 1e3), (1, 0.03), (1e6, 1e-6)],
+    ),
+    Family(
+        "SkewNormal",
+        "loc scale shape",
+        skew_normal,
+        lambda loc, scale, shape: stats.skewnorm(shape, loc, scale),
+        [(3, 2, 2.5), (0, 1e-9, -0.6), (1e6, 1e8, -1e4)],
     ),
 ]
 

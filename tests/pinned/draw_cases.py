@@ -34,6 +34,7 @@ LAWS = [
     *(vs.GEV(1, 2, shape) for shape in (-0.3, 0.5)),
     vs.LogLogistic(3, 10),
     *(vs.InverseGaussian(2, shape) for shape in (0.01, 5)),
+    vs.SkewNormal(1, 2, -3),
     vs.Normal(0, 1).truncate(5, None),
     vs.Exponential(rate=1).truncate(1, 2),
     vs.Gamma(2.5, rate=1).truncate(None, 4),

@@ -28,6 +28,10 @@ FAMILIES = {
     "GEV": (vs.GEV(), lambda rng, n: 10 + 20 * rng.exponential(1, n) ** -0.15),
     "LogLogistic": (vs.LogLogistic(), lambda rng, n: np.exp(rng.logistic(2, 0.4, n))),
     "InverseGaussian": (vs.InverseGaussian(), lambda rng, n: rng.wald(3, 8, n)),
+    "SkewNormal": (
+        vs.SkewNormal(),
+        lambda rng, n: 4 + 3 * abs(rng.normal(size=n)) + 1.5 * rng.normal(size=n),
+    ),
 }
 
 

@@ -27,6 +27,7 @@ __all__ = [
     "NegativeBinomial",
     "Normal",
     "Poisson",
+    "SkewNormal",
     "StudentT",
     "Uniform",
     "Weibull",
@@ -319,3 +320,16 @@ class InverseGaussian(Distribution):
 
     def __new__(cls, mu: Argument = None, shape: Argument = None) -> Self:
         return cls._of("InverseGaussian", mu=mu, shape=shape)
+
+
+class SkewNormal(Distribution):
+    """Azzalini's skew-normal law. A positive `shape` leans to the right, and at 0 it is normal.
+
+    >>> round(vs.SkewNormal(0, 1, 1).cdf(0), 10)
+    0.25
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, loc: Argument = None, scale: Argument = None, shape: Argument = None) -> Self:
+        return cls._of("SkewNormal", loc=loc, scale=scale, shape=shape)

@@ -8,6 +8,7 @@ mod logs;
 mod normal;
 mod saddle;
 mod trigonometry;
+mod wedge;
 
 pub use incomplete::{Point, Shapes, Tails};
 pub use jet::{Jet, Real};
@@ -18,3 +19,4 @@ pub use saddle::{
     HALF_LOG_TAU, binomial_log_mass, deviance, log_rising, poisson_log_mass, poisson_log_peak, stirling_error,
 };
 pub use trigonometry::{atan, cot_pi};
+pub use wedge::scaled_wedge;
