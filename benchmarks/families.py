@@ -195,6 +195,14 @@ FAMILIES: dict[str, tuple[Any, ...]] = {
         None,
         lambda n: (abs(rng.standard_normal(n)) * 2 + rng.standard_normal(n)) * 0.8944271909999159 + 3,
     ),
+    "BetaBinomial": (
+        vs.BetaBinomial(40, 0.3, 10),
+        stats.betabinom(40, 3, 7),
+        lambda x: sp.betaln(x + 3, 47 - x) - sp.betaln(x + 1, 41 - x) - (sp.betaln(3, 7) + log(41)),
+        None,
+        None,
+        lambda n: rng.binomial(40, rng.beta(3, 7, n)),
+    ),
 }
 
 

@@ -21,7 +21,7 @@ from scipy import stats
 
 REAL, POSITIVE, UNIT = (-inf, inf), (1e-9, inf), (1e-9, 1 - 1e-9)
 # The arguments that are never fitted.
-GIVEN = {"Binomial": [40], "GenPareto": [0]}
+GIVEN = {"Binomial": [40], "BetaBinomial": [40], "GenPareto": [0]}
 jit = partial(numba.njit, fastmath=True, error_model="numpy")
 
 # True values, limits, a row's log-density less its constant, and that constant.
@@ -126,6 +126,12 @@ LOOPS: dict[str, tuple[Any, ...]] = {
         (REAL, POSITIVE, REAL),
         lambda x, p: log(erfc((z := (x - p[0]) / p[1]) * p[2] * -(0.5**0.5)) + 1e-300) - 0.5 * z * z,
         lambda p: -log(p[1]),
+    ),
+    "BetaBinomial": (
+        (0.3, 10),
+        (UNIT, POSITIVE),
+        lambda x, p: lgamma(x + p[0] * p[1]) + lgamma(40 - x + (1 - p[0]) * p[1]),
+        lambda p: lgamma(p[1]) - lgamma(40 + p[1]) - lgamma(p[0] * p[1]) - lgamma((1 - p[0]) * p[1]),
     ),
 }
 

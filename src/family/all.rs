@@ -6,6 +6,7 @@ use super::*;
 static ALL: &[&dyn Family] = &[
     &bernoulli::Bernoulli,
     &beta::Beta,
+    &beta_binomial::BetaBinomial,
     &binomial::Binomial,
     &cauchy::Cauchy,
     &chi_squared::ChiSquared,

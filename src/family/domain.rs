@@ -26,13 +26,19 @@ pub enum Domain {
     Probability,
     /// A number of trials, which is never fitted.
     Count,
+    /// The same, where a tail is a sum over the counts.
+    BoundedCount,
     /// Any finite number, which is never fitted either: a threshold.
     Given,
 }
 
 impl Domain {
     pub fn is_fitted(self) -> bool {
-        !matches!(self, Self::Count | Self::Given)
+        !matches!(self, Self::Count | Self::BoundedCount | Self::Given)
+    }
+
+    fn is_whole(self) -> bool {
+        matches!(self, Self::Count | Self::BoundedCount)
     }
 
     /// The least and the greatest float allowed.
@@ -43,19 +49,20 @@ impl Domain {
             Self::NonNegative | Self::Count => [0.0, f64::MAX],
             Self::PositiveOrInfinite => [f64::MIN_POSITIVE, f64::INFINITY],
             Self::Probability => [0.0, 1.0],
+            Self::BoundedCount => [0.0, 1e6],
         }
     }
 
     pub fn admits(self, value: f64) -> bool {
         let [low, high] = self.range();
-        (low..=high).contains(&value) && (self != Self::Count || value.fract() == 0.0)
+        (low..=high).contains(&value) && (!self.is_whole() || value.fract() == 0.0)
     }
 
     /// [`Domain::admits`] as an expression.
     pub fn holds(self, value: Expr) -> Expr {
         let [low, high] = self.range();
         let within = value.within(low, high);
-        if self == Self::Count { within.and(value.floor().equals(value)) } else { within }
+        if self.is_whole() { within.and(value.floor().equals(value)) } else { within }
     }
 
     /// Completes "it must be".
@@ -67,6 +74,7 @@ impl Domain {
             Self::PositiveOrInfinite => "positive",
             Self::Probability => "between 0 and 1",
             Self::Count => "a whole number, not negative",
+            Self::BoundedCount => "a whole number from 0 to 1,000,000",
         }
     }
 }

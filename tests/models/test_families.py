@@ -89,6 +89,8 @@ def test_ends_of_the_support_match_scipy(family):
         (vs.Binomial(7, 0), 0, 1),
         (vs.Binomial(7, 1), 7, 1),
         (vs.Binomial(7, 1), 6, 0),
+        (vs.BetaBinomial(7, 0, 2), 0, 1),
+        (vs.BetaBinomial(7, 1, 2), 6, 0),
         (vs.Bernoulli(1), 0, 0),
     ],
     ids=repr,
@@ -105,6 +107,8 @@ def test_densities_at_limits(dist, x, density):
         (vs.Binomial(7, 0), 0),
         (vs.Binomial(7, 1), 7),
         (vs.Binomial(0, 0.5), 0),
+        (vs.BetaBinomial(7, 0, 2), 0),
+        (vs.BetaBinomial(7, 1, 2), 7),
     ],
     ids=repr,
 )

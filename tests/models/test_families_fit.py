@@ -17,6 +17,8 @@ DECADES = {
     ("LogLogistic", "shape"): (-1, 6),
     ("StudentT", "df"): (-0.3, 3),
     ("NegativeBinomial", "mu"): (-1, 7),
+    ("BetaBinomial", "n"): (1, 6),
+    ("BetaBinomial", "p"): (-0.7, -0.1),
     ("Poisson", "rate"): (-2, 13),
     "shape": (-1.3, 10),
     "a": (-0.5, 9),
@@ -177,7 +179,11 @@ def test_light_tails_reach_the_limiting_family(model, name, limit, censored):
 
 
 @each_of(
-    [family for family in FAMILIES if family.name not in ("Beta", "Bernoulli", "Binomial", "SkewNormal")]
+    [
+        family
+        for family in FAMILIES
+        if family.name not in ("Beta", "Bernoulli", "SkewNormal") and "n" not in family.given
+    ]
 )
 def test_a_wild_outlier_does_not_stop_a_fit(family):
     params = family.cases[0]

@@ -165,6 +165,19 @@ def skew_normal(x, loc, scale, shape):
     return mp.log(2 * mp.npdf(z) * mp.ncdf(shape * z) / scale), *symmetric(z, mp.log(outer))
 
 
+def beta_binomial(k, n, p, size):
+    if size == INF:
+        return binomial(k, n, p)
+    a, b = p * size, (1 - p) * size
+    masses = [mp.exp(log_beta(a, n + b) - log_beta(a, b))]
+    for j in range(int(n)):
+        masses.append(masses[-1] * (n - j) * (a + j) / (j + 1) / (b + n - j - 1))
+    below, above = mp.fsum(masses[: int(k) + 1]), mp.fsum(masses[int(k) + 1 :])
+    return mp.log(masses[int(k)]), *(
+        from_lower(mp.log(below)) if below < above else from_upper(mp.log(above))
+    )
+
+
 class Family:
     """`exact` gives the log-density and both log-tails. The first of `cases` is an everyday one.
 
@@ -175,7 +188,7 @@ class Family:
         self.name, self.arguments, self.exact, self.scipy = name, arguments.split(), exact, scipy
         self.cases = [dict(zip(self.arguments, map(float, case), strict=True)) for case in cases]
         self.given = {given} & set(self.arguments)
-        self.discrete = name in ("Bernoulli", "Binomial", "Poisson", "NegativeBinomial")
+        self.discrete = name in ("Bernoulli", "Poisson") or name.endswith("Binomial")
 
     def logs(self, x, params):
         with mp.workdps(DIGITS):
@@ -331,6 +344,20 @@ FAMILIES = [
         skew_normal,
         lambda loc, scale, shape: stats.skewnorm(shape, loc, scale),
         [(3, 2, 2.5), (0, 1e-9, -0.6), (1e6, 1e8, -1e4)],
+    ),
+    Family(
+        "BetaBinomial",
+        "n p size",
+        beta_binomial,
+        lambda n, p, size: stats.betabinom(int(n), p * size, (1 - p) * size),
+        [
+            (40, 0.3, 12),
+            (9, 0.5, 0.01),
+            (100, 1e-4, 0.3),
+            (300, 0.9, 2e3),
+            (100, 0.4, 1e12),
+            (1e6, 0.71, INF),
+        ],
     ),
 ]
 

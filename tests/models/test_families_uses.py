@@ -11,6 +11,7 @@ MOVED = {
     "Uniform": "high",
     "StudentT": "mu",
     "Binomial": "p",
+    "BetaBinomial": "p",
     "Weibull": "scale",
     "LogLogistic": "scale",
     "GenPareto": "scale",

@@ -32,6 +32,7 @@ FAMILIES = {
         vs.SkewNormal(),
         lambda rng, n: 4 + 3 * abs(rng.normal(size=n)) + 1.5 * rng.normal(size=n),
     ),
+    "BetaBinomial": (vs.BetaBinomial(40), lambda rng, n: rng.binomial(40, rng.beta(4, 8, n))),
 }
 
 

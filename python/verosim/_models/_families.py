@@ -12,6 +12,7 @@ __all__ = [
     "GEV",
     "Bernoulli",
     "Beta",
+    "BetaBinomial",
     "Binomial",
     "Cauchy",
     "ChiSquared",
@@ -333,3 +334,18 @@ class SkewNormal(Distribution):
 
     def __new__(cls, loc: Argument = None, scale: Argument = None, shape: Argument = None) -> Self:
         return cls._of("SkewNormal", loc=loc, scale=scale, shape=shape)
+
+
+class BetaBinomial(Distribution):
+    """Successes in `n` trials whose probability is beta, with `a = p * size` and `b = (1 - p) * size`.
+
+    `n` is a number or a column, up to a million, and is never fitted. At `size=inf` it is binomial.
+
+    >>> round(vs.BetaBinomial(9, 0.5, 2).pmf(3), 10)
+    0.1
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, n: Argument = None, p: Argument = None, size: Argument = None) -> Self:
+        return cls._of("BetaBinomial", n=n, p=p, size=size)

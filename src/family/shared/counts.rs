@@ -5,18 +5,19 @@ use crate::expr::{Expr, Operand};
 use crate::family::Side;
 use crate::function;
 use crate::math::simd::*;
-use crate::math::special::{Point, Real, Shapes, Tails, ndtri};
+use crate::math::special::{Point, Real, Shapes, ndtri};
 
 /// A tail this close to a level counts as reaching it, so that rounding does not break an exact tie.
 const TIE: f64 = 1e-13;
 
-trait Counts<S: Simd> {
+/// A law of counts in each lane.
+pub trait Counts<S: Simd> {
     /// The greatest count.
     fn top(&self) -> V<S>;
     /// The mean, the standard deviation, and the third central moment over the second.
     fn moments(&self) -> [V<S>; 3];
-    /// Tails of which the upper is `P(K <= k)`.
-    fn tails(&self, k: V<S>) -> Tails<V<S>>;
+    /// `P(K > k)` where `upper` holds, and elsewhere `P(K <= k)`.
+    fn tail(&self, k: V<S>, upper: Mask<S>) -> V<S>;
 
     /// Gallops from the Cornish-Fisher approximation, and then bisects.
     #[inline(always)]
@@ -34,7 +35,7 @@ trait Counts<S: Simd> {
         let mut step = (k * f64::EPSILON).ceil().max(1.0);
         let mut active = level.simd_gt(0.0) & enough.simd_gt(0.0) & sd.simd_ge(0.0);
         while active.any_true() {
-            let tail = self.tails(k).probability(!upper);
+            let tail = self.tail(k, upper);
             let reached = upper & tail.simd_le(level + slack) | !upper & tail.simd_ge(level - slack);
             (short, enough) = ((active & !reached).select(k, short), (active & reached).select(k, enough));
             let next = reached.select(k - step, k + step);
@@ -65,8 +66,8 @@ impl<S: Simd> Counts<S> for NegativeBinomial<S> {
     }
 
     #[inline(always)]
-    fn tails(&self, k: V<S>) -> Tails<V<S>> {
-        Shapes::new(k + 1.0, self.r).tails(&Point::of_odds(self.mean, k + 1.0, self.r))
+    fn tail(&self, k: V<S>, upper: Mask<S>) -> V<S> {
+        Shapes::new(k + 1.0, self.r).tails(&Point::of_odds(self.mean, k + 1.0, self.r)).probability(!upper)
     }
 }
 
@@ -88,9 +89,9 @@ impl<S: Simd> Counts<S> for Binomial<S> {
     }
 
     #[inline(always)]
-    fn tails(&self, k: V<S>) -> Tails<V<S>> {
+    fn tail(&self, k: V<S>, upper: Mask<S>) -> V<S> {
         let (a, b) = (k + 1.0, self.n - k);
-        Shapes::new(a, b.inverse()).tails(&Point::of_share(self.p, a, b))
+        Shapes::new(a, b.inverse()).tails(&Point::of_share(self.p, a, b)).probability(!upper)
     }
 }
 
