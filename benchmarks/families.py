@@ -203,6 +203,14 @@ FAMILIES: dict[str, tuple[Any, ...]] = {
         None,
         lambda n: rng.binomial(40, rng.beta(3, 7, n)),
     ),
+    "VonMises": (
+        vs.VonMises(1, 3),
+        stats.vonmises(3, 1),
+        lambda x: 3 * np.cos(x - 1) - 3.4231846882227664,
+        None,
+        None,
+        partial(rng.vonmises, 1, 3),
+    ),
 }
 
 

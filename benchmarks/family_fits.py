@@ -8,7 +8,7 @@ values. A peer counts only if it comes within 0.01 of our log-likelihood. Compil
 
 from collections.abc import Callable
 from functools import partial
-from math import erfc, exp, inf, lgamma, log, log1p, pi
+from math import cos, erfc, exp, inf, lgamma, log, log1p, pi
 from typing import Any
 
 import numba
@@ -133,6 +133,12 @@ LOOPS: dict[str, tuple[Any, ...]] = {
         lambda x, p: lgamma(x + p[0] * p[1]) + lgamma(40 - x + (1 - p[0]) * p[1]),
         lambda p: lgamma(p[1]) - lgamma(40 + p[1]) - lgamma(p[0] * p[1]) - lgamma((1 - p[0]) * p[1]),
     ),
+    "VonMises": (
+        (1, 3),
+        (REAL, POSITIVE),
+        lambda x, p: p[1] * cos(x - p[0]),
+        lambda p: -log(sum([(p[1] / 2) ** (2 * k) / exp(2 * lgamma(k + 1)) for k in range(30)])),
+    ),
 }
 
 
@@ -157,6 +163,7 @@ SCIPY = {
     "LogLogistic": by_scipy(stats.fisk, lambda k, _, scale: (k, scale), floc=0),
     "InverseGaussian": by_scipy(stats.invgauss, lambda mu, _, scale: (mu * scale, scale), floc=0),
     "SkewNormal": by_scipy(stats.skewnorm, lambda shape, loc, scale: (loc, scale, shape)),
+    "VonMises": by_scipy(stats.vonmises, lambda kappa, mu, _: (mu, kappa), fscale=1),
 }
 
 

@@ -148,6 +148,13 @@ pub(super) struct Edges<'g> {
     slack: Option<Expr<'g>>,
 }
 
+/// The leaf's column, with an angle wrapped to lie among the leaf's quantiles.
+fn value<'g>(scope: &Scope<'g>, leaf: &Leaf) -> Expr<'g> {
+    let x = scope.columns[leaf.column];
+    let is_whole = leaf.truncation == [None, None] && scope.kinds[leaf.column] == Censoring::Exact;
+    if is_whole { leaf.family.wrapped(x, &scope.args(&leaf.args)) } else { x }
+}
+
 /// The leaf's median, its two edges, and the least unit of its excess.
 fn marks<'g>(scope: &Scope<'g>, leaf: &Leaf, tail: Expr<'g>) -> [Expr<'g>; 4] {
     // Levels have no tails.
@@ -198,8 +205,7 @@ impl<'g> Edges<'g> {
         match part {
             Part::Leaf(leaf) => {
                 let [median, low, high, least] = marks(scope, leaf, self.reach());
-                let excess =
-                    scope.graph.call(&EXCESS, &[scope.columns[leaf.column], median, low, high, least]);
+                let excess = scope.graph.call(&EXCESS, &[value(scope, leaf), median, low, high, least]);
                 scope.unless_missing(leaf.column, excess, scope.number(-1.0))
             }
             Part::Gaussian(gaussian) => self.excess_at(scope.squared_distance(gaussian)),
@@ -221,7 +227,7 @@ impl<'g> Edges<'g> {
     pub fn beyond(&mut self, scope: &Scope<'g>, part: &Part) -> Expr<'g> {
         match part {
             Part::Leaf(leaf) => {
-                let (x, [low, high]) = (scope.columns[leaf.column], self.limits(scope, leaf));
+                let (x, [low, high]) = (value(scope, leaf), self.limits(scope, leaf));
                 match scope.kinds[leaf.column] {
                     Censoring::Exact => {
                         scope.unless_missing(leaf.column, x.within(low, high).negated(), scope.number(0.0))
@@ -262,7 +268,9 @@ impl<'g> Edges<'g> {
         let mut fences = Vec::new();
         for part in root.factors() {
             match part {
-                Part::Leaf(leaf) if scope.kinds[leaf.column] == Censoring::Exact => {
+                Part::Leaf(leaf)
+                    if scope.kinds[leaf.column] == Censoring::Exact && leaf.family.period().is_none() =>
+                {
                     let [low, high] = self.limits(scope, leaf);
                     match walls.as_mut().filter(|_| !low.varies() && !high.varies()) {
                         Some(walls) => walls.push(Wall { column: leaf.column, low, high }),

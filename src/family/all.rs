@@ -28,6 +28,7 @@ static ALL: &[&dyn Family] = &[
     &skew_normal::SkewNormal,
     &student_t::StudentT,
     &uniform::Uniform,
+    &von_mises::VonMises,
     &weibull::Weibull,
 ];
 

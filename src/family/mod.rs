@@ -29,6 +29,7 @@ mod shared;
 mod skew_normal;
 mod student_t;
 mod uniform;
+mod von_mises;
 mod weibull;
 
 pub use all::find;
@@ -90,6 +91,16 @@ pub trait Family: Sync {
 
     fn is_discrete(&self) -> bool {
         false
+    }
+
+    /// The length of a whole turn, if its values are angles.
+    fn period(&self) -> Option<f64> {
+        None
+    }
+
+    /// `x`, or the same angle on the turn that its quantiles lie on.
+    fn wrapped<'g>(&self, x: Expr<'g>, _args: &[Expr<'g>]) -> Expr<'g> {
+        x
     }
 
     /// The ends of the support, both included.

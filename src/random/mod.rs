@@ -1,10 +1,12 @@
 //! Random numbers, eight at a time. Each lane may have its own parameters; bad ones give NaN.
 
+mod angles;
 mod counts;
 mod gamma;
 mod rejection;
 mod stream;
 
+pub use angles::VonMises;
 pub use counts::{Binomial, Poisson, binomial, poisson};
 pub use gamma::{GammaCore, gamma, gamma_boost, gamma_boosted};
 pub use rejection::Rejection;

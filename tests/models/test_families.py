@@ -17,6 +17,8 @@ FUNCTIONS = ["logpdf", "pdf", "logcdf", "cdf", "logsf", "sf"]
 
 
 def is_inside(dist, family, x):
+    if family.is_angle:  # Where the turn ends, rounding decides which tail is 1.
+        return np.cos(x - dist.ppf(0.5)) > -1 + 1e-12
     low, high = dist.ppf(0.0), dist.ppf(1.0)
     return np.isfinite(x) & ((low <= x) & (x <= high) if family.discrete else (low < x) & (x < high))
 
@@ -43,11 +45,12 @@ def test_quantiles_bracket_their_levels(family, params):
         (dist.isf, dist.logsf, dist.logcdf, -1),
     ):
         x = np.clip(quantile(levels), -1e308, 1e308)
+        is_exempt = ~is_inside(dist, family, x) if family.is_angle else abs(x) == 1e308
         gap = abs(x) * RTOL + 1e-305
         before, after = (x - 1, x) if family.discrete else (x - gap, x + gap)
         for point, is_past in ((before, False), (after, True)):
             rise = np.where(levels < 0.5, tail(point) - np.log(levels), np.log1p(-levels) - other(point))
-            assert np.all(((sign * rise >= 0) == is_past) | (abs(rise) < 1e-13) | (abs(x) == 1e308)), (
+            assert np.all(((sign * rise >= 0) == is_past) | (abs(rise) < 1e-13) | is_exempt), (
                 x,
                 rise,
             )
@@ -130,7 +133,8 @@ def test_any_float_gets_a_sound_answer(family, params):
     x = np.concatenate([-sizes[::-1], [0], sizes])
     lower, upper = dist.cdf(x), dist.sf(x)
     assert not any(np.isnan(getattr(dist, name)(x)).any() for name in FUNCTIONS)
-    assert np.all(np.diff(lower) > -1e-13) and np.allclose(lower + upper, 1, rtol=0, atol=1e-13)
+    assert family.is_angle or np.all(np.diff(lower) > -1e-13)
+    assert np.allclose(lower + upper, 1, rtol=0, atol=1e-13)
     levels = sizes[sizes < 1]
     assert np.all(dist.ppf(levels[1:]) >= dist.ppf(levels[:-1]))
     assert np.all(dist.isf(levels[1:]) <= dist.isf(levels[:-1]))

@@ -62,6 +62,8 @@ def draw_params(family, rng):
     if family.name in SHAPES:
         params["shape"] = rng.uniform(*SHAPES[family.name])
     width = params.get("scale", params[family.arguments[-1]])
+    if family.is_angle:
+        return {"mu": rng.normal() * 5, "kappa": 10 ** rng.uniform(-1, 12)}
     if family.name == "Uniform":
         return {"low": (low := width * rng.normal() * 100), "high": low + width}
     if family.name == "InverseGaussian":
@@ -123,7 +125,7 @@ def test_exact_derivatives_agree_with_differences(family, form):
             np.where(x > high, np.inf, np.where(x < low, low - family.discrete, x)),
         )
     elif form == "truncated":
-        model, data = model.truncate(low, None), x[x >= low]
+        model, data = model.truncate(low, x.max() if family.is_angle else None), x[x >= low]
     elif form == "covariate":
         args = {
             name: value if name in family.given else vs.Param(name) * vs.col("t")
@@ -144,7 +146,7 @@ def test_exact_derivatives_agree_with_differences(family, form):
         assert (rise(a) - rise(-a)) / 0.004 == pytest.approx(0, abs=1e-4)
 
 
-@each_of([f for f in FAMILIES if f.name not in ("Beta", "ChiSquared") and not f.discrete])
+@each_of([f for f in FAMILIES if f.name not in ("Beta", "ChiSquared", "VonMises") and not f.discrete])
 def test_units_and_origin_change_only_what_they_should(family):
     params = family.cases[0]
     # Multiples of 2^-20 stay exact after the shift.

@@ -178,6 +178,20 @@ def beta_binomial(k, n, p, size):
     )
 
 
+def von_mises(x, mu, kappa):
+    angle = x - mu - 2 * mp.pi * mp.nint((x - mu) / (2 * mp.pi))
+    size, gap = abs(angle), mp.pi - abs(angle)
+    log_density = kappa * mp.cos(angle) - mp.log(2 * mp.pi * mp.besseli(0, kappa))
+    width = min(gap, 150 / (kappa * mp.sin(size) + mp.sqrt(kappa) * 8 + 1e-30))
+    with mp.workdps(18):
+        area = mp.quad(
+            lambda t: mp.exp(-2 * kappa * mp.sin(size + t * width / 2) * mp.sin(t * width / 2)),
+            [0, 0.2, 1],
+            method="gauss-legendre",
+        )
+    return log_density, *symmetric(angle, log_density + mp.log(area * width))
+
+
 class Family:
     """`exact` gives the log-density and both log-tails. The first of `cases` is an everyday one.
 
@@ -188,6 +202,7 @@ class Family:
         self.name, self.arguments, self.exact, self.scipy = name, arguments.split(), exact, scipy
         self.cases = [dict(zip(self.arguments, map(float, case), strict=True)) for case in cases]
         self.given = {given} & set(self.arguments)
+        self.is_angle = name == "VonMises"
         self.discrete = name in ("Bernoulli", "Poisson") or name.endswith("Binomial")
 
     def logs(self, x, params):
@@ -358,6 +373,13 @@ FAMILIES = [
             (100, 0.4, 1e12),
             (1e6, 0.71, INF),
         ],
+    ),
+    Family(
+        "VonMises",
+        "mu kappa",
+        von_mises,
+        lambda mu, kappa: stats.vonmises(kappa, mu),
+        [(1, 3), (0, 0), (-2, 1e-6), (0, 17), (100, 25), (0, 400), (3, 1e12)],
     ),
 ]
 

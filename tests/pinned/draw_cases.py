@@ -36,6 +36,7 @@ LAWS = [
     *(vs.InverseGaussian(2, shape) for shape in (0.01, 5)),
     vs.SkewNormal(1, 2, -3),
     *(vs.BetaBinomial(30, 0.3, size) for size in (0.5, math.inf)),
+    *(vs.VonMises(1, kappa) for kappa in (0, 2, 1e9)),
     vs.Normal(0, 1).truncate(5, None),
     vs.Exponential(rate=1).truncate(1, 2),
     vs.Gamma(2.5, rate=1).truncate(None, 4),

@@ -33,6 +33,7 @@ FAMILIES = {
         lambda rng, n: 4 + 3 * abs(rng.normal(size=n)) + 1.5 * rng.normal(size=n),
     ),
     "BetaBinomial": (vs.BetaBinomial(40), lambda rng, n: rng.binomial(40, rng.beta(4, 8, n))),
+    "VonMises": (vs.VonMises(), lambda rng, n: rng.vonmises(0.3, 6, n)),
 }
 
 

@@ -31,6 +31,7 @@ __all__ = [
     "SkewNormal",
     "StudentT",
     "Uniform",
+    "VonMises",
     "Weibull",
 ]
 
@@ -349,3 +350,18 @@ class BetaBinomial(Distribution):
 
     def __new__(cls, n: Argument = None, p: Argument = None, size: Argument = None) -> Self:
         return cls._of("BetaBinomial", n=n, p=p, size=size)
+
+
+class VonMises(Distribution):
+    """Von Mises's law of an angle in radians, about `mu` and with concentration `kappa`.
+
+    Any real angle will do. Its tails, quantiles and draws are those of the turn from `mu - pi` to `mu + pi`.
+
+    >>> round(vs.VonMises(0, 2).cdf(2 * np.pi), 10)
+    0.5
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, mu: Argument = None, kappa: Argument = None) -> Self:
+        return cls._of("VonMises", mu=mu, kappa=kappa)

@@ -2,7 +2,7 @@
 
 use crate::expr::{BLOCK, Call, Expr, Function};
 use crate::math::simd::*;
-use crate::random::{Binomial, GammaCore, Poisson, Rejection, gamma_boost, gamma_boosted};
+use crate::random::{Binomial, GammaCore, Poisson, Rejection, VonMises, gamma_boost, gamma_boosted};
 use crate::vectorized;
 
 const _: () = assert!(BLOCK <= 256, "`Rejection::fill` takes no more");
@@ -30,6 +30,8 @@ static POISSON: Function =
     Function::new(6.0, |call| vectorized!(simd => sample::<_, 1, Poisson<_>>(simd, call)));
 static BINOMIAL: Function =
     Function::new(8.0, |call| vectorized!(simd => sample::<_, 2, Binomial<_>>(simd, call)));
+static VON_MISES: Function =
+    Function::new(4.0, |call| vectorized!(simd => sample::<_, 1, VonMises<_>>(simd, call)));
 
 /// A gamma variate of unit scale as `[core, boost]`, which stands for `core * exp(boost)`.
 pub fn gamma_in_parts(shape: Expr) -> [Expr; 2] {
@@ -47,4 +49,9 @@ pub fn poisson(rate: Expr) -> Expr {
 
 pub fn binomial<'g>(n: Expr<'g>, p: Expr<'g>) -> Expr<'g> {
     n.graph.draw(&BINOMIAL, &[n, p])
+}
+
+/// An angle about 0.
+pub fn von_mises(kappa: Expr) -> Expr {
+    kappa.graph.draw(&VON_MISES, &[kappa])
 }

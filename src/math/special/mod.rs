@@ -1,5 +1,6 @@
 //! Special functions, on eight lanes that may each have their own parameters.
 
+mod bessel;
 mod incomplete;
 mod inverse;
 mod jet;
@@ -10,6 +11,7 @@ mod saddle;
 mod trigonometry;
 mod wedge;
 
+pub use bessel::log_scaled_i0;
 pub use incomplete::{Point, Shapes, Tails};
 pub use jet::{Jet, Real};
 pub use laws::*;
@@ -19,4 +21,4 @@ pub use saddle::{
     HALF_LOG_TAU, binomial_log_mass, deviance, log_rising, poisson_log_mass, poisson_log_peak, stirling_error,
 };
 pub use trigonometry::{atan, cot_pi};
-pub use wedge::scaled_wedge;
+pub use wedge::{LEGENDRE, scaled_wedge};

@@ -8,7 +8,7 @@ use crate::math::elementary::exp;
 use crate::math::simd::*;
 
 /// The positive nodes of Gauss and Legendre's rule of 24 points, with their weights.
-const LEGENDRE: [[f64; 2]; 12] = [
+pub const LEGENDRE: [[f64; 2]; 12] = [
     [0.06405689286260563, 0.12793819534675202],
     [0.1911188674736163, 0.12583745634682825],
     [0.3150426796961634, 0.1216704729278033],

@@ -1,5 +1,6 @@
 //! The probability of a row under a model, as an expression.
 
+mod angles;
 pub(crate) mod asinh;
 pub(crate) mod dip;
 pub(crate) mod expression;
@@ -143,6 +144,14 @@ impl<'g> Scope<'g> {
 
     /// The log of the probability that the leaf's family gives to an interval.
     fn log_between(&self, leaf: &Leaf, interval: Interval<'g>) -> Expr<'g> {
+        match (leaf.family.period(), interval) {
+            (Some(period), [Some(low), Some(high)]) => self.log_arc(leaf, [low, high], period),
+            _ => self.log_on_line(leaf, interval),
+        }
+    }
+
+    /// The same, as the difference of two tails.
+    fn log_on_line(&self, leaf: &Leaf, interval: Interval<'g>) -> Expr<'g> {
         let tail = |x, side| self.family_tail(leaf, x, side, true);
         if let (Some(density), [Some(low), Some(high)]) = (leaf.family.density(), interval) {
             return density.log_between([low, high], &self.args(&leaf.args));

@@ -79,10 +79,13 @@ impl<'g> Scope<'g> {
         }
         let (mut scope, column) = (self.clone(), part.columns()[0]);
         scope.columns[column] = x;
-        let [lower, upper] = [Censoring::Below, Censoring::Above].map(|kind| {
-            scope.kinds[column] = kind;
-            scope.log_probability(part)
-        });
+        let [lower, upper] = match part.half_turn() {
+            Some(half) => self.log_tails_on_turn(part, x, half),
+            None => [Censoring::Below, Censoring::Above].map(|kind| {
+                scope.kinds[column] = kind;
+                scope.log_probability(part)
+            }),
+        };
         let (own, other) = if side == Side::Lower { (lower, upper) } else { (upper, lower) };
         if !log && matches!(part, Part::Leaf(_)) {
             return own.min(0.0).exp();
@@ -119,6 +122,10 @@ impl<'g> Scope<'g> {
     fn truncation_shares(&self, leaf: &Leaf) -> [Expr<'g>; 3] {
         let [first, last] = self.truncation(leaf);
         let outside = |end: Option<Expr<'g>>, side| {
+            // An arc may pass the ends of the family's own turn, and then lies between no two of its quantiles.
+            if leaf.family.period().is_some() {
+                return self.number(f64::NAN);
+            }
             end.map_or(self.number(0.0), |x| self.family_tail(leaf, x, side, false))
         };
         [outside(first, Side::Lower), self.log_truncation(leaf).exp(), outside(last, Side::Upper)]
@@ -152,7 +159,8 @@ impl<'g> Scope<'g> {
             // A plain mixture's quantile lies among those of its components.
             (_, bracket) => {
                 let is_plain = part.mixtures().iter().all(|own| own.dips.is_empty() && !own.is_selected());
-                let [low, high] = bracket.filter(|_| is_plain).unwrap_or(self.ends(part));
+                let turn = part.half_turn().map(|half| [-half, half].map(|end| self.number(end)));
+                let [low, high] = turn.or(bracket.filter(|_| is_plain)).unwrap_or(self.ends(part));
                 invert(self, part, side, [p, self.number(f64::NAN), low, high])
             }
         }

@@ -68,7 +68,7 @@ impl<'g> Scope<'g> {
     }
 
     /// The same scope, in which a column is known only to lie in an interval.
-    fn knowing(&self, column: usize, interval: Interval<'g>) -> Self {
+    pub(super) fn knowing(&self, column: usize, interval: Interval<'g>) -> Self {
         let mut scope = self.clone();
         scope.uppers.resize(self.kinds.len(), self.number(0.0));
         let unused = self.number(0.0);

@@ -138,6 +138,16 @@ impl Resolver {
                 show(high)
             );
         }
+        let is_arc = |period: f64| match site.truncation.map(|limit| limit.as_ref().map(Formula::as_number)) {
+            [Some(Some(low)), Some(Some(high))] => high - low <= period * (1.0 + 1e-9),
+            [low, high] => low.is_some() == high.is_some(),
+        };
+        if !family.period().is_none_or(is_arc) {
+            refuse!(
+                Model,
+                "an angle can be truncated only to an arc: give both limits, in radians and at most 2 pi apart"
+            );
+        }
         let mut truncation = [None, None];
         for (arg, limit) in truncation.iter_mut().zip(site.truncation) {
             *arg = limit.as_ref().map(|limit| self.formula(limit, false)).transpose()?;
