@@ -288,6 +288,10 @@ methods! {
         self.model()?.fix(&values).map(PyDefinition::of)
     }
 
+    fn _shifted(&self, by: Given) -> Result<PyDefinition> {
+        PyDefinition::from_spec(self.defined.spec().shift(&by.0)?)
+    }
+
     fn _truncated(&self, low: Option<Given>, high: Option<Given>) -> Result<PyDefinition> {
         PyDefinition::from_spec(self.defined.spec().truncate(low.map(|given| given.0), high.map(|given| given.0))?)
     }

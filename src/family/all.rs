@@ -1,6 +1,9 @@
 //! The registry of families.
 
+use std::sync::LazyLock;
+
 use super::exponential::Pace;
+use super::shifted::Shifted;
 use super::*;
 
 static ALL: &[&dyn Family] = &[
@@ -32,6 +35,11 @@ static ALL: &[&dyn Family] = &[
     &weibull::Weibull,
 ];
 
+static ALL_SHIFTED: LazyLock<Vec<Shifted>> =
+    LazyLock::new(|| ALL.iter().copied().map(Shifted::new).collect());
+
 pub fn find(name: &str) -> Option<&'static dyn Family> {
-    ALL.iter().copied().find(|family| family.name() == name)
+    let plain = name.strip_suffix(SHIFTED);
+    let place = ALL.iter().position(|family| family.name() == plain.unwrap_or(name))?;
+    Some(if plain.is_some() { &ALL_SHIFTED[place] } else { ALL[place] })
 }

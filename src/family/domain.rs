@@ -30,21 +30,23 @@ pub enum Domain {
     BoundedCount,
     /// Any finite number, which is never fitted either: a threshold.
     Given,
+    /// A whole one, of either sign: the shift of a count.
+    Whole,
 }
 
 impl Domain {
     pub fn is_fitted(self) -> bool {
-        !matches!(self, Self::Count | Self::BoundedCount | Self::Given)
+        !matches!(self, Self::Count | Self::BoundedCount | Self::Given | Self::Whole)
     }
 
     fn is_whole(self) -> bool {
-        matches!(self, Self::Count | Self::BoundedCount)
+        matches!(self, Self::Count | Self::BoundedCount | Self::Whole)
     }
 
     /// The least and the greatest float allowed.
     pub fn range(self) -> [f64; 2] {
         match self {
-            Self::Real | Self::Given => [f64::MIN, f64::MAX],
+            Self::Real | Self::Given | Self::Whole => [f64::MIN, f64::MAX],
             Self::Positive => [f64::MIN_POSITIVE, f64::MAX],
             Self::NonNegative | Self::Count => [0.0, f64::MAX],
             Self::PositiveOrInfinite => [f64::MIN_POSITIVE, f64::INFINITY],
@@ -73,6 +75,7 @@ impl Domain {
             Self::NonNegative => "finite and not negative",
             Self::PositiveOrInfinite => "positive",
             Self::Probability => "between 0 and 1",
+            Self::Whole => "a whole number",
             Self::Count => "a whole number, not negative",
             Self::BoundedCount => "a whole number from 0 to 1,000,000",
         }

@@ -26,6 +26,7 @@ mod normal;
 mod poisson;
 mod sample;
 mod shared;
+mod shifted;
 mod skew_normal;
 mod student_t;
 mod uniform;
@@ -38,6 +39,7 @@ pub use domain::{Argument, Domain};
 pub use facts::{End, Glimpse, HeavyTails, OrderStatistic, Ranked};
 pub use normal::{Normal, normal_cdf, normal_log_cdf, normal_quantile};
 pub use sample::Sample;
+pub use shifted::SHIFTED;
 
 use crate::expr::Expr;
 
@@ -88,6 +90,11 @@ pub trait Family: Sync {
     fn name(&self) -> &'static str;
 
     fn arguments(&self) -> &'static [Argument];
+
+    /// The family that it is a shift of, if it is one.
+    fn unshifted(&self) -> Option<&'static dyn Family> {
+        None
+    }
 
     fn is_discrete(&self) -> bool {
         false

@@ -21,6 +21,17 @@ impl<'g> Sample<'g> {
         Self::new(x, self.table, self.weights)
     }
 
+    /// The rows in which `condition` holds. The others must have harmless values, since they only get no weight.
+    pub fn among(&self, condition: Expr<'g>) -> Self {
+        Self::new(self.x, self.table, Some(self.weights.map_or(condition, |weights| weights * condition)))
+    }
+
+    /// The least and the greatest `x` that has any weight.
+    pub fn extremes(&self) -> [Expr<'g>; 2] {
+        let or = |far: f64| self.weights.map_or(self.x, |weights| weights.select(self.x, far));
+        [or(f64::INFINITY).least(), or(f64::NEG_INFINITY).greatest()]
+    }
+
     /// The weighted sum over the rows. A sum of what depends on the data alone is taken once a fit,
     /// and may be used in further sums.
     pub fn sum(&self, of: Expr<'g>) -> Expr<'g> {

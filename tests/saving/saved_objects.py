@@ -95,6 +95,7 @@ def since_format_2():
     levels = vs.Model(g=vs.Categorical(), early=vs.Categorical(), dose=vs.Categorical({0.5: 0.4, 2: 0.6}))
     gamma = vs.fit(vs.Model(a=vs.Gamma(), b=vs.Normal()), BAD, counts=1 + np.arange(60) % 3)
     return {
+        "shifted": vs.Gamma(2, scale=3).shift(vs.Param("threshold")).fix({"threshold": -1}),
         "selected": vs.Model(life=lives.truncate(vs.col("entry"), None)),
         "fit_categorical": vs.fit(levels, TABLE | {"dose": [0.5, 2, 2] * 20}),
         "fit_simultaneous": vs.fit(

@@ -174,6 +174,17 @@ class Distribution(ModelSpec):
         """
         return make(Distribution, self._truncated(slot(low, "truncate's low"), slot(high, "truncate's high")))
 
+    def shift(self, by: float | Expression) -> Distribution:
+        """The distribution of X + `by`. Its arguments keep their names, and `by` may be fitted.
+
+        A free threshold is estimated by the likelihood's interior maximum. If there is none, as for a
+        Weibull shape below 1, the fit raises a `FitError` that says so.
+
+        >>> vs.Weibull().shift(vs.Param("threshold")).free
+        ['shape', 'scale', 'threshold']
+        """
+        return make(Distribution, self._shifted(operand(by, "shift's by")))
+
 
 class Model(ModelSpec):
     """A joint model of a table's columns, each given those before it.

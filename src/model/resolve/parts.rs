@@ -13,7 +13,8 @@ use crate::model::resolved::Shape;
 use crate::model::spec::display::title;
 use crate::model::spec::{Slot, gaussian_names, part_prefix, path, tighter, weight_name};
 use crate::model::{
-    Arg, Asinh, Component, Formula, Gaussian, Leaf, Mixture, ModelSpec, Part, Shrink, Transform, Weight,
+    Arg, Asinh, Component, Formula, Gaussian, Leaf, Mixture, ModelSpec, Param, Part, Shrink, Transform,
+    Weight,
 };
 use crate::real::Real;
 use crate::refuse;
@@ -104,6 +105,16 @@ impl Resolver {
         let Some(family) = family::find(name).filter(|family| family.arguments().len() == slots.len()) else {
             refuse!(Model, "there is no family {name} of {} arguments", slots.len());
         };
+        if let (Some(plain), [own @ .., Some(by)]) = (family.unshifted(), slots)
+            && !plain.locations().is_empty()
+        {
+            let mut own = own.to_vec();
+            for &k in plain.locations() {
+                let left_out = || Formula::param(Param::named(path(site.prefix, plain.arguments()[k].name)));
+                own[k] = Some(own[k].take().map_or_else(left_out, Ok)?.plus(by)?);
+            }
+            return self.family(plain.name(), &own, site);
+        }
         let args = family.arguments().iter().zip(slots).map(|(argument, slot)| {
             let what = || format!("{}'s {}", title(name), argument.name);
             self.argument(slot, || path(site.prefix, argument.name), argument.domain, what)

@@ -76,6 +76,11 @@ fn is_identifier(name: &str) -> bool {
 impl Display for ModelSpec {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
+            Self::Family { name, args } if name.ends_with(family::SHIFTED) && !args.is_empty() => {
+                let (name, own) =
+                    (name.trim_end_matches(family::SHIFTED).into(), args[..args.len() - 1].into());
+                write!(f, "{}.shift({})", Self::Family { name, args: own }, slot(&args[args.len() - 1]))
+            }
             Self::Family { name, args } => {
                 let names = family::find(name).map_or(&[][..], |family| family.arguments());
                 let given = names

@@ -131,9 +131,13 @@ fn release(
     };
     match spec {
         ModelSpec::Family { name, args } => {
-            let Some(family) = family::find(name).filter(|own| !(in_mixture && own.has_jumps())) else {
+            let Some(family) =
+                family::find(name).filter(|own| !(in_mixture && own.unshifted().unwrap_or(*own).has_jumps()))
+            else {
                 return;
             };
+            // A shift that was given stays so: with a location it is not identified, and without one it may have no maximum.
+            let family = family.unshifted().unwrap_or(family);
             for (slot, argument) in
                 args.iter_mut().zip(family.arguments()).filter(|(_, argument)| argument.domain.is_fitted())
             {

@@ -7,6 +7,7 @@ pub(crate) mod fix;
 pub(crate) mod formula;
 mod levels;
 mod marginal;
+mod shift;
 
 use serde::{Deserialize, Serialize};
 
