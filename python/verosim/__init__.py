@@ -17,6 +17,7 @@ from verosim._fits._goodness import Goodness
 from verosim._fits._many import fit_many
 from verosim._fits._profile import Contour, Profile, Surface, surface
 from verosim._fits._toys import toys
+from verosim._inference._best import Ranking, fit_best
 from verosim._inference._ratio import Comparison, RatioTest, compare, lr_test
 from verosim._inference._summaries import BinomialTest, Description, binomtest, describe
 from verosim._models import _families
@@ -66,6 +67,7 @@ __all__ = [
     "Param",
     "Profile",
     "Purity",
+    "Ranking",
     "Rate",
     "Rates",
     "RatioTest",
@@ -81,6 +83,7 @@ __all__ = [
     "compare",
     "describe",
     "fit",
+    "fit_best",
     "fit_many",
     "load",
     "lr_test",
