@@ -43,3 +43,8 @@ pub fn find(name: &str) -> Option<&'static dyn Family> {
     let place = ALL.iter().position(|family| family.name() == plain.unwrap_or(name))?;
     Some(if plain.is_some() { &ALL_SHIFTED[place] } else { ALL[place] })
 }
+
+#[cfg(test)]
+pub(super) fn every() -> impl Iterator<Item = &'static dyn Family> {
+    ALL.iter().copied().chain(ALL_SHIFTED.iter().map(|family| family as &dyn Family))
+}

@@ -29,6 +29,8 @@ mod shared;
 mod shifted;
 mod skew_normal;
 mod student_t;
+#[cfg(test)]
+mod tests;
 mod uniform;
 mod von_mises;
 mod weibull;

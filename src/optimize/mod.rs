@@ -13,6 +13,8 @@ mod parabola;
 mod root;
 mod saddle;
 mod search;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod whitened;
 
