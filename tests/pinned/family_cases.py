@@ -47,11 +47,12 @@ def cases_of(name):
     edges = np.linspace(first, last, 9)
     if y.dtype.kind == "i":
         edges = np.unique(np.floor(edges)) + 0.5
+    cut = model.truncate(low, np.pi if name == "VonMises" else None)  # An arc has two ends.
     return cases | {
         "censored": fitting(model, censored_above(y, high)),
         "left-censored": fitting(model, vs.Censored.left(np.maximum(y, low), y < low)),
-        "truncated": fitting(model.truncate(low, None), y[y >= low]),
-        "truncated and censored": fitting(model.truncate(low, None), censored_above(y[y >= low], high)),
+        "truncated": fitting(cut, y[y >= low]),
+        "truncated and censored": fitting(cut, censored_above(y[y >= low], high)),
         "binned": fitting(model, vs.Histogram(*np.histogram(y, edges))),
         "weighted": fitting(model, y, weights=rounded(stream("weights").uniform(0.5, 2, len(y)))),
     }
