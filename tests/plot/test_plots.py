@@ -79,17 +79,17 @@ def lines(y):
 CAPPED = vs.Censored.right(np.minimum(TABLE["y"], 11), TABLE["y"] > 11)
 OPEN_BINS = vs.Histogram([20, 60, 70, 15], [-np.inf, -1, 0, 1.5, np.inf])
 RESULTS = {
-    "shifted": (lambda: vs.fit(vs.Normal(), Z + 1e9), [None, "qq", "cdf"]),
+    "shifted": (lambda: vs.fit(vs.Normal(), Z + 1e9), [None, "qq", "cdf", "probability"]),
     "counted": (
         lambda: vs.fit(vs.Poisson(), [0, 1, 2, None], counts=[9, 5, 0, 1], missing="drop"),
         [None, "qq", "cdf"],
     ),
-    "open bins": (lambda: vs.fit(vs.Normal(), OPEN_BINS), [None, "qq", "cdf"]),
-    "inspected": (inspected, [None, "qq"]),
+    "open bins": (lambda: vs.fit(vs.Normal(), OPEN_BINS), [None, "qq", "cdf", "probability"]),
+    "inspected": (inspected, [None, "qq", "probability"]),
     "no failure": (lambda: vs.fit(vs.Exponential(rate=0.1), vs.Censored.right([5.0, 6.0], True)), [None]),
     "one count": (lambda: vs.fit(vs.Binomial(100), [57]), [None, "qq"]),
     "density": (lambda: vs.fit(vs.Density(lambda x: -vs.Param("c") * x**2, (-5, 5)), Z), [None, "qq"]),
-    "censored line": (lambda: lines(CAPPED), [None, "qq"]),
+    "censored line": (lambda: lines(CAPPED), [None, "qq", "probability"]),
     "counts on a line": (
         lambda: vs.fit(vs.Model(k=vs.Poisson(np.exp(LINE))), TABLE),
         [None, "qq", "histogram"],
@@ -166,6 +166,24 @@ def test_each_column_of_a_joint_mixture_gets_its_marginal():
     )
     x, total = curves(ax.figure.axes[1])[0]
     np.testing.assert_allclose(total, 300 * (0.75 * stats.norm.pdf(x) + 0.25 * stats.norm.pdf(x, -2)))
+
+
+def test_a_probability_plot_of_censored_lives_is_on_weibull_paper():
+    life, limit = LIFE[:25], LIMIT[:25]
+    fit = vs.fit(vs.Weibull(), vs.Censored.right(np.minimum(life, limit), censored=life > limit))
+    ax = fit.plot(kind="probability")
+    ax.figure.savefig(io.BytesIO(), format="png")
+    failures, percents = ax.lines[0].get_data()
+    steps = stats.ecdf(stats.CensoredData.right_censored(np.minimum(life, limit), life > limit)).cdf
+    np.testing.assert_allclose(failures, np.sort(life[life <= limit]))
+    np.testing.assert_allclose(percents, 50 * (steps.evaluate(failures) + steps.evaluate(failures - 1e-9)))
+
+    line = ax.lines[1].get_xydata()
+    across, up = ax.transData.transform(line).T
+    assert ax.get_xscale() == "log" and np.corrcoef(across, up)[0, 1] == pytest.approx(1, abs=1e-12)
+    assert np.corrcoef(np.log(-np.log1p(-line[:, 1] / 100)), up)[0, 1] == pytest.approx(1, abs=1e-12)
+    band, middle = ax.collections[0].get_paths()[0].vertices, line[7, 1]
+    assert sorted(band[band[:, 1] == middle, 0]) == pytest.approx(fit.quantile(middle / 100).interval())
 
 
 def test_a_qq_plot_pairs_ordered_values_with_quantiles():

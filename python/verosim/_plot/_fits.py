@@ -20,6 +20,7 @@ from verosim._plot import _canvas as canvas
 from verosim._plot import _levels
 from verosim._plot._canvas import BLUE, COLOURS, DATA, GUIDE, RED, Entries
 from verosim._plot._marginal import Marginal
+from verosim._plot._probability import probability
 from verosim._plot._quantiles import cdf, model_qq, scores
 from verosim._plot._sample import Sample
 
@@ -42,7 +43,7 @@ def fit(
     log: bool = False,
 ) -> Axes:
     if kind is not None:
-        choice("kind", kind, ("histogram", "cdf", "curve", "qq"))
+        choice("kind", kind, ("histogram", "cdf", "curve", "qq", "probability"))
     whole_model = result.model
     rows = result._observed if data is None else whole_model._observe(data)
 
@@ -73,6 +74,12 @@ def fit(
             elif own == "cdf":
                 cdf(ax, law, sample)
                 least = 1 / sample.size
+            elif own == "probability":
+                if log:
+                    raise ValueError("a probability plot has scales of its own; leave out log=True")
+                has_band = result._observed is not None and len(whole_model._columns) == 1
+                probability(ax, law, sample, result if has_band else None)
+                return
             else:
                 model_qq(ax, law, sample)
                 least = _least(sample.low, sample.high)

@@ -17,7 +17,7 @@ from verosim._plot._sample import Sample
 STANDARD = Normal(0, 1)
 
 
-def _cumulative(law: Marginal, sample: Sample) -> tuple[Floats, Floats]:
+def cumulative(law: Marginal, sample: Sample) -> tuple[Floats, Floats]:
     """The data's cumulative shares. A histogram's are placed within the model's share of its range."""
     values, shares = sample.cumulative()
     if sample.edges is None:
@@ -31,7 +31,7 @@ def _cumulative(law: Marginal, sample: Sample) -> tuple[Floats, Floats]:
 def cdf(ax: Axes, law: Marginal, sample: Sample) -> None:
     if law.depends and sample.is_censored:
         raise ModelError('censored values that depend on other columns have no one cdf; use kind="qq"')
-    values, shares = _cumulative(law, sample)
+    values, shares = cumulative(law, sample)
     limits = np.concatenate([sample.low, sample.high])
     low, high = canvas.bulk(limits)
     x = np.linspace(low - 0.05 * (high - low), high, 600)
@@ -82,23 +82,29 @@ def model_qq(ax: Axes, law: Marginal, sample: Sample) -> None:
         qq(ax, STANDARD, *own.cumulative(), own)
         canvas.name_axes(ax, "normal quantile", f"{name}, as a normal score")
     else:
-        qq(ax, law.law, *_cumulative(law, sample), sample)
+        qq(ax, law.law, *cumulative(law, sample), sample)
         canvas.name_axes(ax, "quantile of the fit", name)
 
 
-def qq(ax: Axes, law: Distribution, values: Floats, shares: Floats, sample: Sample) -> None:
-    """Values against the quantiles of `law` at their cumulative `shares`."""
+def plotting_positions(values: Floats, shares: Floats, sample: Sample) -> tuple[Floats, Floats]:
+    """The points to draw, from cumulative `shares`. An exact value stands in the middle of its step."""
     if sample.edges is None and np.any(sample.low == sample.high):
         shares = shares - np.diff(shares, prepend=0) / 2
     inside = (shares > 1e-12) & (shares < 1 - 1e-12)
-    if not inside.any():
-        raise DataError('the data fix no quantile, so there is no Q-Q plot; use kind="cdf"')
     values, shares = values[inside], shares[inside]
     if len(values) > canvas.MAX_MARKERS:
         # Even steps on the normal scale keep every point of the tails.
         ends = STANDARD.ppf([0.5 / len(values), 1 - 0.5 / len(values)])
         rows = np.unique((STANDARD.cdf(np.linspace(ends[0], ends[1], 1500)) * len(values)).astype(np.intp))
         values, shares = values[rows], shares[rows]
+    return values, shares
+
+
+def qq(ax: Axes, law: Distribution, values: Floats, shares: Floats, sample: Sample) -> None:
+    """Values against the quantiles of `law` at their cumulative `shares`."""
+    values, shares = plotting_positions(values, shares, sample)
+    if not len(values):
+        raise DataError('the data fix no quantile, so there is no Q-Q plot; use kind="cdf"')
     expected = law.ppf(shares)
     entries: Entries = [(canvas.scatter(ax, expected, values), "data")]
     ends = expected[[0, -1]]
