@@ -1,28 +1,22 @@
-//! Products of dense matrices. Large ones are faer's, whose last bits may depend on the CPU.
+//! Products of dense matrices. Large ones are faer's, whose last bits may depend on the CPU. Each runs on
+//! one thread, so that the number of threads changes nothing.
 
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::reborrow::ReborrowMut;
 use faer::{Accum, MatMut, MatRef, Par};
 
 use super::linalg::{Matrix, dot};
-use crate::error::Result;
-use crate::parallel::Control;
 
 /// Up to this many columns our own loops do the work: they allocate little, and give the same bits on any CPU.
 pub const LARGE: usize = 64;
-/// The rows of a result that one thread takes. It is fixed, so that the number of threads changes no bit.
-const BAND: usize = 192;
-/// A rough time for a multiplication and an addition.
-const NANOS: f64 = 0.04;
 
-/// `out += scale a b`, on this thread.
+/// `out += scale a b`
 pub fn add_product(out: MatMut<f64>, scale: f64, a: MatRef<f64>, b: MatRef<f64>) {
     matmul(out, Accum::Add, a, b, scale, Par::Seq);
 }
 
 /// The same in the lower triangle of `out` alone, for a product that is known to be symmetric.
-pub fn add_lower_product(out: MatMut<f64>, scale: f64, a: MatRef<f64>, b: MatRef<f64>) {
+fn add_lower_product(out: MatMut<f64>, scale: f64, a: MatRef<f64>, b: MatRef<f64>) {
     use BlockStructure::{Rectangular, TriangularLower};
     triangular::matmul(out, TriangularLower, Accum::Add, a, Rectangular, b, Rectangular, scale, Par::Seq);
 }
@@ -79,21 +73,6 @@ impl Matrix {
         }
         self.times(middle).symmetric_product(self)
     }
-
-    /// [`add_lower_product`] of `a b'`, on all threads.
-    pub fn add_cross_products(&mut self, a: MatRef<f64>, b: MatRef<f64>, control: &Control) -> Result<()> {
-        let (size, b) = (self.size, b.transpose());
-        let add_band = |(): &mut (), _, (band, values): (usize, &mut [f64]), _: &Control| {
-            let (first, rows) = (band * BAND, values.len() / size);
-            let (mut out, a) = (MatMut::from_row_major_slice_mut(values, rows, size), a.subrows(first, rows));
-            add_product(out.rb_mut().subcols_mut(0, first), 1.0, a, b.subcols(0, first));
-            add_lower_product(out.subcols_mut(first, rows), 1.0, a, b.subcols(first, rows));
-            Ok(())
-        };
-        let nanos = NANOS / 2.0 * (size * size) as f64 * a.ncols() as f64;
-        let bands = self.values.chunks_mut(BAND * size.max(1)).enumerate();
-        control.map_parts(bands, nanos, || (), add_band).map(drop)
-    }
 }
 
 #[cfg(test)]
@@ -118,17 +97,5 @@ mod tests {
                 assert_close(&a.around(&b), &naive(&naive(&a, &b), &a.transposed()));
             }
         }
-    }
-
-    #[test]
-    fn threads_change_no_bit_of_cross_products() {
-        let a = irregular(BAND + 11, 3);
-        let [one, three] = [1, 3].map(|threads| {
-            let mut sum = Matrix::zeros(a.size);
-            sum.add_cross_products(a.view(), a.view(), &Control::new(Some(threads), None)).unwrap();
-            sum.mirrored()
-        });
-        assert_close(&one, &naive(&a, &a.transposed()));
-        assert_eq!(one, three);
     }
 }
