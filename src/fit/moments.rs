@@ -13,6 +13,8 @@ use crate::vectorized;
 
 /// A column that keeps less than this share of its sigma, given those before it, is a combination of them.
 const LEAST_PIVOT: f64 = 1e-7;
+/// A row with this share of the weight adds less than rounding does, even a hundred sigmas out.
+const NEGLIGIBLE: f64 = 1e-22;
 /// Each stretch of rows that a thread takes has matrices of its own. Together they hold at most about so many numbers.
 const MAX_PARTIAL_SUMS: usize = 1 << 22;
 
@@ -33,6 +35,8 @@ pub(super) struct Scatter {
     centre: Vec<f64>,
     /// The lower triangle, of the centred columns and then a column of ones.
     sums: Matrix,
+    /// The weight up to which a row may be left out.
+    negligible: f64,
 }
 
 /// Stretches of `len` rows for threads, each of which will keep so many `numbers`. They depend on nothing else.
@@ -48,7 +52,7 @@ pub(super) fn blocks(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
 
 impl Scatter {
     pub fn about(centre: &[f64]) -> Self {
-        Self { centre: centre.into(), sums: Matrix::zeros(centre.len() + 1) }
+        Self { centre: centre.into(), sums: Matrix::zeros(centre.len() + 1), negligible: 0.0 }
     }
 
     /// What [`Scatter::add`] needs to work in.
@@ -64,24 +68,46 @@ impl Scatter {
         weights: Option<&[f64]>,
         (strips, places): &mut (Vec<Strip>, Vec<usize>),
     ) {
-        let (len, vectors) = (rows.len(), rows.len().div_ceil(LANES));
         let (centred, [roots, ..]) = strips.split_at_mut(columns.len()) else {
             unreachable!("there is a strip for ones")
         };
+        let (mut kept, mut len) = ([0u8; ROWS + 1], 0);
+        for (row, &weight) in weights.iter().flat_map(|weights| weights.iter().enumerate()) {
+            (kept[len], len) = (row as u8, len + usize::from(weight > self.negligible));
+        }
+        // Where clusters lie apart, most rows are no part of each.
+        let kept = (weights.is_some() && 2 * len < rows.len()).then_some(&kept[..len]);
+        let len = if kept.is_some() { len } else { rows.len() };
+        let vectors = len.div_ceil(LANES);
         vectorized!(simd => {
-            roots.read(weights, 0.0, 1.0, len);
-            for v in 0..vectors * usize::from(weights.is_some()) {
-                roots.set(v, roots.get(simd, v).sqrt());
+            for c in 0..=columns.len() {
+                let (strip, values, centre) = match centred.get_mut(c) {
+                    Some(strip) => (strip, Some(&columns[c][rows.clone()]), self.centre[c]),
+                    None => (&mut *roots, weights, 0.0),
+                };
+                match kept.zip(values) {
+                    Some((kept, values)) => {
+                        strip.iter_mut().zip(kept).for_each(|(to, &row)| *to = values[usize::from(row)] - centre);
+                        strip[len..vectors * LANES].fill(0.0);
+                    }
+                    None => strip.read(values, centre, 1.0, len),
+                }
             }
-            for c in 0..columns.len() {
-                centred[c].read(Some(&columns[c][rows.clone()]), self.centre[c], 0.0, len);
-                for v in 0..vectors * usize::from(weights.is_some()) {
-                    let scaled = centred[c].get(simd, v) * roots.get(simd, v);
-                    centred[c].set(v, scaled);
+            for v in 0..vectors * usize::from(weights.is_some()) {
+                let root = roots.get(simd, v).sqrt();
+                roots.set(v, root);
+                for strip in centred.iter_mut() {
+                    let scaled = strip.get(simd, v) * root;
+                    strip.set(v, scaled);
                 }
             }
         });
         add_cross_products(strips, places, vectors, &mut self.sums);
+    }
+
+    /// The same, but free to leave out rows whose weight could not change moments of so many `rows`.
+    pub fn of_about(self, rows: f64) -> Self {
+        Self { negligible: NEGLIGIBLE * rows, ..self }
     }
 
     pub fn join(mut self, other: &Self) -> Self {

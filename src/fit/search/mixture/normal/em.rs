@@ -124,6 +124,11 @@ impl Cloud<'_> {
         self.weights.map_or(1.0, |weights| weights[row])
     }
 
+    /// The sum of the weights.
+    pub fn total(&self) -> f64 {
+        self.weights.map_or(self.len() as f64, |weights| weights.iter().sum())
+    }
+
     /// With shrinkage, a step need not raise the likelihood, and the end is no maximum of it.
     pub fn is_shrunken(&self) -> bool {
         self.shrink.iter().any(Option::is_some)
@@ -250,7 +255,8 @@ impl Cloud<'_> {
             let Some((loglik, memberships)) = self.memberships(clusters, control)? else { return Ok(None) };
             return Ok(Some(End { clusters: self.clusters(&memberships, control)?, loglik }));
         }
-        let begin = || clusters.iter().map(|own| Scatter::about(&own.mean)).collect::<Vec<_>>();
+        let begin =
+            || clusters.iter().map(|own| Scatter::about(&own.mean).of_about(own.rows)).collect::<Vec<_>>();
         let found = self.sweep(clusters, control, begin, |scatters, rows, shares, room| {
             for (scatter, own) in scatters.iter_mut().zip(shares) {
                 scatter.add(&self.columns, rows.clone(), Some(&own[..rows.len()]), room);

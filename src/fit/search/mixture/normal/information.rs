@@ -110,37 +110,47 @@ pub(super) fn information(
     Ok(information.mirrored())
 }
 
-/// How each component's rows, means, sigmas and correlations change along the coordinates of its frame.
-pub(super) fn jacobian(clusters: &Clusters) -> Matrix {
-    let size = clusters[0].mean.len();
-    let (each, mut jacobian) = (coordinates(size), Matrix::zeros(clusters.len() * coordinates(size)));
-    for (k, own) in clusters.iter().enumerate() {
-        let (lower, sigmas, root) =
-            (own.whitening().expect("they have taken a step").lower, own.sigmas(), own.rows.sqrt());
-        let l = Matrix::from_fn(size, |i, a| lower[(i, a)] / sigmas[i]);
-        // The change in a covariance, in units of its two sigmas.
-        let changes = |i: usize, j: usize| -> Vec<f64> {
-            let along = |(a, b): (usize, usize)| match a == b {
-                true => SQRT_2 * l[(i, a)] * l[(j, a)] / root,
-                false => (l[(i, a)] * l[(j, b)] + l[(i, b)] * l[(j, a)]) / root,
-            };
-            (0..size).flat_map(|a| (0..=a).map(move |b| (a, b))).map(along).collect()
+/// How a component's rows, means, sigmas and correlations change along the coordinates of its frame.
+fn jacobian(own: &Moments) -> Matrix {
+    let (size, mut jacobian) = (own.mean.len(), Matrix::zeros(coordinates(own.mean.len())));
+    let (lower, sigmas, root) =
+        (own.whitening().expect("they have taken a step").lower, own.sigmas(), own.rows.sqrt());
+    let l = Matrix::from_fn(size, |i, a| lower[(i, a)] / sigmas[i]);
+    // The change in a covariance, in units of its two sigmas.
+    let changes = |i: usize, j: usize| -> Vec<f64> {
+        let along = |(a, b): (usize, usize)| match a == b {
+            true => SQRT_2 * l[(i, a)] * l[(j, a)] / root,
+            false => (l[(i, a)] * l[(j, b)] + l[(i, b)] * l[(j, a)]) / root,
         };
-        let (first, variances) = (k * each, Vec::from_iter((0..size).map(|i| changes(i, i))));
-        let mut set = |row: usize, from: usize, entries: &mut dyn Iterator<Item = f64>| {
-            jacobian[first + row][first + from..].iter_mut().zip(entries).for_each(|(to, entry)| *to = entry);
-        };
-        set(0, 0, &mut [root].into_iter());
-        for i in 0..size {
-            set(1 + i, 1, &mut lower[i].iter().map(|entry| entry / root));
-            set(1 + size + i, 1 + size, &mut variances[i].iter().map(|change| sigmas[i] * change / 2.0));
-        }
-        for (place, ((i, j), r)) in pairs(size).zip(own.correlations()).enumerate() {
-            let entry = |(e, change): (usize, f64)| change - r * (variances[i][e] + variances[j][e]) / 2.0;
-            set(1 + 2 * size + place, 1 + size, &mut changes(i, j).into_iter().enumerate().map(entry));
-        }
+        (0..size).flat_map(|a| (0..=a).map(move |b| (a, b))).map(along).collect()
+    };
+    let variances = Vec::from_iter((0..size).map(|i| changes(i, i)));
+    let mut set = |row: usize, from: usize, entries: &mut dyn Iterator<Item = f64>| {
+        jacobian[row][from..].iter_mut().zip(entries).for_each(|(to, entry)| *to = entry);
+    };
+    set(0, 0, &mut [root].into_iter());
+    for i in 0..size {
+        set(1 + i, 1, &mut lower[i].iter().map(|entry| entry / root));
+        set(1 + size + i, 1 + size, &mut variances[i].iter().map(|change| sigmas[i] * change / 2.0));
+    }
+    for (place, ((i, j), r)) in pairs(size).zip(own.correlations()).enumerate() {
+        let entry = |(e, change): (usize, f64)| change - r * (variances[i][e] + variances[j][e]) / 2.0;
+        set(1 + 2 * size + place, 1 + size, &mut changes(i, j).into_iter().enumerate().map(entry));
     }
     jacobian
+}
+
+/// The covariance of each component's rows, means, sigmas and correlations, from that `in_frame`.
+pub(super) fn out_of_frame(clusters: &Clusters, mut in_frame: Matrix) -> Matrix {
+    let jacobians: Vec<Matrix> = clusters.iter().map(jacobian).collect();
+    let each = Vec::from_iter(0..jacobians[0].size);
+    for (k, l) in (0..clusters.len()).flat_map(|k| (0..=k).map(move |l| (k, l))) {
+        let at = |i: usize, j: usize| (k * each.len() + i, l * each.len() + j);
+        let block = Matrix::from_fn(each.len(), |i, j| in_frame[at(i, j)]);
+        let block = jacobians[k].times(&block).times(&jacobians[l].transposed());
+        each.iter().for_each(|&i| each.iter().for_each(|&j| in_frame[at(i, j)] = block[(i, j)]));
+    }
+    in_frame.mirrored()
 }
 
 /// The greatest share of the information that is missing in any direction. It is the rate at which EM returns

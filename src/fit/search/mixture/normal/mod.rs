@@ -7,7 +7,7 @@ mod search;
 mod starts;
 
 use self::em::{Cloud, Clusters, End, Frame, Run, moved};
-use self::information::{coordinates, doubts, greatest_missing_share, information, jacobian};
+use self::information::{coordinates, doubts, greatest_missing_share, information, out_of_frame};
 use self::search::{Rated, search};
 use super::ordered;
 use crate::error::{Cause, Error, Result};
@@ -184,8 +184,9 @@ impl<'a> Normals<'a> {
             Problem { data: few.as_ref().map_or(problem.data, |(data, _)| data), ..problem.clone() };
         let mut found = self.with_cloud(&searched, |cloud| search(self, &searched, cloud, means))?;
         // Any mixture can collapse. That is the answer only if most starts lead there.
-        let [regular, votes] = [true, false]
-            .map(|only| found.iter().filter(|own| own.is_vote && (own.is_regular() || !only)).count());
+        let [regular, votes] = [true, false].map(|only| {
+            found.iter().filter(|own| own.is_regular() || !only).map(|own| own.votes).sum::<usize>()
+        });
         if 4 * regular < votes {
             return Err(self.collapse(&found[found.len() - 1].end)?);
         }
@@ -197,8 +198,7 @@ impl<'a> Normals<'a> {
 
     /// The best maximum on all the rows, under its proper names, and the values of those that come close.
     fn maximum(&self, cloud: &Cloud) -> Result<(End, Vec<Vec<f64>>)> {
-        let (problem, rows) =
-            (self.problem, cloud.weights.map_or(cloud.len() as f64, |own| own.iter().sum()));
+        let (problem, rows) = (self.problem, cloud.total());
         let finish = |values: &[f64]| {
             let end = cloud.run(self.clusters(values, rows), FINAL, problem.control)?;
             self.penalised(cloud, &end).map(|penalised| (end, penalised))
@@ -296,11 +296,20 @@ impl<'a> Normals<'a> {
             let Some(inverse) = inverse.filter(|inverse| inverse.quadratic(&gradient) < reached) else {
                 return Ok(None);
             };
-            let mut jacobian = jacobian(clusters);
-            for (k, l) in (0..clusters.len()).flat_map(|k| (0..clusters.len()).map(move |l| (k, l))) {
-                jacobian[(k * each, l * each)] = slopes[(k, l)] * clusters[l].rows.sqrt();
+            // Each amount takes the place of its component's rows: in the matrix's rows, and then in its columns.
+            let mut covariance = out_of_frame(clusters, inverse);
+            for _ in 0..2 {
+                covariance = covariance.transposed();
+                for j in 0..covariance.size {
+                    let rows: Vec<f64> = covariance[j].iter().step_by(each).copied().collect();
+                    covariance[j]
+                        .iter_mut()
+                        .step_by(each)
+                        .zip(slopes.apply(&rows))
+                        .for_each(|(to, own)| *to = own);
+                }
             }
-            return Ok(Some(jacobian.around(&inverse).restricted(&kept).into()));
+            return Ok(Some(covariance.mirrored().restricted(&kept).into()));
         }
         // No variance is more than it would be with this share of the rows, were their components known.
         let share =

@@ -2,13 +2,14 @@
 //! one (Biernacki, Celeux and Govaert 2003).
 
 use super::Normals;
-use super::em::{Cloud, End, Run};
+use super::em::{Cloud, Clusters, End, Run};
 use super::starts::Memberships;
 use crate::error::Result;
 use crate::fit::search::mixture::{Move, Partitioner, splits};
 use crate::fit::tolerances::{DECISIVE, DISTINCT};
 use crate::fit::{Moments, Problem, representative};
 use crate::model::pairs;
+use crate::parallel::Control;
 use crate::random::Seed;
 
 const SHORT: Run = Run { steps: 21, tolerance: 0.03 };
@@ -20,6 +21,8 @@ const MOST_SPLITS: usize = 24;
 /// How often the best maximum must be reached; and if it leaves nothing unexplained.
 const REPEATS: usize = 3;
 const FEWER_REPEATS: usize = 2;
+/// With fewer rows, a component that had merged two clusters might still pass for a normal.
+const TELLING_ROWS: f64 = 400.0;
 /// A rough time on one thread, after which no further batch is begun.
 const PATIENCE_NANOS: f64 = 1e10;
 
@@ -29,8 +32,9 @@ pub(super) struct Rated {
     pub penalised_loglik: f64,
     /// Whether it has had its long run.
     pub is_settled: bool,
-    /// Only the partitions are fair votes on whether the mixture collapses, and on having seen enough.
-    pub is_vote: bool,
+    /// The partitions that led to it. Only they are fair votes on whether the mixture collapses, and on having
+    /// seen enough.
+    pub votes: usize,
 }
 
 struct Search<'a> {
@@ -48,6 +52,20 @@ impl Rated {
     }
 }
 
+/// The runs share the threads, and a single run has them all for its rows.
+fn each_run<T: Send>(
+    count: usize,
+    nanos: f64,
+    control: &Control,
+    run: impl Fn(usize, &Control) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    if count == 1 {
+        Ok(vec![run(0, control)?])
+    } else {
+        control.map(count, nanos, || (), |(), k, control| run(k, control))
+    }
+}
+
 impl Search<'_> {
     fn best(&self) -> Option<&Rated> {
         self.found.first().filter(|best| best.is_regular())
@@ -57,25 +75,22 @@ impl Search<'_> {
         let is_best = |own: &&Rated| {
             self.best().is_some_and(|best| (best.penalised_loglik - own.penalised_loglik).abs() < DISTINCT)
         };
-        self.found.iter().filter(|own| own.is_vote).filter(is_best).count()
+        self.found.iter().filter(is_best).map(|own| own.votes).sum()
     }
 
+    /// `start` gives each run's clusters and its votes.
     fn run_from(
         &mut self,
         count: usize,
-        is_vote: bool,
-        start: impl Fn(usize) -> Memberships + Sync,
+        start: impl Fn(usize, &Control) -> Result<(Clusters, usize)> + Sync,
     ) -> Result<()> {
         let (cloud, control) = (self.cloud, self.normals.problem.control);
         let nanos = |runs: usize| 10.0 * cloud.step_nanos() * runs as f64;
-        let ends = control.map(
-            count,
-            nanos(count),
-            || (),
-            |(), k, control| cloud.run(cloud.clusters(&start(k), control)?, SHORT, control),
-        )?;
-        let unsettled = |end: End| Rated { penalised_loglik: end.loglik, end, is_settled: false, is_vote };
-        self.found.extend(ends.into_iter().map(unsettled));
+        self.found.extend(each_run(count, nanos(count), control, |k, control| {
+            let (clusters, votes) = start(k, control)?;
+            let end = cloud.run(clusters, SHORT, control)?;
+            Ok(Rated { penalised_loglik: end.loglik, end, is_settled: false, votes })
+        })?);
         loop {
             let class = |own: &Rated| (!own.is_regular(), !own.is_settled);
             self.found.sort_by(|a, b| {
@@ -87,12 +102,9 @@ impl Search<'_> {
             if open.is_empty() {
                 return Ok(());
             }
-            let ends = control.map(
-                open.len(),
-                nanos(open.len()),
-                || (),
-                |(), k, control| cloud.run(open[k].end.clusters.clone(), LONG, control),
-            )?;
+            let ends = each_run(open.len(), nanos(open.len()), control, |k, control| {
+                cloud.run(open[k].end.clusters.clone(), LONG, control)
+            })?;
             for (own, end) in open.iter_mut().zip(ends) {
                 (own.penalised_loglik, own.is_settled) = (self.normals.penalised(cloud, &end)?, true);
                 own.end = end;
@@ -103,10 +115,37 @@ impl Search<'_> {
     /// Every other start measures the columns in their sigmas. The rest take them as they are, which serves better
     /// where they share a unit and few of them set the clusters apart.
     fn run_k_means(&mut self, batch: usize) -> Result<()> {
-        let (cloud, units) = (self.cloud, [self.units.clone(), vec![self.units[0]; self.units.len()]]);
-        self.run_from(BY_MEANS, true, |k| {
-            let (units, seed) = (&units[k % 2], Seed(0).nth((batch * BY_MEANS + k) as u64));
-            cloud.nearest(&cloud.k_means(units, seed), units)
+        let (units, control) =
+            ([self.units.clone(), vec![self.units[0]; self.units.len()]], self.normals.problem.control);
+        let mut ends = self.cloud.thinned(|few| {
+            control.map(
+                BY_MEANS,
+                10.0 * few.step_nanos() * BY_MEANS as f64,
+                || (),
+                |(), k, control| {
+                    let (units, seed) = (&units[k % 2], Seed(0).nth((batch * BY_MEANS + k) as u64));
+                    let centres = few.k_means(units, seed);
+                    let end =
+                        few.run(few.clusters(&few.nearest(&centres, units), control)?, SHORT, control)?;
+                    Ok((end, centres, units))
+                },
+            )
+        })?;
+        // Those that agree on a few rows go on as one, which keeps their votes.
+        ends.sort_by(|a, b| b.0.loglik.total_cmp(&a.0.loglik));
+        let alike: Vec<_> = ends.chunk_by(|a, b| (a.0.loglik - b.0.loglik).abs() < SHORT.tolerance).collect();
+        let (cloud, total) = (self.cloud, self.cloud.total());
+        self.run_from(alike.len(), |k, control| {
+            let (End { clusters, loglik }, centres, units) = &alike[k][0];
+            // A small cluster may have too few of those rows.
+            if loglik.is_nan() {
+                return Ok((cloud.clusters(&cloud.nearest(centres, units), control)?, 1));
+            }
+            let scale = total / clusters.iter().map(|own| own.rows).sum::<f64>();
+            Ok((
+                clusters.iter().map(|own| Moments { rows: scale * own.rows, ..own.clone() }).collect(),
+                alike[k].len(),
+            ))
         })
     }
 
@@ -115,12 +154,12 @@ impl Search<'_> {
             .filter(|&i| !partitioner.is_mirror(i))
             .collect();
         let cloud = self.cloud;
-        self.run_from(indices.len(), true, |k| {
+        self.run_from(indices.len(), |k, control| {
             let mut shares = partitioner.shares(indices[k], &mut Seed(0).stream(indices[k] as u64));
             for own in &mut shares {
                 own.iter_mut().enumerate().for_each(|(row, share)| *share *= cloud.weight(row));
             }
-            shares
+            Ok((cloud.clusters(&shares, control)?, 1))
         })
     }
 
@@ -145,7 +184,9 @@ impl Search<'_> {
                 moves.extend((!moves.contains(&pair)).then_some(pair));
             }
             moves.truncate(MOST_SPLITS);
-            self.run_from(moves.len(), false, |k| cloud.split(&clusters, &memberships, moves[k], &units))?;
+            self.run_from(moves.len(), |k, control| {
+                Ok((cloud.clusters(&cloud.split(&clusters, &memberships, moves[k], &units), control)?, 0))
+            })?;
         }
         Ok(())
     }
@@ -169,10 +210,11 @@ pub(super) fn search(
     let units: Vec<f64> = cloud.columns.iter().map(sigma).collect::<Result<_>>()?;
     let mut search = Search { normals, cloud, units: units.clone(), found: Vec::new() };
     if let Some(means) = means {
-        search.run_from(1, true, |_| cloud.nearest(means, &units))?;
+        search.run_from(1, |_, control| Ok((cloud.clusters(&cloud.nearest(means, &units), control)?, 1)))?;
     }
     search.run_k_means(0)?;
-    if search.is_beyond_doubt()? {
+    let is_telling = |best: &Rated| best.end.clusters.iter().all(|own| own.rows > TELLING_ROWS);
+    if search.best().is_some_and(is_telling) && search.is_beyond_doubt()? {
         return Ok(search.found);
     }
     let is_weighted = cloud.weights.is_some();
@@ -185,7 +227,7 @@ pub(super) fn search(
         }
         search.run_partitions(batch, &partitioner)?;
         search.run_splits(&mut tried)?;
-        let votes = search.found.iter().filter(|own| own.is_vote && own.is_regular()).count();
+        let votes: usize = search.found.iter().filter(|own| own.is_regular()).map(|own| own.votes).sum();
         let is_alone = 4 * search.repeats() >= 3 * votes;
         let has_enough =
             batch + 1 >= (spare + 2 * usize::from(!is_alone)).min(8) && search.repeats() >= REPEATS;

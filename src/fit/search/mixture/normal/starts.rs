@@ -5,15 +5,18 @@ use rand::RngExt;
 use super::em::{Cloud, Clusters};
 use crate::fit::Moments;
 use crate::math::linalg::dot;
+use crate::parallel::Control;
 use crate::random::Seed;
 use crate::vectorized;
 
-/// The rows for each component that k-means looks at, its rounds at most, and the candidates for each first centre.
-const ROWS_EACH: usize = 300;
+/// The rows for each component that a first look takes; the rounds of k-means at most, and its candidates for a centre.
+const ROWS_EACH: usize = 250;
 const ROUNDS: usize = 12;
 const CANDIDATES: usize = 4;
 /// A component is out of shape if its skewness or kurtosis is this many errors from a normal's.
 const MISSHAPEN: f64 = 4.0;
+/// The rows for each column from which third and fourth moments are nearly normal.
+const MANY: f64 = 40.0;
 /// One is distinct if it shares no more of its rows than this with the others.
 const SHARED: f64 = 0.2;
 /// A trace of each row is given to every component, so that one with few rows still has a width.
@@ -47,6 +50,20 @@ fn owners(columns: &[&[f64]], units: &[f64], centres: &[Vec<f64>]) -> Vec<usize>
 }
 
 impl Cloud<'_> {
+    /// Shows `work` evenly spaced rows that are enough for a first look.
+    pub(super) fn thinned<T>(&self, work: impl FnOnce(&Cloud) -> T) -> T {
+        // An odd step is less likely to fall in with a pattern in the rows.
+        let step = (self.len() / (self.shrink.len() * ROWS_EACH.max(10 * self.columns.len()))) | 1;
+        let thin = |all: &[f64]| all.iter().step_by(step).copied().collect::<Vec<f64>>();
+        let (columns, weights) =
+            (Vec::from_iter(self.columns.iter().map(|all| thin(all))), self.weights.map(thin));
+        work(&Cloud {
+            columns: columns.iter().map(Vec::as_slice).collect(),
+            weights: weights.as_deref(),
+            shrink: self.shrink,
+        })
+    }
+
     /// Gives each row to the nearest of the `centres`.
     pub(super) fn nearest(&self, centres: &[Vec<f64>], units: &[f64]) -> Memberships {
         let owners = owners(&self.columns, units, centres);
@@ -57,11 +74,7 @@ impl Cloud<'_> {
     /// Centres by Lloyd's method, from the best of a few rows that are drawn far apart (Arthur and Vassilvitskii 2007).
     pub(super) fn k_means(&self, units: &[f64], seed: Seed) -> Vec<Vec<f64>> {
         let (count, mut rng) = (self.shrink.len(), seed.rng());
-        let step = (self.len() / (count * ROWS_EACH.max(5 * units.len()))) | 1;
-        let few: Vec<Vec<f64>> =
-            self.columns.iter().map(|all| all.iter().step_by(step).copied().collect()).collect();
-        let columns: Vec<&[f64]> = few.iter().map(Vec::as_slice).collect();
-        let weights: Vec<f64> = (0..self.len()).step_by(step).map(|row| self.weight(row)).collect();
+        let (columns, weights) = (&self.columns, Vec::from_iter((0..self.len()).map(|row| self.weight(row))));
         let (mut centres, mut nearest) = (Vec::new(), vec![f64::INFINITY; weights.len()]);
         for k in 0..count {
             let odds = weights.iter().zip(&nearest).scan(0.0, |sum, (weight, far)| {
@@ -73,7 +86,7 @@ impl Cloud<'_> {
                 let level = rng.random::<f64>() * odds[odds.len() - 1];
                 let row = odds.partition_point(|&sum| sum < level).min(odds.len() - 1);
                 let centre: Vec<f64> = columns.iter().map(|column| column[row]).collect();
-                let mut left = distances(&columns, units, &centre);
+                let mut left = distances(columns, units, &centre);
                 left.iter_mut().zip(&nearest).for_each(|(own, other)| *own = own.min(*other));
                 (dot(&left, &weights), centre, left)
             };
@@ -85,7 +98,7 @@ impl Cloud<'_> {
         }
         let mut before = Vec::new();
         for _ in 0..ROUNDS {
-            let owners = owners(&columns, units, &centres);
+            let owners = owners(columns, units, &centres);
             if owners == before {
                 break;
             }
@@ -141,6 +154,36 @@ impl Cloud<'_> {
         parts
     }
 
+    /// How much more a component's distances vary with direction than a normal's would, in errors. It looks at the
+    /// means of `d² z` and `d² z z'`, where `z` is a whitened row (Móri, Rohatgi and Székely 1994).
+    fn unevenness(&self, own: &Moments, weights: &[f64], distances: &[f64]) -> f64 {
+        let weights: Vec<f64> =
+            weights.iter().zip(distances).map(|(weight, distance)| weight * distance).collect();
+        let Some((whitening, Ok(far))) = own
+            .whitening()
+            .map(|own| (own, Moments::of(&self.columns, Some(&weights), None, &Control::serial())))
+        else {
+            return f64::NAN;
+        };
+        let (whitener, size) = (whitening.lower.triangular_inverse(), own.mean.len() as f64);
+        let offset =
+            whitener.apply(&Vec::from_iter(far.mean.iter().zip(&own.mean).map(|(far, own)| far - own)));
+        let scatter = whitener.around(&far.covariance);
+        let trace = (0..scatter.size).map(|i| scatter[(i, i)]).sum::<f64>();
+        let statistics = [
+            (dot(&offset, &offset) / (2.0 * (size + 2.0)), size),
+            (
+                (dot(&scatter.values, &scatter.values) - trace * trace / size) / (4.0 * (size + 4.0)),
+                size * (size + 1.0) / 2.0 - 1.0,
+            ),
+        ];
+        // Each is chi-squared, whose root has an error of 1 / √2.
+        let errors = |(statistic, df): (f64, f64)| {
+            (2.0 * own.rows * size * size * statistic.max(0.0)).sqrt() - (2.0 * df - 1.0).sqrt()
+        };
+        statistics.into_iter().map(errors).fold(f64::MIN, f64::max)
+    }
+
     /// Whether each component is distinct, has rows to spare and is shaped like a normal: along its longest axis,
     /// where two clusters that it had merged would lie, and in its distances (Mardia 1970). A mixture of which
     /// that holds has left nothing for another maximum to gain.
@@ -157,7 +200,9 @@ impl Cloud<'_> {
                 (mean(&|row| places[row].powi(4)) - 3.0) / 24f64.sqrt(),
                 (mean(&|row| distances[row].powi(2)) - usual) / (8.0 * usual).sqrt(),
             ];
-            own.rows > 100f64.max(3.0 * size)
+            let is_even = own.rows < MANY * size || self.unevenness(own, weights, &distances) < MISSHAPEN;
+            is_even
+                && own.rows > 100f64.max(3.0 * size)
                 && mean(&|row| 1.0 - weights[row] / self.weight(row).max(f64::MIN_POSITIVE)) < SHARED
                 && departures.iter().all(|departure| departure.abs() * own.rows.sqrt() < MISSHAPEN)
         };
