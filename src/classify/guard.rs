@@ -46,9 +46,9 @@ pub struct Guard {
     reaches: Vec<f64>,
 }
 
-/// The squared distance, in fitted sigmas, that a new row of a normal in so many `columns` passes
+/// The squared distance, in fitted sigmas, that a new row of a normal law in so many `columns` passes
 /// with probability `tail`. The covariance is from `rows` rows, of which the means used up `used`. This
-/// is Hotelling's distribution, and Student's for one column.
+/// is Hotelling's law, and Student's for one column.
 fn predictive_distance(tail: f64, columns: f64, rows: f64, used: f64) -> f64 {
     let freedom = (rows - used - columns + 1.0).max(1.0);
     (rows + used) * (1.0 / beta_ppf(tail, freedom / 2.0, columns / 2.0) - 1.0)
@@ -78,7 +78,7 @@ fn count_fitted<'a>(args: impl IntoIterator<Item = &'a Arg>) -> usize {
     params.len()
 }
 
-/// Adds the reach of each distribution in `part`, allowing for the error of its fit to `rows` rows.
+/// Adds the reach of each law in `part`, allowing for the error of its fit to `rows` rows.
 fn add_reaches(class: &Class, part: &Part, tail: f64, rows: f64, reaches: &mut Vec<f64>) {
     match part {
         // Any family's tail is moved as far as a normal's would be.
@@ -123,6 +123,11 @@ impl Guard {
     pub(super) fn rate(&self, root: &Part) -> f64 {
         let edges = |part: &Part| if let Part::Gaussian(_) = part { 1 } else { 2 * part.columns().len() };
         self.tail * root.factors().iter().map(edges).sum::<usize>() as f64
+    }
+
+    /// If it is on, and the good class is one multivariate normal: the squared distance beyond which it rejects.
+    pub(super) fn ellipsoid(&self) -> Option<f64> {
+        self.is_on().then(|| self.reaches[0] * (1.0 + self.slack).powi(2))
     }
 
     /// What decides its part of a tape.
@@ -184,7 +189,7 @@ impl<'g> Edges<'g> {
     }
 
     fn reach(&mut self) -> Expr<'g> {
-        self.reaches.next().expect("each distribution has a reach")
+        self.reaches.next().expect("each law has a reach")
     }
 
     /// The least and the greatest value that the guard lets through.

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::cholesky::{backward, factor, forward};
 use super::linalg::{Matrix, dot};
@@ -104,10 +105,14 @@ impl Triangle {
 }
 
 /// A covariance `L L'`, ready for batches of centred rows. Those must be [`Batch::padded`].
+#[derive(Serialize, Deserialize)]
 pub struct Whitening {
     pub lower: Matrix,
+    #[serde(skip)]
     colouring: OnceLock<Triangle>,
+    #[serde(skip)]
     whitening: OnceLock<Triangle>,
+    #[serde(skip)]
     precision: OnceLock<Matrix>,
 }
 

@@ -21,6 +21,16 @@ def test_the_rates_of_known_classes_are_normal_tails(rng, gap):
         assert rate.value == pytest.approx(stats.norm.sf(gap / 2), rel=4 * 0.03)
 
 
+def test_rare_rates_of_a_core_and_its_halo_are_chi_squared_tails(rng):
+    cov = correlated(rng, 90)
+    classes = [normal_of(90, mean=np.zeros(90), cov=scale * cov) for scale in (1, 5)]
+    # The ratio accepts squared distances up to 181, and this guard only those up to 169.
+    for guard, reach in (0, 90 * np.log(5) / 0.8), (1e-6, stats.chi2.isf(1e-6, 90)):
+        rates = vs.simulate(vs.Classifier(*classes, guard=guard), rtol=0.03, seed=1)
+        want = [stats.chi2.sf(reach, 90), stats.chi2.cdf(reach / 5, 90)]
+        assert [rates.alpha.value, rates.beta.value] == pytest.approx(want, rel=4 * 0.03)
+
+
 @pytest.mark.parametrize(("width", "rows", "shrink"), [(14, 60, None), (14, 3000, None), (24, 20, "auto")])
 def test_drawn_refits_make_the_models_intervals_cover(rng, width, rows, shrink):
     cov = np.eye(width) if shrink else correlated(rng, width)

@@ -1,4 +1,4 @@
-//! Exact values for censored and binned rows, drawn from the fitted distribution within what is known of each.
+//! Exact values for censored and binned rows, drawn from the fitted law within what is known of each.
 //!
 //! A classifier's rates are those of exact values, so that is what its rows must be counted as.
 
@@ -21,12 +21,12 @@ pub(super) struct Completed {
     pub squares: f64,
 }
 
-/// The distribution of one column of `part`, which must not be in a multivariate normal.
+/// The law of one column of `part`, which must not be in a multivariate normal.
 fn marginal(part: &Part, column: usize) -> Part {
     match part {
         Part::Joint(parts) => {
             let own = parts.iter().find(|part| part.columns().contains(&column));
-            marginal(own.expect("each column has a distribution"), column)
+            marginal(own.expect("each column has a law"), column)
         }
         Part::Mixture(mixture) => {
             let parts = mixture.parts.iter().map(|part| marginal(part, column)).collect();
@@ -44,14 +44,14 @@ fn draw<'g>(scope: &Scope<'g>, model: &Model, c: usize) -> Expr<'g> {
         Some(Censoring::Between) => [Some(scope.columns[c]), Some(scope.uppers[c])],
         Some(Censoring::Absent) => [None, None],
     };
-    let own = marginal(&model.root, c);
+    let law = marginal(&model.root, c);
     let level =
-        |x: Option<Expr<'g>>, open| x.map_or(scope.number(open), |x| scope.tail(&own, x, Side::Lower, false));
+        |x: Option<Expr<'g>>, open| x.map_or(scope.number(open), |x| scope.tail(&law, x, Side::Lower, false));
     let (from, to) = (level(low, 0.0), level(high, 1.0));
     let p = (scope.graph.uniform() * (to - from) + from).max(1e-300).min(1.0 - f64::EPSILON);
     // Far in a tail, the levels have lost the limits.
     let (x, least) = (
-        scope.quantile(&own, p, Side::Lower),
+        scope.quantile(&law, p, Side::Lower),
         low.map(|x| if model.is_discrete(c) { x.floor() + 1.0 } else { x }),
     );
     let x = least.map_or(x, |least| x.max(least));

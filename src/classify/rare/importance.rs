@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::map::Map;
 use super::proposal::{Proposal, SAMPLE};
-use super::{Points, is_event, spaced};
+use super::{is_event, spaced};
 use crate::classify::Rate;
 use crate::classify::plain::KEPT;
 use crate::classify::trial::{Events, Found, Trial};
@@ -129,12 +129,11 @@ impl Importance {
     /// With a first estimate; `None` if the weights cannot be trusted.
     pub(super) fn new(
         trial: &Trial,
-        clouds: &[&Points],
+        proposal: Proposal,
         nanos: f64,
         seed: Seed,
         control: &Control,
     ) -> Result<Option<(Self, Found)>> {
-        let proposal = Proposal::new(clouds);
         let point_nanos = Map::new(trial, None).point_nanos() + proposal.weighing_nanos();
         let mut job = Self {
             trial: trial.clone(),
@@ -158,7 +157,7 @@ impl Importance {
         job.samples = ((nanos / 8.0 / point_nanos) as usize / SAMPLE).clamp(SIZING[0], SIZING[1]);
         let refits = ((nanos / 3.0 / point_nanos) as usize / (SAMPLE * job.samples)).min(REFITS);
         for round in 0.. {
-            job.is_learning = round < refits;
+            job.is_learning = round < refits && !job.proposal.is_tilted();
             let mut sums = job.sum(control)?;
             let (cloud, credit) = (std::mem::take(&mut sums.cloud), std::mem::take(&mut sums.credit));
             let found = job.estimate(sums);
@@ -166,7 +165,7 @@ impl Importance {
                 job.is_learning = false;
                 return Ok((job.effective() >= ROUGHLY_EFFECTIVE).then_some((job, found)));
             }
-            let dimension = clouds[0].len();
+            let dimension = job.proposal.dimension;
             let axis = |k: usize| cloud[k..].iter().step_by(dimension).copied().collect();
             job.proposal.learn(&(0..dimension).map(axis).collect(), &credit);
             let sums = job.sum(control)?;

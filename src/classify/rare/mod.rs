@@ -11,6 +11,7 @@ mod marginal;
 mod pilot;
 mod proposal;
 mod replicates;
+mod tilt;
 
 pub use importance::Importance;
 pub use replicates::Replicates;
@@ -18,6 +19,7 @@ pub use replicates::Replicates;
 use self::components::{Path, paths, picks};
 use self::map::{Guide, Map};
 use self::pilot::{Effort, MOVES, Pilot, Search, USUAL_STAGES};
+use self::proposal::Proposal;
 use super::trial::{Found, Trial};
 use crate::error::Result;
 use crate::parallel::Control;
@@ -72,7 +74,7 @@ fn component_searches(trial: &Trial) -> Vec<Search> {
 }
 
 /// The searches that found errors, commonest first, and the effort that each took.
-fn run_pilots(
+fn explore(
     trial: &Trial,
     nanos: f64,
     seed: Seed,
@@ -117,9 +119,37 @@ pub(super) struct Aim {
 }
 
 impl Aim {
+    /// With a first estimate, if the weights of this `proposal` are steady.
+    fn tilted(
+        trial: &Trial,
+        proposal: Proposal,
+        nanos: f64,
+        seed: Seed,
+        control: &Control,
+    ) -> Result<Option<(Self, Found)>> {
+        let sampled = Importance::new(trial, proposal, nanos, seed.child("tilted"), &control.local())?;
+        let mut searches = vec![Search::Splitting(Guide::Toward(Path::new()), Vec::new())];
+        if trial.is_good && trial.rule.guard.is_on() {
+            searches.push(Search::Splitting(Guide::Outward, Vec::new()));
+        }
+        let effort = Effort { size: SWARM[0], stages: STAGES[1], floor: 0.0 };
+        let replicates = Replicates::new(trial, searches, effort, seed.child("replicates"));
+        Ok(sampled
+            .map(|(own, found)| (Self { importance: Some(own), replicates, expected: found.0.value }, found)))
+    }
+
     /// With a first estimate; `None` if no error can be found. The search takes about `nanos` at most.
     pub fn new(trial: &Trial, nanos: f64, seed: Seed, control: &Control) -> Result<Option<(Self, Found)>> {
-        let (found, effort) = run_pilots(trial, nanos, seed.child("pilots"), control)?;
+        match tilt::tilts(trial, control)? {
+            Some(tilts) if tilts.is_empty() => return Ok(None),
+            Some(tilts) => {
+                if let Some(aimed) = Self::tilted(trial, Proposal::tilted(tilts), nanos, seed, control)? {
+                    return Ok(Some(aimed));
+                }
+            }
+            None => {}
+        }
+        let (found, effort) = explore(trial, nanos, seed.child("pilots"), control)?;
         let Some(expected) = found.first().map(|(_, best)| best.rate) else { return Ok(None) };
         // The guard's errors and the others are counted apart, except by shrinking.
         let is_outward = |search: &Search| matches!(search, Search::Splitting(Guide::Outward, _));
@@ -133,8 +163,14 @@ impl Aim {
         };
         let replicates = Replicates::new(trial, searches, effort, seed.child("replicates"));
         let clouds: Vec<&Points> = found.iter().map(|(_, pilot)| &pilot.points).collect();
-        let (importance, sampled) =
-            Importance::new(trial, &clouds, nanos, seed.child("importance"), &control.local())?.unzip();
+        let (importance, sampled) = Importance::new(
+            trial,
+            Proposal::new(&clouds),
+            nanos,
+            seed.child("importance"),
+            &control.local(),
+        )?
+        .unzip();
         let mut this = Self { importance, replicates, expected };
         Ok(this.checked(sampled, control)?.map(|found| (this, found)))
     }

@@ -54,7 +54,7 @@ struct Swarm<'a> {
     points: Points,
     scores: Vec<f64>,
     heights: Vec<f64>,
-    /// The noise of a move, as a share of the swarm's standard deviation.
+    /// The noise of a move, as a share of the swarm's own spread.
     step: f64,
     control: &'a Control<'a>,
 }
@@ -108,15 +108,14 @@ impl Swarm<'_> {
     /// Moves that leave normals of this `sigma`, within the region, as they are distributed. Each axis
     /// has a step of its own, since the region may be a sliver in one and wide in the others.
     fn shake(&mut self, sigma: f64, keeps: impl Fn(f64, f64) -> bool) -> Result<()> {
-        let mut deviations: Vec<f64> =
-            self.points.iter().map(|axis| standard_deviation(axis) / sigma).collect();
+        let mut spreads: Vec<f64> = self.points.iter().map(|axis| standard_deviation(axis) / sigma).collect();
         // Copies of a single point show no spread.
-        deviations.iter_mut().for_each(|own| *own = if *own > 1e-15 { own.min(1.0) } else { 0.3 });
-        self.picks.iter().for_each(|pick| deviations[pick.axis] = 0.0);
+        spreads.iter_mut().for_each(|spread| *spread = if *spread > 1e-15 { spread.min(1.0) } else { 0.3 });
+        self.picks.iter().for_each(|pick| spreads[pick.axis] = 0.0);
         let mut moved = self.points.clone();
         for _ in 0..MOVES {
-            for ((moved, axis), deviation) in moved.iter_mut().zip(&self.points).zip(&deviations) {
-                let fresh = (self.step * deviation).min(0.9);
+            for ((moved, axis), spread) in moved.iter_mut().zip(&self.points).zip(&spreads) {
+                let fresh = (self.step * spread).min(0.9);
                 let (noise, kept) = (sigma * fresh, (1.0 - fresh * fresh).sqrt());
                 self.stream.normals(moved);
                 moved.iter_mut().zip(axis).for_each(|(moved, z)| *moved = noise * *moved + kept * z);

@@ -4,9 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Points;
 use super::marginal::Marginal;
+use super::tilt::Tilted;
 use crate::math::elementary::exp_shifted;
 use crate::math::linalg::Matrix;
 use crate::math::moments::median;
+use crate::math::whitening::{Batch, Whitening};
 use crate::random::Stream;
 use crate::vectorized;
 
@@ -21,6 +23,8 @@ const RESERVED: f64 = 0.25;
 enum Component {
     /// A mean, and the Cholesky factor of the covariance unless that is the identity.
     Normal(Vec<f64>, Option<Matrix>),
+    /// A mean, and a covariance with no zeros to skip.
+    Tilted(Vec<f64>, Whitening),
     Independent(Vec<Marginal>),
     /// Standard normals, but for one axis at random that lies this far out on either side. A guard has
     /// two such corners for each column, and heavy tails have the same.
@@ -31,7 +35,7 @@ enum Component {
 pub(super) struct Proposal {
     /// Each with its points in a sample.
     components: Vec<(Component, usize)>,
-    dimension: usize,
+    pub dimension: usize,
 }
 
 fn mean_of(points: &Points, rows: &[usize]) -> Vec<f64> {
@@ -141,7 +145,7 @@ impl Component {
         for i in 0..points.len() {
             let own = &mut points[i][rows.clone()];
             match self {
-                Self::Normal(..) | Self::OneAxis(_) => stream.normals(own),
+                Self::Normal(..) | Self::Tilted(..) | Self::OneAxis(_) => stream.normals(own),
                 Self::Independent(marginals) => {
                     stream.uniforms(own);
                     own.iter_mut().for_each(|u| *u = marginals[i].quantile(*u));
@@ -154,6 +158,20 @@ impl Component {
             for (row, &[which, level]) in rows.clone().zip(uniforms.as_chunks().0) {
                 let corner = (which * (2 * points.len()) as f64) as usize;
                 points[corner / 2][row] = reach.quantile(level) * [1.0, -1.0][corner % 2];
+            }
+        }
+        if let Self::Tilted(mean, whitening) = self {
+            let [mut normals, mut coloured] = [0; 2].map(|_| Batch::padded(mean.len()));
+            for rows in
+                rows.clone().step_by(Batch::ROWS).map(|first| first..rows.end.min(first + Batch::ROWS))
+            {
+                for (batch, axis) in normals.iter_mut().zip(&*points) {
+                    batch.values_mut()[..rows.len()].copy_from_slice(&axis[rows.clone()]);
+                }
+                whitening.colour(&normals, &mut coloured);
+                for ((axis, batch), mean) in points.iter_mut().zip(&coloured).zip(mean) {
+                    axis[rows.clone()].iter_mut().zip(batch.values()).for_each(|(z, own)| *z = mean + own);
+                }
             }
         }
         let Self::Normal(mean, factor) = self else { return };
@@ -187,6 +205,13 @@ impl Component {
                     .into_iter()
                     .map(|distance| distance + volume)
                     .collect()
+            }
+            Self::Tilted(mean, whitening) => {
+                let (axes, mut found) =
+                    (Vec::from_iter(points.iter().map(Vec::as_slice)), vec![0.0; points[0].len()]);
+                whitening.squared_distances(&axes, mean, 0, &mut Batch::padded(mean.len()), &mut found);
+                let volume = whitening.log_determinant();
+                found.into_iter().map(|distance| distance + volume).collect()
             }
             Self::Independent(marginals) => {
                 let mut sums = vec![0.0; points[0].len()];
@@ -231,6 +256,25 @@ impl Proposal {
         this
     }
 
+    /// One normal for each region of errors, of which there must be some.
+    pub fn tilted(regions: Vec<Tilted>) -> Self {
+        let (dimension, top) =
+            (regions[0].mean.len(), regions.iter().fold(f64::MIN, |top, own| top.max(own.log_bound)));
+        let shares: Vec<f64> = regions.iter().map(|own| pxfm::f_exp(own.log_bound - top)).collect();
+        let component = |Tilted { mean, covariance, .. }| match Whitening::new(&covariance) {
+            Some(whitening) => (Component::Tilted(mean, whitening), 0),
+            None => (Component::Normal(mean, None), 0),
+        };
+        let mut this = Self { components: regions.into_iter().map(component).collect(), dimension };
+        this.allot(&shares);
+        this
+    }
+
+    /// Whether it is as good as a normal can be, so that its own errors have nothing to teach it.
+    pub fn is_tilted(&self) -> bool {
+        matches!(self.components[0].0, Component::Tilted(..))
+    }
+
     /// Adds the laws of a better cloud, and gives them half of what the others have `credit` for.
     pub fn learn(&mut self, cloud: &Points, credit: &[f64]) {
         let learnt = overall(cloud);
@@ -255,7 +299,8 @@ impl Proposal {
 
     /// A rough time for the weight of a point.
     pub fn weighing_nanos(&self) -> f64 {
-        0.3 * (self.components.len() * (self.dimension + 4)) as f64
+        let each = if self.is_tilted() { 0.3 + 0.02 * self.dimension as f64 } else { 0.3 };
+        each * (self.components.len() * (self.dimension + 4)) as f64
     }
 
     pub fn sample(&self, stream: &mut Stream) -> Points {

@@ -170,14 +170,8 @@ impl Table {
         let (mut numbers, mut codes) = (Vec::new(), Vec::new());
         for (column, screened) in columns.iter().zip(screened) {
             match screened {
-                Screened::Measurement(own) => {
-                    this.measurements.push(own);
-                    numbers.push(column.values);
-                }
-                Screened::Factor(own) => {
-                    this.factors.push(own);
-                    codes.push(column.values);
-                }
+                Screened::Measurement(own) => (this.measurements.push(own), numbers.push(column.values)).0,
+                Screened::Factor(own) => (this.factors.push(own), codes.push(column.values)).0,
                 Screened::LeftOut(reason) => this.left_out.push((column.name.clone(), reason)),
             }
         }
