@@ -74,6 +74,17 @@ impl PyEstimates {
         !self.0.inflation.is_empty()
     }
 
+    /// The ends and the method for each of `params` that belongs to a normal which cannot be profiled.
+    fn moment_intervals(
+        &self,
+        spec: &PyModelSpec,
+        params: Vec<usize>,
+        tails: [f64; 2],
+    ) -> Result<Vec<Option<([f64; 2], &'static str)>>> {
+        let model = spec.model()?;
+        Ok(crate::fit::moment_intervals(&model, self.checked(model.parameters.len())?, &params, tails))
+    }
+
     #[getter]
     fn shrinkages(&self) -> Vec<f64> {
         self.0.uncertainty.shrinkages()

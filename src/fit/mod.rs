@@ -28,8 +28,7 @@ mod uncertainty;
 
 pub use anchored::moved_by;
 pub use estimates::{Estimates, fit};
-pub use exact::Whole;
-pub use exact::{edge_interval, edge_law};
+pub use exact::{Whole, edge_interval, edge_law, moment_intervals};
 pub use moments::Moments;
 pub use objective::{Coordinates, FAR, Goal, Likelihood, Output, Plan};
 pub use problem::Problem;

@@ -122,6 +122,26 @@ def test_a_wide_fit_is_printed_saved_and_derived_without_its_covariance(rng, tmp
         _ = fit.cov
 
 
+@pytest.mark.parametrize("shrink", [None, 0.4])
+def test_a_wide_normal_has_the_intervals_of_its_columns(rng, shrink):
+    rows = rng.multivariate_normal(np.zeros(14), correlated(rng, 14), 25)
+    model = vs.Model({tuple(table_of(rows)): vs.MultivariateNormal(shrink=shrink), "y": vs.Normal()})
+    fit, x = vs.fit(model, table_of(rows) | {"y": rows[:, 0]}), rows[:, 0]
+    found = fit.confint(0.9)
+    for name in "x0", "y":
+        np.testing.assert_allclose(
+            found[f"{name}.mu"], stats.ttest_1samp(x, 0).confidence_interval(0.9), rtol=1e-5
+        )
+        want = np.sqrt(25 * x.var() / stats.chi2.ppf([0.95, 0.05], 24))
+        np.testing.assert_allclose(found[f"{name}.sigma"], want, rtol=1e-5)
+    # SciPy's leaves out Fisher's bias, which is r / 48 at most.
+    plain = stats.pearsonr(x, rows[:, 1])
+    np.testing.assert_allclose(
+        found["x0:x1.corr"], plain.confidence_interval(0.9), atol=abs(plain.statistic) / 47
+    )
+    assert fit.derive(vs.Param("x0.mu") - vs.Param("x1.mu")).interval().method == "wald"
+
+
 def test_the_covariance_of_moments_is_the_inverse_hessian(rng):
     table = table_of(rng.multivariate_normal([0, 0, 0], COV, 50))
     # A bound that never binds leaves the fit to Newton's method.

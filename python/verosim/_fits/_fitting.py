@@ -18,7 +18,7 @@ from verosim._fits._batch import Fits
 from verosim._fits._derived import Derived, limits, summary
 from verosim._fits._fit import EstimatedFit, Fit
 from verosim._fits._goodness import Goodness, goodness
-from verosim._fits._questions import Answer, Party, Question
+from verosim._fits._questions import Answer, Limits, Party, Question
 from verosim._fits._source import Source
 from verosim._fits._study import bootstrap
 from verosim._models._comparable import check_comparable
@@ -106,9 +106,21 @@ class ModelFit(EstimatedFit):
         return super()._notes() + limits + ["The errors are sandwich errors."] * self._estimates.is_sandwich
 
     def _ask(self, question: Question, options: Options) -> Answer:
-        return _core.profile(self._source("a profile"), question, options)
+        if not isinstance(question, Limits):
+            return _core.profile(self._source("a profile"), question, options)
+        # A wide or shrunken normal cannot be profiled, and has intervals of its own.
+        known = self._estimates.moment_intervals(self._law, question.parameters, question.tails)
+        rest = [i for i, own in zip(question.parameters, known, strict=True) if own is None]
+        asked = question._replace(parameters=rest)
+        profiled = zip(
+            *(_core.profile(self._source("a profile"), asked, options) if rest else ([], [])), strict=True
+        )
+        found = [next(profiled) if own is None else (own[0], (own[1], None)) for own in known]
+        return [ends for ends, _ in found], [grounds for _, grounds in found]
 
     def _lack(self) -> str | None:
+        if any(self._estimates.moment_intervals(self._law, list(range(len(self.params))), (0.5, 0.5))):
+            return "a wide or shrunken MultivariateNormal has no profile"
         return "a fit is saved without its data" if self._observed is None else None
 
     @cached_property

@@ -3,10 +3,12 @@
 
 mod categorical;
 mod gaussian;
+mod intervals;
 mod least_squares;
 mod order;
 
 pub use gaussian::{Whole, check_regular, plain_weights};
+pub use intervals::moment_intervals;
 pub use least_squares::solve_linear;
 pub use order::{edge_interval, edge_law};
 
