@@ -106,6 +106,9 @@ def since_format_2():
         "fit_joint_constraint": vs.fit(vs.Normal(), U, constraints=pair),
         "fit_range": vs.fit(dip, vs.Histogram([9, 12, 25, 14, 8], np.linspace(0.2, 0.8, 6))),
         "fit_at_limit": vs.fit(vs.Model(k=vs.Poisson(a + b * x)), {"x": range(6), "k": [0, 0, 0, 4, 7, 12]}),
+        "fit_shrunken": vs.fit(
+            vs.Model({("a", "b"): vs.MultivariateNormal(shrink=0.25), "c": vs.Normal()}), BAD | {"c": U}
+        ),
         "fit_maxima": vs.fit(vs.Cauchy(scale=1), [0, 0.1, 0.2, 9, 9.1]),
         "coding": vs.regress("y ~ 0 + early + I(early + odd) + I(x - x.mean())", TABLE),
         "classifier_trained": vs.Classifier.train(labelled, "label", good=True, seed=1),
