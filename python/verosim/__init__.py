@@ -23,6 +23,7 @@ from verosim._inference._summaries import BinomialTest, Description, binomtest, 
 from verosim._models import _families
 from verosim._models._expression import Expression, Param, col
 from verosim._models._families import *  # noqa: F403
+from verosim._models._linear import linear
 from verosim._models._model import (
     Asinh,
     Categorical,
@@ -85,6 +86,7 @@ __all__ = [
     "fit",
     "fit_best",
     "fit_many",
+    "linear",
     "load",
     "lr_test",
     "minimize",

@@ -10,7 +10,7 @@ use super::storage::{from_json, to_json};
 use crate::data::Level;
 use crate::error::Result;
 use crate::format;
-use crate::model::{Component, Definition, Draft, Formula, Model, ModelSpec, Param, Shrink};
+use crate::model::{Component, Definition, Draft, Formula, Key, Model, ModelSpec, Origin, Param, Shrink};
 use crate::real::Real;
 
 #[pyclass(name = "Formula", module = "verosim._core", frozen)]
@@ -44,9 +44,39 @@ impl PyFormula {
     }
 
     #[staticmethod]
-    fn param(name: String, start: Option<f64>, lower: Option<f64>, upper: Option<f64>) -> Result<Self> {
-        Formula::param(Param { name, start: start.map(Real), lower: lower.map(Real), upper: upper.map(Real) })
-            .map(|formula| Self(formula.into()))
+    fn param(
+        name: String,
+        start: Option<f64>,
+        lower: Option<f64>,
+        upper: Option<f64>,
+        by: Option<String>,
+    ) -> Result<Self> {
+        let param = Param { name, start: start.map(Real), lower: lower.map(Real), upper: upper.map(Real) };
+        let formula = match by {
+            Some(column) => Formula::pending(param, Origin::Column(column)),
+            None => Formula::param(param),
+        };
+        formula.map(|formula| Self(formula.into()))
+    }
+
+    #[staticmethod]
+    fn linear(text: String, name: String) -> Result<Self> {
+        Formula::pending(Param::named(name), Origin::Formula(text)).map(|formula| Self(formula.into()))
+    }
+
+    /// `key` is a column's name, or a formula.
+    #[staticmethod]
+    fn lookup(key: &Bound<PyAny>, levels: Vec<Level>, values: Vec<Given>) -> PyResult<Self> {
+        let (mut formula, key) = match key.extract() {
+            Ok(column) => (Formula(Vec::new()), Key::Column(column)),
+            Err(_) => {
+                let Given(formula) = key.extract()?;
+                let last = formula.0.len() as u32 - 1;
+                (formula, Key::Node(last))
+            }
+        };
+        formula.push_lookup(key, levels.into_iter().zip(values.into_iter().map(|given| given.0)))?;
+        Ok(Self(formula.into()))
     }
 
     #[staticmethod]

@@ -20,7 +20,7 @@ use super::storage::to_json;
 use crate::data::Level;
 use crate::error::Result;
 use crate::family::Side;
-use crate::model::{Model, ModelSpec, Observations, Pointwise, Query};
+use crate::model::{Model, ModelSpec, Observations, Origin, Pending, Pointwise, Query};
 use crate::parallel::Control;
 use crate::random::Seed;
 
@@ -58,12 +58,21 @@ impl PyModelSpec {
         if len < BRIEF { Ok(work(&Control::serial())?) } else { run(py, &options, work) }
     }
 
+    /// Itself, with any parameters that await data listed from a `table`.
+    fn expanded<'py>(this: &Bound<'py, Self>, table: Option<&Any<'py>>) -> PyResult<Bound<'py, Self>> {
+        match table.filter(|_| this.get()._is_pending()) {
+            Some(table) => Ok(this.call_method1("_expanded", (table,))?.cast_into()?),
+            None => Ok(this.clone()),
+        }
+    }
+
     fn query<'py>(
         this: &Bound<'py, Self>,
         query: Query,
         x: &Any<'py>,
         threads: Option<&Any>,
     ) -> PyResult<Any<'py>> {
+        let this = &Self::expanded(this, Some(x))?;
         let (py, model) = (this.py(), this.get().model()?);
         let answer = |data: &Observations, out: &mut [f64]| {
             this.get()
@@ -199,6 +208,7 @@ methods! {
     /// -2.337877
     #[pyo3(signature = (data, *, threads=None))]
     fn loglik(this: &Bound<Self>, data: &Any, threads: Option<&Any>) -> PyResult<f64> {
+        let this = &Self::expanded(this, Some(data))?;
         let (py, model) = (this.py(), this.get().model()?);
         let sum = |data: &Observations| this.get().work(py, data.len(), threads, |kept, control| kept.loglik(&model, data, control));
         match Floats::exactly(data).filter(|x| x.shape().len() == 1 && takes_bare_numbers(&model)) {
@@ -219,6 +229,7 @@ methods! {
         given: Option<&Any<'py>>,
         threads: Option<&Any<'py>>,
     ) -> PyResult<Any<'py>> {
+        let this = &Self::expanded(this, given)?;
         let (py, model, seed) = (this.py(), this.get().model()?, seed_of(this.py(), seed)?);
         let (n, covariates): (usize, Vec<Floats>) = match n.cast_exact::<PyInt>().ok().and_then(|n| n.extract().ok()) {
             Some(n @ ..1_000_000) if given.is_none() => (n, Vec::new()),
@@ -266,6 +277,25 @@ methods! {
 
     fn _levels(&self, column: usize) -> Result<Option<Vec<Level>>> {
         Ok(self.model()?.levels(column).map(<[_]>::to_vec))
+    }
+
+    #[getter]
+    fn _is_pending(&self) -> bool {
+        matches!(&self.defined, Defined::Resolved(model) if !model.pending.is_empty())
+    }
+
+    /// The name and the text of each formula that has yet to be written out.
+    fn _formulas(&self) -> Result<Vec<(String, String)>> {
+        let named = |own: &Pending| match &own.origin {
+            Origin::Formula(text) => Some((own.param.name.clone(), text.clone())),
+            Origin::Column(_) => None,
+        };
+        Ok(self.model()?.pending.iter().filter_map(named).collect())
+    }
+
+    fn _with_formulas(&self, formulas: Vec<(String, String, Given)>) -> Result<PyDefinition> {
+        let formulas: Vec<_> = formulas.into_iter().map(|(name, text, given)| (name, text, given.0)).collect();
+        self.model()?.with_formulas(&formulas).map(PyDefinition::of)
     }
 
     /// With the levels that were `seen` in each column, wherever it has none.

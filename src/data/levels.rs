@@ -12,7 +12,7 @@ const EXACT: u64 = 1 << 53;
 /// Hashed codes lie from here to twice as far, where arithmetic on whole numbers is still exact.
 const HASHED: u64 = 1 << 50;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Level {
     Flag(bool),
     Whole(i64),

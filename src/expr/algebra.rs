@@ -39,6 +39,10 @@ impl<'g> Expr<'g> {
         }
     }
 
+    pub fn is_recip(self) -> bool {
+        self.argument_of(&RECIP).is_some()
+    }
+
     /// What it is the exponential of, if it is one.
     pub fn exponent(self) -> Option<Self> {
         self.argument_of(&EXP)

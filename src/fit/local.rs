@@ -192,9 +192,11 @@ pub(super) fn maximize_from(problem: &Problem, mut solution: Solution, effort: E
             continue;
         }
         match (stop.diagnose(&solution)?, stop.verdict) {
-            (Finding::Limit { parameter, value, limit }, _) => {
-                (solution.values[parameter], solution.held[parameter]) = (value, true);
-                solution.limits.push((parameter, limit));
+            (Finding::Limits(rests), _) => {
+                for rest in rests {
+                    (solution.values[rest.parameter], solution.held[rest.parameter]) = (rest.value, true);
+                    solution.limits.push((rest.parameter, rest.limit));
+                }
                 continue;
             }
             (Finding::Midway, _) => continue,

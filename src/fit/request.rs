@@ -22,10 +22,16 @@ pub struct Request {
 impl Request {
     /// Begins each parameter where the model says, or where `start` does.
     pub fn new(model: &Model, start: &[(String, f64)]) -> Result<Self> {
+        model.require_expanded()?;
         model.check_yields()?;
         let mut starts: Vec<_> = model.parameters.iter().map(|parameter| parameter.start).collect();
+        let mut given = Vec::new();
         for (name, value) in start {
-            let i = model.parameter(name)?;
+            given.extend(model.parameters_named(name)?.into_iter().map(|i| (name, value, i)));
+        }
+        // One level's own start overrules that of all.
+        given.sort_by_key(|&(name, _, i)| *name == model.parameters[i].name);
+        for (name, value, i) in given {
             let (lower, upper) = (model.parameters[i].lower, model.parameters[i].upper);
             if !((lower..=upper).contains(value) && model.parameters[i].transform.can_start(*value)) {
                 refuse!(

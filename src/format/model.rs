@@ -102,10 +102,34 @@ struct Expression(Vec<Step>);
 #[serde(rename_all = "snake_case")]
 enum Step {
     Number(Real),
-    Param { name: String, start: Option<Real>, lower: Option<Real>, upper: Option<Real> },
+    Param(Param),
     Column(String),
     X,
     Apply(String, Vec<u32>),
+    Lookup { key: Key, entries: Vec<(Level, Step)>, name: Option<String> },
+    Pending { param: Param, of: Origin, fixed: Vec<(String, Real)> },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Param {
+    name: String,
+    start: Option<Real>,
+    lower: Option<Real>,
+    upper: Option<Real>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Key {
+    Column(String),
+    Step(u32),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Origin {
+    Column(String),
+    Formula(String),
 }
 
 fn argument<A, B: From<A>>(argument: Option<A>) -> Option<B> {
@@ -262,33 +286,85 @@ impl From<Level> for data::Level {
     }
 }
 
+impl From<model::Param> for Param {
+    fn from(model::Param { name, start, lower, upper }: model::Param) -> Self {
+        Self { name, start, lower, upper }
+    }
+}
+
+impl From<Param> for model::Param {
+    fn from(Param { name, start, lower, upper }: Param) -> Self {
+        Self { name, start, lower, upper }
+    }
+}
+
+impl From<Node> for Step {
+    fn from(node: Node) -> Self {
+        match node {
+            Node::Number(x) => Self::Number(x),
+            Node::Param(param) => Self::Param((*param).into()),
+            Node::Column(name) => Self::Column(name),
+            Node::X => Self::X,
+            Node::Apply(function, operands) => Self::Apply(function.into(), operands.into_vec()),
+            Node::Lookup(lookup) => {
+                let model::Lookup { key, entries, name } = *lookup;
+                let key = match key {
+                    model::Key::Column(column) => Key::Column(column),
+                    model::Key::Node(at) => Key::Step(at),
+                };
+                Self::Lookup {
+                    key,
+                    entries: entries.into_iter().map(|(a, b)| (a.into(), b.into())).collect(),
+                    name,
+                }
+            }
+            Node::Pending(pending) => {
+                let model::Pending { param, origin, fixed } = *pending;
+                let of = match origin {
+                    model::Origin::Column(column) => Origin::Column(column),
+                    model::Origin::Formula(text) => Origin::Formula(text),
+                };
+                Self::Pending { param: param.into(), of, fixed }
+            }
+        }
+    }
+}
+
+impl From<Step> for Node {
+    fn from(step: Step) -> Self {
+        match step {
+            Step::Number(x) => Self::Number(x),
+            Step::Param(param) => Self::Param(Box::new(param.into())),
+            Step::Column(name) => Self::Column(name),
+            Step::X => Self::X,
+            Step::Apply(function, operands) => Self::Apply(function.into(), operands.into()),
+            Step::Lookup { key, entries, name } => {
+                let key = match key {
+                    Key::Column(column) => model::Key::Column(column),
+                    Key::Step(at) => model::Key::Node(at),
+                };
+                let entries = entries.into_iter().map(|(a, b)| (a.into(), b.into())).collect();
+                Self::Lookup(Box::new(model::Lookup { key, entries, name }))
+            }
+            Step::Pending { param, of, fixed } => {
+                let origin = match of {
+                    Origin::Column(column) => model::Origin::Column(column),
+                    Origin::Formula(text) => model::Origin::Formula(text),
+                };
+                Self::Pending(Box::new(model::Pending { param: param.into(), origin, fixed }))
+            }
+        }
+    }
+}
+
 impl From<Formula> for Expression {
     fn from(formula: Formula) -> Self {
-        let step = |node| match node {
-            Node::Number(x) => Step::Number(x),
-            Node::Param(param) => {
-                let model::Param { name, start, lower, upper } = *param;
-                Step::Param { name, start, lower, upper }
-            }
-            Node::Column(name) => Step::Column(name),
-            Node::X => Step::X,
-            Node::Apply(function, operands) => Step::Apply(function.into(), operands.into_vec()),
-        };
-        Self(formula.0.into_iter().map(step).collect())
+        Self(formula.0.into_iter().map(Step::from).collect())
     }
 }
 
 impl From<Expression> for Formula {
     fn from(expression: Expression) -> Self {
-        let node = |step| match step {
-            Step::Number(x) => Node::Number(x),
-            Step::Param { name, start, lower, upper } => {
-                Node::Param(Box::new(model::Param { name, start, lower, upper }))
-            }
-            Step::Column(name) => Node::Column(name),
-            Step::X => Node::X,
-            Step::Apply(function, operands) => Node::Apply(function.into(), operands.into()),
-        };
-        Self(expression.0.into_iter().map(node).collect())
+        Self(expression.0.into_iter().map(Node::from).collect())
     }
 }

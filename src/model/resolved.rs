@@ -11,7 +11,7 @@ use super::density::Density;
 use super::probability::asinh::Asinh;
 use super::probability::selection::Truncation;
 use super::probability::ufunc::UFUNCS;
-use super::{Constraint, Measured, ModelSpec, Shrink};
+use super::{Constraint, Measured, ModelSpec, Pending, Shrink};
 use crate::data::{Channel, Level};
 use crate::error::{Error, Result};
 use crate::family::{Categorical, Family};
@@ -53,6 +53,10 @@ pub struct Model {
     pub modelled: usize,
     /// The parts of a `Simultaneous`; otherwise none.
     pub channels: Vec<Channel>,
+    /// The parts whose parameters only data can list.
+    pub pending: Vec<Pending>,
+    /// The names that stand for a parameter of each level.
+    pub(super) by_level: Vec<String>,
     /// Equal for models that differ only in names and constants.
     pub(super) key: Vec<u8>,
 }
@@ -90,6 +94,13 @@ pub(crate) enum Step {
     Power(u32, i32),
     /// A ufunc's index, and the earlier steps that are its operands.
     Apply(u8, [u32; 3]),
+    /// The value whose code is that of the step `key`. From `first` on stand `count` codes, rising, and then as
+    /// many values. All of those are constants or parameters.
+    Pick {
+        key: u32,
+        first: u32,
+        count: u32,
+    },
 }
 
 /// A resolved expression.
@@ -199,6 +210,9 @@ impl Step {
             Self::Apply(ufunc, args) => {
                 args[..UFUNCS[ufunc as usize].arity].iter().map(|&at| at as usize).collect()
             }
+            Self::Pick { key, first, count } => {
+                [key].into_iter().chain(first..first + 2 * count).map(|at| at as usize).collect()
+            }
             _ => vec![],
         }
     }
@@ -221,6 +235,18 @@ impl Step {
 impl Arg {
     pub fn as_param(&self) -> Option<usize> {
         if let [Step::Param(index)] = self.0[..] { Some(index as usize) } else { None }
+    }
+
+    /// The parameters that it is in some row: the one that it is, or those of a column's levels.
+    pub fn bare_params(&self) -> impl Iterator<Item = usize> {
+        let steps = match self.0[self.0.len() - 1] {
+            Step::Pick { first, count, .. } => &self.0[(first + count) as usize..][..count as usize],
+            _ if self.0.len() == 1 => &self.0[..],
+            _ => &[],
+        };
+        steps
+            .iter()
+            .filter_map(|step| if let Step::Param(index) = step { Some(*index as usize) } else { None })
     }
 
     /// Whether it is a plain number, and so was checked when the model was made.
@@ -417,6 +443,7 @@ impl Model {
 
     /// Refuses a model with anything free.
     pub fn require_fixed(&self) -> Result<()> {
+        self.require_expanded()?;
         let is_blank = |leaf: &&Leaf| leaf.categorical().is_some_and(|(_, weights)| weights.is_empty());
         if self.has_levels() && self.root.leaves().iter().any(is_blank) {
             refuse!(

@@ -39,6 +39,7 @@ impl Arg {
             let degree = match *step {
                 Step::Param(_) => 1,
                 Step::Power(base, _) => 3 * degrees[base as usize].min(1),
+                Step::Pick { .. } => step.operands().into_iter().map(|at| degrees[at]).fold(0, u8::max),
                 Step::Apply(ufunc, args) => {
                     let ufunc = &UFUNCS[usize::from(ufunc)];
                     let [a, b, c] =

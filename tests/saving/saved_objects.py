@@ -82,6 +82,7 @@ def classifiers():
 
 def since_format_2():
     """One for each thing that format 1 could not hold."""
+    by_level = vs.Model(y=vs.Normal(vs.linear("x + g + C(x > 4)", "mean"), vs.Param("sd", by="g")))
     labelled = {name: np.r_[GOOD[name], BAD[name]] for name in "ab"} | {
         "dead": np.zeros(len(GOOD["a"]) + len(BAD["a"]))
     }
@@ -102,6 +103,8 @@ def since_format_2():
             vs.Simultaneous(line=vs.Model(y=vs.Normal(a * x)), whole=dip, cut=dip),
             {"line": TABLE, "whole": U, "cut": vs.Histogram([9, 12, 25, 14, 8], np.linspace(0.2, 0.8, 6))},
         ),
+        "by_level": by_level.fix({"sd[b]": 2}),
+        "fit_by_level": vs.fit(by_level, TABLE),
         "negative_yield": dip.fix({"signal": -2, "flat.yield": 60}),
         "fit_joint_constraint": vs.fit(vs.Normal(), U, constraints=pair),
         "fit_range": vs.fit(dip, vs.Histogram([9, 12, 25, 14, 8], np.linspace(0.2, 0.8, 6))),

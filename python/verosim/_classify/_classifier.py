@@ -18,7 +18,7 @@ from verosim._classify._chart import Chart
 from verosim._classify._rates import Rates
 from verosim._classify._training import Training, learn
 from verosim._classify._validation import GOOD, Class, Validation
-from verosim._data._observed import Observed, first, read_columns
+from verosim._data._observed import Observed, first
 from verosim._data._tables import Floats
 from verosim._fits._fitting import ModelFit, known_law
 from verosim._models._expression import number
@@ -262,7 +262,7 @@ class Classifier(Plottable):
     def _read(self, data: Any, missing: str) -> tuple[Observed, tuple[int, ...]]:
         choice("missing", missing, ("raise", "reject", "ignore"))
         law = known_law(self.good, "good")[0]
-        columns = read_columns(self._rule.columns, law._table(data), None, law)
+        columns, _ = law._read(self._rule.columns, law._table(data), None)
         if missing == "ignore":
             columns = [_unlimited(own) if isinstance(own, tuple) else own for own in columns]
         return Observed(columns, drop_missing=missing != "raise"), first(columns[0]).shape

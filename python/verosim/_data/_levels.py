@@ -5,6 +5,7 @@ A level's number depends on that level alone, and stands for it again if it is c
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -35,6 +36,20 @@ def encode(values: Any, what: str) -> tuple[Floats, list[Any]]:
     known = np.append(_core.level_codes(levels), np.nan)
     codes = known[np.where(labels.places == MISSING, len(levels), labels.places)].take(labels.codes)
     return codes.reshape(values.shape) if is_array else codes, levels
+
+
+def present(codes: Floats, levels: list[Any]) -> list[Any]:
+    """Those of `levels` that some of these codes stand for."""
+    return list(itertools.compress(levels, np.isin(_core.level_codes(levels), codes)))
+
+
+def check_known(codes: Floats, levels: list[Any], known: list[Any], what: str) -> None:
+    """Refuses a row whose level, among those that were coded, is not a `known` one."""
+    own = _core.level_codes(levels)
+    if (unseen := ~np.isin(own, _core.level_codes(known))).any():
+        row = int(np.isin(codes, own[unseen]).argmax())
+        level = levels[int((own == codes.flat[row]).argmax())]
+        raise DataError(f"{what} has the level {level!r} at row {row}, which the model has not seen")
 
 
 def decode(codes: Floats, levels: list[Any]) -> NDArray[Any]:

@@ -249,8 +249,18 @@ def read_columns(
             )
         return [prepare(data, label(None), ndim, law, 0, seen)]
     table = data if isinstance(data, Table) else Table(data)
+    # The names may be more or fewer than the law's own, and only those with levels need their place there.
+    places = {name: c for c, name in enumerate(law._columns)} if law is not None and law._has_levels else None
     columns = {
-        label(name): prepare(table.raw(name), label(name), ndim, law, c, seen) for c, name in enumerate(names)
+        label(name): prepare(
+            table.raw(name),
+            label(name),
+            ndim,
+            law,
+            c if places is None else places.get(name, len(places)),
+            seen,
+        )
+        for c, name in enumerate(names)
     }
     rows = {
         what: first(c) for what, c in columns.items() if not (isinstance(c, tuple) and c[0] == "histogram")

@@ -50,10 +50,16 @@ class Derived(Estimate):
 def _covariates(law: ModelSpec, given: Any) -> list[float]:
     names, given = law._columns[law._modelled :], {} if given is None else given
     if not isinstance(given, Mapping):
-        raise TypeError(f"given is a {type(given).__name__}; it must be a dict from covariates to numbers")
+        raise TypeError(f"given is a {type(given).__name__}; it must be a dict from covariates to values")
     if missing := [name for name in names if name not in given]:
         raise DataError(f"the model depends on column {missing[0]!r}; pass its value in given=")
-    values = [number(given[name], f"given {name!r}") for name in names]
+
+    def read(name: str) -> float:
+        if law._levels(law._columns.index(name)) is None:
+            return number(given[name], f"given {name!r}")
+        return float(law._covariates({name: [given[name]]}, [name])[0][0])
+
+    values = list(map(read, names))
     for name, value in zip(names, values, strict=True):
         if not math.isfinite(value):
             raise DataError(f"given {name!r} is {value}; it must be finite")

@@ -8,11 +8,14 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Self
 
+import numpy as np
+
 from verosim import _core
 from verosim._base._errors import DataError, FitError, ModelError
 from verosim._base._estimate import Interval
 from verosim._base._run import Options, Progress, choice
-from verosim._data._observed import Observed
+from verosim._data._levels import present
+from verosim._data._observed import Observed, Seen, first
 from verosim._data._tables import Floats, Table, column, index_of, is_table, label, shared_index
 from verosim._fits._batch import Fits
 from verosim._fits._derived import Derived, limits, summary
@@ -252,6 +255,14 @@ def fit_observed(
     return fit
 
 
+def _levels_of_whole_rows(law: ModelSpec, observed: Observed) -> Seen:
+    """Without the levels of a covariate whose rows all have a gap, and so get no parameter."""
+    seen, columns = observed.levels or {}, dict(zip(law._columns, map(first, observed.columns), strict=True))
+    kept = ~np.logical_or.reduce([np.isnan(column) for column in columns.values()])
+    covariates = [name for name in law._columns[law._modelled :] if name in seen]
+    return seen | {name: present(columns[name][kept], seen[name]) for name in covariates}
+
+
 def observe(law: ModelSpec, data: Any, counts: Any, weights: Any, missing: str) -> Observed:
     """A fit's data. `counts` and `weights` may name columns of the table."""
     if isinstance(law, Simultaneous):
@@ -261,7 +272,8 @@ def observe(law: ModelSpec, data: Any, counts: Any, weights: Any, missing: str) 
             law._beside(weights, "weights"),
         )
         return law._joined(law._each(partial(observe, missing=missing), *each))
-    observed, drops = law._observe(data), drops_missing(missing)
+    drops = drops_missing(missing)
+    observed = law._observe(data, drops)
     if counts is None and weights is None and not drops:
         return observed
 
@@ -273,7 +285,8 @@ def observe(law: ModelSpec, data: Any, counts: Any, weights: Any, missing: str) 
 
     indices = {"the data": observed.pandas_index}
     counts, weights = beside(counts, "counts"), beside(weights, "weights")
-    return Observed(observed.columns, counts, weights, drops, shared_index(indices), observed.levels)
+    levels = _levels_of_whole_rows(law, observed) if drops and law._is_pending else observed.levels
+    return Observed(observed.columns, counts, weights, drops, shared_index(indices), levels)
 
 
 def fit(
@@ -306,7 +319,8 @@ def fit(
     scale   4.5266  0.7162  6.32  2.61e-10
     log L -13.372259   AIC 30.744518   BIC 30.636338
     """
-    observed = observe(check_law(model, "the model"), data, counts, weights, missing)
+    model = check_law(model, "the model")._written_out(data, drops_missing(missing))
+    observed = observe(model, data, counts, weights, missing)
     search = method if method == "auto" else choice("method", method, METHODS)
     law = model._adapted(observed, constraints)
     return fit_observed(

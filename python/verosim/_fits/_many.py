@@ -136,6 +136,22 @@ def _check_indices(arrays: dict[str, Any]) -> None:
         shared_index(within | dict(zip(names, map(index_of, sets), strict=True)))
 
 
+def _stacked(data: Any) -> dict[Any, Any]:
+    """One table of the rows of all the data sets, from a 2-D array or a list of arrays for each column."""
+    table = Table(data)
+    given = {name: own.low if isinstance(own := table.raw(name), Censored) else own for name in table.names}
+    if any(map(_is_ragged, given.values())):
+        return {
+            name: np.concatenate([getattr(row, "low", row) for row in rows]) for name, rows in given.items()
+        }
+    try:
+        return dict(zip(given, map(np.ravel, np.broadcast_arrays(*given.values())), strict=True))
+    except ValueError:
+        raise DataError(
+            "the columns' shapes differ; each needs a row for each data set, or one for all"
+        ) from None
+
+
 def _by_row(law: ModelSpec, data: Any, counts: Any, weights: Any, missing: str) -> tuple[Observed, Offsets]:
     names, table = law._columns, Table(data) if law._columns[0] else None
     if table is None and is_table(data) and not hasattr(data, "columns"):
@@ -289,6 +305,16 @@ def fit_many(
     array([0.25 , 0.025])
     """
     law = check_law(model, "the model")
+    if law._is_pending and law._formulas():
+        rows = data
+        if by is None:
+            is_split = isinstance(law, Simultaneous) and isinstance(data, Mapping)
+            rows = (
+                {part: _stacked(own) if is_table(own) else own for part, own in data.items()}
+                if is_split
+                else _stacked(data)
+            )
+        law = law._written_out(rows, drops_missing(missing))
     read = _slices_by_part if isinstance(law, Simultaneous) else _slices
     sets, keys = read(law, data, counts, weights, by, missing)
     starts = [] if start is None else named_numbers(start, "start")

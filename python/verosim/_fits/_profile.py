@@ -111,6 +111,7 @@ def surface(
     points = math.prod(map(len, axes.values()))
     if not 0 < points <= MAX_GRID:
         raise ValueError(f"the grid has {points:,} points; it must have from 1 to {MAX_GRID:,}")
-    observed = check_law(model, "the model")._observe(data)
+    model = check_law(model, "the model")._written_out(data)
+    observed = model._observe(data)
     law = model._adapted(observed, None)
     return Surface(axes, _core.surface(law, observed, list(axes.items()), (threads, None, progress)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from verosim import _core
 from verosim._base._errors import DataError
 from verosim._base._run import Progress, Seed, resolve_seed, whole
-from verosim._data._observed import Observed
+from verosim._data._observed import Observed, first
 from verosim._data._tables import Floats, Table
 from verosim._fits._batch import Fits
 from verosim._fits._fit import MAX_REPEATS
@@ -26,17 +26,27 @@ def _sizes(fit: ModelFit, observed: Observed) -> list[float | None]:
     return fit._law._sizes(observed) if isinstance(fit._law, Simultaneous) else [fit.n]
 
 
-def _covariates(law: ModelSpec, names: list[str], given: Any) -> tuple[list[tuple[str, Floats]], Any]:
+def _covariates(laws: list[ModelSpec], names: list[str], given: Any) -> tuple[list[tuple[str, Floats]], Any]:
     """The named columns of `given`, and their pandas index. A `Simultaneous` has a table for each part."""
-    if not isinstance(law, Simultaneous):
+    if not isinstance(laws[0], Simultaneous):
         table = Table(given)
-        return list(zip(names, table.floats(names), strict=True)), table.index
+        readers = {name: law for law in reversed(laws) for name in law._columns}
+        return [(name, readers[name]._covariates(table, [name])[0]) for name in names], table.index
     covariates: list[tuple[str, Floats]] = []
-    for part, table in law._by_part(given, "given", may_lack=True).items():
-        own = [name for name in names if table is not None and name.startswith(f"{part}.")]
-        columns = Table(table).floats([name.partition(".")[2] for name in own]) if own else []
-        covariates += zip(own, columns, strict=True)
+    for part, rows in laws[0]._by_part(given, "given", may_lack=True).items():
+        if own := [
+            name.partition(".")[2] for name in names if rows is not None and name.startswith(f"{part}.")
+        ]:
+            parts = [law.parts[part] for law in laws if isinstance(law, Simultaneous)]
+            covariates += [(f"{part}.{name}", column) for name, column in _covariates(parts, own, rows)[0]]
     return covariates, None
+
+
+def _rows_of(law: ModelSpec, observed: Observed) -> Any:
+    """A fit's table, with levels in place of their codes; or such a table for each part."""
+    if isinstance(law, Simultaneous):
+        return law._each(_rows_of, law._split(observed))
+    return law._sampled(dict(zip(law._columns, map(first, observed.columns), strict=True)))
 
 
 def toys(
@@ -65,10 +75,15 @@ def toys(
     1.0
     """
     law, estimates = known_law(truth, "the truth")
+    law = law if given is None else law._expanded(given)
     start = truth._start if model is None and isinstance(truth, ModelFit) else ()
     if model is None:
         model = law if isinstance(truth, ModelFit) else make(type(law), _core.freed(law))
-    names = [name for own in (law, check_law(model, "the model")) for name in own._columns[own._modelled :]]
+    if check_law(model, "the model")._is_pending and given is not None:
+        model = model._expanded(given)
+    elif model._is_pending and isinstance(truth, ModelFit):
+        model = model._expanded(_rows_of(law, truth._source("toys").observed))
+    names = [name for own in (law, model) for name in own._columns[own._modelled :]]
     names = [name for name in dict.fromkeys(names) if name not in law._columns[: law._modelled]]
     sizes = law._by_part(n, "n", may_lack=True).values() if isinstance(law, Simultaneous) else [n]
     rows = [None if size is None else whole("n", size, 1, 1e15) for size in sizes]
@@ -85,7 +100,7 @@ def toys(
             raise DataError(
                 "the fit's censoring or bins suit only its own n; pass that n, or use fit.model as the truth"
             )
-        covariates, index = ([], None) if given is None else _covariates(law, names, given)
+        covariates, index = ([], None) if given is None else _covariates([law, model], names, given)
         design = _core.Design.of(law, estimates, rows, covariates, censoring_limits(law, censor, index))
     model = make(type(model), design.adapt(model))
     drawn = Drawn(model, design, resolve_seed(seed), fit_observed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,11 @@ class Dummies(NamedTuple):
     names: list[str]
     codes: Codes
     places: list[int]
+
+
+def _by_row(weights: Floats, codes: Any) -> Any:
+    """Each row's level's weight. Codes that are an expression look it up themselves."""
+    return weights[codes] if isinstance(codes, np.ndarray) else codes.pick(weights)
 
 
 def _encode(name: str, value: Value, reduced: bool, is_flag: bool) -> Numbers | Dummies:
@@ -57,7 +62,7 @@ def _encode(name: str, value: Value, reduced: bool, is_flag: bool) -> Numbers | 
         matrix = np.asarray(contrasts.get_coding_matrix(labels, reduced_rank=reduced), np.float64)
     except (ValueError, TypeError, IndexError) as error:
         raise ModelError(f"the contrasts of {name} do not fit its levels: {error}") from error
-    return Numbers({part: weights[codes] for part, weights in zip(names, matrix.T, strict=True)})
+    return Numbers({part: _by_row(weights, codes) for part, weights in zip(names, matrix.T, strict=True)})
 
 
 def _add_product(design: Design, parts: Sequence[Numbers | Dummies]) -> None:

@@ -38,7 +38,7 @@ def _hook(name: str, *arguments: ast.expr, keywords: list[ast.keyword] | None = 
 
 
 class _Hooks(ast.NodeTransformer):
-    """Sends operands, calls and summaries through the methods of a `_Run`."""
+    """Sends operands, calls and summaries through the methods of a `Run`."""
 
     def __init__(self, columns: tuple[str, ...]) -> None:
         self._columns = columns
@@ -120,7 +120,7 @@ def _adds_up_to_one(function: Any, arguments: tuple[Any, ...], options: dict[str
     return given.get("constraints") is None and given.get("extrapolation") != "zero"
 
 
-class _Run:
+class Run:
     """One run of a term's code."""
 
     def __init__(self, code: str, coding: Coding, learns: bool) -> None:
@@ -194,9 +194,11 @@ class _Run:
         return f"{text} #{self._turns[text]} in {self._code}"
 
 
-def evaluate(code: str, columns: Mapping[str, Any], coding: Coding, learns: bool) -> Any:
+def evaluate(
+    code: str, columns: Mapping[str, Any], coding: Coding, learns: bool, run: type[Run] = Run
+) -> Any:
     """The value of `code`. Transforms and summaries reuse what `coding` holds, or add to it."""
-    names = {**_code.functions(), "Q": columns.__getitem__, _RUN: _Run(code, coding, learns)}
+    names = {**_code.functions(), "Q": columns.__getitem__, _RUN: run(code, coding, learns)}
     names |= {_COLUMN + name: values for name, values in columns.items()}
     try:
         # A value that is not finite is reported with its row.

@@ -14,7 +14,7 @@ MAX_LENGTH = 100_000
 MAX_TERMS = 100_000
 MAX_CATEGORICAL_FACTORS = 8
 
-_GROUP, _CODE = "_verosim_group_", "_verosim_code_"
+_GROUP, _CODE, _RESPONSE = "_verosim_group_", "_verosim_code_", "_verosim_response_"
 
 
 def _count_terms(root: Any, columns: int) -> float:
@@ -103,6 +103,14 @@ def _is_offset(factor: Factor) -> bool:
     return factor.is_code and factor.text.startswith("offset(")
 
 
+def _with_response(text: str) -> str:
+    """A one-sided formula, with a stand-in on its left."""
+    left, tilde, right = text.partition("~")
+    if tilde and left.strip() and left.count("(") == left.count(")") and left.count("{") == left.count("}"):
+        raise ModelError("it must have no response, as 'age + sex' has none")
+    return f"{_RESPONSE} ~ {text if left.strip() else right}"
+
+
 def _read(text: str, columns: tuple[str, ...]) -> Formula:
     left, right, parts = _split(text)
     response = tuple(factor for term in _terms(f"0 + {left}") for factor in term)
@@ -134,12 +142,12 @@ def _read(text: str, columns: tuple[str, ...]) -> Formula:
 
 
 @functools.lru_cache(maxsize=256)
-def parse(text: str, columns: tuple[str, ...]) -> Formula:
+def parse(text: str, columns: tuple[str, ...], has_response: bool = True) -> Formula:
     """The terms of `text`. A dot stands for those of `columns` that are neither response nor grouping."""
     if len(text) > MAX_LENGTH:
         raise ModelError(f"the formula has {len(text):,} characters; it may have {MAX_LENGTH:,}")
     try:
-        return _read(text, columns)
+        return _read(text if has_response else _with_response(text), columns)
     except Exception as error:
         # formulaic's messages go on to repeat the formula, with terminal colours.
         reason = str(error).partition("\n")[0] or type(error).__name__

@@ -108,24 +108,34 @@ class Expression:
 class Param(Expression):
     """A free parameter. One name is one parameter, wherever it stands.
 
-    `start` is where a fit begins; `lower` and `upper` are bounds that it may end on.
+    `start` is where a fit begins; `lower` and `upper` are bounds that it may end on. With `by`, there is one
+    parameter for each level of that column, named `name[level]`.
 
     >>> width = vs.Param("width", lower=0.1)
     >>> vs.Model(a=vs.Normal(0, width), b=vs.Normal(5, width)).free
     ['width']
+    >>> lots = vs.Model(n=vs.Poisson(vs.Param("rate", by="lot")))
+    >>> list(vs.fit(lots, {"n": [1, 3, 8], "lot": ["a", "a", "b"]}).params)
+    ['rate[a]', 'rate[b]']
     """
 
     __slots__ = ("name",)
 
     def __init__(
-        self, name: str, start: float | None = None, lower: float | None = None, upper: float | None = None
+        self,
+        name: str,
+        start: float | None = None,
+        lower: float | None = None,
+        upper: float | None = None,
+        by: str | None = None,
     ) -> None:
         self.name = check_name(name, "a parameter's name")
         given = {"start": start, "lower": lower, "upper": upper}
-        settings = [
+        column = None if by is None else check_name(by, f"{name}'s by")
+        start, lower, upper = [
             None if value is None else number(value, f"{name}'s {key}") for key, value in given.items()
         ]
-        super().__init__(Formula.param(name, *settings))
+        super().__init__(Formula.param(name, start, lower, upper, column))
 
 
 def col(name: str) -> Expression:

@@ -12,8 +12,8 @@ from verosim import _core
 from verosim._base._errors import DataError, ModelError
 from verosim._base._run import whole
 from verosim._core import Definition
-from verosim._data._levels import decode, plain
-from verosim._data._observed import Observed, Seen, read_columns
+from verosim._data._levels import check_known, decode, encode, plain
+from verosim._data._observed import Column, Observed, Seen, first, read_columns
 from verosim._data._tables import (
     Floats,
     Table,
@@ -22,9 +22,11 @@ from verosim._data._tables import (
     is_frame,
     is_missing,
     is_table,
+    label,
     shared_index,
 )
 from verosim._models._expression import Argument, Expression, check_name, number, operand, slot
+from verosim._models._linear import written_out
 
 MAX_SAMPLE = 2_000_000_000
 
@@ -76,20 +78,60 @@ class ModelSpec(_core.ModelSpec):
             raise DataError(f"the data has shape {array.shape}; it must have {width} columns")
         return dict(zip(self._columns, array.T, strict=False))
 
-    def _observe(self, data: Any) -> Observed:
+    def _written_out(self, data: Any, drops: bool = False) -> Self:
+        """With each `linear` coded as these data have it. It `drops` the rows that have a gap."""
+        if not (formulas := self._is_pending and self._formulas()):
+            return self
+        written = [
+            (*own, written_out(*own, self._readers(own, data), drops)) for own in dict.fromkeys(formulas)
+        ]
+        return make(type(self), self._with_formulas(written))
+
+    def _readers(self, formula: tuple[str, str], data: Any) -> list[tuple[_core.ModelSpec, Table]]:
+        """The models in it that hold a formula, each with its table."""
+        return [(self, data if isinstance(data, Table) else Table(data))]
+
+    def _expanded(self, data: Any) -> Self:
+        """With the parameters that await data listed, as far as this table has their columns."""
+        if not self._is_pending:
+            return self
+        law = self._written_out(data)
+        return make(type(self), law._learning(law._seen(data)))
+
+    def _seen(self, data: Any) -> Seen:
+        """The levels in those of its categorical columns that a table has."""
+        table = Table(data)
+        names = [
+            name
+            for c, name in enumerate(self._columns)
+            if self._levels(c) is not None and name in table.names
+        ]
+        return {name: encode(table.raw(name), label(name))[1] for name in names}
+
+    def _read(
+        self, names: Sequence[str], data: Any, ndim: int | None, checks: bool = True
+    ) -> tuple[list[Column], Seen]:
+        """Some of its columns, and the levels in them. It `checks` that a covariate has none that is new."""
+        seen: Seen = {}
+        columns = read_columns(names, data, ndim, self, seen)
+        for name, levels in seen.items() if checks else ():
+            if (place := self._columns.index(name)) >= self._modelled and (known := self._levels(place)):
+                check_known(first(columns[names.index(name)]), levels, known, label(name))
+        return columns, seen
+
+    def _observe(self, data: Any, drops: bool = False) -> Observed:
         names = self._columns
         if type(data) is np.ndarray and data.ndim == 1 and not names[0] and not self._has_levels:
             return Observed([floats(data, "the data")])
         source = self._table(data)
         if names[0] and not isinstance(source, Table):
             source = Table(source)
-        seen: Seen = {}
-        columns = read_columns(names, source, 1, self, seen)
+        columns, seen = self._read(names, source, 1, not drops)
         # A table, once read, knows the index of its series.
         return Observed(columns, None, None, False, source.index if names[0] else index_of(data), seen)
 
     def _points(self, data: Any) -> Observed:
-        return Observed(read_columns(self._columns, self._table(data), None, self))
+        return Observed(self._read(self._columns, self._table(data), None)[0])
 
     def _knowing(self, observed: Observed) -> Self:
         """With the levels of these data, wherever it has none."""
@@ -112,9 +154,19 @@ class ModelSpec(_core.ModelSpec):
         definition = _core.adapt(own, observed, laws)
         return own if definition is None else make(type(self), definition)
 
-    def _covariates(self, given: Any) -> list[Floats]:
-        names = self._columns[self._modelled :]
-        return Table(given).floats(names) if names and given is not None else []
+    def _covariates(self, given: Any, names: Sequence[str] | None = None) -> list[Floats]:
+        """All of them, or the named ones, from a table."""
+        names = self._columns[self._modelled :] if names is None else names
+        if not names or given is None:
+            return []
+        table = given if isinstance(given, Table) else Table(given)
+        coded = [
+            name for name in names if self._has_levels and self._levels(self._columns.index(name)) is not None
+        ]
+        codes = dict(zip(coded, self._read(coded, table, 1)[0], strict=True)) if coded else {}
+        return Table({name: codes[name] if name in codes else table.raw(name) for name in names}).floats(
+            names
+        )
 
     def _sample_arguments(self, n: Any, given: Any) -> tuple[int, list[Floats]]:
         return whole("n", n, 0, MAX_SAMPLE // self._modelled), self._covariates(given)

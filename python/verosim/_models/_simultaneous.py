@@ -12,8 +12,8 @@ from verosim import _core
 from verosim._base._errors import DataError, ModelError
 from verosim._base._run import Seed, resolve_seed
 from verosim._core import Definition
-from verosim._data._observed import Column, Observed, first
-from verosim._data._tables import Floats
+from verosim._data._observed import Column, Observed, Seen, first
+from verosim._data._tables import Floats, Table
 from verosim._models._expression import check_name
 from verosim._models._model import Distribution, Model, ModelSpec, check_law, make
 
@@ -150,8 +150,25 @@ class Simultaneous(ModelSpec):
         """The observations in each part, with any that are missing."""
         return [_size(own) for own in self._split(observed).values()]
 
-    def _observe(self, data: Any) -> Observed:
-        return self._joined(self._each(lambda law, own: law._observe(own), self._by_part(data, "the data")))
+    def _readers(self, formula: tuple[str, str], data: Any) -> list[tuple[_core.ModelSpec, Table]]:
+        tables = self._by_part(data, "the data", may_lack=True)
+        return [(law, Table(tables[name])) for name, law in self.parts.items() if formula in law._formulas()]
+
+    def _seen(self, data: Any) -> Seen:
+        tables = self._by_part(data, "the data", may_lack=True)
+        parts = {
+            name: law for name, law in self.parts.items() if law._is_pending and tables[name] is not None
+        }
+        return {
+            f"{name}.{column}": levels
+            for name, law in parts.items()
+            for column, levels in law._seen(tables[name]).items()
+        }
+
+    def _observe(self, data: Any, drops: bool = False) -> Observed:
+        return self._joined(
+            self._each(lambda law, own: law._observe(own, drops), self._by_part(data, "the data"))
+        )
 
     def logpdf(self, x: Any, *, threads: int | None = None) -> Any:
         """That of each part's rows, in a dict by part.

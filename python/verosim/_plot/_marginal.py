@@ -38,7 +38,8 @@ class Marginal:
     def predictor(self) -> str | None:
         """The one column that it depends on, not counting those that give a normal distribution's errors."""
         names = self.law._curve_covariates()
-        return names[0] if len(names) == 1 else None
+        is_numeric = len(names) == 1 and self.law._levels(self.law._columns.index(names[0])) is None
+        return names[0] if is_numeric else None
 
     def at(self, values: dict[str, float]) -> Distribution:
         """The distribution where the columns that it depends on have these values."""

@@ -23,18 +23,26 @@ const ROUNDING: f64 = 1e-9;
 /// Scales in this range are far enough from the ends of floats to go further.
 const ROOMY: std::ops::Range<f64> = 1e-280..1e280;
 
+/// Among more parameters than this, a search for each that reaches its limit would take too long.
+const MANY_FREE: usize = 20;
+/// A logarithm or a logit that has moved by less has not stopped mattering.
+const LEAST_SLIDE: f64 = 3.0;
+
 /// A parameter, and the sign of the change in its value.
 type Move = (usize, f64);
+
+/// A parameter at its `limit`, for which `value` stands.
+pub struct Rest {
+    pub parameter: usize,
+    pub value: f64,
+    pub limit: f64,
+}
 
 pub enum Finding {
     /// The optimiser's verdict stands: a maximum, or a start with no value.
     Nothing,
-    /// The parameter belongs at its `limit`, for which `value` stands.
-    Limit {
-        parameter: usize,
-        value: f64,
-        limit: f64,
-    },
+    /// These parameters belong at their limits.
+    Limits(Vec<Rest>),
     /// The coordinates ran out before the likelihood did.
     Midway,
     Failure(Error),
@@ -120,10 +128,16 @@ impl<'a> Stop<'a> {
         let may_rest = self.effort > Effort::Glance && !(is_certain && self.free.len() > 1);
         // Far out on a plateau, rounding decides which way seems downhill.
         let back = slides.iter().filter(|_| is_regular).map(|&(i, sign)| (i, -sign));
+        let mut rests = Vec::new();
         for way in slides.iter().copied().chain(back).filter(|_| may_rest) {
-            if let Some(value) = self.resting_place(at, way)? {
-                return Ok(Finding::Limit { parameter: way.0, value, limit: self.limit(way) });
+            // Of many, such as the rates of lots with no events, all that can rest do so at once.
+            if rests.is_empty() || self.free.len() > MANY_FREE && !is_regular {
+                let rest = |value| Rest { parameter: way.0, value, limit: self.limit(way) };
+                rests.extend(self.resting_place(at, way)?.map(rest));
             }
+        }
+        if !rests.is_empty() {
+            return Ok(Finding::Limits(rests));
         }
         let has_room =
             |&(i, _): &Move| self.parameter(i).transform == Transform::Log && ROOMY.contains(&at.values[i]);
@@ -232,7 +246,9 @@ impl<'a> Stop<'a> {
         let is_corner =
             parameter.transform == Transform::Linear && (model.has_kinks() || model.is_irregular(&at.held));
         let further = moved(parameter, at.values[i], by).clamp(parameter.lower, parameter.upper);
-        if is_corner || further == at.values[i] {
+        let has_stayed =
+            self.free.len() > MANY_FREE && parameter.transform.is_relative() && by.abs() < LEAST_SLIDE;
+        if is_corner || has_stayed || further == at.values[i] {
             return Ok(None);
         }
         let loss = |value: f64| self.loss(at, i, value);

@@ -9,7 +9,7 @@ use crate::design::basis::Basis;
 use crate::error::{Error, Result};
 use crate::expr::{Graph, Machine, Tape};
 use crate::fit::linear::least_squares;
-use crate::fit::objective::design_of;
+use crate::fit::objective::{Designed, design_of};
 use crate::fit::tolerances::MANY_ROWS;
 use crate::fit::{Problem, Solution};
 use crate::math::linalg::{Matrix, dot};
@@ -96,13 +96,14 @@ pub fn solve_linear(problem: &Problem, blank: &Solution) -> Result<Option<Soluti
         true => Cow::Owned(deviations(problem, leaf, &values)?),
         false => Cow::Borrowed(&*table.columns[leaf.column]),
     };
-    let design = design_of((model, &predictors), (&terms, 0), table, control)?;
+    let Designed { design, coefficients: columns, .. } =
+        design_of((model, &predictors), (&[k], 0), |i| !held[i], table, control)?;
     let basis = match Basis::new(&design, Some(("", &y)), control) {
         Err(Error::Data(_) | Error::Fit(..)) => return Ok(None),
         basis => basis?,
     };
     let (coefficients, squares) = solve(&design, &basis, &y, control)?;
-    terms.iter().zip(coefficients).for_each(|(term, value)| values[term.param] = term.sign * value);
+    columns.iter().zip(coefficients).for_each(|(&(i, sign), value)| values[i] = sign * value);
     let (n, p) = (table.len as f64, terms.len());
     scale.into_iter().for_each(|i| values[i] = (squares / n).sqrt());
     let sigma = model.value(&leaf.args[1], &values);
@@ -113,9 +114,9 @@ pub fn solve_linear(problem: &Problem, blank: &Solution) -> Result<Option<Soluti
     // Each column is a change of one standard error, independent of the others.
     let (root, mut changes) = (basis.covariance_root(&basis.factor, sigma), Matrix::zeros(free.len()));
     let coordinate = |i: usize| free.partition_point(|&own| own < i);
-    for (j, term) in terms.iter().enumerate() {
-        let row = &mut changes[coordinate(term.param)];
-        (0..p).for_each(|k| row[k] = term.sign * root[k][j]);
+    for (j, &(i, sign)) in columns.iter().enumerate() {
+        let row = &mut changes[coordinate(i)];
+        (0..p).for_each(|k| row[k] = sign * root[k][j]);
     }
     scale.into_iter().for_each(|i| changes[coordinate(i)][p] = (0.5 / n).sqrt());
     Ok(Some(Solution {

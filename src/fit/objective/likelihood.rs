@@ -132,7 +132,8 @@ impl Plan {
 
     pub fn cost(&self, model: &Model, rows: usize, control: &Control) -> Result<Cost> {
         if let Some(tapes) = self.row_tapes(model, control)? {
-            let terms = tapes.predictors.terms.iter().map(Vec::len).sum::<usize>() as f64;
+            let terms =
+                tapes.predictors.terms.iter().flatten().filter(|term| term.level.is_none()).count() as f64;
             let own = tapes.tables.iter().map(|table| table.tape.row_nanos()).fold(0.0, f64::max);
             return Ok(Cost { reads_rows: true, nanos: rows as f64 * (own + terms * (0.5 + terms / 50.0)) });
         }

@@ -9,5 +9,5 @@ mod ties;
 mod wide;
 
 pub use coordinates::{Coordinates, FAR};
-pub use designs::design_of;
+pub use designs::{Designed, design_of};
 pub use likelihood::{Goal, Likelihood, MAX_ENTANGLED, Output, Plan, wide_predictors};

@@ -4,16 +4,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::designs::{design_of, has_poles};
+use super::designs::{Designed, design_of, has_poles};
 use super::row_tapes::{Expansion, RowTapes};
-use crate::design::Design;
 use crate::design::panel::Strip;
 use crate::design::predictors::{Predicted, RowTerm, Totals};
 use crate::error::Result;
 use crate::expr::{Machine, Rows, Tier};
 use crate::fit::Coordinates;
 use crate::math::linalg::packed;
-use crate::model::{Dataset, Model, Term};
+use crate::model::{Dataset, Model};
 use crate::optimize::Quadratic;
 use crate::parallel::Control;
 use crate::vectorized;
@@ -48,11 +47,7 @@ struct Link {
 /// One table, with its design.
 struct Bound<'a> {
     rows: Rows<'a>,
-    design: Design<'a>,
-    /// How many blocks each predictor has.
-    blocks: Vec<usize>,
-    /// The parameter of each column that has a block, and its sign.
-    coefficients: Vec<(usize, f64)>,
+    designed: Designed<'a>,
     machine: Machine,
 }
 
@@ -80,20 +75,9 @@ impl<'a> Wide<'a> {
         };
         let mut tables = Vec::new();
         for (table, expansion) in data.groups.iter().zip(&tapes.tables) {
-            let predictors = || expansion.predictors.iter().map(|&k| &tapes.predictors.terms[k]);
-            let (terms, rows): (Vec<&Term>, _) = (predictors().flatten().collect(), table.rows());
-            tables.push(Bound {
-                design: design_of(
-                    (model, &tapes.predictors),
-                    (&terms, expansion.coordinates.len()),
-                    table,
-                    control,
-                )?,
-                blocks: predictors().map(Vec::len).collect(),
-                coefficients: terms.iter().map(|term| (term.param, term.sign)).collect(),
-                machine: machine(expansion, std::slice::from_ref(&rows))?,
-                rows,
-            });
+            let (chosen, rows) = ((&expansion.predictors[..], expansion.coordinates.len()), table.rows());
+            let designed = design_of((model, &tapes.predictors), chosen, |_| true, table, control)?;
+            tables.push(Bound { designed, machine: machine(expansion, std::slice::from_ref(&rows))?, rows });
         }
         let rest = machine(&tapes.rest, &data.tables())?;
         Ok(Self {
@@ -108,7 +92,7 @@ impl<'a> Wide<'a> {
 
     /// Whether a covariate is infinite in some row. Only a plain tape can take the limit there.
     pub fn has_poles(&self) -> bool {
-        self.tables.iter().any(|table| has_poles(&table.design))
+        self.tables.iter().any(|table| has_poles(&table.designed.design))
     }
 
     /// Moves to the point `x` from `origin`.
@@ -137,11 +121,12 @@ impl<'a> Wide<'a> {
         };
         let scalar = |&k: &usize| Link { coordinate: Some(k), slope: 1.0, curvature: 0.0 };
         let scalars = self.tapes.tables[table].coordinates.iter().map(scalar);
-        self.tables[table].coefficients.iter().map(coefficient).chain(scalars).collect()
+        self.tables[table].designed.coefficients.iter().map(coefficient).chain(scalars).collect()
     }
 
     fn totals(&self, table: usize, directions: &[Vec<f64>], control: &Control) -> Result<Totals> {
-        let Bound { rows, design, blocks, coefficients, machine } = &self.tables[table];
+        let Bound { rows, designed: Designed { design, blocks, coefficients }, machine } =
+            &self.tables[table];
         let (Expansion { predictors, coordinates, pairs, .. }, copy) =
             (&self.tapes.tables[table], machine.copier());
         let coefficients: Vec<f64> = coefficients.iter().map(|&(i, sign)| sign * self.values[i]).collect();

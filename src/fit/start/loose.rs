@@ -5,26 +5,30 @@ use smallvec::{SmallVec, smallvec};
 use super::density::Judge;
 use crate::error::Result;
 use crate::fit::tolerances::DISTINCT;
-use crate::model::{Covariate, Model};
+use crate::model::{Covariate, Model, Term, Transform};
 use crate::random::Stream;
 
 type Group = SmallVec<[usize; 1]>;
 
-/// The loose parameters in groups that take one value. A wide predictor is sought as a whole: by its intercept, with
-/// the slopes set to 0, or else by all its coefficients at once.
+/// The loose parameters in groups that take one value. A wide predictor is sought as a whole: by its intercept or the
+/// levels of a factor, with the slopes set to 0, or else by all its coefficients at once.
 fn groups_of(model: &Model, loose: &[usize], values: &mut [f64]) -> Vec<Group> {
     let (mut is_left, mut groups) = (vec![false; values.len()], Vec::new());
     loose.iter().for_each(|&i| is_left[i] = true);
     for terms in model.wide_predictors(|i| is_left[i]).iter().flat_map(|predictors| &predictors.terms) {
-        let slopes = terms.iter().filter(|term| term.covariate != Covariate::Ones).map(|term| term.param);
-        let slopes: Group = slopes.filter(|&i| std::mem::take(&mut is_left[i])).collect();
-        if terms[0].covariate == Covariate::Ones {
-            slopes
-                .iter()
-                .for_each(|&i| values[i] = 0f64.clamp(model.parameters[i].lower, model.parameters[i].upper));
-        } else if !slopes.is_empty() {
-            groups.push(slopes);
+        let first = terms.iter().find(|term| term.covariate == Covariate::Ones);
+        let sets_level = |term: &Term| {
+            first.is_none_or(|first| term.covariate == Covariate::Ones && term.factor() == first.factor())
+        };
+        let mut group = Group::new();
+        for (term, own) in terms.iter().map(|term| (term, &model.parameters[term.param])) {
+            if sets_level(term) && std::mem::take(&mut is_left[term.param]) {
+                group.push(term.param);
+            } else if own.transform == Transform::Linear && std::mem::take(&mut is_left[term.param]) {
+                values[term.param] = 0f64.clamp(own.lower, own.upper);
+            }
         }
+        groups.extend(Some(group).filter(|group| !group.is_empty()));
     }
     groups.extend(loose.iter().filter(|&&i| is_left[i]).map(|&i| smallvec![i]));
     groups

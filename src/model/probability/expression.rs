@@ -1,5 +1,6 @@
 //! A user's expression as nodes of a graph.
 
+use super::pick::pick;
 use super::poles::{AtPoles, Poles};
 use super::ufunc::UFUNCS;
 use super::underflow::Logarithms;
@@ -7,9 +8,13 @@ use crate::expr::Expr;
 use crate::model::resolved::Step;
 
 impl Step {
-    /// The function that it calls; empty if it is no ufunc.
+    /// The function that it calls; empty for an input or a whole power.
     pub(crate) fn name(self) -> &'static str {
-        if let Self::Apply(ufunc, _) = self { UFUNCS[usize::from(ufunc)].name } else { "" }
+        match self {
+            Self::Apply(ufunc, _) => UFUNCS[usize::from(ufunc)].name,
+            Self::Pick { .. } => "pick",
+            _ => "",
+        }
     }
 
     /// Its value, from those of its operands. It must have some.
@@ -17,6 +22,7 @@ impl Step {
         match self {
             Self::Power(_, n) => args[0].powi(n),
             Self::Apply(ufunc, _) => (UFUNCS[usize::from(ufunc)].apply)(args),
+            Self::Pick { .. } => pick(args),
             _ => unreachable!("an input has no operands"),
         }
     }
@@ -76,11 +82,9 @@ fn forward<'g>(
     for (at, &step) in steps.iter().enumerate() {
         // A branch of `where` that is not taken may overflow or be NaN, and its derivative would
         // spoil the whole. So on such rows its functions get an operand that all of them accept.
-        let rows = needed
-            .get(at)
-            .copied()
-            .flatten()
-            .filter(|_| !step.calls(&["add", "subtract", "negative", "where"]));
+        let rows = needed.get(at).copied().flatten().filter(|_| {
+            !step.calls(&["add", "subtract", "negative", "where"]) && !matches!(step, Step::Pick { .. })
+        });
         let guard = |x: Expr<'g>| {
             let rows = rows.filter(|rows| x.varies() || !rows.varies());
             rows.map_or(x, |rows| rows.select(x, step.harmless_operand()))

@@ -8,6 +8,7 @@ mod factored;
 pub(crate) mod gaps;
 pub(crate) mod gaussian;
 pub(crate) mod invert;
+mod pick;
 pub(crate) mod poles;
 pub(crate) mod sampling;
 pub(crate) mod scope;

@@ -25,6 +25,9 @@ impl Arg {
         steps.extend(other.0.iter().map(|&step| match step {
             Step::Power(base, n) => Step::Power(base + offset, n),
             Step::Apply(ufunc, args) => Step::Apply(ufunc, args.map(|at| at + offset)),
+            Step::Pick { key, first, count } => {
+                Step::Pick { key: key + offset, first: first + offset, count }
+            }
             input => input,
         }));
         let ufunc = ufunc::find(function).expect("the function is known") as u8;

@@ -97,7 +97,7 @@ impl Resolver {
     }
 
     /// Adds to a column's levels those that it lacks.
-    fn list_levels(&mut self, column: usize, levels: &[Level]) {
+    pub(super) fn list_levels(&mut self, column: usize, levels: &[Level]) {
         let Some((_, known)) = self.levels.iter_mut().find(|(own, _)| *own == column) else {
             return self.levels.push((column, levels.into()));
         };

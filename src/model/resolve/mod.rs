@@ -2,6 +2,7 @@
 
 mod categorical;
 mod channels;
+mod lookup;
 mod names;
 mod parts;
 
@@ -11,7 +12,9 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::resolved::{Definition, Step};
-use super::{Arg, Constraint, Formula, Measured, Model, ModelSpec, Param, Parameter, Part, Transform, cache};
+use super::{
+    Arg, Constraint, Formula, Measured, Model, ModelSpec, Param, Parameter, Part, Pending, Transform, cache,
+};
 use crate::data::Level;
 use crate::error::Result;
 use crate::real::Real;
@@ -29,6 +32,10 @@ struct Resolver {
     by_name: FxHashMap<String, usize>,
     columns: Vec<String>,
     levels: Vec<(usize, Vec<Level>)>,
+    /// The columns whose values stand in expressions as numbers.
+    numeric: Vec<usize>,
+    pending: Vec<Pending>,
+    by_level: Vec<String>,
     /// For each modelled column, whether its law has been passed, so that `col` may name it.
     passed: Vec<bool>,
     /// The name of the part of a `Simultaneous` that it is in, if any.
@@ -75,7 +82,8 @@ impl Model {
             .collect();
         this.settle_dips(&mut root);
         this.settle_bounds()?;
-        let Resolver { constants, parameters, columns, levels, .. } = this;
+        this.check_numeric()?;
+        let Resolver { constants, parameters, columns, levels, pending, by_level, .. } = this;
         let runs = parameters.chunk_by(|a, b| a.transform == b.transform);
         let transforms: Vec<(Transform, usize)> = runs.map(|run| (run[0].transform, run.len())).collect();
         let key =
@@ -89,6 +97,8 @@ impl Model {
             parameters,
             columns,
             levels,
+            pending,
+            by_level,
             modelled,
             channels,
             key,

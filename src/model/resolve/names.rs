@@ -1,6 +1,6 @@
 //! Numbers the constants, parameters and columns of formulas, and gives each parameter its range.
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::{MAX_PARTS, Resolver};
 use crate::error::{Result, show};
@@ -105,7 +105,7 @@ impl Resolver {
         Ok(())
     }
 
-    fn column(&mut self, name: &str) -> Result<Step> {
+    pub(super) fn column(&mut self, name: &str) -> Result<usize> {
         let whole_name = path(&self.channel, name);
         let index = self.columns.iter().position(|known| *known == whole_name).unwrap_or(self.columns.len());
         if name.is_empty() {
@@ -115,46 +115,50 @@ impl Resolver {
                 Model,
                 "col('{name}') is used before that column's own distribution; a column may depend only on earlier ones"
             );
-        } else if self
-            .levels
-            .iter()
-            .any(|(c, own)| *c == index && own.iter().any(|level| level.value().is_none()))
-        {
-            refuse!(
-                Model,
-                "col('{name}') needs numbers, and that column's levels are not all whole numbers or booleans"
-            );
         } else if index == self.columns.len() {
             self.columns.push(whole_name);
         }
-        Ok(Step::Column(index as u32))
+        Ok(index)
     }
 
     pub(super) fn formula(&mut self, formula: &Formula, has_x: bool) -> Result<Arg> {
         formula.check()?;
         let number = |at: u32| if let Node::Number(x) = formula.0[at as usize] { x.0 } else { f64::NAN };
-        let step = |node: &Node| {
-            Ok(match node {
+        // A lookup takes several steps, so each node's own is noted.
+        let (mut steps, mut places) = (SmallVec::new(), SmallVec::<[u32; 8]>::new());
+        for node in &formula.0 {
+            let step = match node {
                 Node::Number(x) => self.constant(x.0),
                 Node::Param(param) => Step::Param(self.param(param)? as u32),
-                Node::Column(name) => self.column(name)?,
+                Node::Column(name) => {
+                    let column = self.column(name)?;
+                    self.numeric.push(column);
+                    Step::Column(column as u32)
+                }
                 Node::X if has_x => Step::X,
                 Node::X => refuse!(Model, "a Density's x is used outside that Density"),
                 Node::Apply(name, args)
                     if name == "power" && number(args[1]).fract() == 0.0 && number(args[1]).abs() <= 64.0 =>
                 {
-                    Step::Power(args[0], number(args[1]) as i32)
+                    Step::Power(places[args[0] as usize], number(args[1]) as i32)
                 }
                 Node::Apply(name, args) => {
                     let index = ufunc::find(name).expect("the formula was checked") as u8;
-                    Step::Apply(index, std::array::from_fn(|k| args.get(k).copied().unwrap_or(0)))
+                    Step::Apply(
+                        index,
+                        std::array::from_fn(|k| args.get(k).map_or(0, |&at| places[at as usize])),
+                    )
                 }
-            })
-        };
-        formula.0.iter().map(step).collect::<Result<_>>().map(Arg)
+                Node::Lookup(lookup) => self.lookup(lookup, &places, &mut steps)?,
+                Node::Pending(pending) => self.pending(pending)?,
+            };
+            places.push(steps.len() as u32);
+            steps.push(step);
+        }
+        Ok(Arg(steps))
     }
 
-    /// An argument. If it is a bare parameter, that takes on the argument's transform and range.
+    /// An argument. If it is a bare parameter, or one for each level, that takes on the argument's transform and range.
     pub(super) fn slot(
         &mut self,
         slot: &Slot,
@@ -166,7 +170,8 @@ impl Resolver {
             Some(formula) => self.formula(formula, false)?,
             None => Arg(smallvec![Step::Param(self.param(&Param::named(name()))? as u32)]),
         };
-        if let Some(parameter) = arg.as_param().map(|index| &mut self.parameters[index]) {
+        for index in arg.bare_params() {
+            let parameter = &mut self.parameters[index];
             if parameter.transform == Transform::Linear
                 && (parameter.lower < lower || transform == Transform::Share)
             {

@@ -32,6 +32,8 @@ impl Display for Formula {
                 Node::Param(param) => (format!("Param('{}')", param.name), 5),
                 Node::Column(name) => (format!("col('{name}')"), 5),
                 Node::X => ("x".into(), 5),
+                Node::Lookup(lookup) => (lookup.text(|at| operand(at, 0)), 5),
+                Node::Pending(pending) => (pending.to_string(), 5),
                 Node::Apply(name, args) => {
                     let infix = |sign, [left, own, right]: [u8; 3]| {
                         (format!("{} {sign} {}", operand(args[0], left), operand(args[1], right)), own)

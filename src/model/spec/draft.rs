@@ -40,21 +40,25 @@ impl Flattener {
         })
     }
 
+    /// Adds a formula, with others in place of some of its nodes.
+    fn splice(&mut self, formula: &Formula, replacements: &[(usize, Formula)]) -> u32 {
+        let mut moved = SmallVec::<[u32; 1]>::new();
+        for (at, mut node) in formula.0.iter().cloned().enumerate() {
+            node.operands_mut().iter_mut().for_each(|arg| *arg = moved[*arg as usize]);
+            moved.push(match replacements.iter().find(|(own, _)| *own == at) {
+                Some((_, other)) => self.splice(other, &[]),
+                None => self.place(node),
+            });
+        }
+        moved[moved.len() - 1]
+    }
+
     fn visit(&mut self, draft: &Draft) -> u32 {
         if let Some(&place) = self.visited.get(&Arc::as_ptr(&draft.content)) {
             return place;
         }
         let place = match &*draft.content {
-            Content::Flat(formula) => {
-                let mut moved = SmallVec::<[u32; 1]>::new();
-                for mut node in formula.0.iter().cloned() {
-                    if let Node::Apply(_, args) = &mut node {
-                        args.iter_mut().for_each(|arg| *arg = moved[*arg as usize]);
-                    }
-                    moved.push(self.place(node));
-                }
-                moved[moved.len() - 1]
-            }
+            Content::Flat(formula) => self.splice(formula, &[]),
             Content::Call(name, operands) => {
                 let args = operands.iter().map(|operand| self.visit(operand)).collect();
                 self.place(Node::Apply((*name).into(), args))
@@ -62,6 +66,15 @@ impl Flattener {
         };
         self.visited.insert(Arc::as_ptr(&draft.content), place);
         place
+    }
+}
+
+impl Formula {
+    /// A copy with other formulas in place of some nodes.
+    pub(super) fn replacing(&self, replacements: &[(usize, Self)]) -> Self {
+        let mut flattener = Flattener::default();
+        flattener.splice(self, replacements);
+        Self(flattener.nodes)
     }
 }
 

@@ -13,14 +13,34 @@ use crate::refuse;
 struct Values<'a>(FxHashMap<&'a str, f64>);
 
 impl Values<'_> {
-    fn formula(&self, formula: &mut Formula) {
-        for node in &mut formula.0 {
-            if let Node::Param(param) = node
-                && let Some(&value) = self.0.get(param.name.as_str())
-            {
-                *node = Node::Number(Real(value));
+    fn node(&self, node: &mut Node, group: Option<&str>) {
+        let value =
+            |name: &str| self.0.get(name).or_else(|| self.0.get(group?)).map(|&x| Node::Number(Real(x)));
+        let fixed = match node {
+            Node::Param(param) => value(&param.name),
+            Node::Lookup(lookup) => {
+                return lookup
+                    .entries
+                    .iter_mut()
+                    .for_each(|(_, entry)| self.node(entry, lookup.name.as_deref()));
             }
+            Node::Pending(pending) => {
+                let own =
+                    self.0.iter().filter(|(name, _)| pending.may_have(name) || **name == pending.param.name);
+                let own: Vec<_> = own.map(|(&name, &x)| (name.to_owned(), Real(x))).collect();
+                pending.fixed.extend(own);
+                pending.fixed.sort_by(|a, b| a.0.cmp(&b.0));
+                value(&pending.param.name).filter(|_| pending.fixed.len() == 1)
+            }
+            _ => None,
+        };
+        if let Some(fixed) = fixed {
+            *node = fixed;
         }
+    }
+
+    fn formula(&self, formula: &mut Formula) {
+        formula.0.iter_mut().for_each(|node| self.node(node, None));
     }
 
     fn slot(&self, slot: &mut Slot, name: &str) {
@@ -93,6 +113,10 @@ impl Values<'_> {
 }
 
 impl Formula {
+    pub(super) fn fix(&mut self, values: &[(String, Real)]) {
+        Values(values.iter().map(|(name, value)| (name.as_str(), value.0)).collect()).formula(self);
+    }
+
     fn negated(self) -> Self {
         let mut nodes = self.0;
         nodes.push(Node::Apply("negative".into(), smallvec::smallvec![nodes.len() as u32 - 1]));
@@ -198,11 +222,13 @@ impl Model {
         let places: FxHashMap<&str, usize> =
             self.parameters.iter().map(|own| own.name.as_str()).zip(0..).collect();
         for (name, value) in values {
-            let parameter = &self.parameters
-                [places.get(name.as_str()).map_or_else(|| self.parameter(name), |&i| Ok(i))?];
-            if !(parameter.lower..=parameter.upper).contains(value) {
-                let (value, lower, upper) = (show(*value), show(parameter.lower), show(parameter.upper));
-                refuse!(Model, "'{name}' is fixed at {value}; it must lie between {lower} and {upper}");
+            let named =
+                places.get(name.as_str()).map_or_else(|| self.parameters_named(name), |&i| Ok([i].into()))?;
+            for parameter in named.into_iter().map(|i| &self.parameters[i]) {
+                if !(parameter.lower..=parameter.upper).contains(value) {
+                    let (value, lower, upper) = (show(*value), show(parameter.lower), show(parameter.upper));
+                    refuse!(Model, "'{name}' is fixed at {value}; it must lie between {lower} and {upper}");
+                }
             }
             definition.fixed.push((name.clone(), Real(*value)));
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::draft::Draft;
+use super::lookup::{Key, Lookup, Pending};
 use crate::error::{Result, show};
 use crate::model::probability::ufunc::{self, UFUNCS};
 use crate::real::Real;
@@ -29,9 +30,46 @@ pub(crate) enum Node {
     Column(String),
     /// The variable of a `Density`.
     X,
-    /// A function, and the positions of its operands among the earlier nodes. Each operation copies its
-    /// operands' nodes, so these allocate nothing.
+    /// A function, and the positions of its operands among the earlier nodes.
     Apply(Cow<'static, str>, SmallVec<[u32; 4]>),
+    Lookup(Box<Lookup>),
+    Pending(Box<Pending>),
+}
+
+impl Node {
+    /// The positions of the earlier nodes that it reads.
+    pub(super) fn operands_mut(&mut self) -> &mut [u32] {
+        match self {
+            Self::Apply(_, args) => args,
+            Self::Lookup(lookup) => match &mut lookup.key {
+                Key::Node(at) => std::slice::from_mut(at),
+                Key::Column(_) => &mut [],
+            },
+            _ => &mut [],
+        }
+    }
+
+    /// The column that it reads by name.
+    pub(super) fn column(&self) -> Option<&String> {
+        match self {
+            Self::Column(name) => Some(name),
+            Self::Lookup(lookup) => {
+                if let Key::Column(name) = &lookup.key {
+                    Some(name)
+                } else {
+                    None
+                }
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_params(&self) -> bool {
+        match self {
+            Self::Lookup(lookup) => lookup.entries.iter().any(|(_, entry)| entry.has_params()),
+            other => matches!(other, Self::Param(_) | Self::Pending(_)),
+        }
+    }
 }
 
 /// Nodes in order of evaluation; the last is the value.
@@ -116,6 +154,7 @@ impl Formula {
                 Node::Apply(name, args) => {
                     checked_call(name, args.iter().all(|&arg| (arg as usize) < at).then_some(args.len()))?;
                 }
+                Node::Lookup(lookup) => lookup.check(at)?,
                 _ => {}
             }
         }
@@ -138,10 +177,10 @@ impl Formula {
     }
 
     pub(crate) fn has_params(&self) -> bool {
-        self.0.iter().any(|node| matches!(node, Node::Param(_)))
+        self.0.iter().any(Node::has_params)
     }
 
     pub(crate) fn has_columns(&self) -> bool {
-        self.0.iter().any(|node| matches!(node, Node::Column(_)))
+        self.0.iter().any(|node| node.column().is_some() || matches!(node, Node::Pending(_)))
     }
 }

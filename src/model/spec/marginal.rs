@@ -34,7 +34,7 @@ impl ModelSpec {
                 let components = components.iter().map(narrowed).collect::<Result<_>>()?;
                 let (mut mixture, mut is_tied) = (Self::Mixture { components, extended: *extended }, false);
                 mixture.for_each_node(&mut |node| {
-                    is_tied |= matches!(node, Node::Column(other) if columns.contains(other))
+                    is_tied |= node.column().is_some_and(|other| columns.contains(other))
                 });
                 if is_tied {
                     refuse!(
@@ -79,10 +79,16 @@ impl Model {
     pub fn given(&self, values: &[(String, f64)]) -> Result<Self> {
         let mut spec = self.definition.spec.clone();
         spec.for_each_node(&mut |node| {
-            if let Some((_, value)) =
-                values.iter().find(|(name, _)| matches!(node, Node::Column(own) if own == name))
-            {
-                *node = Node::Number(Real(*value));
+            let Some(&(_, value)) = values.iter().find(|(name, _)| node.column() == Some(name)) else {
+                return;
+            };
+            match node {
+                Node::Lookup(lookup) => {
+                    if let Some((_, entry)) = lookup.entries.iter().find(|(level, _)| level.code() == value) {
+                        *node = entry.clone();
+                    }
+                }
+                _ => *node = Node::Number(Real(value)),
             }
         });
         Self::new(spec)

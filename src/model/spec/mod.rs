@@ -6,6 +6,7 @@ pub(crate) mod draft;
 pub(crate) mod fix;
 pub(crate) mod formula;
 mod levels;
+pub(crate) mod lookup;
 mod marginal;
 mod shift;
 
@@ -234,27 +235,31 @@ impl ModelSpec {
 
     /// Calls `visit` on each node of each expression in it.
     fn for_each_node(&mut self, visit: &mut impl FnMut(&mut Node)) {
+        self.for_each_formula(&mut |formula| formula.0.iter_mut().for_each(&mut *visit));
+    }
+
+    fn for_each_formula(&mut self, visit: &mut dyn FnMut(&mut Formula)) {
         let formulas: Vec<&mut Formula> = match self {
             Self::Family { args, .. } | Self::Categorical { probs: args, .. } => {
                 args.iter_mut().flatten().collect()
             }
             Self::Density { logpdf, .. } => vec![logpdf],
             Self::Truncated { spec, low, high } | Self::Selected { spec, low, high } => {
-                spec.for_each_node(visit);
+                spec.for_each_formula(visit);
                 low.iter_mut().chain(high).collect()
             }
             Self::Mixture { components, .. } => {
-                components.iter_mut().for_each(|own| own.spec.for_each_node(visit));
+                components.iter_mut().for_each(|own| own.spec.for_each_formula(visit));
                 components.iter_mut().filter_map(|own| own.weight.as_mut()).collect()
             }
             Self::MultivariateNormal { mu, sigma, corr, .. } => {
                 mu.iter_mut().chain(sigma).chain(corr).flatten().collect()
             }
             Self::Joint(_) | Self::Simultaneous(_) => {
-                return self.factors_mut().into_iter().for_each(|spec| spec.for_each_node(visit));
+                return self.factors_mut().into_iter().for_each(|spec| spec.for_each_formula(visit));
             }
         };
-        formulas.into_iter().flat_map(|formula| &mut formula.0).for_each(visit);
+        formulas.into_iter().for_each(visit);
     }
 
     pub fn check_depth(&self, above: usize) -> Result<()> {

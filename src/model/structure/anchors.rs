@@ -171,6 +171,7 @@ impl Writer {
         match step {
             Step::Power(_, n) => self.push(Step::Power(operands[0], n)),
             Step::Apply(..) => self.call(step.name(), &operands),
+            Step::Pick { count, .. } => self.push(Step::Pick { key: operands[0], first: operands[1], count }),
             _ => self.push(step),
         }
     }

@@ -4,6 +4,7 @@ use crate::error::show;
 use crate::expr::Expr;
 use crate::family::{Argument, Domain};
 use crate::model::density::{Density, Spot};
+use crate::model::resolved::Step;
 use crate::model::spec::display::title;
 use crate::model::{Arg, Leaf, Mixture, Model, Part, Scope, Weight};
 
@@ -36,7 +37,10 @@ impl Arg {
     /// The limits of `domain` that it can cross as its parameters move. A bare parameter has bounds instead.
     pub(crate) fn crossable(&self, domain: Domain) -> &'static [f64] {
         let last = self.0[self.0.len() - 1];
-        let is_kept = self.0.len() == 1 || last.calls(WITHIN_ONE) || last.calls(CLIPS);
+        let is_kept = self.0.len() == 1
+            || matches!(last, Step::Pick { .. })
+            || last.calls(WITHIN_ONE)
+            || last.calls(CLIPS);
         match (domain, last.calls(NOT_NEGATIVE)) {
             _ if is_kept => &[],
             (Domain::NonNegative, false) => &[0.0],

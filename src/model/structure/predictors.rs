@@ -7,14 +7,14 @@ use super::anchors::Writer;
 use crate::expr::Expr;
 use crate::model::probability::expression::{depends, step_values};
 use crate::model::resolved::Step;
-use crate::model::{Arg, Model, Part, Scope, Weight, compiled};
+use crate::model::{Arg, Model, Part, Scope, Transform, Weight, compiled};
 
 /// Predictors pay once they take the place of this many more coefficients than there are of them, and of a
 /// third of all the parameters.
 const LEAST_SAVED: usize = 9;
 
 /// What a coefficient is multiplied by.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Covariate {
     Ones,
     Column(usize),
@@ -22,11 +22,33 @@ pub enum Covariate {
     Computed(usize),
 }
 
+/// A factor that is 1 in the rows of one level, and 0 in the others.
+#[derive(Clone, Copy)]
+pub struct Indicator {
+    pub key: Covariate,
+    /// The constant that is the level's code.
+    pub code: usize,
+    /// The lookup that it comes from, if every row must have one of that lookup's coefficients.
+    pub lookup: Option<usize>,
+}
+
 pub struct Term {
     pub param: usize,
     /// 1 or -1.
     pub sign: f64,
     pub covariate: Covariate,
+    pub level: Option<Indicator>,
+}
+
+impl Term {
+    pub fn is_intercept(&self) -> bool {
+        self.covariate == Covariate::Ones && self.level.is_none()
+    }
+
+    /// What it shares with the other levels of its factor.
+    pub fn factor(&self) -> Option<(Covariate, Covariate, Option<usize>)> {
+        self.level.map(|level| (self.covariate, level.key, level.lookup))
+    }
 }
 
 pub struct Predictors {
@@ -44,8 +66,8 @@ type Factor = (f64, Option<u32>);
 
 /// Takes the predictors out of one argument after another.
 struct Extractor {
-    /// The first index after the model's own parameters.
-    first: usize,
+    /// Those of the model's own parameters, after which the predictors are numbered.
+    transforms: Vec<Transform>,
     zero: Step,
     one: Step,
     terms: Vec<Vec<Term>>,
@@ -57,6 +79,8 @@ struct Extractor {
 struct Reading<'a> {
     steps: &'a [Step],
     has_param: Vec<bool>,
+    /// A coefficient that moves in its reciprocal may be infinite.
+    has_reciprocal: Vec<bool>,
     /// The place among the covariates' steps of each step that has no parameter.
     places: Vec<u32>,
 }
@@ -71,6 +95,7 @@ impl Reading<'_> {
             "multiply" => has_param(0) != has_param(1),
             "divide" => !has_param(1),
             "where" => !has_param(0),
+            "pick" => !has_param(0) && !self.has_reciprocal[at],
             _ => false,
         };
         operands.retain(|&operand| is_linear && self.has_param[operand]);
@@ -133,11 +158,15 @@ impl Extractor {
     fn terms_of(&mut self, reading: &Reading, root: usize) -> Vec<Term> {
         let (mut factors, mut terms) = (BTreeMap::from([(root, (1.0, None))]), Vec::new());
         while let Some((at, factor)) = factors.pop_last() {
-            if let Step::Param(param) = reading.steps[at] {
-                let covariate = self.covariate(factor.1);
-                terms.push(Term { param: param as usize, sign: factor.0, covariate });
-            }
             let linear = reading.linear_operands(at);
+            match reading.steps[at] {
+                Step::Param(param) => terms.push(self.term(param, factor)),
+                Step::Pick { .. } if !linear.is_empty() => {
+                    terms.extend(self.terms_by_level(reading, at, factor));
+                    continue;
+                }
+                _ => {}
+            }
             for (k, operand) in reading.steps[at].operands().into_iter().enumerate() {
                 if linear.contains(&operand) {
                     let share = self.pass_down(reading, at, k, factor);
@@ -147,8 +176,49 @@ impl Extractor {
             }
         }
         // A design can centre its columns only if the intercept comes first.
-        terms.sort_by_key(|term| (term.covariate != Covariate::Ones, term.param));
+        terms.sort_by_key(|term| (!term.is_intercept(), term.factor(), term.param));
         terms
+    }
+
+    /// A parameter times a factor, which may be a dummy such as `col("lot") == 3`.
+    fn term(&mut self, param: u32, (sign, step): Factor) -> Term {
+        let steps = &self.covariates.0;
+        let compared = step.map(|at| steps[at as usize]).filter(|step| step.calls(&["equal"]));
+        let level = match compared
+            .iter()
+            .flat_map(|step| step.operands())
+            .map(|at| steps[at])
+            .collect::<Vec<_>>()[..]
+        {
+            [Step::Column(c), Step::Constant(code)] | [Step::Constant(code), Step::Column(c)] => {
+                Some(Indicator { key: Covariate::Column(c as usize), code: code as usize, lookup: None })
+            }
+            _ => None,
+        };
+        Term {
+            param: param as usize,
+            sign,
+            covariate: self.covariate(step.filter(|_| level.is_none())),
+            level,
+        }
+    }
+
+    /// The terms of the lookup at step `at`, times a factor.
+    fn terms_by_level(&mut self, reading: &Reading, at: usize, (sign, step): Factor) -> Vec<Term> {
+        let operands = reading.steps[at].operands();
+        let (codes, values) = operands[1..].split_at(operands.len() / 2);
+        let (key, covariate) = (self.covariate(Some(reading.places[operands[0]])), self.covariate(step));
+        let lookup = values.iter().all(|&value| reading.has_param[value]).then_some(at);
+        let term = |(&code, &value): (&usize, &usize)| match (reading.steps[code], reading.steps[value]) {
+            (Step::Constant(code), Step::Param(param)) => Some(Term {
+                param: param as usize,
+                sign,
+                covariate,
+                level: Some(Indicator { key, code: code as usize, lookup }),
+            }),
+            _ => None,
+        };
+        codes.iter().zip(values).filter_map(term).collect()
     }
 
     fn covariate(&mut self, step: Option<u32>) -> Covariate {
@@ -176,6 +246,14 @@ impl Extractor {
         match (name, &operands[..]) {
             ("add" | "subtract", &[a, None]) | ("add", &[None, a]) => a,
             ("subtract", &[None, Some(b)]) => Some(writer.call("negative", &[b])),
+            ("pick", [_, rest @ ..]) => {
+                let count = rest.len() / 2;
+                rest[count..].iter().find(|value| value.is_some())?;
+                let first = writer.0.len() as u32;
+                rest.iter()
+                    .for_each(|own| _ = writer.push(own.map_or(self.zero, |at| writer.0[at as usize])));
+                Some(writer.push(Step::Pick { key: operands[0]?, first, count: count as u32 }))
+            }
             ("where", &[_, None, None]) => None,
             ("where", _) => {
                 let zero = writer.push(self.zero);
@@ -189,7 +267,11 @@ impl Extractor {
     fn reduce(&mut self, arg: &mut Arg) {
         let steps = &arg.0[..];
         let has_param = depends(steps, |step| matches!(step, Step::Param(_)));
-        let mut reading = Reading { steps, has_param, places: Vec::new() };
+        let has_reciprocal = depends(
+            steps,
+            |step| matches!(step, Step::Param(i) if self.transforms[i as usize] == Transform::Reciprocal),
+        );
+        let mut reading = Reading { steps, has_param, has_reciprocal, places: Vec::new() };
         let is_predictor = reading.predictors();
         if !is_predictor.contains(&true) {
             return;
@@ -206,7 +288,7 @@ impl Extractor {
             });
             if is_predictor[at] {
                 let terms = self.terms_of(&reading, at);
-                let own = writer.push(Step::Param((self.first + self.terms.len()) as u32));
+                let own = writer.push(Step::Param((self.transforms.len() + self.terms.len()) as u32));
                 self.terms.push(terms);
                 // It must stay an expression, since only those are taken to cross an argument's limits.
                 whole = match left[at] {
@@ -257,9 +339,10 @@ impl Model {
     pub fn predictors(&self) -> Arc<Predictors> {
         compiled(&[self], "predictors", || {
             let [zero, one] = [0, 1].map(|k| Step::Constant(self.constants.len() as u32 + k));
-            let (first, mut root) = (self.parameters.len(), self.root.clone());
+            let (transforms, mut root) =
+                (self.parameters.iter().map(|own| own.transform).collect(), self.root.clone());
             let mut extractor = Extractor {
-                first,
+                transforms,
                 zero,
                 one,
                 terms: Vec::new(),
