@@ -10,6 +10,7 @@ from verosim._classify._training import Training
 from verosim._core import __version__
 from verosim._data._observed import Censored, Histogram
 from verosim._fits._batch import Fits
+from verosim._fits._diagnostics import Diagnostics
 from verosim._fits._fit import Fit, LocalMaximum
 from verosim._fits._fitting import fit
 from verosim._fits._functions import Minimum, Trace, minimize, mle
@@ -50,6 +51,7 @@ __all__ = [
     "DataError",
     "Density",
     "Description",
+    "Diagnostics",
     "Distribution",
     "Estimate",
     "Expression",

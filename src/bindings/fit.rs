@@ -12,7 +12,7 @@ use super::profile::{Answer, Question};
 use super::run::{Options, run};
 use super::storage::{from_json, to_json};
 use crate::error::Result;
-use crate::fit::{Estimates, Request};
+use crate::fit::{Diagnostics, Estimates, Request};
 use crate::inference::{self, FittedModel};
 use crate::model::{Dataset, Measured, Model};
 use crate::optimize::Method;
@@ -70,6 +70,11 @@ impl PyEstimates {
     }
 
     #[getter]
+    fn search(&self) -> Option<Search> {
+        self.0.diagnostics.map(search)
+    }
+
+    #[getter]
     fn is_sandwich(&self) -> bool {
         !self.0.inflation.is_empty()
     }
@@ -117,6 +122,13 @@ impl PyEstimates {
         }
         Ok(&self.0)
     }
+}
+
+/// A `verosim._fits._diagnostics.Search`.
+pub type Search = (&'static str, u64, u64, f64);
+
+pub fn search(Diagnostics { method, starts, evaluations, distance }: Diagnostics) -> Search {
+    (method.name(), starts, evaluations, distance)
 }
 
 pub fn method(name: &str) -> Option<Method> {

@@ -84,7 +84,7 @@ impl Function<'_> {
             self.1.iter().zip(x).try_for_each(|((name, ..), x)| keywords.set_item(name, x))?;
             self.0.call((), Some(&keywords))
         };
-        calling(call, |nll| work(&mut Blackbox { nll, parameters: &parameters, start }, &parameters))
+        calling(call, |nll| work(&mut Blackbox::new(nll, &parameters, start), &parameters))
     }
 
     pub fn profile<T>(

@@ -6,7 +6,7 @@ use super::exact::exact_uncertainty;
 use super::maximize::solve;
 use super::parts::fit_apart;
 use super::search::report;
-use super::{Coordinates, LocalMaximum, Output, Plan, Problem, Request, Solution, Uncertainty};
+use super::{Coordinates, Diagnostics, LocalMaximum, Output, Plan, Problem, Request, Solution, Uncertainty};
 use crate::error::{Error, Result};
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Model};
@@ -34,6 +34,9 @@ pub struct Estimates {
     /// The other maxima that come close to this one or pass it, the highest first.
     #[serde(default)]
     pub others: Vec<LocalMaximum>,
+    /// `None` if they come from a file that kept none.
+    #[serde(default)]
+    pub diagnostics: Option<Diagnostics>,
 }
 
 impl Estimates {
@@ -154,6 +157,7 @@ pub(super) fn estimates_at(problem: &Problem, solution: &Solution) -> Result<Est
         size: problem.data.size,
         inflation,
         others: Vec::new(),
+        diagnostics: Some(problem.work.diagnostics(solution.method, solution.distance)),
     })
 }
 

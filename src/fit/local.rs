@@ -172,7 +172,7 @@ pub(super) fn maximize_from(problem: &Problem, mut solution: Solution, effort: E
             origin.clone_from(&solution.values);
             continue;
         }
-        solution.loglik = -minimum.value;
+        (solution.loglik, solution.distance) = (-minimum.value, minimum.distance);
         if std::mem::take(&mut is_on_trial)
             && !matches!(minimum.verdict, Verdict::Regular { .. } | Verdict::Invalid)
         {

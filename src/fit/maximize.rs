@@ -107,5 +107,6 @@ fn without_rows(problem: &Problem, mut solution: Solution) -> Result<Solution> {
     {
         solution.values[i] = fallback(problem, i);
     }
+    problem.work.add_starts(usize::from(solution.held.contains(&false)));
     maximize_from(problem, solution, Effort::Full)
 }

@@ -8,6 +8,7 @@
 mod anchored;
 mod capacity;
 mod diagnose;
+mod diagnostics;
 pub(crate) mod embedding;
 mod estimates;
 mod exact;
@@ -27,6 +28,7 @@ mod tolerances;
 mod uncertainty;
 
 pub use anchored::moved_by;
+pub use diagnostics::{Diagnostics, Method, Work};
 pub use estimates::{Estimates, fit};
 pub use exact::{Whole, edge_interval, edge_law, moment_intervals};
 pub use moments::Moments;

@@ -1,7 +1,7 @@
 //! Wide models, whose independent parts are fitted one by one.
 
 use super::estimates::{Estimates, fit_whole};
-use super::{LocalMaximum, Request, Uncertainty};
+use super::{Diagnostics, LocalMaximum, Request, Uncertainty};
 use crate::error::Result;
 use crate::model::{Dataset, Independent};
 use crate::parallel::Control;
@@ -34,6 +34,7 @@ pub(super) fn fit_apart(
         size: data.size,
         inflation: Vec::new(),
         others: Vec::new(),
+        diagnostics: fits.iter().filter_map(|(fit, _)| fit.diagnostics).reduce(Diagnostics::joined),
     };
     for (fit, own) in &fits {
         for (a, &i) in own.iter().enumerate() {

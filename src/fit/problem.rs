@@ -1,10 +1,12 @@
 //! The inputs of a fit, which every stage reads and none changes.
 
+use std::sync::Arc;
+
 use super::anchored::far_amplitudes;
 use super::estimates::{Estimates, estimates_at};
 use super::maximize::{maximize, solve};
 use super::search::{renamed, report};
-use super::{Likelihood, Plan, Request, Solution};
+use super::{Likelihood, Plan, Request, Solution, Work};
 use crate::error::Result;
 use crate::math::moments;
 use crate::model::{Censoring, Dataset, Leaf, Model, Purpose, Table};
@@ -22,6 +24,8 @@ pub struct Problem<'a> {
     pub gain: f64,
     /// Whether steps keep to the valley that they start in.
     pub is_cautious: bool,
+    /// Shared with the problems that are made from this one.
+    pub work: Arc<Work>,
 }
 
 /// What other folders may ask.
@@ -39,7 +43,7 @@ impl<'a> Problem<'a> {
             1.0
         };
         let is_cautious = model.is_nonlinear() || model.has_started_shapes(&request.start);
-        Self { model, data, request, setting: Vec::new(), control, gain, is_cautious }
+        Self { model, data, request, setting: Vec::new(), control, gain, is_cautious, work: Arc::default() }
     }
 
     /// The objective at `values`.
@@ -84,7 +88,8 @@ impl<'a> Problem<'a> {
 impl<'a> Problem<'a> {
     pub(super) fn likelihood(&self, plan: Plan) -> Likelihood<'_> {
         let mut likelihood = Likelihood::new(self.model, plan, self.data, &self.setting, self.control);
-        (likelihood.gain, likelihood.is_rugged) = (self.gain, self.is_cautious);
+        (likelihood.gain, likelihood.is_rugged, likelihood.work) =
+            (self.gain, self.is_cautious, Some(&*self.work));
         likelihood
     }
 
@@ -179,6 +184,7 @@ impl<'a> Problem<'a> {
             setting: &self.setting,
             gain: self.gain,
             is_cautious: self.is_cautious,
+            work: self.work.clone(),
         }
     }
 }
@@ -191,6 +197,7 @@ pub(super) struct Shared<'a> {
     setting: &'a [f64],
     gain: f64,
     is_cautious: bool,
+    work: Arc<Work>,
 }
 
 impl<'a> Shared<'a> {
@@ -203,6 +210,7 @@ impl<'a> Shared<'a> {
             control,
             gain: self.gain,
             is_cautious: self.is_cautious,
+            work: self.work.clone(),
         }
     }
 }

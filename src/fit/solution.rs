@@ -3,7 +3,7 @@
 use super::exact::Exact;
 use super::nonsmooth::Contact;
 use super::tolerances::TIE;
-use super::{LocalMaximum, Request};
+use super::{LocalMaximum, Method, Request};
 use crate::error::{Cause, Error};
 use crate::math::linalg::Matrix;
 use crate::model::Purpose;
@@ -21,6 +21,9 @@ pub struct Solution {
     pub(super) held: Vec<bool>,
     /// Held parameters that belong at a limit, which `values` may only be near.
     pub(super) limits: Vec<(usize, f64)>,
+    /// How it was reached, and from how many standard errors away the last step came.
+    pub(super) method: Method,
+    pub(super) distance: f64,
     pub(super) contact: Contact,
     pub(super) exact: Vec<Exact>,
     /// Whether a profile has shown a peak here, so that a nearly level valley is no ridge.
@@ -44,6 +47,8 @@ impl Solution {
             failure: None,
             held: request.held.clone(),
             limits: vec![],
+            method: Method::led_by(request.method),
+            distance: 0.0,
             contact: Contact::default(),
             exact: vec![],
             is_identified: false,

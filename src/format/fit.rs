@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Digest;
+use super::diagnostics::Diagnostics;
 use super::uncertainty::{self, Block, Rows};
 use crate::error::{Result, show};
 use crate::fit::{Estimates, LocalMaximum};
@@ -59,6 +60,8 @@ struct Figures {
     other_maxima: Vec<Maximum>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     at_limit: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    diagnostics: Option<Diagnostics>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -137,6 +140,7 @@ impl Figures {
                 .map(|other| Maximum { values: other.values.clone(), loglik: other.loglik })
                 .collect(),
             at_limit: own.at_limit.clone(),
+            diagnostics: own.diagnostics.map(Diagnostics::of),
         })
     }
 
@@ -170,6 +174,7 @@ impl Figures {
             uncertainty,
             at_bound: parameters().map(|parameter| parameter.at_bound).collect(),
             at_limit: self.at_limit.clone(),
+            diagnostics: self.diagnostics.as_ref().map(Diagnostics::open).transpose()?,
             loglik: self.loglik,
             size: self.n,
             inflation: parameters().filter_map(|parameter| Some(parameter.inflation?.0)).collect(),

@@ -2,6 +2,7 @@
 //! saved key. A field that came after format 1 has a default, so they read every version.
 
 mod classifier;
+mod diagnostics;
 mod fit;
 mod model;
 mod regression;

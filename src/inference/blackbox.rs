@@ -2,7 +2,7 @@
 
 use super::Fitted;
 use crate::error::{Result, show};
-use crate::fit::{CLOSE, Estimates, LocalMaximum, Uncertainty};
+use crate::fit::{self, CLOSE, Estimates, LocalMaximum, Uncertainty, Work};
 use crate::math::linalg::Matrix;
 use crate::model::Parameter;
 use crate::optimize::converge;
@@ -10,10 +10,13 @@ use crate::optimize::{Bounds, Differences, Effort, Method, Minimum, Verdict, sea
 use crate::refuse;
 
 pub struct Blackbox<'a> {
-    pub nll: &'a mut dyn FnMut(&[f64]) -> Result<f64>,
-    pub parameters: &'a [Parameter],
+    nll: &'a mut dyn FnMut(&[f64]) -> Result<f64>,
+    parameters: &'a [Parameter],
     /// Where searches begin.
-    pub start: Vec<f64>,
+    start: Vec<f64>,
+    work: Work,
+    /// That of the last search from a start.
+    method: fit::Method,
 }
 
 /// The variables, each with its direction, that a search has followed out of the range of arithmetic.
@@ -41,7 +44,20 @@ fn most_entangled(covariance: &Matrix) -> Option<usize> {
     inflations.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, by)| by > ENTANGLED).map(|(i, _)| i)
 }
 
-impl Blackbox<'_> {
+impl<'a> Blackbox<'a> {
+    pub fn new(
+        nll: &'a mut dyn FnMut(&[f64]) -> Result<f64>,
+        parameters: &'a [Parameter],
+        start: Vec<f64>,
+    ) -> Self {
+        Self { nll, parameters, start, work: Work::default(), method: fit::Method::Bfgs }
+    }
+
+    fn value(&mut self, x: &[f64]) -> Result<f64> {
+        self.work.add_evaluation();
+        (self.nll)(x)
+    }
+
     /// Starts on either side of a minimum that may be an inflection of a curved valley, as a skew of 0 is.
     /// Differences cannot tell, but a step of one sigma along the valley does not rise as a parabola's would.
     fn starts_along_valley(&mut self, at: &Minimum, covariance: &Matrix) -> Result<Vec<(usize, Vec<f64>)>> {
@@ -53,7 +69,7 @@ impl Blackbox<'_> {
                     (at.x[j] + by * covariance[(i, j)]).clamp(own.lower, own.upper)
                 };
                 let point: Vec<f64> = self.parameters.iter().enumerate().map(moved).collect();
-                let rise = (self.nll)(&point)? - at.value;
+                let rise = self.value(&point)? - at.value;
                 if rise < 2.0 {
                     let is_parabolic = sigmas == 1.0 && (0.25..1.0).contains(&rise);
                     starts.extend((!is_parabolic).then_some((i, point)));
@@ -75,7 +91,7 @@ impl Blackbox<'_> {
                 let mut point = at.x.clone();
                 for _ in 0..STEPS {
                     point[i] = bound + 0.2 * (point[i] - bound);
-                    let mut value = (self.nll)(&point)?;
+                    let mut value = self.value(&point)?;
                     if value.is_finite() && value > at.value + CLOSE {
                         value = self.minimize_around(i, &mut point)?;
                     }
@@ -104,7 +120,8 @@ impl Blackbox<'_> {
         let mut starts = self.starts_along_valley(&first, &covariance)?;
         let may_be_inflection = !starts.is_empty();
         starts.extend(self.starts_at_bounds(&first, &covariance)?);
-        let (mut best, mut others) = (first, Vec::new());
+        let (mut best, mut method, mut others) = (first, self.method, Vec::new());
+        self.work.add_starts(starts.len());
         for (i, mut start) in starts {
             self.minimize_around(i, &mut start)?;
             self.start = start;
@@ -112,9 +129,11 @@ impl Blackbox<'_> {
             let is_regular = matches!(found.verdict, Verdict::Regular { .. });
             if found.value < best.value - 1e-6 && (is_regular || may_be_inflection) {
                 std::mem::swap(&mut best, &mut found);
+                method = self.method;
             }
             others.push(found);
         }
+        self.method = method;
         let is_minimum = |other: &Minimum| matches!(other.verdict, Verdict::Regular { .. });
         others.retain(|other| is_minimum(other) && other.value < best.value + CLOSE && !may_be_inflection);
         Ok((best, others))
@@ -130,15 +149,22 @@ impl Blackbox<'_> {
         let mut x: Vec<f64> = free.iter().map(|&i| point[i]).collect();
         let mut f = |x: &[f64]| {
             free.iter().zip(x).for_each(|(&i, &x)| point[i] = x);
+            self.work.add_evaluation();
             (self.nll)(&point)
         };
         let (start, mut best) = (x.clone(), None);
         for &method in methods {
+            self.method = fit::Method::led_by(Some(method));
             let found = if x.is_empty() { None } else { Some(search(&mut f, method, &x, &bounds, None)?) };
             if let Some(found) = found.filter(|found| found.value < f64::INFINITY) {
                 let away = escapes(&start, &found.x, found.value);
                 if !away.is_empty() {
-                    return Ok(Minimum { verdict: Verdict::Runaway(away), x: found.x, value: found.value });
+                    return Ok(Minimum {
+                        verdict: Verdict::Runaway(away),
+                        x: found.x,
+                        value: found.value,
+                        distance: f64::INFINITY,
+                    });
                 }
                 x = found.x;
             }
@@ -162,13 +188,14 @@ impl Blackbox<'_> {
 
     /// `size` is the number of observations, or 0.
     pub fn fit(&mut self, method: Option<Method>, size: f64) -> Result<Estimates> {
-        let first = (self.nll)(&self.start)?;
+        let first = self.value(&self.start.clone())?;
         if !first.is_finite() {
             refuse!(Argument, "nll is {} at the start; it must be finite there", show(first));
         }
         let methods = method.map_or(vec![Method::RoughBfgs, Method::NelderMead], |method| vec![method]);
+        self.work.add_starts(1);
         let first = self.minimize(&[], &methods)?;
-        let (Minimum { x, value, verdict }, others) = self.challenge(first, &methods)?;
+        let (Minimum { x, value, verdict, distance }, others) = self.challenge(first, &methods)?;
         let names = |which: Vec<usize>| {
             which.into_iter().map(|i| format!("'{}'", self.parameters[i].name)).collect::<Vec<_>>().join(", ")
         };
@@ -204,6 +231,7 @@ impl Blackbox<'_> {
             size,
             inflation: Vec::new(),
             others: Vec::new(),
+            diagnostics: Some(self.work.diagnostics(self.method, distance)),
         };
         for Minimum { x, value, .. } in others {
             let other = LocalMaximum { values: x, loglik: -value };

@@ -95,6 +95,8 @@ pub struct Minimum {
     pub x: Vec<f64>,
     pub value: f64,
     pub verdict: Verdict,
+    /// From the last evaluation to a regular minimum, in sigmas.
+    pub distance: f64,
 }
 
 struct Converger<'a> {
@@ -208,7 +210,7 @@ pub fn converge(
         let (kept, resolution) = (this.kept_curvatures()?, this.objective.resolution());
         this.frozen = (0..n).filter(|&j| !held[j] && kept[j].0.abs() < resolution).collect();
     }
-    Ok(Minimum { value: this.newton.at.value(), x: this.x, verdict })
+    Ok(Minimum { value: this.newton.at.value(), x: this.x, verdict, distance: this.newton.decrement.sqrt() })
 }
 
 impl Converger<'_> {

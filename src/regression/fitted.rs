@@ -194,6 +194,7 @@ impl Problem<'_> {
                 size,
                 inflation: Vec::new(),
                 others: Vec::new(),
+                diagnostics: None,
             },
             fit: &mut Holder { prepared, top, solution: &solution, control },
         })

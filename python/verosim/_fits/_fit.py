@@ -16,6 +16,7 @@ from verosim._base._result import Plottable, Report, cell, precise
 from verosim._base._run import Options, Progress, Seed, choice, resolve_seed, whole
 from verosim._data._tables import Floats, column
 from verosim._fits._derived import Derived
+from verosim._fits._diagnostics import Diagnostics, Search, diagnose
 from verosim._fits._profile import Contour, Profile
 from verosim._fits._questions import Answer, Curve, Limits, Party, Question, Region
 from verosim._models._expression import Expression, Param, operand
@@ -85,6 +86,9 @@ class Fit(Plottable):
 
     def _other_maxima(self) -> list[LocalMaximum]:
         return []
+
+    def _search(self) -> Search | None:
+        return None
 
     def _ask(self, question: Question, options: Options) -> Answer:
         raise NotImplementedError
@@ -179,6 +183,15 @@ class Fit(Plottable):
         [0, 9]
         """
         return [LocalMaximum(dict(self.params), self.loglik), *self._other_maxima()]
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """How the maximum was reached, and how well conditioned it is.
+
+        >>> vs.fit(vs.Uniform(), [1.0, 2.0, 4.0]).diagnostics.method
+        'closed form'
+        """
+        return diagnose(self)
 
     @property
     def aic(self) -> float:
@@ -401,6 +414,9 @@ class EstimatedFit(Fit):
 
     def _root(self) -> Floats | None:
         return self._estimates.root()
+
+    def _search(self) -> Search | None:
+        return self._estimates.search
 
     def _other_maxima(self) -> list[LocalMaximum]:
         return [

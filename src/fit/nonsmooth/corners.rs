@@ -230,7 +230,9 @@ fn verified(
             return Ok(None);
         }
     }
-    Ok(Some(Minimum { verdict: Verdict::Regular { inner, basis: None }, ..minimum }))
+    // On a kink no slope tells the distance, but nothing nearby is higher by more than a tie.
+    let distance = if is_converged { minimum.distance } else { (2.0 * TIE).sqrt() };
+    Ok(Some(Minimum { verdict: Verdict::Regular { inner, basis: None }, distance, ..minimum }))
 }
 
 /// Near a cusp of a shape, such as that of `|x - m|^1.1`, the curvature is mostly the nearest row's.

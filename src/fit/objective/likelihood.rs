@@ -11,8 +11,8 @@ use crate::data::Field;
 use crate::error::Result;
 use crate::expr::{Differentiator, Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Smoothing;
-use crate::fit::Coordinates;
 use crate::fit::nonsmooth::{barrier_term, shortfall_term};
+use crate::fit::{Coordinates, Work};
 use crate::math::linalg::Matrix;
 use crate::model::{Dataset, Layout, Model, Predictors, Purpose, Scope, compiled, try_compiled};
 use crate::optimize::{Objective, Quadratic};
@@ -259,6 +259,8 @@ pub struct Likelihood<'a> {
     /// A factor on the objective.
     pub gain: f64,
     pub is_rugged: bool,
+    /// Where its evaluations are counted.
+    pub work: Option<&'a Work>,
     pub is_stiff: bool,
     unchecked: u32,
 }
@@ -284,6 +286,7 @@ impl<'a> Likelihood<'a> {
             smoothing: [0.0; 2],
             gain: 1.0,
             is_rugged: false,
+            work: None,
             is_stiff: false,
             unchecked: 0,
         }
@@ -314,6 +317,7 @@ impl<'a> Likelihood<'a> {
             first += inputs.len();
         }
         machine.run(Tier::Step, &self.tables, self.control)?;
+        self.work.into_iter().for_each(Work::add_evaluation);
         self.unchecked += 1;
         if self.unchecked.is_multiple_of(8) || x.len() > MANY_PARAMETERS {
             self.control.check()?;
@@ -336,6 +340,7 @@ impl<'a> Likelihood<'a> {
         if let Some(Some(wide)) = &mut self.wide {
             wide.set([&self.origin, x, &self.smoothing], control)?;
             wide.evaluate(out, control)?;
+            self.work.into_iter().for_each(Work::add_evaluation);
             basis
                 .map(|basis| rebase(out, basis, |directions| wide.along(directions, control)))
                 .transpose()?;

@@ -45,6 +45,7 @@ impl Search for OnBounds {
             };
             for values in profile_peaks(problem, blank, &best, i, &places)? {
                 let start = Solution { values, ..blank.clone() };
+                problem.work.add_starts(1);
                 let look = maximize_from(problem, start.clone(), Effort::Glance)?;
                 let is_higher = look.loglik > best.loglik + TIE;
                 best.keep_higher(if is_higher { maximize_from(problem, start, Effort::Full)? } else { look });

@@ -205,6 +205,7 @@ fn search_corners(
 
 /// Replaces `best` if a short run from `start` finds a higher maximum, or the only one.
 fn challenge(problem: &Problem, best: &mut Solution, start: Solution) -> Result<()> {
+    problem.work.add_starts(1);
     let look = maximize_from(problem, start.clone(), Effort::Glance)?;
     if is_better(problem, &look, best) || look.loglik > best.loglik + TIE && !is_spike(problem, &look) {
         let values = if look.is_regular() { look.values } else { start.values.clone() };

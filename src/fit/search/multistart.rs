@@ -205,6 +205,7 @@ impl Multistart<'_> {
         count: usize,
         start: impl Fn(usize) -> (Shares, Option<Stream>) + Sync,
     ) -> Result<Vec<End>> {
+        self.problem.work.add_starts(count);
         let Self { problem, blank, known, table, found, .. } = self;
         let (model, shared) = (problem.model, problem.shared());
         let nanos = 15.0 * problem.plan(&blank.held).cost(model, problem.data.len(), problem.control)?.nanos;

@@ -27,6 +27,7 @@ pub(super) fn recover(problem: &Problem, failed: Solution, outset: Outset) -> Re
         values
     };
     for factor in [1.0, 30.0, 0.03, 1e6, 1e-6].into_iter().filter(|_| failed.held.contains(&false)) {
+        problem.work.add_starts(1);
         let found =
             maximize_from(problem, Solution { values: scaled(factor), ..failed.clone() }, Effort::Full)?;
         if !found.loglik.is_nan() {

@@ -29,6 +29,7 @@ pub(super) fn maximize_once(problem: &Problem, mut solution: Solution, known: &[
     let model = problem.model;
     // Only all the rows tell how far a moving end may go.
     let may_thin = problem.data.len() > MANY_ROWS && model.moving_end_params(&solution.held).is_empty();
+    problem.work.add_starts(usize::from(solution.held.contains(&false)));
     let mut is_exact = true;
     if known.contains(&false) {
         let is_weighted = !problem.data.layout.is_plain();

@@ -77,6 +77,7 @@ pub fn start_values(
         thinned.as_ref().map_or((problem.data, &problem.setting), |(data, setting)| (data, setting));
     let plan = problem.plan(&vec![true; values.len()]).careful();
     let mut objective = Likelihood::new(model, plan, data, setting, problem.control);
+    objective.work = Some(&problem.work);
     let thin = |column: &&[f64]| column.iter().step_by(rows.len().div_ceil(2000)).copied().collect();
     let few = Table::of(rows.columns().iter().map(thin).collect());
     let hunches = starter.hunches(rows);

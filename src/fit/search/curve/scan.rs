@@ -238,6 +238,7 @@ impl<'a> Scanner<'a> {
         let base = self.without(k, values, &pinned)?;
         let mut best = self.blank.clone();
         for values in self.sightings(k, &base.values)? {
+            problem.work.add_starts(1);
             let placed = maximize_from(problem, self.start(values, &pinned), Effort::Glance)?;
             // Freeing its shape does not triple what a feature gains.
             if placed.loglik.is_nan()

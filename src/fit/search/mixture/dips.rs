@@ -85,6 +85,7 @@ fn dips_of(
             .iter()
             .for_each(|&row| shares[place][row] = 1.0);
         start_values(problem, &table, &shares, &is_set, None, &mut values)?;
+        problem.work.add_starts(1);
         let end =
             maximize_from(problem, Solution { values, held: held.clone(), ..blank.clone() }, Effort::Glance)?;
         ends.extend((end.values[signed] < 0.0 && end.loglik.is_finite()).then_some(end));
