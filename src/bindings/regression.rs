@@ -180,6 +180,7 @@ fn fit<'py>(py: Python<'py>, problem: GivenProblem, options: Options) -> PyResul
     figures.set_item("loglik", solution.loglik)?;
     figures.set_item("deviance", solution.deviance)?;
     figures.set_item("sigma", solution.sigma)?;
+    figures.set_item("search", super::fit::search(solution.diagnostics))?;
     figures.set_item("analysis", summary.analysis)?;
     figures.set_item("fingerprint", summary.fingerprint)?;
     figures.set_item("residuals", solution.residuals.into_pyarray(py))?;

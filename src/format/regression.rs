@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Digest;
+use super::diagnostics::Diagnostics;
 use crate::error::Result;
 use crate::real::{self, Real};
 use crate::refuse;
@@ -41,6 +42,8 @@ pub struct Regression {
     /// Format 1 has none, and took the variances as known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     satterthwaite: Option<Satterthwaite>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    diagnostics: Option<Diagnostics>,
     digest: Digest,
 }
 
@@ -168,6 +171,7 @@ impl Regression {
         if !["gaussian", "binomial", "poisson"].contains(&self.family.as_str()) {
             refuse!(Argument, "there is no family '{}' of regressions", self.family);
         }
+        self.diagnostics.as_ref().map(Diagnostics::open).transpose()?;
         let (width, is_multilevel) = (self.coefficients.len(), !self.groupings.is_empty());
         let sds: usize = self.groupings.iter().map(|grouping| grouping.sd.len()).sum();
         let rules = [

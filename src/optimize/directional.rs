@@ -197,6 +197,8 @@ pub struct Minimum {
     pub value: f64,
     /// In the frame there.
     pub hessian: Matrix,
+    /// The squared length of the last Newton step by that Hessian; 0 if no step led lower.
+    pub decrement: f64,
 }
 
 /// Moves `point` to a local minimum of `surface`, or as low as it can. `curvatures` guess the second
@@ -228,7 +230,7 @@ pub fn minimize(
         let promised = dot(&newton, &gradient);
         if factor.is_complete() && promised < 1e-6 + noise && longest(&newton) < 10.0 * h {
             *point = site.moved(&scaled(&newton, -1.0));
-            return Ok(Minimum { value: value - 0.5 * promised, hessian });
+            return Ok(Minimum { value: value - 0.5 * promised, hessian, decrement: promised });
         }
         let (raised, downhill) = damped(&gradient, &hessian).unzip();
         // A zero variance is always a stationary point. Where it is a saddle, this is the way out.
@@ -254,7 +256,7 @@ pub fn minimize(
                 break;
             }
             point.clone_from(&site.point);
-            return Ok(Minimum { value: site.here.value, hessian });
+            return Ok(Minimum { value: site.here.value, hessian, decrement: 0.0 });
         }
         model = raised.filter(|_| updates_pay);
     }

@@ -9,6 +9,7 @@ use crate::design::panel::Strip;
 use crate::design::predictors::{Predicted, RowTerm};
 use crate::error::{Cause, Error, Result};
 use crate::fit::linear::Solution;
+use crate::fit::{Diagnostics, Method};
 use crate::math::dense::{Constraint, Factor, add_scaled};
 use crate::math::linalg::{Matrix, dot, packed};
 use crate::math::simd::*;
@@ -38,6 +39,7 @@ pub struct Peak {
     pub coefficients: Vec<f64>,
     pub deviance: f64,
     pub information: Factor,
+    diagnostics: Diagnostics,
 }
 
 /// Where Newton's method has stopped.
@@ -47,6 +49,7 @@ struct End {
     /// The last step, and its squared length in standard errors.
     step: Vec<f64>,
     decrement: f64,
+    evaluations: u64,
     /// The steps that moved the predictor for next to no gain. Rounding may have spoilt the last of them.
     idle_steps: Vec<Vec<f64>>,
 }
@@ -169,15 +172,18 @@ impl Generalised<'_> {
             add_scaled(&mut start, -1.0, &factor.solve(at.gradient()));
         }
         let mut end = self.minimize(&start, None, control)?;
+        let (mut starts, mut evaluations) = (1, 1 + end.evaluations);
         // Among extreme covariates the guess may overflow, and is then drawn in.
         for _ in 0..MAX_STAGES {
             if end.at.value().is_nan() {
                 start.iter_mut().for_each(|part| *part *= 0.5);
                 end = self.minimize(&start, None, control)?;
+                (starts, evaluations) = (starts + 1, evaluations + end.evaluations);
             }
         }
         if (NEGLIGIBLE..IDLE).contains(&end.decrement) {
             self.evaluate(&end.coefficients, false, &mut end.at, control)?;
+            evaluations += 1;
         }
         let information = information(&end.at)?;
         let is_peak = end.decrement < IDLE && information.is_complete();
@@ -191,7 +197,18 @@ impl Generalised<'_> {
                 "Newton's method found no maximum; look for extreme values or offsets"
             );
         }
-        Ok(Peak { coefficients: end.coefficients, deviance: 2.0 * end.at.value().max(0.0), information })
+        let diagnostics = Diagnostics {
+            method: Method::Newton,
+            starts,
+            evaluations,
+            distance: end.decrement.max(0.0).sqrt(),
+        };
+        Ok(Peak {
+            coefficients: end.coefficients,
+            deviance: 2.0 * end.at.value().max(0.0),
+            information,
+            diagnostics,
+        })
     }
 
     fn moves(&self, step: &[f64]) -> bool {
@@ -211,6 +228,7 @@ impl Generalised<'_> {
         let (rows, mut idle_steps) =
             (self.y.len() as f64 + equivalent_rows(&found, start).max(0.0), Vec::new());
         newton.begin(rows, MAX_STEPS);
+        let mut evaluations = 1;
         for _ in 0..MAX_STEPS {
             within.inspect(|space| space.project(&mut found));
             let outcome = newton.tell(&found.all);
@@ -227,9 +245,10 @@ impl Generalised<'_> {
                 None => {}
             }
             self.evaluate(&point(&newton.trial), false, &mut found, control)?;
+            evaluations += 1;
         }
         let (coefficients, decrement) = (point(&newton.x), newton.decrement);
-        Ok(End { coefficients, at: newton.at, decrement, step: newton.step, idle_steps })
+        Ok(End { coefficients, at: newton.at, decrement, evaluations, step: newton.step, idle_steps })
     }
 
     /// The coefficients of least deviance under constraints on the step from `peak`, and that deviance. A point
@@ -324,6 +343,7 @@ impl Generalised<'_> {
             deviance: peak.deviance,
             sigma: 1.0,
             residuals,
+            diagnostics: peak.diagnostics,
             ..Solution::default()
         })
     }

@@ -38,6 +38,9 @@ FITS = {
     "mixture": (lambda: vs.fit(vs.Mixture(u=vs.Normal(), v=vs.Normal()), PAIR), "newton"),
     "batch": (lambda: vs.fit_many(vs.Gamma(), X.reshape(4, 50)).fit(2), "newton"),
     "function": (lambda: vs.mle(bowl, {"a": 0, "b": 0}), "bfgs"),
+    "linear": (lambda: vs.regress("y ~ x", TABLE), "closed form"),
+    "poisson": (lambda: vs.regress("k ~ x", TABLE, family="poisson"), "newton"),
+    "multilevel": (lambda: vs.regress("y ~ x + (1 | g)", TABLE), "newton"),
 }
 
 

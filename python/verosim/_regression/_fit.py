@@ -17,6 +17,7 @@ from verosim._core import regression as core
 from verosim._data._tables import Floats
 from verosim._fits._batch import STATUSES, Fits
 from verosim._fits._derived import Derived
+from verosim._fits._diagnostics import Search
 from verosim._fits._fit import Fit
 from verosim._fits._fitting import ModelFit
 from verosim._fits._goodness import Goodness
@@ -189,6 +190,10 @@ class RegressionFit(Fit):
 
     def _covariance(self) -> Floats:
         return core.covariance(covariance_root(self._figures))[0].reshape(len(self.params), len(self.params))
+
+    def _search(self) -> Search | None:
+        search: Search | None = self._figures["search"]
+        return search
 
     def _root(self) -> Floats:
         return np.ascontiguousarray(np.reshape(covariance_root(self._figures), (len(self.params),) * 2).T)

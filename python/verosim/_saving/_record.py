@@ -15,6 +15,7 @@ from verosim._regression._recipe import Recipe, covariance_root
 
 Record = dict[str, Any]
 
+_SEARCH = ("method", "starts", "evaluations", "distance")
 _ANALYSIS = ("r_squared", "adj_r_squared", "f", "df", "residual_df", "pvalue")
 _COEFFICIENT = {"value": "coefficients", "error": "errors", "statistic": "statistics", "pvalue": "pvalues"}
 _MAKERS: dict[str, Callable[[Any], Any]] = {
@@ -150,6 +151,7 @@ def record(recipe: Recipe, figures: Record) -> str:
         "groupings": groupings,
         "sd_errors": figures["errors"][len(recipe.names) :],
         "satterthwaite": figures["satterthwaite"] and _satterthwaite(*figures["satterthwaite"]),
+        "diagnostics": figures["search"] and dict(zip(_SEARCH, figures["search"], strict=True)),
         "digest": f"{figures['fingerprint']:016x}",
     }
     return json.dumps(_spelled(saved))
@@ -205,6 +207,7 @@ def restore(text: str) -> tuple[Recipe, Record]:
         "root": np.array(saved["covariance_root"], float),
         "analysis": saved["analysis"] and [float(saved["analysis"][key]) for key in _ANALYSIS],
         "satterthwaite": saved.get("satterthwaite") and _read_satterthwaite(**saved["satterthwaite"]),
+        "search": saved.get("diagnostics") and tuple(saved["diagnostics"][key] for key in _SEARCH),
         "fingerprint": int(saved["digest"], 16),
         "variations": [
             (

@@ -7,6 +7,7 @@ use crate::design::Design;
 use crate::design::basis::Basis;
 use crate::design::panel::Wide;
 use crate::error::Result;
+use crate::fit::{Diagnostics, Method};
 use crate::math::dense::add_scaled;
 use crate::math::linalg::dot;
 use crate::parallel::Control;
@@ -80,16 +81,18 @@ pub fn fit(
 ) -> Result<Solution> {
     let (mut coefficients, mut squares) = (start, 0.0);
     let mut residuals = vec![0.0; if full { design.rows } else { 0 }];
+    let (mut evaluations, mut last_gain) = (0, 0.0);
     for _ in 0..MAX_REFINEMENTS {
         let before = coefficients.clone();
         let (left, removed) = refine(design, basis, y, &mut coefficients, &mut residuals, control)?;
-        squares = left;
+        (squares, last_gain, evaluations) = (left, removed, evaluations + 1);
         if removed <= squares * if full { 1e-22 } else { 10.0 } || coefficients == before {
             break;
         }
     }
     let n = design.rows as f64;
     let sigma = (squares / (n - design.width() as f64)).sqrt();
+    let distance = if sigma > 0.0 { last_gain.max(0.0).sqrt() / sigma } else { 0.0 };
     Ok(Solution {
         coefficients,
         root: basis.covariance_root(&basis.factor, sigma),
@@ -97,6 +100,7 @@ pub fn fit(
         deviance: squares,
         sigma,
         residuals,
+        diagnostics: Diagnostics { method: Method::ClosedForm, starts: 0, evaluations, distance },
         ..Solution::default()
     })
 }

@@ -10,6 +10,7 @@ pub mod multilevel;
 use serde::{Deserialize, Serialize};
 
 use self::multilevel::{Satterthwaite, Variation};
+use crate::fit::Diagnostics;
 use crate::math::linalg::Matrix;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub struct Solution {
     pub sd_errors: Vec<f64>,
     /// Only a full fit of a multilevel model has it.
     pub satterthwaite: Option<Satterthwaite>,
+    #[serde(default)]
+    pub diagnostics: Diagnostics,
 }
 
 impl Solution {

@@ -266,6 +266,7 @@ impl Likelihood<'_> {
             variations,
             sd_errors,
             satterthwaite,
+            diagnostics: optimum.diagnostics,
         })
     }
 }

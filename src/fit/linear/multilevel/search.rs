@@ -4,6 +4,7 @@ use super::layout::Layout;
 use super::likelihood::{Likelihood, Reduced};
 use crate::error::{Error, Result};
 use crate::fit::linear::Target;
+use crate::fit::{Diagnostics, Method, Work};
 use crate::math::dense::{Constraint, add_scaled};
 use crate::math::linalg::{Matrix, dot};
 use crate::optimize::directional::{Minimum, Reading, Surface, minimize};
@@ -30,6 +31,7 @@ pub struct Optimum {
     /// Of the criterion, along the rows of `frame`.
     pub(super) hessian: Matrix,
     pub(super) frame: Matrix,
+    pub(super) diagnostics: Diagnostics,
 }
 
 /// A held standard deviation. Its term's effects are turned so that it is `σ` times one diagonal entry
@@ -44,6 +46,7 @@ struct Search<'a> {
     likelihood: &'a Likelihood<'a>,
     held: &'a Held,
     turned: Option<Turned>,
+    work: Work,
 }
 
 impl Search<'_> {
@@ -91,6 +94,7 @@ impl Search<'_> {
         let curvatures: Vec<_> = slots.iter().enumerate().map(curvature).collect();
         let mut lowest = minimize(self, point, &curvatures, control);
         let starts = self.restarts(point);
+        self.work.add_starts(1 + starts.len());
         let again = |(): &mut (), k: usize, control: &Control| {
             let mut start = starts[k].clone();
             match minimize(self, &mut start, &curvatures, control) {
@@ -113,6 +117,7 @@ impl Search<'_> {
 
 impl Surface for Search<'_> {
     fn read(&self, point: &[f64], with_gradient: bool, control: &Control) -> Result<Reading> {
+        self.work.add_evaluation();
         let (likelihood, (mut blocks, sigma)) = (self.likelihood, self.unpack(point));
         let turned = self.turned.as_ref().map(|turned| {
             let [g, axis, _] = likelihood.layout.slots[turned.slot];
@@ -222,7 +227,7 @@ impl Likelihood<'_> {
 
     /// The maximum, with what is negligible set to zero.
     pub fn optimum(&self, control: &Control) -> Result<Optimum> {
-        let search = Search { likelihood: self, held: &Held::default(), turned: None };
+        let search = Search { likelihood: self, held: &Held::default(), turned: None, work: Work::default() };
         let mut point = self.layout.entries(&self.first_blocks);
         let minimum = search.lowest(&mut point, control);
         let mut blocks = self.layout.blocks(&point);
@@ -237,12 +242,15 @@ impl Likelihood<'_> {
         let reduced = self.reduce(&blocks, false, control)?;
         self.check_noise(&reduced)?;
         let (deviance, sigma) = (self.criterion(&reduced, None).value, self.best_sigma(&reduced));
+        let Minimum { hessian, decrement, .. } = minimum?;
         Ok(Optimum {
             blocks,
             reduced,
             deviance,
             sigma,
-            hessian: minimum?.hessian,
+            hessian,
+            // The criterion is twice minus log L.
+            diagnostics: search.work.diagnostics(Method::Newton, (0.5 * decrement).max(0.0).sqrt()),
             frame: search.frame(&point),
         })
     }
@@ -260,7 +268,7 @@ impl Likelihood<'_> {
             blocks[grouping][axis][axis] = pxfm::f_log(optimum.sigma);
             turned = Some(Turned { slot, turn, value: value / dot(weights, weights).sqrt() });
         }
-        let search = Search { likelihood: self, held, turned };
+        let search = Search { likelihood: self, held, turned, work: Work::default() };
         Ok(search.lowest(&mut self.layout.entries(&blocks), control)?.value)
     }
 }
