@@ -97,8 +97,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_noncentral_t_gives_published_tolerance_factors() {
-        // One-sided factors for 95% confidence that hold 99% (Odeh and Owen 1980).
+    fn the_noncentral_t_gives_tolerance_factors() {
+        // One-sided factors for 95% confidence that hold 99%, from SciPy's `nct.ppf`.
         for (n, factor) in [(3.0f64, 10.553), (10.0, 3.981), (100.0, 2.684)] {
             let found = noncentral_t_quantile(0.95, n - 1.0, normal_quantile(0.99) * n.sqrt()) / n.sqrt();
             assert!((found - factor).abs() < 1e-3, "{found}");

@@ -141,7 +141,11 @@ impl FittedModel<'_> {
         if model.parameters.iter().any(|own| own.transform == Transform::Share) {
             refuse!(Model, "the probabilities of levels are tied by their sum");
         }
-        if !model.edge_params().is_empty() || model.constraints.iter().any(Constraint::has_ends) {
+        let has_moving_end = !model.moving_end_params(&vec![false; model.parameters.len()]).is_empty();
+        if has_moving_end
+            || !model.edge_params().is_empty()
+            || model.constraints.iter().any(Constraint::has_ends)
+        {
             refuse!(Model, "the support moves with the parameters");
         }
         if !self.estimates.at_limit.is_empty() {

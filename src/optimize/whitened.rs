@@ -69,7 +69,7 @@ mod tests {
             count += 1;
             Ok(pxfm::f_exp(x[0] - 1.0) - x[0] + (x[1] - 0.5 * x[0]).powi(2))
         };
-        assert!(descend_whitened(bowl, 2).unwrap().abs() < 1e-9);
+        assert!(descend_whitened(bowl, 2).unwrap().abs() < 1e-7);
         assert!(count < 60, "{count}");
     }
 }

@@ -138,6 +138,12 @@ def test_what_cannot_be_calibrated_says_so(tmp_path):
     assert loaded.method == "wald" and "saved" in loaded.note and loaded[0] == 0
 
 
+def test_a_figure_with_no_profile_says_so():
+    fit = vs.fit(vs.Normal(), [-1.0, 0.0, 1.0])
+    found = fit.derive(0 * vs.Param("mu") + 0 * vs.Param("sigma") - 2).interval()
+    assert (found, found.method) == ((-2, -2), "wald") and "no slope" in found.note
+
+
 def test_a_region_of_two_coefficients_is_the_f_ellipse():
     line = vs.regress("y ~ x", LINE)
     edge = vs.fit(vs.Model(y=vs.Normal(a + b * x)), LINE).contour("a", "b")

@@ -164,7 +164,7 @@ def test_a_fit_without_its_rows_still_predicts_and_tests():
     assert repr(copy) == repr(fit)
     assert_array_equal(copy.predict(DATA[5:50]), fit.predict(DATA[5:50]))
     assert vs.lr_test(*map(reloaded, fits("x", "x + z"))).pvalue == vs.lr_test(*fits("x", "x + z")).pvalue
-    for needs_rows in (copy.confint, lambda: copy.residuals):
+    for needs_rows in (lambda: copy.confint(method="profile"), lambda: copy.residuals):
         with pytest.raises(vs.ModelError, match="loaded"):
             needs_rows()
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from verosim import _core
-from verosim._base._errors import DataError
+from verosim._base._errors import DataError, FitError, ModelError
 from verosim._base._estimate import Estimate, Interval, tails
 from verosim._fits._questions import FigureLimits
 from verosim._models._expression import number
@@ -40,7 +40,12 @@ class Derived(Estimate):
         if lack := self._fit._lack():
             return self._without_profile(level, side, f"Not calibrated: {lack}.")
         question = FigureLimits([figure() for figure in self._figures], chances, is_calibrated)
-        (ends,), (grounds,) = self._fit._ask(question, (None, None, None))
+        try:
+            (ends,), (grounds,) = self._fit._ask(question, (None, None, None))
+        except (FitError, ModelError) as error:
+            if not math.isfinite(self.error):
+                raise
+            return self._without_profile(level, side, f"There is no profile: {error}.")
         return Interval.of(ends, *grounds)
 
     def _without_profile(self, level: float, side: str, note: str) -> Interval:

@@ -314,9 +314,9 @@ def fit(
 
     >>> print(vs.fit(vs.Weibull(), [1.9, 2.4, 3.1, 3.6, 4.2, 5.7, 7.1]))
     Fit of Weibull() to 7 observations
-             value   error     z         p
-    shape  2.53148  0.7358  3.44  0.000581
-    scale   4.5266  0.7162  6.32  2.61e-10
+             value   error  95% from     to      method
+    shape  2.53148  0.7358     1.013  3.746  calibrated
+    scale   4.5266  0.7162     2.972  6.837  calibrated
     log L -13.372259   AIC 30.744518   BIC 30.636338
     """
     model = check_law(model, "the model")._written_out(data, drops_missing(missing))

@@ -1,7 +1,7 @@
 //! The law of a likelihood ratio in a small sample, from toys drawn under the null.
 //!
-//! To third order a signed root is normal and a ratio is a multiple of chi-squared (DiCiccio, Martin and
-//! Stern 2001; Bartlett 1937). So the toys need give only a mean and a variance, which takes far fewer of
+//! To third order a signed root is normal and a ratio is a multiple of chi-squared.
+//! So the toys need give only a mean and a variance, which takes far fewer of
 //! them than a tail would, and serves for every level.
 
 mod surface;
