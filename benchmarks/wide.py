@@ -79,6 +79,37 @@ def counts(rows, width, goal):
     race(work, ours, peers, goal)
 
 
+def lots_by_profile(life, lot, lots):
+    """Each scale has a closed form, which leaves Newton's method only the shape. It gives no covariance."""
+    logs, sizes, shape = np.log(life), np.bincount(lot, minlength=lots), 1.0
+    total = logs.sum()
+    while True:
+        powers = np.exp(shape * logs)
+        sums, first, second = (
+            np.bincount(lot, own, lots) for own in (powers, powers * logs, powers * logs**2)
+        )
+        slope = len(life) / shape + total - sizes @ (first / sums)
+        information = len(life) / shape**2 + sizes @ (second / sums - (first / sums) ** 2)
+        if slope**2 < 1e-8 * information:
+            return shape, (sums / sizes) ** (1 / shape)
+        shape += slope / information
+
+
+def many_lots(rows, lots, goal):
+    work = f"`fit`: a Weibull scale for each of {lots:,} lots, {rows:,} rows"
+    if not wanted(work):
+        return
+    rng, lot = np.random.default_rng(4), np.arange(rows) % lots
+    life = rng.weibull(1.5, rows) * rng.lognormal(0, 0.5, lots)[lot]
+
+    def ours():
+        model = vs.Model(life=vs.Weibull(scale=vs.Param("scale", by="lot")))
+        return vs.fit(model, {"life": life, "lot": lot})
+
+    assert abs(lots_by_profile(life, lot, lots)[0] - ours().params["life.shape"]) < 1e-5
+    race(work, ours, {"the profile, in NumPy": lambda: lots_by_profile(life, lot, lots)}, goal)
+
+
 def beside_regress(family, rows, width):
     work = f"`fit`: a {family} regression of {width} columns as a `Model`, {rows:,} rows"
     if not wanted(work):
@@ -109,5 +140,6 @@ if __name__ == "__main__":
     life_regression(5_000, 60, 3)
     counts(20_000, 99, 2)
     counts(300_000, 14, 2)
+    many_lots(100_000, 1_000, 2)
     for name in ("gaussian", "binomial", "poisson"):
         beside_regress(name, 20_000, 200)
