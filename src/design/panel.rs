@@ -3,7 +3,6 @@
 use std::ops::{Add, Deref, DerefMut, Range, Sub};
 
 use super::Design;
-pub use super::products::add_cross_products;
 use crate::math::dense::add_scaled;
 use crate::math::simd::*;
 use crate::vectorized;
@@ -34,7 +33,7 @@ impl DerefMut for Strip {
 impl Strip {
     pub const ZERO: Self = Self([0.0; ROWS]);
 
-    pub fn padded(columns: usize) -> Vec<Self> {
+    pub fn zeros(columns: usize) -> Vec<Self> {
         vec![Self::ZERO; columns]
     }
 

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::design::panel::{ROWS, Strip, add_cross_products};
+use crate::design::panel::{ROWS, Strip};
+use crate::design::products::add_cross_products;
 use crate::error::Result;
 use crate::math::linalg::{Matrix, dot};
 use crate::math::simd::*;
@@ -57,7 +58,7 @@ impl Scatter {
 
     /// What [`Scatter::add`] needs to work in.
     pub fn room(columns: usize) -> (Vec<Strip>, Vec<usize>) {
-        (Strip::padded(columns + 1), (0..=columns).collect())
+        (Strip::zeros(columns + 1), (0..=columns).collect())
     }
 
     /// Adds a block of `rows`. The `weights` are theirs alone, and are not negative.

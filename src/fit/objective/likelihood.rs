@@ -36,8 +36,6 @@ pub enum Goal {
 pub enum Output {
     /// A [`Quadratic`].
     Derivatives,
-    /// The value and the gradient of one.
-    Gradient,
     /// One whose Hessian is the variance of the gradient: a sandwich's filling.
     Scores,
     /// A [`Quadratic`] of the logarithmic barrier at the arguments' limits.
@@ -229,8 +227,7 @@ impl Plan {
             }
         };
         let (gradient, hessian) = differentiator.second_order(value);
-        let hessian = if self.output == Output::Gradient { &[] } else { &hessian[..] };
-        Tape::new(&graph, &[&[value], &gradient[..], hessian].concat(), &[])
+        Tape::new(&graph, &[&[value], &gradient[..], &hessian].concat(), &[])
     }
 }
 

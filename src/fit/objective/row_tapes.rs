@@ -27,16 +27,10 @@ pub struct RowTapes {
 }
 
 impl Expansion {
-    fn new<'g>(
-        value: Expr<'g>,
-        predictors: &[Expr<'g>],
-        x: &[Expr<'g>],
-        output: Output,
-        by_row: bool,
-    ) -> Self {
+    fn new<'g>(value: Expr<'g>, predictors: &[Expr<'g>], x: &[Expr<'g>], by_row: bool) -> Self {
         Self::with(value, [predictors, x], by_row, |differentiator| {
             let (gradient, hessian) = differentiator.second_order(value);
-            (value, gradient, if output == Output::Gradient { Vec::new() } else { hessian })
+            (value, gradient, hessian)
         })
     }
 
@@ -52,9 +46,7 @@ impl Expansion {
         let variables: Vec<_> = variables.chain(coordinates.iter().map(|&k| candidates[1][k])).collect();
         let (value, gradient, hessian) = expand(&mut Differentiator::new(graph, &variables));
         let all = (0..variables.len()).flat_map(|a| (0..=a).map(move |b| [a, b]));
-        let pairs: Vec<_> = all
-            .filter(|&[a, b]| hessian.get(packed(a, b)).is_some_and(|entry| entry.as_number() != Some(0.0)))
-            .collect();
+        let pairs: Vec<_> = all.filter(|&[a, b]| hessian[packed(a, b)].as_number() != Some(0.0)).collect();
         let mut outputs = [&[value], &gradient[..]].concat();
         outputs.extend(pairs.iter().map(|&[a, b]| hessian[packed(a, b)]));
         let tape = if by_row { Tape::new(graph, &[], &outputs) } else { Tape::new(graph, &outputs, &[]) };
@@ -74,8 +66,7 @@ impl Plan {
         let Inputs { scope, x, factor, width, .. } = self.inputs(&graph, model);
         let etas: Vec<_> = (0..predictors.terms.len()).map(|k| graph.supplied(k)).collect();
         let mut scope = predictors.bind(&scope.on(0, &self.layout.groups[table]), &etas);
-        let is_likelihood =
-            self.goal == Goal::Likelihood && matches!(self.output, Output::Derivatives | Output::Gradient);
+        let is_likelihood = self.goal == Goal::Likelihood && self.output == Output::Derivatives;
         scope.painstaking = is_likelihood && self.purpose == Purpose::Careful;
         scope.trusting = is_likelihood && !scope.painstaking;
         let is_present = |part: &&Part| part.columns().iter().any(|&c| scope.kinds[c] != Censoring::Absent);
@@ -119,7 +110,7 @@ impl Plan {
                 scope.weights(&self.layout, 0).map_or(term, |weights| term * weights) * -factor
             }
         };
-        Expansion::new(term, &etas, &x, self.output, true)
+        Expansion::new(term, &etas, &x, true)
     }
 
     fn expand_rest(&self, model: &Model) -> Expansion {
@@ -133,7 +124,7 @@ impl Plan {
             (_, Goal::Match) => inputs.penalty,
             (_, Goal::Likelihood) => measured + inputs.penalty,
         };
-        Expansion::new(value, &[], &inputs.x, self.output, false)
+        Expansion::new(value, &[], &inputs.x, false)
     }
 
     /// `None` if a row's term depends on the other rows.

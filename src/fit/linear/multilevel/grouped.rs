@@ -8,7 +8,8 @@ use std::borrow::Cow;
 use std::convert::Infallible;
 
 use super::layout::Groups;
-use crate::design::panel::{ROWS, Strip, add_cross_products};
+use crate::design::panel::{ROWS, Strip};
+use crate::design::products::add_cross_products;
 use crate::design::{Block, Design};
 use crate::error::Result;
 use crate::math::cholesky::{decompose, lanes};
@@ -186,7 +187,7 @@ impl Grouped {
     #[inline(always)]
     fn add_between<S: Simd, const Q: usize>(&self, simd: S, block: &Matrix, out: &mut Matrix) -> f64 {
         let (m, block) = (out.size, broadcast::<S, Q>(simd, block));
-        let (mut strips, columns, stride) = (Strip::padded(m), (0..m).collect::<Vec<_>>(), Q * (Q + m));
+        let (mut strips, columns, stride) = (Strip::zeros(m), (0..m).collect::<Vec<_>>(), Q * (Q + m));
         let (mut log_determinant, mut l) = (splat(simd, 0.0), [[0.0; LANES]; _]);
         for batch in self.packed.chunks(ROWS / LANES / Q * stride) {
             let mut logs = splat(simd, 0.0);

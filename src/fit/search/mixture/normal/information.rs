@@ -6,7 +6,8 @@
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use super::em::{Cloud, Clusters, Frame, moved};
-use crate::design::panel::{ROWS, Strip, add_cross_products};
+use crate::design::panel::{ROWS, Strip};
+use crate::design::products::add_cross_products;
 use crate::error::Result;
 use crate::fit::Moments;
 use crate::math::linalg::{Matrix, packed};
@@ -98,7 +99,7 @@ pub(super) fn information(
         doubts.iter().map(|doubt| doubt.rows.len()).sum::<usize>() as f64 * 0.06 * (each * each) as f64;
     let mut information = Matrix::identity(clusters.len() * each);
     for (doubt, sums) in
-        doubts.iter().zip(control.map(doubts.len(), nanos, || Strip::padded(2 * each), missing)?)
+        doubts.iter().zip(control.map(doubts.len(), nanos, || Strip::zeros(2 * each), missing)?)
     {
         let place = |a: usize| doubt.pair[a / each] * each + a % each;
         for (a, b) in (0..2 * each).flat_map(|a| (0..=a).map(move |b| (a, b))) {
