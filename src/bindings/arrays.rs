@@ -5,8 +5,8 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 
+use crate::data::{Column, Observations};
 use crate::math::linalg::Matrix;
-use crate::model::{Column, Observations};
 
 /// A C-contiguous, aligned float64 array, read in place.
 pub struct Floats<'py>(Bound<'py, PyArrayDyn<f64>>);

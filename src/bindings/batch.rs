@@ -123,11 +123,11 @@ impl PyDesign {
         let (design, mut drawer) = (&self.0, self.0.drawer());
         design.draw(&mut drawer, Seed(seed), index, &Control::serial())?;
         let toy = &drawer.toys[index % design.together()];
-        let convert = |column: &crate::model::Column| {
+        let convert = |column: &crate::data::Column| {
             let (kind, first, second) = match *column {
-                crate::model::Column::Values(values) => ("values", values, &[][..]),
-                crate::model::Column::Censored { low, high } => ("censored", low, high),
-                crate::model::Column::Histogram { counts, edges } => ("histogram", counts, edges),
+                crate::data::Column::Values(values) => ("values", values, &[][..]),
+                crate::data::Column::Censored { low, high } => ("censored", low, high),
+                crate::data::Column::Histogram { counts, edges } => ("histogram", counts, edges),
             };
             (kind, vector(py, first.into()), vector(py, second.into()))
         };

@@ -11,10 +11,11 @@ use super::model::PyModelSpec;
 use super::profile::{Answer, Question};
 use super::run::{Options, run};
 use super::storage::{from_json, to_json};
+use crate::data::Dataset;
 use crate::error::Result;
 use crate::fit::{Diagnostics, Estimates, Request};
 use crate::inference::{self, FittedModel};
-use crate::model::{Dataset, Measured, Model};
+use crate::model::{Measured, Model};
 use crate::optimize::Method;
 use crate::parallel::Control;
 use crate::refuse;
@@ -225,7 +226,7 @@ pub struct Source<'py>(
 );
 
 impl Source<'_> {
-    pub fn observations(&self) -> crate::model::Observations<'_> {
+    pub fn observations(&self) -> crate::data::Observations<'_> {
         self.2.observations()
     }
 

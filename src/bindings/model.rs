@@ -17,10 +17,10 @@ use super::arrays::{Floats, Held, HeldColumn, Output, slices};
 use super::definition::{Defined, Given, PyDefinition};
 use super::run::{Options, run};
 use super::storage::to_json;
-use crate::data::Level;
+use crate::data::{Level, Observations};
 use crate::error::Result;
 use crate::family::Side;
-use crate::model::{Model, ModelSpec, Observations, Origin, Pending, Pointwise, Query};
+use crate::model::{Model, ModelSpec, Origin, Pending, Pointwise, Query};
 use crate::parallel::Control;
 use crate::random::Seed;
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use crate::data::Table;
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Tier};
 use crate::family::Domain;
 use crate::fit::Estimates;
-use crate::model::{Leaf, Model, Scope, Table};
+use crate::model::{Leaf, Model, Scope};
 use crate::{real, refuse};
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,8 +1,9 @@
 //! Rows with missing readings, which a rule may judge by the readings that they have.
 
 use super::{Decision, Rule};
+use crate::data::Censoring;
 use crate::expr::Expr;
-use crate::model::{Arg, Censoring, Gaps, Scope};
+use crate::model::{Arg, Gaps, Scope};
 
 impl Rule {
     /// The same rule, but taking a NaN in a modelled column as a reading that was not made.

@@ -8,12 +8,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::Class;
+use crate::data::Censoring;
 use crate::expr::{Expr, Graph, Tier};
 use crate::family::Side;
 use crate::function;
 use crate::math::simd::*;
 use crate::math::special::{beta_ppf, chi2_isf, normal_cdf};
-use crate::model::{Arg, Censoring, Gaussian, Leaf, Part, Scope};
+use crate::model::{Arg, Gaussian, Leaf, Part, Scope};
 
 /// The tail that sets the scale of an excess where there is no guard to set it.
 const USUAL_TAIL: f64 = 1e-6;

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::holdout::{Assessed, are_weights, scaled, thinned};
 use super::rate::ErrorCount;
 use super::{HeldOut, Rule};
+use crate::data::{Column, Observations};
 use crate::error::Result;
 use crate::expr::Rows;
-use crate::model::{Column, Observations};
 use crate::parallel::Control;
 use crate::random::Seed;
 

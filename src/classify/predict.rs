@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::guard::Wall;
 use super::{Reading, Rule};
+use crate::data::{Column, Dataset, Observations};
 use crate::error::{Result, show};
 use crate::expr::{BLOCK, Block, Graph, Machine, Rows, Tape};
 use crate::math::simd::*;
-use crate::model::{Column, Dataset, Observations, Scope, compiled};
+use crate::model::{Scope, compiled};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::{refuse, vectorized};

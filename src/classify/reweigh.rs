@@ -1,8 +1,9 @@
 //! What misclassified rows would weigh under other values of some parameters.
 
+use crate::data::Censoring;
 use crate::error::Result;
 use crate::expr::{Machine, Rows};
-use crate::model::{Censoring, Independent, Model};
+use crate::model::{Independent, Model};
 use crate::parallel::Control;
 use crate::random::Seed;
 

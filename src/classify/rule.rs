@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Class;
 use super::guard::{Edges, Guard, Wall};
+use crate::data::{Censoring, Table};
 use crate::error::{Error, Result, show};
 use crate::expr::{Expr, Graph, Machine, Tape, Tier};
-use crate::model::{Censoring, Model, Scope, Table, compiled};
+use crate::model::{Model, Scope, compiled};
 use crate::{real, refuse};
 
 /// What is compared with the cut.

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::drawer::Sampler;
 use super::rule::Judgement;
 use super::{Class, Rate, Reading, Rule};
+use crate::data::Observations;
 use crate::error::Result;
 use crate::expr::Graph;
-use crate::model::{Model, Observations, Scope, Source};
+use crate::model::{Model, Scope, Source};
 use crate::parallel::Control;
 use crate::refuse;
 
@@ -117,7 +118,7 @@ impl Trial {
 
     /// The error for a simulated row, given in the truth's columns, whose score is not valid.
     pub fn explain(&self, columns: &[&[f64]], row: usize) -> crate::error::Error {
-        let own = crate::model::Table::of(columns.iter().map(|column| vec![column[row]]).collect());
+        let own = crate::data::Table::of(columns.iter().map(|column| vec![column[row]]).collect());
         match self.truth.model.check_arguments(&self.truth.values, &own) {
             Err(error) => crate::error::Error::Model(error.to_string().replace("row 0", "a simulated row")),
             Ok(()) => {

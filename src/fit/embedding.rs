@@ -4,9 +4,10 @@
 //! a negative binomial. So the wider model is fitted to reproduce the narrower one's log-density, on
 //! rows drawn from that.
 
+use crate::data::{Dataset, Observations};
 use crate::error::{Error, Result};
 use crate::fit::{Goal, Problem, Request, Solution};
-use crate::model::{Dataset, Independent, Model, Observations};
+use crate::model::{Independent, Model};
 use crate::parallel::Control;
 use crate::random::Seed;
 

@@ -2,8 +2,9 @@
 
 use super::estimates::{Estimates, fit_whole};
 use super::{Diagnostics, LocalMaximum, Request, Uncertainty};
+use crate::data::Dataset;
 use crate::error::Result;
-use crate::model::{Dataset, Independent};
+use crate::model::Independent;
 use crate::parallel::Control;
 
 /// The estimates of a model, from those of its parts.

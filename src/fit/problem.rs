@@ -7,9 +7,10 @@ use super::estimates::{Estimates, estimates_at};
 use super::maximize::{maximize, solve};
 use super::search::{renamed, report};
 use super::{Likelihood, Plan, Request, Solution, Work};
+use crate::data::{Censoring, Dataset, Table};
 use crate::error::Result;
 use crate::math::moments;
-use crate::model::{Censoring, Dataset, Leaf, Model, Purpose, Table};
+use crate::model::{Leaf, Model, Purpose};
 use crate::parallel::Control;
 
 #[derive(Clone)]

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::Sampling;
 use super::exact::Pivot;
+use crate::data::{Censoring, Column, Dataset, Observations};
 use crate::error::Result;
 use crate::fit::Estimates;
-use crate::model::{Censoring, Column, Constraint, Dataset, Leaf, Model, Observations, Parameter, Transform};
+use crate::model::{Constraint, Leaf, Model, Parameter, Transform};
 use crate::parallel::Control;
 use crate::refuse;
 use crate::simulate::{MAX_LANE_ROWS, Simulation, ToySpec};
@@ -87,7 +88,7 @@ impl FittedModel<'_> {
                 data.groups.iter().zip(&data.layout.groups).filter(|(_, kinds)| kinds[c] != Censoring::Absent)
             };
             let count = |is_counted: &dyn Fn(Censoring, f64) -> bool| {
-                let of_table = |(table, kinds): (&crate::model::Table, &[Censoring])| {
+                let of_table = |(table, kinds): (&crate::data::Table, &[Censoring])| {
                     let weight = |row: usize| table.weight(row).max(0.0);
                     let rows = table.columns[c].iter().enumerate().filter(|&(_, &x)| is_counted(kinds[c], x));
                     rows.map(|(row, _)| weight(row)).sum::<f64>()

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 
 use super::Fitted;
+use crate::data::Dataset;
 use crate::error::{Cause, Error, Result};
 use crate::fit::{Estimates, Problem, Request, edge_law};
-use crate::model::{Dataset, Model, Parameter, Structure, Transform};
+use crate::model::{Model, Parameter, Structure, Transform};
 use crate::parallel::Control;
 
 /// The refits that are remembered as starts.

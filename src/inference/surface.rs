@@ -1,10 +1,11 @@
 //! The log-likelihood over a grid.
 
 use super::{Fitted, ModelRefit};
+use crate::data::Dataset;
 use crate::error::{Result, show};
 use crate::expr::Tier;
 use crate::fit::{Goal, Likelihood, Plan};
-use crate::model::{Dataset, Model, Purpose};
+use crate::model::{Model, Purpose};
 use crate::parallel::Control;
 use crate::refuse;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Censoring, Dataset, Model, Scope, Table, compiled};
-use crate::data::Schema;
+use super::{Model, Scope, compiled};
+use crate::data::{Censoring, Dataset, Schema, Table};
 use crate::error::{Error, Result, show};
 use crate::expr::{BLOCK, Expr, Graph, Machine, Tape};
 use crate::refuse;

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use super::resolved::Shape;
-use super::{
-    Censoring, Column, Dataset, Layout, Model, Observations, Part, Purpose, Scope, Source, compiled,
-};
-use crate::data::Kinds;
+use super::{Model, Part, Purpose, Scope, Source, compiled};
+use crate::data::{Censoring, Column, Dataset, Kinds, Layout, Observations};
 use crate::error::{Result, show};
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Side;

@@ -13,7 +13,6 @@ mod spec;
 mod structure;
 mod values;
 
-pub use crate::data::{Censoring, Column, Dataset, Layout, Observations, Table};
 pub use cache::{compiled, try_compiled};
 pub use density::units::Unit;
 pub use evaluate::{Pointwise, Query};

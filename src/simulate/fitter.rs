@@ -12,13 +12,14 @@ use super::sets::Sets;
 use super::tally::Tallies;
 use super::toys::hints::named;
 use super::{FitSpec, Results, Status};
+use crate::data::{Censoring, Layout};
 use crate::error::Result;
 use crate::expr::{Machine, Tier};
 use crate::family::Glimpse;
 use crate::fit::{Coordinates, FAR, Goal, Plan, Request, Starter, evenly_shared, representative};
 use crate::math::linalg::Matrix;
 use crate::math::simd::LANES;
-use crate::model::{Censoring, Constraint, Independent, Layout, Leaf, Model, Part, Reason, Transform};
+use crate::model::{Constraint, Independent, Leaf, Model, Part, Reason, Transform};
 use crate::optimize::{LaneSet, Lockstep};
 use crate::parallel::Control;
 

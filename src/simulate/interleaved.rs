@@ -5,9 +5,9 @@ use std::ops::{Deref, DerefMut};
 use smallvec::{SmallVec, smallvec};
 
 use super::sets::Sets;
+use crate::data::{Censoring, Dataset, Layout, Table};
 use crate::expr::Rows;
 use crate::math::simd::*;
-use crate::model::{Censoring, Dataset, Layout, Table};
 use crate::optimize::{LaneSet, lanes_of};
 use crate::vectorized;
 

@@ -9,10 +9,10 @@ use super::fitter::Fitter;
 use super::interleaved::MAX_ROWS;
 use super::sets::Sets;
 use super::{FitSpec, Results};
+use crate::data::{Column, Observations};
 use crate::error::Result;
 use crate::expr::BLOCK;
 use crate::math::simd::LANES;
-use crate::model::{Column, Observations};
 use crate::parallel::{Control, Job};
 
 /// The data sets that are fitted first, to give the rest their starts.

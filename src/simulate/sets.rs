@@ -4,10 +4,11 @@ use std::cell::OnceCell;
 
 use smallvec::SmallVec;
 
+use crate::data::{Column, Dataset, Observations};
 use crate::error::Result;
 use crate::fit::{Problem, Request};
 use crate::math::simd::LANES;
-use crate::model::{Column, Constraint, Dataset, Independent, Model, Observations};
+use crate::model::{Constraint, Independent, Model};
 use crate::parallel::Control;
 
 /// Each array has an entry for each lane, and those beyond `len` repeat the last set's.

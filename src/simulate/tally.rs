@@ -1,8 +1,8 @@
 //! Data sets of counts, as their distinct values and how often each occurs.
 
 use super::sets::Sets;
+use crate::data::Column;
 use crate::math::simd::LANES;
-use crate::model::Column;
 
 #[derive(Default)]
 pub(super) struct Tallies([[Vec<f64>; 2]; LANES]);

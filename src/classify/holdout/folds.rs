@@ -5,9 +5,9 @@ use rand::seq::SliceRandom;
 use super::impute::{Completed, complete};
 use super::{Assessed, has_plenty, resubstitute, rule_rows};
 use crate::classify::{Class, Rule};
+use crate::data::{Column, Dataset, Observations};
 use crate::error::{Error, Result};
 use crate::fit::{Request, fit};
-use crate::model::{Column, Dataset, Observations};
 use crate::parallel::Control;
 use crate::random::Seed;
 

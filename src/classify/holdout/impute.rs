@@ -3,10 +3,11 @@
 //! A classifier's rates are those of exact values, so that is what its rows must be counted as.
 
 use crate::classify::Class;
+use crate::data::{Censoring, Dataset};
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Tape};
 use crate::family::Side;
-use crate::model::{Censoring, Dataset, Mixture, Model, Part, Scope, compiled};
+use crate::model::{Mixture, Model, Part, Scope, compiled};
 use crate::parallel::Control;
 use crate::random::Seed;
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::assess::outputs;
 use super::{Assessed, resubstitute, rule_rows};
 use crate::classify::{Outlying, Rule};
+use crate::data::Dataset;
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Sample;
-use crate::model::{Arg, Dataset, Gaussian, Model, Part, Scope, Transform, compiled};
+use crate::model::{Arg, Gaussian, Model, Part, Scope, Transform, compiled};
 use crate::parallel::Control;
 
 /// For each argument, whether it is a parameter of its own; `None` unless the rest are numbers.

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::data::Censoring;
 use crate::error::{Cause, Error, Result, show};
 use crate::expr::{Expr, Graph, Machine, Tape, Tier};
 use crate::family::Side;
 use crate::fit::Problem;
-use crate::model::{Censoring, Model, Part, Scope, Transform, compiled};
+use crate::model::{Model, Part, Scope, Transform, compiled};
 
 /// A width of so few spacings of floats is none. One that is still shrinking need not have come so far.
 const LEAST_SPACINGS: f64 = 6.0;

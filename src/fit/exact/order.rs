@@ -1,11 +1,12 @@
 //! Estimates that are order statistics: the ends of a support, and the place of a corner.
 
 use super::own;
+use crate::data::Censoring;
 use crate::error::{Result, show};
 use crate::family::{OrderStatistic, Ranked, Side};
 use crate::fit::{Estimates, Problem};
 use crate::math::moments;
-use crate::model::{Censoring, Leaf, Model, Part};
+use crate::model::{Leaf, Model, Part};
 use crate::refuse;
 
 /// If parameter `i` is an end of a plain column, whose error has an exact law: that column's leaf, and which end.

@@ -6,11 +6,12 @@
 
 use std::sync::Arc;
 
+use crate::data::Table;
 use crate::error::{Result, show};
 use crate::expr::{BLOCK, Expr, Graph, Machine, Tape};
 use crate::fit::{Coordinates, Likelihood, Output, Plan, Problem};
 use crate::math::linalg::Matrix;
-use crate::model::{Scope, Table, compiled};
+use crate::model::{Scope, compiled};
 use crate::optimize::{Bounds, Effort, Minimum, Objective, Quadratic, Verdict, converge};
 
 /// The barrier's first weight, in events a row, and the factor by which each stage shrinks it.

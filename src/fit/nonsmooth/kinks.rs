@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
+use crate::data::Table;
 use crate::error::Result;
 use crate::expr::{BLOCK, Differentiator, Graph, Machine, Rows, Tape};
 use crate::fit::{Coordinates, Goal, Likelihood, Problem, representative};
 use crate::math::linalg::{Matrix, dot};
-use crate::model::{Model, Scope, Table, compiled};
+use crate::model::{Model, Scope, compiled};
 use crate::optimize::{Bounds, Objective, Quadratic};
 
 /// The distance, in sigmas, within which a point is on a kink.

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
+use crate::data::Table;
 use crate::design::{Block, Design, NO_COLUMN};
 use crate::error::Result;
 use crate::expr::{Graph, Machine, Tape};
-use crate::model::{Covariate, Model, Predictors, Scope, Table, Term, compiled};
+use crate::model::{Covariate, Model, Predictors, Scope, Term, compiled};
 use crate::parallel::Control;
 use crate::random::Seed;
 

@@ -7,14 +7,14 @@ use smallvec::SmallVec;
 use super::rebase::rebase;
 use super::row_tapes::RowTapes;
 use super::wide::Wide;
-use crate::data::Field;
+use crate::data::{Dataset, Field, Layout};
 use crate::error::Result;
 use crate::expr::{Differentiator, Expr, Graph, Machine, Rows, Tape, Tier};
 use crate::family::Smoothing;
 use crate::fit::nonsmooth::{barrier_term, shortfall_term};
 use crate::fit::{Coordinates, Work};
 use crate::math::linalg::Matrix;
-use crate::model::{Dataset, Layout, Model, Predictors, Purpose, Scope, compiled, try_compiled};
+use crate::model::{Model, Predictors, Purpose, Scope, compiled, try_compiled};
 use crate::optimize::{Objective, Quadratic};
 use crate::parallel::Control;
 

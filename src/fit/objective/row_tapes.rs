@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::likelihood::{Goal, Inputs, Output, Plan};
-use crate::data::Field;
+use crate::data::{Censoring, Field};
 use crate::expr::{Differentiator, Expr, Graph, Tape, Tier};
 use crate::math::linalg::packed;
-use crate::model::{Censoring, Model, Part, Predictors, Purpose};
+use crate::model::{Model, Part, Predictors, Purpose};
 
 /// A tape of a value, its derivative in each variable, and those second derivatives that are not zero.
 pub struct Expansion {

@@ -4,7 +4,8 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::model::{Censoring, Dataset, Model, Table};
+use crate::data::{Censoring, Dataset, Table};
+use crate::model::Model;
 
 /// The rows by which a table's ties are judged. Smaller tables are left alone.
 const PROBED: usize = 400;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use super::designs::{Designed, design_of, has_poles};
 use super::row_tapes::{Expansion, RowTapes};
+use crate::data::Dataset;
 use crate::design::panel::Strip;
 use crate::design::predictors::{Predicted, RowTerm, Totals};
 use crate::error::Result;
 use crate::expr::{Machine, Rows, Tier};
 use crate::fit::Coordinates;
 use crate::math::linalg::packed;
-use crate::model::{Dataset, Model};
+use crate::model::Model;
 use crate::optimize::Quadratic;
 use crate::parallel::Control;
 use crate::vectorized;
@@ -211,9 +212,10 @@ impl<'a> Wide<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::data::{Column, Observations};
     use crate::fit::{Goal, Likelihood, Output, Plan};
     use crate::math::linalg::Matrix;
-    use crate::model::{Column, Component, Formula, ModelSpec, Observations, Param, Purpose};
+    use crate::model::{Component, Formula, ModelSpec, Param, Purpose};
 
     const ROWS: usize = 301;
     const COVARIATES: usize = 12;

@@ -2,11 +2,12 @@
 
 use super::multistart::rated;
 use super::{Outset, Search};
+use crate::data::Dataset;
 use crate::error::{Error, Result};
 use crate::fit::local::maximize_from;
 use crate::fit::maximize::maximize;
 use crate::fit::{Goal, Problem, Request, Solution};
-use crate::model::{Dataset, Independent, Structure};
+use crate::model::{Independent, Structure};
 use crate::optimize::Effort;
 
 /// The parts that take a turn at setting the shared parameters, from the largest down.

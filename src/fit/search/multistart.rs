@@ -2,13 +2,13 @@
 
 use super::mixture::{LackOfFit, Move, Partitioner, measure_lack_of_fit, splits, unlike_pairs};
 use super::short_run::short_run;
+use crate::data::Table;
 use crate::error::{Cause, Result};
 use crate::fit::diagnose::spurious_penalty;
 use crate::fit::estimates::estimates_at;
 use crate::fit::start::{Shares, fallback, memberships, start_values};
 use crate::fit::tolerances::DECISIVE;
 use crate::fit::{Problem, Solution, Starter, representative};
-use crate::model::Table;
 use crate::random::{Seed, Stream};
 
 /// Short runs that end within this of each other, in log-likelihood, have reached the same maximum.

@@ -3,12 +3,13 @@
 use super::curve::Curves;
 use super::single::maximize_once;
 use super::{Outset, Search};
+use crate::data::Censoring;
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Graph, Machine, Tape, Tier};
 use crate::fit::local::maximize_from;
 use crate::fit::start::{clearing_moves, free_thresholds};
 use crate::fit::{Problem, Solution};
-use crate::model::{Censoring, Leaf, Part, Scope, Transform, compiled};
+use crate::model::{Leaf, Part, Scope, Transform, compiled};
 use crate::optimize::Effort;
 use crate::refuse;
 

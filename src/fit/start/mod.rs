@@ -23,10 +23,11 @@ use self::shares::with_shares;
 use super::problem::Problem;
 use super::search::searched_rows;
 use super::{Coordinates, Likelihood};
+use crate::data::Table;
 use crate::error::Result;
 use crate::expr::Machine;
 use crate::math::moments::extremes;
-use crate::model::{Table, Transform};
+use crate::model::Transform;
 use crate::optimize::Bounds;
 use crate::random::Stream;
 

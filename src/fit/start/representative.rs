@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use crate::data::{Censoring, Dataset, Table};
 use crate::math::moments::extremes;
-use crate::model::{Censoring, Dataset, Model, Table};
+use crate::model::Model;
 
 const EVERYWHERE: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use crate::data::Table;
 use crate::error::Result;
 use crate::expr::{Graph, Machine, Rows, Tape};
 use crate::fit::Problem;
-use crate::model::{Model, Scope, Table, compiled};
+use crate::model::{Model, Scope, compiled};
 use crate::random::Seed;
 
 /// A column for each component of each mixture: its share of each row.

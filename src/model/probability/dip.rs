@@ -84,7 +84,7 @@ impl<'g> Scope<'g> {
         for &column in &columns {
             let lowest = Lowest::new(self, mixture, k, column, &covariates);
             there.columns[column] = self.graph.call_shared(Arc::new(lowest), &operands);
-            there.kinds[column] = crate::model::Censoring::Exact;
+            there.kinds[column] = crate::data::Censoring::Exact;
             if !leaves.iter().any(|leaf| leaf.column == column && leaf.family.is_discrete()) {
                 steps.push((column, there.columns[column].output(1)));
             }

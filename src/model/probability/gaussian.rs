@@ -3,13 +3,14 @@
 //! The factor of a few columns is written out in the graph, where it has derivatives. That of more is a matrix.
 
 use super::factored::Factored;
+use crate::data::Censoring;
 use crate::expr::Expr;
 use crate::family::{Family, Normal, Side};
 use crate::math::cholesky;
 use crate::math::linalg::Matrix;
 use crate::math::special::HALF_LOG_TAU;
 use crate::model::spec::pairs;
-use crate::model::{Asinh, Censoring, Gaps, Gaussian, Model, Scope, Source};
+use crate::model::{Asinh, Gaps, Gaussian, Model, Scope, Source};
 
 impl Gaussian {
     /// The most columns that it may have, and the most whose factor is written out. The second derivatives by the

@@ -19,7 +19,8 @@ pub(crate) mod underflow;
 
 use self::selection::{Truncation, meet};
 use self::ufunc::log_gamma;
-use super::{Censoring, Layout, Leaf, Mixture, Model, Part, Scope};
+use super::{Leaf, Mixture, Model, Part, Scope};
+use crate::data::{Censoring, Layout};
 use crate::expr::{Expr, Tier};
 use crate::family::{Sample, Side};
 use crate::function;

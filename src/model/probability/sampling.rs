@@ -2,10 +2,11 @@
 
 use super::invert::invert;
 use super::log_complement;
+use crate::data::Censoring;
 use crate::expr::{Expr, Graph, Machine, Tape};
 use crate::family::{Family, Normal, Side, normal_cdf};
 use crate::model::resolved::Shape;
-use crate::model::{Censoring, Leaf, Mixture, Model, Part, Scope, compiled};
+use crate::model::{Leaf, Mixture, Model, Part, Scope, compiled};
 
 /// Where a sampler's randomness comes from.
 pub enum Source {

@@ -3,11 +3,11 @@
 use super::expression::evaluate_with;
 use super::gaps::Gaps;
 use super::poles::AtPoles;
-use crate::data::Field;
+use crate::data::{Censoring, Field};
 use crate::expr::{Expr, Graph, Tier};
 use crate::family::{Domain, Smoothing};
 use crate::model::resolved::Step;
-use crate::model::{Arg, Censoring, Leaf, Mixture, Model, Part, Weight};
+use crate::model::{Arg, Leaf, Mixture, Model, Part, Weight};
 
 /// A window may lie no further into a tail. The log-density cancels against the log of the window's
 /// probability, and only rounding would be left.

@@ -3,10 +3,11 @@
 
 use super::Interval;
 use super::ufunc;
+use crate::data::Censoring;
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Tape};
 use crate::model::resolved::Step;
-use crate::model::{Arg, Censoring, Definition, Formula, Mixture, Model, ModelSpec, Part, Scope, compiled};
+use crate::model::{Arg, Definition, Formula, Mixture, Model, ModelSpec, Part, Scope, compiled};
 use crate::real::Real;
 use crate::refuse;
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::Censoring;
 use crate::error::Result;
 use crate::expr::{Expr, Graph, Machine, Tape, Tier};
 use crate::family::{Family, Measurement, Normal, Side};
-use crate::model::{Arg, Censoring, Definition, Formula, Leaf, Model, ModelSpec, Part, Scope, compiled};
+use crate::model::{Arg, Definition, Formula, Leaf, Model, ModelSpec, Part, Scope, compiled};
 use crate::real::Real;
 use crate::refuse;
 

@@ -1,7 +1,8 @@
 //! Normal linear models, whose tests and intervals have exact laws.
 
+use crate::data::Layout;
 use crate::model::resolved::Step;
-use crate::model::{Arg, Layout, Leaf, Model, Part};
+use crate::model::{Arg, Leaf, Model, Part};
 
 impl Arg {
     /// The parameter that it is, apart from factors that hold none.

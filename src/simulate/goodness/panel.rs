@@ -2,8 +2,9 @@
 
 use super::checks::Check;
 use super::scores::{Examiner, Scoring};
+use crate::data::{Dataset, Observations};
 use crate::error::Result;
-use crate::model::{Dataset, Independent, Model, Observations};
+use crate::model::{Independent, Model};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::simulate::Results;

@@ -5,8 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::{Censoring, Dataset};
 use crate::error::Result;
-use crate::model::{Censoring, Dataset, Model};
+use crate::model::Model;
 use crate::random::Seed;
 use crate::refuse;
 

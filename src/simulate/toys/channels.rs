@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::draw::Drawer;
+use crate::data::Observations;
 use crate::error::{Error, Result};
-use crate::model::{Independent, Model, Observations};
+use crate::model::{Independent, Model};
 use crate::parallel::Control;
 use crate::random::Seed;
 use crate::simulate::{Limits, ToySpec};

@@ -5,12 +5,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::draw::{Toy, multinomial, splits};
-use crate::data::Level;
+use crate::data::{Dataset, Level, Observations};
 use crate::error::Result;
 use crate::expr::{Graph, Machine, Rows, Tape};
 use crate::family::Side;
 use crate::math::simd::*;
-use crate::model::{Dataset, Model, Observations, Scope, compiled};
+use crate::model::{Model, Scope, compiled};
 use crate::parallel::Control;
 use crate::random::{Seed, binomial};
 use crate::simulate::ToySpec;

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::draw::Drawer;
 use super::spec::Origin;
+use crate::data::Layout;
 use crate::error::Result;
 use crate::expr::{Machine, Tier};
 use crate::fit::{Goal, Plan};
 use crate::math::simd::{LANES, Lanes};
-use crate::model::{Layout, Model, Parameter};
+use crate::model::{Model, Parameter};
 use crate::optimize::{Bounds, LaneSet};
 use crate::parallel::Control;
 use crate::random::Seed;

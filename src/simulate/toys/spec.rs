@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::censoring::{CensoringScheme, Side};
 use super::counted::Counted;
 use super::draw::{Toy, splits};
+use crate::data::{Censoring, Column, Dataset, Observations};
 use crate::error::{Result, show};
-use crate::model::{Censoring, Column, Dataset, Model, Observations};
+use crate::model::Model;
 use crate::parallel::Control;
 use crate::refuse;
 

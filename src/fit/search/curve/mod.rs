@@ -9,13 +9,14 @@ pub use scan::scan_features;
 
 use super::multistart::{MOST_BATCHES, multistart};
 use super::{Outset, Search};
+use crate::data::Table;
 use crate::error::{Cause, Result};
 use crate::expr::{Graph, Machine, Tape, Tier};
 use crate::fit::local::maximize_from;
 use crate::fit::start::within;
 use crate::fit::tolerances::{DISTINCT, TIE};
 use crate::fit::{Coordinates, Problem, Solution, Starter, representative};
-use crate::model::{Leaf, Scope, Structure, Table, compiled};
+use crate::model::{Leaf, Scope, Structure, compiled};
 use crate::optimize::Effort;
 
 /// The log of how many times denser than any regular peak a spike is.

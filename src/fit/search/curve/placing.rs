@@ -4,8 +4,9 @@
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 use super::residuals::Sign;
+use crate::data::Table;
 use crate::fit::start::within;
-use crate::model::{Feature, Model, Motif, Parameter, Probe, Table};
+use crate::model::{Feature, Model, Motif, Parameter, Probe};
 
 /// A peak's slope halves between these shares of the stretch that shows it, from its centre.
 const FLANK: [f64; 2] = [0.35, 0.7];

@@ -3,11 +3,12 @@
 
 use std::f64::consts::{PI, TAU};
 
+use crate::data::Table;
 use crate::error::Result;
 use crate::expr::{Differentiator, Graph, Machine, Tape, Tier};
 use crate::fit::Problem;
 use crate::math::fourier;
-use crate::model::{Feature, Scope, Table, compiled};
+use crate::model::{Feature, Scope, compiled};
 use crate::random::Seed;
 
 /// The most that are kept of the stretches or frequencies that stand out.

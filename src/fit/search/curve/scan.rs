@@ -7,6 +7,7 @@
 use super::is_soon_beaten;
 use super::placing::Placer;
 use super::residuals::Sign;
+use crate::data::Table;
 use crate::error::Result;
 use crate::fit::local::maximize_from;
 use crate::fit::search::single::maximize_once;
@@ -14,7 +15,7 @@ use crate::fit::search::{Outset, search_starts};
 use crate::fit::start::within;
 use crate::fit::tolerances::{CLOSE, DECISIVE, DISTINCT, TIE};
 use crate::fit::{Goal, Problem, Solution, representative};
-use crate::model::{Feature, Reason, Table};
+use crate::model::{Feature, Reason};
 use crate::optimize::Effort;
 
 /// The most features that are placed, and the most times that all are moved again.

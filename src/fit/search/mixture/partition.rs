@@ -1,8 +1,9 @@
 //! Ways to share the rows among a mixture's components, each of which gives a start.
 
 use super::lack_of_fit::Cut;
+use crate::data::Table;
 use crate::fit::start::Shares;
-use crate::model::{Mixture, Model, Table};
+use crate::model::{Mixture, Model};
 use crate::random::Stream;
 
 /// One mixture's rows, in the order of its first column.
