@@ -34,6 +34,8 @@ def relative(value, tolerance=TOLERANCE):
 
 def of_fit(fit, tolerance=TOLERANCE):
     figures = {"log L": Near(fit.loglik, tolerance), "at bound": fit.at_bound, "maxima": len(fit.maxima)}
+    # A fit that gives the same answer for much more work has also changed.
+    figures["evaluations"] = relative(fit.diagnostics.evaluations, 0.1)
     for name, value in fit.params.items():
         error = fit.errors[name]
         unit = error if math.isfinite(error) else max(abs(value), 1)

@@ -112,6 +112,8 @@ def since_format_2():
         "fit_shrunken": vs.fit(
             vs.Model({("a", "b"): vs.MultivariateNormal(shrink=0.25), "c": vs.Normal()}), BAD | {"c": U}
         ),
+        "fit_diagnostics": vs.fit(vs.Gamma(), U),
+        "regression_diagnostics": vs.regress("k ~ x", TABLE, "poisson"),
         "fit_maxima": vs.fit(vs.Cauchy(scale=1), [0, 0.1, 0.2, 9, 9.1]),
         "coding": vs.regress("y ~ 0 + early + I(early + odd) + I(x - x.mean())", TABLE),
         "classifier_trained": vs.Classifier.train(labelled, "label", good=True, seed=1),
