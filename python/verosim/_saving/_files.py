@@ -70,8 +70,10 @@ def _parts(saved: object, is_alone: bool = False) -> tuple[str, Any]:
 def _law(definition: Definition) -> ModelSpec:
     """Of the class that would have made it."""
     ((kind, content),) = make(ModelSpec, definition).to_dict()["law"].items()
-    cls = getattr(_families, content["name"].partition("/")[0]) if kind == "family" else _CLASSES[kind]
-    return make(cls, definition)
+    if kind != "family":
+        return make(_CLASSES[kind], definition)
+    name, *variants = content["name"].split("/")
+    return make(Distribution if "shifted" in variants else getattr(_families, name), definition)
 
 
 def _assembled(kind: str, content: Any) -> Any:
