@@ -173,8 +173,8 @@ class Simultaneous(ModelSpec):
     def logpdf(self, x: Any, *, threads: int | None = None) -> Any:
         """That of each part's rows, in a dict by part.
 
-        >>> vs.Simultaneous(a=vs.Uniform(0, 1)).logpdf({"a": [0.5]})
-        {'a': array([0.])}
+        >>> vs.Simultaneous(a=vs.Exponential(rate=1)).logpdf({"a": [0.5]})
+        {'a': array([-0.5])}
         """
         return self._each(lambda law, own: law.logpdf(own, threads=threads), self._by_part(x, "the data"))
 
