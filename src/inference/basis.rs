@@ -41,9 +41,11 @@ pub fn root_of(estimates: &Estimates, params: &[usize]) -> Matrix {
     };
     let (mut root, mut basis, mut columns) = (Matrix::zeros(params.len()), Basis::default(), Vec::new());
     for (k, &i) in params.iter().enumerate() {
-        let amounts = basis.extend(whole[i].to_vec(), 1e-14);
+        // An error may be a float where its square is not.
+        let largest = whole[i].iter().fold(f64::MIN_POSITIVE, |largest, x| x.abs().max(largest));
+        let amounts = basis.extend(whole[i].iter().map(|x| x / largest).collect(), 1e-14);
         columns.extend((amounts.len() > columns.len()).then_some(k));
-        columns.iter().zip(amounts).for_each(|(&column, amount)| root[(k, column)] = amount);
+        columns.iter().zip(amounts).for_each(|(&column, amount)| root[(k, column)] = amount * largest);
     }
     root
 }
