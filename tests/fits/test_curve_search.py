@@ -200,7 +200,7 @@ def test_the_higher_of_a_maximum_on_a_bound_and_one_inside(unit):
         fit = vs.fit(META, {"y": y * unit, "v": v * unit**2})
         assert fit.loglik + 5 * np.log(unit) == pytest.approx(profile.max(), abs=1e-3)
         inside = grid[profile > profile.max() - stats.chi2.ppf(0.95, 1) / 2]
-        interval = np.divide(fit.confint()["between"], unit**2)
+        interval = np.divide(fit.confint(method="profile")["between"], unit**2)
         np.testing.assert_allclose(interval, inside[[0, -1]], rtol=0.01, atol=1e-5)
         on_bound += fit.at_bound == ["between"]
     assert 0 < on_bound < len(BIMODAL)

@@ -284,7 +284,7 @@ for call, cause in {
     "vs.fit(vs.Normal(), x).bootstrap(1e9)": "repeats is",
     "vs.fit(vs.Normal(), x).goodness(1e9)": "toys is",
     "vs.lr_test(vs.fit(law, x), vs.fit(vs.Normal(), x), toys=1e9)": "toys is",
-    "vs.fit(vs.Normal(), x, counts=x * 1e12).goodness(9)": "limit is 1e8",
+    "vs.fit(vs.Normal(), x, counts=x * 1e12).bootstrap(9)": "limit is 1e8",
     "vs.surface(vs.Normal(), x, dict.fromkeys(['mu', 'sigma'], np.arange(1, 1e6)))": "the grid has",
     "vs.simulate(vs.Classifier(law, law), n=1e18)": "n is",
 }.items():

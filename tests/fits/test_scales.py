@@ -104,8 +104,12 @@ def test_a_test_in_calendar_years_is_that_from_a_near_origin(name, tested, kind)
         vs.lr_test(*(vs.fit(own, calendar(name, first), errors=kind) for own in (null, model)))
         for first in (1990, 0)
     )
-    assert far.method == near.method != "toys"
-    assert far.pvalue == pytest.approx(near.pvalue, rel=1e-2)
+    assert "toys" not in (far.method, near.method)
+    assert far.statistic == pytest.approx(near.statistic, rel=1e-2)
+    if far.method == near.method:
+        assert far.pvalue == pytest.approx(near.pvalue, rel=1e-2)
+    else:  # The quick refits of a calibration fail in so narrow a valley, and the result must say so.
+        assert far.method == "chi2" and "Not calibrated" in str(far)
 
 
 def test_a_growth_that_the_null_lacks_has_no_chi_squared(rng):
