@@ -20,6 +20,9 @@ use crate::optimize::Method;
 use crate::parallel::Control;
 use crate::refuse;
 
+/// An interval's ends, and the name of its method.
+type NamedInterval = ([f64; 2], &'static str);
+
 #[pyclass(name = "Estimates", module = "verosim._core", frozen)]
 pub struct PyEstimates(pub Estimates);
 
@@ -86,7 +89,7 @@ impl PyEstimates {
         spec: &PyModelSpec,
         params: Vec<usize>,
         tails: [f64; 2],
-    ) -> Result<Vec<Option<([f64; 2], &'static str)>>> {
+    ) -> Result<Vec<Option<NamedInterval>>> {
         let model = spec.model()?;
         Ok(crate::fit::moment_intervals(&model, self.checked(model.parameters.len())?, &params, tails))
     }

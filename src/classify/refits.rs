@@ -262,6 +262,7 @@ impl<'a> Refits<'a> {
         let margins = Margins::new(trial, own);
         let mut curve = Curve(MIDDLES.into_iter().zip(margins.bands(own)).collect());
         // The rate itself gives a knot beyond the reach of these few rows.
+        #[expect(clippy::manual_clamp, reason = "clamp would keep a NaN")]
         let sigmas = if rate > 0.0 {
             -normal_quantile(rate)
         } else {

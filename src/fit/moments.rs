@@ -1,5 +1,8 @@
 //! The mean and the covariance of some columns, and the shrinkage of their correlations.
 
+// `zip` is not always inlined, and a call in a kernel spills every vector register.
+#![allow(clippy::needless_range_loop)]
+
 use std::ops::Range;
 
 use crate::design::panel::{ROWS, Strip};

@@ -38,6 +38,7 @@ struct File {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a file holds only one")]
 pub enum Object {
     Model(Model),
     Fit(ModelFit),

@@ -1,5 +1,8 @@
 //! Takes correlated rows to independent ones and back, by the Cholesky factor of their covariance.
 
+// `zip` is not always inlined, and a call in a kernel spills every vector register.
+#![allow(clippy::needless_range_loop)]
+
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;

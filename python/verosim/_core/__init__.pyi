@@ -31,6 +31,7 @@ __all__ = [
     "check_column",
     "clopper_pearson",
     "cumulative",
+    "cusum",
     "describe",
     "distinct",
     "edge_interval",
@@ -57,6 +58,7 @@ __all__ = [
     "summary_figure",
     "surface",
     "toys",
+    "train",
 ]
 
 __version__: str

@@ -36,7 +36,7 @@ def _condition(fit: Fit) -> float:
     if not sizes.size:
         return 1.0
     ties = max(len(fit.params) - fit.dof, 0) + len(getattr(fit, "at_limit", ()))
-    least = sizes[-1 - min(ties, np.count_nonzero(sizes < TIED * sizes[0]))]
+    least = sizes[-1 - min(ties, int(np.count_nonzero(sizes < TIED * sizes[0])))]
     return float(sizes[0] / least) ** 2 if least > 1e-150 else math.inf
 
 
@@ -58,8 +58,13 @@ class Diagnostics(Result):
 
     _fields = ("method", "starts", "evaluations", "distance", "condition")
 
+    method: str | None
+    starts: int | None
+    evaluations: int | None
+    distance: float | None
+
     def __init__(self, search: Search | None, condition: float | None) -> None:
-        self.method, self.starts, self.evaluations, self.distance = search or (None,) * 4
+        self.method, self.starts, self.evaluations, self.distance = search or (None, None, None, None)
         self.condition = condition
 
     def _report(self) -> Report:

@@ -229,7 +229,7 @@ class Comparison(Result):
     array([1, 2])
     """
 
-    _fields = (
+    _fields: tuple[str, ...] = (
         "names",
         "dof",
         "loglik",

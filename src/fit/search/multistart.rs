@@ -78,7 +78,7 @@ pub(super) fn multistart(
     let (model, is_weighted) = (problem.model, !problem.data.layout.is_plain());
     let (table, mixtures) = (representative(model, problem.data, is_weighted), model.root.mixtures());
     let mut multistart = Multistart {
-        problem: problem,
+        problem,
         blank,
         known,
         table: &table,

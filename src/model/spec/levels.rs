@@ -11,13 +11,11 @@ use crate::error::Result;
 use crate::model::{Formula, Model};
 use crate::refuse;
 
+type Visit<'a> = dyn FnMut(&str, &mut Vec<Level>, &mut Vec<Slot>) + 'a;
+
 impl ModelSpec {
     /// Calls `visit` with the column, the levels and the probabilities of each `Categorical`.
-    fn for_each_categorical(
-        &mut self,
-        column: &str,
-        visit: &mut dyn FnMut(&str, &mut Vec<Level>, &mut Vec<Slot>),
-    ) {
+    fn for_each_categorical(&mut self, column: &str, visit: &mut Visit) {
         match self {
             Self::Categorical { levels, probs } => visit(column, levels, probs),
             Self::Mixture { components, .. } => {

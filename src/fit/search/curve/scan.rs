@@ -66,7 +66,7 @@ pub fn scan_features(problem: &Problem, outset: Outset) -> Result<Option<Solutio
     }
     let table = representative(model, problem.data, !problem.data.layout.is_plain());
     let (placers, orders) = (Vec::new(), vec![Vec::new(); model.columns.len()]);
-    let mut scanner = Scanner { problem: problem, blank, table: &table, placers, orders };
+    let mut scanner = Scanner { problem, blank, table: &table, placers, orders };
     let mut start = blank.values.clone();
     features.iter().take(MOST_FEATURES).for_each(|feature| scanner.add(feature, known, &mut start));
     if scanner.placers.is_empty() {

@@ -19,6 +19,9 @@ use crate::math::linalg::Matrix;
 use crate::model::{Mixture, Part, Shrink, Weight};
 use crate::refuse;
 
+/// The values, those of other maxima, and the uncertainty of [`Normals::params`] if it is known.
+type Solved = (Vec<f64>, Vec<Vec<f64>>, Option<Uncertainty>);
+
 const FINAL: Run = Run { steps: 3000, tolerance: 1e-15 };
 /// The squared distance, in errors, within which the maximum counts as reached.
 const REACHED: f64 = 1e-8;
@@ -237,8 +240,7 @@ impl<'a> Normals<'a> {
         }
     }
 
-    /// The values, those of other maxima, and the uncertainty of [`Normals::params`] if it is known.
-    fn solve(&self) -> Result<(Vec<f64>, Vec<Vec<f64>>, Option<Uncertainty>)> {
+    fn solve(&self) -> Result<Solved> {
         self.with_cloud(self.problem, |cloud| {
             let (end, mut others) = self.maximum(cloud)?;
             // The ends of shrunken steps are no maxima.
