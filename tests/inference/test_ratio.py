@@ -85,8 +85,9 @@ def test_the_law_is_chosen_by_how_the_models_nest(name):
         return stats.chi2.sf(t, df) if method == "chi2" else (lower + stats.chi2.sf(t, df)) / 2
 
     if "calibrated" in str(test):
-        # Only from three parameters on are 60 rows few, and the correction is then small.
-        assert alt.dof > 2 and tail(test.critical()) == pytest.approx(0.05, abs=0.025)
+        # 60 rows are few only for three parameters or two outcomes, and the correction is then small.
+        assert alt.dof > 2 or name == "logistic"
+        assert tail(test.critical()) == pytest.approx(0.05, abs=0.025)
         return
     assert test.pvalue == pytest.approx(tail(test.statistic))
     assert tail(test.critical(0.99)) == pytest.approx(0.01)
