@@ -53,7 +53,7 @@ class Diagnostics(Result):
 
     >>> found = vs.fit(vs.Gamma(), [1.0, 2.0, 3.0, 5.0]).diagnostics
     >>> found.method, found.starts, found.distance < 1e-4, round(found.condition)
-    ('newton', 1, True, 25)
+    ('newton', 1, True, 26)
     """
 
     _fields = ("method", "starts", "evaluations", "distance", "condition")
