@@ -53,7 +53,8 @@ def test_a_correlation_is_profiled_and_tested(rng):
         statistic(np.array(fit.confint(method="profile")["a:c.corr"])), stats.chi2.ppf(0.95, 1), rtol=1e-6
     )
     test = vs.lr_test(vs.fit(model.fix({"a:c.corr": 0}), table), fit)
-    assert (test.method, test.statistic) == ("chi2", pytest.approx(statistic(0)))
+    assert (test.method, test.statistic) == ("calibrated", pytest.approx(statistic(0)))
+    assert test.pvalue == pytest.approx(stats.pearsonr(table["a"], table["c"]).pvalue, rel=0.05)
 
 
 def test_means_may_depend_on_a_covariate(rng):
