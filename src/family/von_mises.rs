@@ -64,6 +64,8 @@ fn logs<R: Real>([angle, gap]: [V<R::S>; 2], kappa: R, log_scale: R) -> [R; 2] {
             }
         }
         let outer = density + sum.ln() + R::constant(width.ln() - LN_2);
+        // At the centre both tails would take the quadrature's error, and no longer add up to 1.
+        let outer = R::pick(angle.simd_eq(0.0), kappa.like(-LN_2), outer);
         [density, R::pick(angle.simd_le(0.0), outer, log1mexp(outer))]
     })
 }
