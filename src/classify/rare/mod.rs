@@ -74,7 +74,7 @@ fn component_searches(trial: &Trial) -> Vec<Search> {
 }
 
 /// The searches that found errors, commonest first, and the effort that each took.
-fn explore(
+fn run_pilots(
     trial: &Trial,
     nanos: f64,
     seed: Seed,
@@ -149,7 +149,7 @@ impl Aim {
             }
             None => {}
         }
-        let (found, effort) = explore(trial, nanos, seed.child("pilots"), control)?;
+        let (found, effort) = run_pilots(trial, nanos, seed.child("pilots"), control)?;
         let Some(expected) = found.first().map(|(_, best)| best.rate) else { return Ok(None) };
         // The guard's errors and the others are counted apart, except by shrinking.
         let is_outward = |search: &Search| matches!(search, Search::Splitting(Guide::Outward, _));

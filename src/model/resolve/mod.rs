@@ -80,8 +80,8 @@ impl Model {
             .iter()
             .map(|range| range.map_or([None, None], |edges| edges.map(&mut limit)))
             .collect();
-        this.settle_dips(&mut root);
-        this.settle_bounds()?;
+        this.mark_dips(&mut root);
+        this.apply_bounds()?;
         this.check_numeric()?;
         let Resolver { constants, parameters, columns, levels, pending, by_level, .. } = this;
         let runs = parameters.chunk_by(|a, b| a.transform == b.transform);

@@ -60,7 +60,7 @@ impl Resolver {
 
     /// Holds each yield or weight at 0 or above, unless it was given a negative `lower`. A yield may also have
     /// that through a factor, as a signal strength is.
-    pub(super) fn settle_dips(&mut self, root: &mut Part) {
+    pub(super) fn mark_dips(&mut self, root: &mut Part) {
         let is_signed = |i: usize| self.declared[i].lower.is_some_and(|lower| lower.0 < 0.0);
         let mut freed = Vec::new();
         let factors = if let Part::Joint(parts) = root { parts } else { std::slice::from_mut(root) };
@@ -85,7 +85,7 @@ impl Resolver {
     }
 
     /// Narrows each parameter's range by the user's bounds.
-    pub(super) fn settle_bounds(&mut self) -> Result<()> {
+    pub(super) fn apply_bounds(&mut self) -> Result<()> {
         for (parameter, declared) in self.parameters.iter_mut().zip(&self.declared) {
             parameter.lower = declared.lower.map_or(parameter.lower, |bound| bound.0.max(parameter.lower));
             parameter.upper = declared.upper.map_or(parameter.upper, |bound| bound.0.min(parameter.upper));

@@ -42,7 +42,7 @@ struct Search<'a> {
     cloud: &'a Cloud<'a>,
     /// The columns' sigmas.
     units: Vec<f64>,
-    /// Those that have settled come first, and those that have collapsed last.
+    /// Those that have converged come first, and those that have collapsed last.
     found: Vec<Rated>,
 }
 
