@@ -15,7 +15,7 @@ use crate::fit::linear::multilevel::{Covariances, Grouping, Satterthwaite};
 use crate::math::linalg::Matrix;
 use crate::parallel::{Control, run_encoded};
 use crate::random::Seed;
-use crate::regression::{self, Band, Block, Design, Family, Problem, Toys};
+use crate::regression::{self, Band, Block, Design, Family, Regression, Toys};
 
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
 type Codes<'py> = PyReadonlyArray1<'py, u32>;
@@ -135,7 +135,7 @@ impl GivenBand<'_> {
 }
 
 impl GivenProblem<'_> {
-    pub fn read(&self) -> PyResult<Problem<'_>> {
+    pub fn read(&self) -> PyResult<Regression<'_>> {
         let mut groupings = Vec::new();
         for GivenGrouping(name, codes, levels, terms) in &self.groupings {
             let terms = terms.iter().map(GivenDesign::read).collect::<PyResult<_>>()?;
@@ -146,7 +146,7 @@ impl GivenProblem<'_> {
                 terms,
             });
         }
-        Ok(Problem {
+        Ok(Regression {
             family: family(&self.family),
             response_name: self.response_name.clone(),
             response: self.response.as_slice()?.into(),

@@ -2,7 +2,7 @@
 
 use super::family::Family;
 use super::generalised::{Generalised, Peak};
-use super::problem::{Prepared, Problem};
+use super::problem::{Prepared, Regression};
 use crate::error::Result;
 use crate::fit::linear::least_squares;
 use crate::fit::linear::multilevel::{Held, Likelihood, Optimum};
@@ -104,7 +104,7 @@ fn rough_error(prepared: &Prepared, sigma: f64, target: Target, value: f64) -> f
         / (2.0 * groups.levels as f64).sqrt()
 }
 
-impl Problem<'_> {
+impl Regression<'_> {
     pub(super) fn sampling(&self) -> Sampling {
         let (rows, parameters) = (self.design.rows, self.design.width());
         if self.family == Family::Gaussian {
@@ -144,7 +144,7 @@ impl Problem<'_> {
         }))
     }
 
-    /// Shows `work` a profiler of the parameters in [`Problem::targets`].
+    /// Shows `work` a profiler of the parameters in [`Regression::targets`].
     pub fn profile<T>(&self, control: &Control, work: impl FnOnce(&mut Profiler) -> Result<T>) -> Result<T> {
         let (prepared, y) = (&self.prepare(false, control)?, self.observed());
         let (top, solution) = match &prepared.layout {

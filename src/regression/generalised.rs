@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::family::Family;
-use super::problem::Problem;
+use super::problem::Regression;
 use crate::design::basis::{Basis, listed};
 use crate::design::panel::Strip;
 use crate::design::predictors::{Predicted, RowTerm};
@@ -29,7 +29,7 @@ const MOVING: f64 = 1e-4;
 const MAX_IDLE_STEPS: usize = 22;
 
 pub struct Generalised<'a> {
-    pub problem: &'a Problem<'a>,
+    pub problem: &'a Regression<'a>,
     pub basis: &'a Basis<'a>,
     pub y: &'a [f64],
 }
@@ -63,7 +63,7 @@ struct Deviance<'a> {
 
 impl RowTerm for Deviance<'_> {
     fn block(&mut self, rows: Range<usize>, predictors: &[Strip], out: &mut [Strip]) {
-        let Problem { family, trials, offset, .. } = self.of.problem;
+        let Regression { family, trials, offset, .. } = self.of.problem;
         let [value, slope, weight] = out else { unreachable!("one predictor has three outputs") };
         vectorized!(simd => {
             // The outputs' strips hold the rows' data until each vector is replaced.
@@ -150,7 +150,7 @@ impl Generalised<'_> {
         let y: Vec<_> = self.y.iter().map(|y| y.min(1.0)).collect();
         let capped =
             |trials: &[f64]| (0..y.len()).map(|row| y[row] + (trials[row] - self.y[row]).min(1.0)).collect();
-        let problem = Problem {
+        let problem = Regression {
             response_name: self.problem.response_name.clone(),
             response: y.as_slice().into(),
             trials: self.problem.trials.as_deref().map(capped),
@@ -326,7 +326,7 @@ impl Generalised<'_> {
     }
 
     pub fn fit(&self, full: bool, control: &Control) -> Result<Solution> {
-        let Problem { family, trials, offset, .. } = self.problem;
+        let Regression { family, trials, offset, .. } = self.problem;
         let peak = self.peak(control)?;
         let mut residuals = Vec::new();
         if full {

@@ -1,6 +1,6 @@
 //! The F test of a multilevel model's fixed effects.
 
-use super::problem::Problem;
+use super::problem::Regression;
 use crate::design::Design;
 use crate::design::panel::Wide;
 use crate::error::Result;
@@ -36,8 +36,8 @@ fn products(design: &Design, y: &[f64], control: &Control) -> Result<Vec<f64>> {
 /// Wald's F for the fixed part of `null` within that of `alt`, under the REML variances of `alt`.
 ///
 /// The null's columns must lie in the span of the alternative's, and be fewer.
-pub fn fixed_effects_test(null: &Problem, alt: &Problem, control: &Control) -> Result<FTest> {
-    let restricted = Problem { reml: true, ..alt.clone() };
+pub fn fixed_effects_test(null: &Regression, alt: &Regression, control: &Control) -> Result<FTest> {
+    let restricted = Regression { reml: true, ..alt.clone() };
     let (inner, outer) = (null.basis(control)?, restricted.prepare(false, control)?);
     let fit = outer.fit_observed(control)?;
     let Some(satterthwaite) = &fit.satterthwaite else {

@@ -1,7 +1,7 @@
 //! Toys of a logistic or Poisson regression, eight side by side, which calibrate its tests and intervals.
 
 use super::family::Family;
-use super::problem::Problem;
+use super::problem::Regression;
 use crate::error::Result;
 use crate::inference::MAX_CALIBRATED;
 use crate::math::linalg::packed;
@@ -30,7 +30,7 @@ struct Drawn<'a> {
     counts: Vec<f64>,
 }
 
-impl Problem<'_> {
+impl Regression<'_> {
     /// Toys whose rows have these linear `predictors`, which the coefficients give at `truth`.
     pub(super) fn simulation(&self, predictors: Vec<f64>, truth: &[f64]) -> Result<Simulation<'static>> {
         let (rows, p) = (self.design.rows, self.design.width());

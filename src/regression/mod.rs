@@ -19,6 +19,6 @@ pub use crate::design::{Block, Design};
 pub use family::Family;
 pub use pair::{Regressions, Terms};
 pub use predict::{Band, predict, reach};
-pub use problem::Problem;
+pub use problem::Regression;
 pub use summary::{Summary, is_nested};
 pub use toys::{Refits, Toys};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::family::Family;
 use super::pair::Terms;
-use super::problem::Problem;
+use super::problem::Regression;
 use super::summary::is_nested;
 use crate::design::{Block, Design, NO_COLUMN};
 use crate::error::Result;
@@ -39,7 +39,7 @@ fn distinct<T: Ord>(values: impl Iterator<Item = T>) -> std::collections::BTreeS
 
 fn spans(outer: &Design, inner: &Design, control: &Control) -> Result<bool> {
     let response: Vec<f64> = (0..inner.rows).map(|row| row as f64).collect();
-    let [inner, outer] = [inner, outer].map(|design| Problem {
+    let [inner, outer] = [inner, outer].map(|design| Regression {
         family: Family::Gaussian,
         response_name: String::new(),
         response: Cow::Borrowed(&response),
@@ -77,7 +77,7 @@ impl<'a> Design<'a> {
 }
 
 impl<'a> Varying<'a> {
-    pub fn all_of(terms: &'a Terms, problem: Option<&'a Problem>) -> Vec<Self> {
+    pub fn all_of(terms: &'a Terms, problem: Option<&'a Regression>) -> Vec<Self> {
         let mut rows = problem.iter().flat_map(|problem| &problem.groupings).flat_map(|grouping| {
             grouping.terms.iter().map(|term| Rows {
                 groups: &grouping.codes,

@@ -2,7 +2,7 @@
 
 use super::hypothesis::fixed_effects_test;
 use super::nesting::{Varying, tested_variances};
-use super::problem::Problem;
+use super::problem::Regression;
 use super::summary::is_nested;
 use super::toys::Toys;
 use crate::error::Result;
@@ -27,11 +27,11 @@ pub struct Regressions<'a> {
     pub outlines: [&'a Outline; 2],
     pub terms: [&'a Terms; 2],
     /// Absent unless both have their rows.
-    pub problems: Option<[&'a Problem<'a>; 2]>,
+    pub problems: Option<[&'a Regression<'a>; 2]>,
 }
 
 impl Regressions<'_> {
-    fn problems(&self) -> Result<[&Problem<'_>; 2]> {
+    fn problems(&self) -> Result<[&Regression<'_>; 2]> {
         let Some(problems) = self.problems else {
             refuse!(Model, "toys need the rows, and a fit that was loaded has none; fit it again")
         };
@@ -112,12 +112,12 @@ impl Pair for Regressions<'_> {
         let [null, alt] = self.problems()?;
         let predictors = null.design.times(&self.terms[0].coefficients, null.offset.as_deref(), control)?;
         // Each model's coefficients count from where it gives the null's fit.
-        let of = |own: &Problem| own.simulation(predictors.clone(), &vec![0.0; own.design.width()]);
+        let of = |own: &Regression| own.simulation(predictors.clone(), &vec![0.0; own.design.width()]);
         Ok([of(null)?, of(alt)?])
     }
 
     fn ratios(&self, count: usize, seed: Seed, control: &Control) -> Result<Vec<f64>> {
-        let refits = Toys::study(self.problems()?.map(Problem::clone).into(), count, seed, control)?;
+        let refits = Toys::study(self.problems()?.map(Regression::clone).into(), count, seed, control)?;
         Ok(refits[0].logliks.iter().zip(&refits[1].logliks).map(|(null, alt)| 2.0 * (alt - null)).collect())
     }
 

@@ -16,7 +16,7 @@ use crate::parallel::Control;
 use crate::refuse;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Problem<'a> {
+pub struct Regression<'a> {
     pub family: Family,
     pub response_name: String,
     pub response: Cow<'a, [f64]>,
@@ -30,12 +30,12 @@ pub struct Problem<'a> {
 
 /// What does not depend on the response.
 pub struct Prepared<'a> {
-    pub problem: &'a Problem<'a>,
+    pub problem: &'a Regression<'a>,
     pub basis: Basis<'a>,
     pub layout: Option<Layout<'a>>,
 }
 
-impl Problem<'_> {
+impl Regression<'_> {
     /// The coefficients, then each grouping's standard deviations, then any residual one.
     pub fn targets(&self) -> Vec<Target> {
         let sds = self.groupings.iter().enumerate().flat_map(|(grouping, given)| {

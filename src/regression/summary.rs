@@ -1,7 +1,7 @@
 //! A fit's table of tests, and whether one model lies in another.
 
 use super::family::Family;
-use super::problem::Problem;
+use super::problem::Regression;
 use crate::error::Result;
 use crate::fit::linear::absorbed::{self, ArrowRoot};
 use crate::fit::linear::{Solution, least_squares};
@@ -34,7 +34,7 @@ fn fingerprint(values: &[f64]) -> u64 {
     vectorized!(_ => (0..values.len()).map(mark).fold(0, u64::wrapping_add))
 }
 
-impl Problem<'_> {
+impl Regression<'_> {
     pub(super) fn is_linear(&self) -> bool {
         self.family == Family::Gaussian && self.groupings.is_empty()
     }
@@ -89,7 +89,7 @@ impl Problem<'_> {
 }
 
 /// Whether every linear predictor of `inner` is one of `outer`, judged by one random predictor.
-pub fn is_nested(inner: &Problem, outer: &Problem, control: &Control) -> Result<bool> {
+pub fn is_nested(inner: &Regression, outer: &Regression, control: &Control) -> Result<bool> {
     let basis = inner.prepare(false, control)?.basis;
     let mut weights = vec![0.0; inner.design.width()];
     Seed(0).stream(0).normals(&mut weights);

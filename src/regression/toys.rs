@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use serde::{Deserialize, Serialize};
 
 use super::family::Family;
-use super::problem::{Prepared, Problem};
+use super::problem::{Prepared, Regression};
 use crate::error::{Cause, Error, Result};
 use crate::fit::linear::Solution;
 use crate::fit::linear::least_squares;
@@ -15,7 +15,7 @@ use crate::random::Seed;
 /// One model's fits to a run of toys. The figures of a toy that failed are NaN.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Refits {
-    /// Toy by toy, in the order of [`Problem::targets`].
+    /// Toy by toy, in the order of [`Regression::targets`].
     pub values: Vec<f64>,
     pub errors: Vec<f64>,
     pub logliks: Vec<f64>,
@@ -23,7 +23,7 @@ pub struct Refits {
 }
 
 impl Refits {
-    fn record(&mut self, toy: usize, problem: &Problem, fit: Result<Solution>) -> Result<()> {
+    fn record(&mut self, toy: usize, problem: &Regression, fit: Result<Solution>) -> Result<()> {
         match fit {
             Ok(fit) => {
                 self.values.extend(fit.values());
@@ -44,7 +44,7 @@ impl Refits {
 
 #[derive(Serialize, Deserialize)]
 pub struct Toys<'a> {
-    problems: Vec<Problem<'a>>,
+    problems: Vec<Regression<'a>>,
     truth: Solution,
     repeats: usize,
     seed: Seed,
@@ -53,7 +53,7 @@ pub struct Toys<'a> {
 impl<'a> Toys<'a> {
     /// Fits each problem to toys drawn from the first one's fit. All have the same rows and family.
     pub fn study(
-        problems: Vec<Problem<'a>>,
+        problems: Vec<Regression<'a>>,
         repeats: usize,
         seed: Seed,
         control: &Control,
@@ -99,7 +99,7 @@ impl Job for Toys<'_> {
     }
 
     fn unit_nanos(&self) -> f64 {
-        self.toys_a_unit() as f64 * self.problems.iter().map(Problem::nanos).sum::<f64>()
+        self.toys_a_unit() as f64 * self.problems.iter().map(Regression::nanos).sum::<f64>()
     }
 
     fn workspace(&self) {}
@@ -107,7 +107,7 @@ impl Job for Toys<'_> {
     fn run(&self, (): &mut (), unit: usize, control: &Control) -> Result<Self::Output> {
         let models =
             self.problems.iter().map(|problem| problem.prepare(true, control)).collect::<Result<Vec<_>>>()?;
-        let Problem { family, design, offset, trials, .. } = &self.problems[0];
+        let Regression { family, design, offset, trials, .. } = &self.problems[0];
         let offset = offset.as_deref().filter(|_| *family != Family::Gaussian);
         let mut means = design.times(&self.truth.coefficients, offset, control)?;
         family.to_means(&mut means);
