@@ -41,7 +41,7 @@ fn run(tape: &Arc<Tape>, x: f64, args: &[f64]) -> Vec<f64> {
 }
 
 /// Checks a formula at some quantiles, short of the top of a count's range.
-fn check(family: &dyn Family, formula: Formula) {
+fn check(family: &'static dyn Family, formula: Formula) {
     let arguments = family.arguments();
     let free: Vec<usize> = (0..arguments.len()).filter(|&k| arguments[k].domain.is_fitted()).collect();
     let tape = differentiated(family, formula, &free);
@@ -52,8 +52,13 @@ fn check(family: &dyn Family, formula: Formula) {
         },
         &[],
     );
+    let gap = differentiated(family, |own, x, args| x - own.support(args)[0], &[]);
     for (args, level) in settings(family).iter().flat_map(|args| [0.1, 0.6, 0.9].map(|level| (args, level))) {
         let x = run(&point, level, args)[0];
+        // Differences cannot follow a threshold that lies within a thousand steps.
+        if family.has_moving_end() && run(&gap, x, args)[0] < 1e3 * STEP {
+            continue;
+        }
         let exact = run(&tape, x, args);
         for (i, &k) in free.iter().enumerate() {
             let [below, above] = [-STEP, STEP].map(|by| {

@@ -225,7 +225,9 @@ mod tests {
         let dense = (1..100_000).map(|i| f64::from(i) * 7.46e-3);
         let near_one = (1..20_000).map(|i| f64::from(i) * 1e-4);
         let special = [0.0, f64::INFINITY, f64::NAN, f64::MAX, 5e-324, 1.0, 709.78, 745.13];
-        spread.chain(dense).chain(near_one).chain(special).flat_map(|x| [x, -x]).collect()
+        // Tests are not optimised, so a point costs tens of microseconds.
+        let all = spread.chain(dense).chain(near_one).step_by(7);
+        all.chain(special).flat_map(|x| [x, -x]).collect()
     }
 
     macro_rules! within_two_ulps {

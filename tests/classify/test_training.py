@@ -139,8 +139,13 @@ def test_idle_columns_never_pass_a_part(rng):
     assert sorter.training.left_out == dict(zip(idle, reasons, strict=True))
     assert (sorter.log_ratio(table) == train(table).log_ratio(table)).all()
     assert train(table.assign(**idle), columns=["serial", "dead"]).columns == ["serial"]
-    apart = table.assign(size=table["size"] + 20 * (table.label == "ok"))
-    assert "size" in train(apart.sort_values("size")).columns
+
+
+def test_a_table_sorted_by_a_measurement_seldom_loses_it(rng):
+    tables = (parts(rng, 100).eval("size = size + 20 * (label == 'ok')") for _ in range(40))
+    kept = sum("size" in train(table.sort_values("size")).columns for table in tables)
+    # A few in a hundred thin out so little toward their ends that they pass for a clock.
+    assert kept >= stats.binom.ppf(1e-4, 40, 0.97)
 
 
 def test_what_training_never_saw_is_rejected(rng):
